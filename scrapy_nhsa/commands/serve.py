@@ -1,0 +1,27 @@
+"""`scrapy nhsa serve`."""
+
+import argparse
+
+from scrapy_nhsa.core import logs
+from scrapy_nhsa.core.extras import require
+from scrapy_nhsa.core.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--host", help="the address to listen on (default: 127.0.0.1)")
+    parser.add_argument("--port", type=int, help="(default: 8081; 0 takes any free one)")
+    parser.add_argument("--cert", metavar="FILE", help="serve HTTPS with this PEM certificate")
+    parser.add_argument("--key", metavar="FILE", help="its key, unless that is in the same file")
+
+
+def run(args: argparse.Namespace, options: Options) -> None:
+    require("fastapi_offline", extra="web")  # Only its files are used, so no import would miss it.
+    server = require("scrapy_nhsa.web.server", extra="web")
+    logs.configure(options)
+    server.serve(
+        options,
+        host=args.host or options.text("NHSA_API_HOST", "127.0.0.1"),
+        port=options.integer("NHSA_API_PORT", 8081) if args.port is None else args.port,
+        cert=args.cert or options.text("NHSA_API_TLS_CERT"),
+        key=args.key or options.text("NHSA_API_TLS_KEY"),
+    )

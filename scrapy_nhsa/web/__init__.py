@@ -1,0 +1,1 @@
+"""The web service and the MCP server. Both need extras, so this module imports nothing."""

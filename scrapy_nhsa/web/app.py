@@ -1,0 +1,35 @@
+"""Puts the web service together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from scrapy_nhsa.web import health, pages
+from scrapy_nhsa.web.errors import add_handlers
+from scrapy_nhsa.web.gate import Gate
+from scrapy_nhsa.web.openapi import describe_gate
+from scrapy_nhsa.web.services import Services
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if not self.openapi_schema:
+            describe_gate(super().openapi())
+        return super().openapi()
+
+
+def create_app(services: Services) -> FastAPI:
+    app = _App(
+        title="scrapy-nhsa",
+        summary="Crawl tasks, the proxy pool, and the archive of policy documents.",
+        version=version("scrapy-nhsa"),
+        docs_url=None,
+        redoc_url=None,
+    )
+    for part in (health, pages):
+        app.include_router(part.router(services))
+    app.mount("/docs/static", pages.swagger_files())
+    add_handlers(app)
+    app.add_middleware(Gate, services)
+    return app

@@ -1,0 +1,137 @@
+"""What every request passes before any route: credential, rate, body, and then the audit log."""
+
+import time
+
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.web.audit import AuditLog
+from scrapy_nhsa.web.auth import authorize, identify
+from scrapy_nhsa.web.limits import RateLimit, check_json, read_body
+from scrapy_nhsa.web.pages import sign_in_page
+from scrapy_nhsa.web.services import Services
+from scrapy_nhsa.web.tokens import Role
+
+OPEN_PATHS = ("/health", "/login")
+_OPEN_BODY_BYTES = 4096
+
+# A route that sets one of these itself keeps its own value.
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
+        "form-action 'self'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def role_for(method: str, path: str) -> Role | None:
+    """Deny by default: a new route is protected without asking to be."""
+    if path in OPEN_PATHS:
+        return None
+    if path.startswith("/internal/"):
+        return "worker"
+    return "read" if method in ("GET", "HEAD") or path == "/logout" else "write"
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, services: Services) -> None:
+        options = services.options
+        self._app = app
+        self._tokens = services.tokens
+        self._rate = RateLimit(options.number("NHSA_API_RATE_LIMIT", 1000, minimum=0))
+        self._max_body = options.integer("NHSA_API_MAX_BODY_BYTES", 10 * 2**20, minimum=1)
+        self._audit = AuditLog(
+            options.data_dir / "audit", keep_days=options.integer("NHSA_AUDIT_DAYS", 190, minimum=1)
+        )
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        request.state.caller = None
+        started = time.monotonic()
+        answered = False
+
+        async def answer(message: Message) -> None:
+            nonlocal answered
+            if message["type"] == "http.response.start":
+                answered = True
+                headers = MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+                self._record(request, message["status"], started)
+            await send(message)
+
+        try:
+            body = await self._admit(request)
+        except HTTPException as refusal:
+            return await _refusal(request, refusal)(scope, receive, answer)
+        except ClientDisconnect:
+            return self._record(request, 499, started)
+        try:
+            await self._app(scope, _replay(body, receive), answer)
+        finally:
+            if not answered:
+                self._record(request, 500, started)
+
+    async def _admit(self, request: Request) -> bytes:
+        caller = request.state.caller = identify(request, self._tokens)
+        self._rate.check(f"{caller.role} {caller.name}" if caller else _address(request))
+        role = role_for(request.method, request.scope["path"])
+        if role is None:
+            return await read_body(request, _OPEN_BODY_BYTES)
+        authorize(request, role)
+        body = await read_body(request, self._max_body)
+        if body and _is_json(request, body):
+            await check_json(body)
+            MutableHeaders(scope=request.scope)["content-type"] = "application/json"
+        return body
+
+    def _record(self, request: Request, status: int, started: float) -> None:
+        caller = request.state.caller
+        self._audit.write(
+            caller=caller and caller.name,
+            role=caller and caller.role,
+            address=_address(request),
+            method=request.method,
+            # Not the query: it may hold a proxy's password.
+            path=redact(request.scope["path"][:500]),
+            status=status,
+            duration=round(time.monotonic() - started, 4),
+        )
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def _is_json(request: Request, body: bytes) -> bool:
+    kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if kind in ("", "application/x-www-form-urlencoded"):  # What `curl -d` sends unless told.
+        return body.lstrip().startswith((b"{", b"["))
+    return kind.endswith(("/json", "+json"))
+
+
+def _replay(body: bytes, receive: Receive) -> Receive:
+    pending: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return pending.pop() if pending else await receive()
+
+    return replay
+
+
+def _refusal(request: Request, refusal: HTTPException) -> Response:
+    from_browser = request.method == "GET" and "text/html" in request.headers.get("accept", "")
+    if refusal.status_code == 401 and from_browser:
+        query = request.scope["query_string"].decode("latin-1")
+        return sign_in_page(f"{request.scope['path']}?{query}".removesuffix("?"))
+    return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)

@@ -1,0 +1,72 @@
+"""Runs the app on uvicorn, over HTTP or HTTPS."""
+
+import logging
+import signal
+import socket
+import ssl
+from contextlib import suppress
+from ipaddress import ip_address
+
+import uvicorn
+
+from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.web.app import create_app
+from scrapy_nhsa.web.services import Services
+
+logger = logging.getLogger(__name__)
+
+
+def serve(options: Options, *, host: str, port: int, cert: str | None, key: str | None) -> None:
+    """Serve until SIGINT or SIGTERM, then finish the requests in progress."""
+    tls = _tls_context(cert, key)
+    with _listen(host, port) as listener, Services(options) as services:
+        config = uvicorn.Config(
+            create_app(services),
+            ssl_context_factory=(lambda *_: tls) if tls else None,
+            forwarded_allow_ips=options.strings("NHSA_API_TRUSTED_PROXIES"),
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,  # It would hold query strings. The audit log takes its place.
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=20,
+        )
+        config.load()
+        address, port = listener.getsockname()[:2]
+        url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
+        logger.info("Serving on %s (API page: /docs; token: `scrapy nhsa token show`)", url)
+        if not tls and not ip_address(address).is_loopback:
+            logger.warning("Tokens cross the network unencrypted. Give --cert, or use a TLS proxy.")
+        # uvicorn raises the signal again once it has stopped, and the stores are yet to be closed.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError, TypeError) as error:
+        raise NhsaError(f"Cannot listen on {host} port {port}: {error}") from None
+    # Connections inherit this. asyncio does not set it on a socket that was made for it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _tls_context(cert: str | None, key: str | None) -> ssl.SSLContext | None:
+    if not cert:
+        if key:
+            raise SettingError("--key (NHSA_API_TLS_KEY) needs --cert (NHSA_API_TLS_CERT).")
+        return None
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    try:
+        context.load_cert_chain(cert, key, password="")  # Never prompt for a pass phrase.
+    except OSError as error:
+        raise SettingError(
+            f"Cannot load the certificate {cert} with the key {key or 'in that file'}. Both must "
+            f"be PEM, belong together, and have no pass phrase: {error}"
+        ) from None
+    return context

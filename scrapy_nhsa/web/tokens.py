@@ -1,0 +1,164 @@
+"""The service's credentials: the main token, named tokens with roles, and browser sessions."""
+
+import hashlib
+import hmac
+import json
+import logging
+import re
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from filelock import FileLock
+
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.errors import FormatError, NhsaError, SettingError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.secret import draft, kept_secret
+
+logger = logging.getLogger(__name__)
+
+Role = Literal["read", "write", "worker"]
+
+FORMAT = 1
+MAIN_TOKEN_FILE = "api_token"
+SESSION_SECONDS = 12 * 3600
+_NAME = re.compile(r"[\w.@-]{1,64}")
+_TOKEN = re.compile(r"[!-~]+")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    name: str
+    role: Role
+    by_cookie: bool = False
+
+
+_MAIN, _READER = Caller("main", "write"), Caller("read-only", "read")
+
+
+class Record(TypedDict):
+    role: Role
+    sha256: str
+    created_at: str
+
+
+class TokenFile:
+    """`tokens.json`: the named tokens. It holds their digests, so it cannot be used to sign in."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "tokens.json"
+
+    def read(self) -> dict[str, Record]:
+        try:
+            content = json.loads(self.path.read_bytes())
+            if content["format"] > FORMAT:
+                raise FormatError(f"{self.path} is from a newer release of scrapy-nhsa; upgrade.")
+            return {
+                name: Record(role=t["role"], sha256=t["sha256"], created_at=t["created_at"])
+                for name, t in content["tokens"].items()
+                if t["role"] in ("read", "write")
+            }
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise FormatError(f"Cannot read {self.path}: {error!r}") from None
+
+    def add(self, name: str, role: Role) -> str:
+        """Return the new token, which cannot be had again."""
+        if not _NAME.fullmatch(name):
+            raise SettingError("A token's name is 1 to 64 letters, digits, and any of _ . @ -")
+        token = secrets.token_hex(32)
+        with self._edit() as records:
+            if name in (*records, _MAIN.name, _READER.name):
+                raise SettingError(f"The name {name!r} is taken.")
+            created = now().isoformat(timespec="seconds")
+            records[name] = Record(role=role, sha256=_digest(token), created_at=created)
+        return token
+
+    def revoke(self, name: str) -> None:
+        with self._edit() as records:
+            if not records.pop(name, None):
+                raise SettingError(f"No token that `token add` made is named {name!r}.")
+
+    @contextmanager
+    def _edit(self) -> Iterator[dict[str, Record]]:
+        try:
+            with FileLock(self.path.with_suffix(".lock")):
+                records = self.read()
+                yield records
+                text = json.dumps({"format": FORMAT, "tokens": records}, indent=2)
+                with draft(self.path, text) as new:
+                    new.replace(self.path)
+        except OSError as error:
+            raise NhsaError(f"Cannot write {self.path}: {error}") from None
+
+
+class Tokens:
+    """Tells who holds a credential. A token added or revoked counts from the next request on."""
+
+    def __init__(self, options: Options) -> None:
+        self.main = kept_secret(options, "NHSA_API_TOKEN", MAIN_TOKEN_FILE)
+        read_only = options.text("NHSA_API_READ_TOKEN")
+        for setting, token in (("NHSA_API_TOKEN", self.main), ("NHSA_API_READ_TOKEN", read_only)):
+            if token and not _TOKEN.fullmatch(token):
+                raise SettingError(f"{setting} must be ASCII with no spaces, to fit in a header.")
+        if read_only == self.main:
+            raise SettingError("NHSA_API_READ_TOKEN must differ from NHSA_API_TOKEN.")
+        self._from_settings = {_digest(self.main): _MAIN}
+        if read_only:
+            self._from_settings[_digest(read_only)] = _READER
+        self._file = TokenFile(options.data_dir)
+        self._version = self._file_version()
+        self._known = self._read()
+
+    def caller(self, token: str) -> Caller | None:
+        # Looking up a digest takes a time that says nothing about the token.
+        return self._callers().get(_digest(token))
+
+    def session(self, caller: Caller) -> str:
+        """A cookie's value. Browsers send cookies to every port of a host, so it is no token."""
+        digest = next(digest for digest, known in self._known.items() if known == caller)
+        expiry = str(int(time.time()) + SESSION_SECONDS)
+        return f"{expiry}.{self._sign(digest, expiry)}"
+
+    def session_caller(self, session: str) -> Caller | None:
+        """A session holds on any process with the same tokens, and ends with its token."""
+        match = re.fullmatch(r"([0-9]{1,12})\.([0-9a-f]{64})", session)
+        if match and int(match[1]) > time.time():
+            for digest, caller in self._callers().items():
+                if hmac.compare_digest(match[2], self._sign(digest, match[1])):
+                    return replace(caller, by_cookie=True)
+        return None
+
+    def _sign(self, digest: str, expiry: str) -> str:
+        return hmac.digest(self.main.encode(), f"{digest} {expiry}".encode(), "sha256").hex()
+
+    def _callers(self) -> dict[str, Caller]:
+        if (version := self._file_version()) != self._version:
+            self._version = version
+            try:
+                self._known = self._read()
+            except FormatError as error:
+                logger.error("Named tokens are refused until this is mended: %s", error)
+                self._known = self._from_settings
+        return self._known
+
+    def _read(self) -> dict[str, Caller]:
+        named = {r["sha256"]: Caller(name, r["role"]) for name, r in self._file.read().items()}
+        return named | self._from_settings
+
+    def _file_version(self) -> tuple[int, ...]:
+        try:
+            facts = self._file.path.stat()
+        except OSError:
+            return ()
+        return facts.st_ino, facts.st_mtime_ns, facts.st_size
+
+
+def _digest(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
