@@ -1,0 +1,175 @@
+"""A task as callers submit and read it, and as it is stored."""
+
+import math
+from datetime import datetime
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    field_validator,
+    model_validator,
+)
+
+from scrapy_nhsa.core.clock import BEIJING
+from scrapy_nhsa.tasks.urls import MAX_URL_LENGTH, clean_url
+
+Status = Literal["pending", "queued", "processing", "retrying", "completed", "failed", "cancelled"]
+FINAL: tuple[Status, ...] = ("completed", "failed", "cancelled")
+UNFINISHED: tuple[Status, ...] = tuple(each for each in get_args(Status) if each not in FINAL)
+
+MAX_METADATA_BYTES = 2**16
+MAX_RESULT_BYTES = 12 * 2**20  # A MongoDB document has 16 MiB.
+MAX_DEPTH = 32
+
+
+def instant(moment: datetime) -> str:
+    """ISO 8601 in one width and one zone, so that the order of the texts is that of the times."""
+    return moment.astimezone(BEIJING).isoformat(timespec="microseconds")
+
+
+def _weigh(value: Any, depth: int = 0) -> int:
+    """About the bytes of `value` as JSON. Raises ValueError if it is not JSON."""
+    if depth > MAX_DEPTH:
+        raise ValueError(f"is nested more than {MAX_DEPTH} deep")
+    if isinstance(value, str):
+        return len(value.encode()) + 3
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return 2 + sum(_weigh(key) + _weigh(part, depth + 1) for key, part in value.items())
+    if isinstance(value, list):
+        return 2 + sum(_weigh(part, depth + 1) for part in value)
+    if value is None or isinstance(value, int) or (type(value) is float and math.isfinite(value)):
+        return len(str(value)) + 1
+    raise ValueError(f"holds {value!r:.50}, which is not JSON")
+
+
+def _within(value: Any, limit: int) -> None:
+    if (size := _weigh(value)) > limit:
+        raise ValueError(f"has {size} bytes; the limit is {limit}")
+
+
+Instant = Annotated[datetime, PlainSerializer(instant, when_used="json")]
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
+TaskId = Annotated[str, Field(max_length=200, pattern=r"^\w[\w.:@-]*$")]
+
+
+class Input(BaseModel):
+    """What comes from outside: no unknown field, and no guessing of types."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Submission(Input):
+    """A page to fetch."""
+
+    url: Annotated[
+        str,
+        Field(max_length=MAX_URL_LENGTH, examples=["https://example.com/news/1.html"]),
+        AfterValidator(clean_url),
+    ]
+    platform: Name = Field("generic", description="Picks the extractor.")
+    session_id: Name | None = Field(None, description="Tasks of one session share cookies.")
+    priority: int = Field(2, gt=-(2**31), lt=2**31, description="1 high, 2 normal, any other low.")
+    max_retries: int = Field(3, ge=0, le=100)
+    metadata: dict[str, Any] = Field(default_factory=dict, description="The caller's own data.")
+    render: bool = Field(False, description="Load the page in a browser.")
+    wait_for: str | None = Field(
+        None, min_length=1, max_length=1000, description="A CSS selector. It needs `render`."
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unset(cls, given: Any) -> Any:
+        """Many languages send a field that was never set as null or as empty text."""
+        if not isinstance(given, dict):
+            return given
+        optional = cls.model_fields.keys() - {"url"}
+        return {k: v for k, v in given.items() if k not in optional or v not in (None, "")}
+
+    @field_validator("metadata")
+    @classmethod
+    def _fits(cls, metadata: dict[str, Any]) -> dict[str, Any]:
+        if metadata.get("retry_reasons"):
+            raise ValueError("retry_reasons is written by the service; use another name")
+        _within(metadata, MAX_METADATA_BYTES)
+        return metadata
+
+    @field_validator("wait_for")
+    @classmethod
+    def _rendered(cls, selector: str, info: Any) -> str:
+        if info.data.get("render") is False:
+            raise ValueError("wait_for needs render: true")
+        return selector
+
+
+class Result(Input):
+    """What was read from a page."""
+
+    title: str = ""
+    content: str = Field("", description="The main text.")
+    author: str | None = None
+    publish_time: str | None = Field(None, description="ISO 8601, as exact as the page gives it.")
+    tags: list[str] = Field(default_factory=list)
+    images: list[str] = Field(default_factory=list)
+    links: list[str] = Field(default_factory=list)
+    markdown: str = ""
+    page: str | None = Field(None, description="The address of the stored page.")
+    url: str | None = Field(None, description="Where the page was found, after redirects.")
+    extra: dict[str, Any] = Field(default_factory=dict, description="An extractor's own fields.")
+
+    def checked(self) -> "Result":
+        """Raise ValueError unless every store can keep it."""
+        try:
+            _within(dict(self), MAX_RESULT_BYTES)
+        except ValueError as error:
+            raise ValueError(f"the result {error}") from None
+        return self
+
+
+class Task(BaseModel):
+    """A submitted page, and what became of it."""
+
+    id: str
+    url: str
+    platform: str
+    session_id: str | None
+    priority: int
+    max_retries: int
+    render: bool
+    wait_for: str | None
+    status: Status = "pending"
+    retry_count: int = 0
+    created_at: Instant
+    updated_at: Instant
+    started_at: Instant | None = None
+    completed_at: Instant | None = None
+    worker_id: str | None = None
+    execution_time: float | None = Field(None, description="Seconds that the last try took.")
+    error: str | None = None
+    metadata: dict[str, Any]
+    result: Result | None = None
+
+
+class Record(Task):
+    """A task as the store holds it: its secrets are sealed."""
+
+    revision: int = 0
+    """Rises with every change, so that a stale write or cache entry can be told."""
+    lease: str | None = None
+    """The lease of the try in progress. Only its holder may end the try."""
+    login: str | None = None
+    """The `user:password` of the submitted URL."""
+    fingerprint: str = ""
+    """Of the submission, to tell a repeat from another use of the same idempotency key."""
+    page_key: str | None = None
+    """The stored page's name in the file store."""
+
+
+class Page(BaseModel):
+    """Tasks, newest first."""
+
+    tasks: list[Task]
+    next: str | None = Field(description="The `cursor` of the following page, if there is one.")

@@ -1,0 +1,85 @@
+"""A task's changes of state. Each gives the changed task, or None where it does not apply."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.tasks.model import FINAL, Record, Result
+
+MAX_RETRY_DELAY = 300
+MAX_REASONS = 200
+MAX_REASON_LENGTH = 1000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one try ended: with a result, or with an error."""
+
+    seconds: float
+    result: Result | None = None
+    page_key: str | None = None
+    error: str | None = None
+    permanent: bool = False
+    """Another try would end the same way."""
+
+
+def retry_delay(first: float, retry_count: int) -> float:
+    """Seconds before retry number `retry_count`, which counts from 1."""
+    return min(first * 2.0 ** (retry_count - 1), MAX_RETRY_DELAY)
+
+
+def start(task: Record, worker_id: str, lease: str) -> Record | None:
+    """A `processing` task is taken over: Redis hands it out again only when its holder is gone."""
+    if task.status in FINAL:
+        return None
+    return _next(task, status="processing", worker_id=worker_id, lease=lease, started_at=now())
+
+
+def finish(task: Record, lease: str, outcome: Outcome) -> Record | None:
+    """Only the latest try counts, and none counts after a cancellation."""
+    if task.status in FINAL or task.lease != lease:
+        return None
+    task = task.model_copy(update={"execution_time": round(outcome.seconds, 4)})
+    if outcome.error is None:
+        found = {"result": outcome.result, "page_key": outcome.page_key, "error": None}
+        return _end(task, status="completed", **found)
+    if outcome.permanent or task.retry_count >= task.max_retries:
+        return abandon(task, outcome.error)
+    noted = _reason(task, outcome.error)
+    return _next(task, status="retrying", retry_count=task.retry_count + 1, lease=None, **noted)
+
+
+def abandon(task: Record, reason: str) -> Record | None:
+    return None if task.status in FINAL else _end(task, status="failed", **_reason(task, reason))
+
+
+def stall(task: Record, lease: str | None) -> Record | None:
+    """Its worker is gone. The lease is kept, so that a late result counts until another starts."""
+    if task.status != "processing" or task.lease != lease:
+        return None
+    return _next(task, status="queued", error=f"worker {task.worker_id} stopped answering")
+
+
+def cancel(task: Record) -> Record | None:
+    return None if task.status in FINAL else _end(task, status="cancelled")
+
+
+def requeue(task: Record) -> Record | None:
+    if task.status != "failed":
+        return None
+    return _next(task, status="pending", retry_count=0, completed_at=None, error=None)
+
+
+def _reason(task: Record, text: str) -> dict[str, Any]:
+    reason = redact(text)[:MAX_REASON_LENGTH].encode(errors="replace").decode()
+    reasons = [*task.metadata["retry_reasons"], reason][-MAX_REASONS:]
+    return {"error": reason, "metadata": {**task.metadata, "retry_reasons": reasons}}
+
+
+def _end(task: Record, **changes: Any) -> Record:
+    return _next(task, completed_at=now(), lease=None, **changes)
+
+
+def _next(task: Record, **changes: Any) -> Record:
+    return task.model_copy(update={**changes, "updated_at": now(), "revision": task.revision + 1})

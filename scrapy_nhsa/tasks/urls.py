@@ -1,0 +1,43 @@
+"""Which URLs a task may have, judged from their text alone."""
+
+import re
+from urllib.parse import unquote, urlsplit
+
+from w3lib.url import safe_url_string
+
+MAX_URL_LENGTH = 8192
+
+_HOST = re.compile(r"([\w-]{1,63}\.)*[\w-]{1,63}\.?|[0-9a-f:.]+", re.ASCII)
+
+
+def clean_url(text: str) -> str:
+    """Return the URL without the space around it, or raise a ValueError that says what is wrong."""
+    url = text.strip()
+    if not re.match("https?://", url, re.IGNORECASE):
+        raise ValueError("the URL must begin with http:// or https://")
+    if re.search(r"[\x00-\x1f\x7f]", url):
+        raise ValueError("the URL holds a control character")
+    endpoint(url)
+    return url
+
+
+def endpoint(url: str) -> tuple[str, int]:
+    """The host, in ASCII, and the port that Scrapy connects to for an http(s) URL."""
+    try:
+        parts = urlsplit(safe_url_string(url))
+        host, port = parts.hostname, parts.port
+    except ValueError:  # Its text may quote the password.
+        host = port = None
+    if not host or port == 0 or len(host) > 254 or not _HOST.fullmatch(host):
+        raise ValueError("the URL has no valid host and port")
+    return host, port or (443 if parts.scheme == "https" else 80)
+
+
+def split_login(url: str) -> tuple[str, str | None]:
+    """The URL without its `user:password@`, and that pair."""
+    parts = urlsplit(url)
+    login, _, host = parts.netloc.rpartition("@")
+    if not login:
+        return url, None
+    pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+    return url.replace(parts.netloc, host, 1), pair
