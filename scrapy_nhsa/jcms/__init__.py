@@ -1,0 +1,1 @@
+"""Sites that run Hanweb's JCMS: pure parsers, and the two-phase spider built on them."""

@@ -1,0 +1,180 @@
+"""An article's page: its facts, its body, and the files and pictures that it links to."""
+
+import re
+from dataclasses import dataclass
+
+from lxml.html import HtmlElement
+
+from scrapy_nhsa.jcms.body import tidy, to_markdown, to_text
+from scrapy_nhsa.jcms.text import LayoutError, clean, clean_field, find_date, parse_html
+from scrapy_nhsa.jcms.urls import Site, article_column, file_name, is_file, is_picture, suffix_of
+
+# A page of pictures may carry this many characters of caption, and still not be the policy.
+_CAPTION_LENGTH = 200
+# Lines that say nothing of their own: "文件下载链接：", "附件：1.", and the agency's fraud hotline.
+_FILLER = re.compile(r".{0,12}[:：][\W\d]*|(附件)?[\W\d]*|.{0,60}举报电话.{0,80}")
+# Attachments may stand below the body. Those in the site's own frame belong to no article.
+_LINKS_BELOW = """following::a[@href][not(ancestor::footer or ancestor::nav
+    or ancestor::div[contains(@class, 'foot') or contains(@id, 'foot')])]"""
+
+
+@dataclass(frozen=True, slots=True)
+class FileLink:
+    url: str
+    name: str
+
+    @property
+    def suffix(self) -> str:
+        return suffix_of(file_name(self.url)) or suffix_of(self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Article:
+    """What a page says. A field that it lacks is empty."""
+
+    title: str = ""
+    category: str = ""
+    index: str = ""
+    document_number: str = ""
+    publish_date: str = ""
+    text: str = ""
+    markdown: str = ""
+    attachments: tuple[FileLink, ...] = ()
+    images: tuple[FileLink, ...] = ()
+    links: tuple[str, ...] = ()
+    """Other articles of the site that the body links to."""
+    text_files: tuple[FileLink, ...] = ()
+    """The `.txt` attachments that hold the text, when the body has none of its own."""
+
+
+def parse_article(html: str, *, url: str, site: Site) -> Article:
+    """Raise LayoutError if the body is missing or blank, so that no error page is a document."""
+    page = parse_html(html)
+    body = page.find(".//*[@id='zoom']")
+    if body is None:
+        raise LayoutError("the article is in an unknown layout: it has no body (div#zoom)")
+    facts = _facts(page)
+    heading = page.xpath("string(//*[contains(@class, 'atricle-title')])")  # So spelled.
+    dateline = page.xpath("string(//*[contains(@class, 'wzy-rq')])")
+    title = _meta(page, "ArticleTitle") or clean(heading) or facts.get("名称", "")
+    day = find_date(f"{facts.get('发布日期', '')}; {_meta(page, 'PubDate')}; {dateline}")
+
+    tidy(body)
+    _link_media(body)
+    anchors = [*body.iter("a"), *body.xpath(_LINKS_BELOW)]
+    _resolve([*anchors, *body.iter("img")], url, site)
+    images = _images(body)
+    attachments = _attachments(anchors, images)
+    text = to_text(body)
+    if not (text or images or attachments):
+        raise LayoutError("the article's body (div#zoom) is blank")
+    targets = dict.fromkeys(body.xpath(".//a/@href", smart_strings=False))
+    return Article(
+        title=title,
+        category=_meta(page, "ColumnName"),
+        index=facts.get("索引号", ""),
+        document_number=facts.get("发文字号", ""),
+        publish_date=day,
+        text=text,
+        markdown=to_markdown(body),
+        attachments=attachments,
+        images=images,
+        links=tuple(to for to in targets if site.owns(to) and article_column(to) and to != url),
+        text_files=() if _has_prose(body, images) else _text_files(attachments),
+    )
+
+
+def file_article(link: FileLink) -> Article:
+    """The article of a list row that links straight to a file."""
+    return Article(attachments=(link,), text_files=_text_files((link,)))
+
+
+def _meta(page: HtmlElement, name: str) -> str:
+    return clean(page.xpath("string(//meta[@name=$name]/@content)", name=name))
+
+
+def _facts(page: HtmlElement) -> dict[str, str]:
+    """The table above the body. Its values share their classes, so they go by their labels."""
+    return {
+        clean(label.text_content()).rstrip(":："): clean_field(label.getnext().text_content())
+        for label in page.find_class("mu-tit-hui")
+        if isinstance(label.getnext(), HtmlElement)
+    }
+
+
+def _link_media(body: HtmlElement) -> None:
+    """Make a link of each player, so that a page with only a film is not blank."""
+    for player in list(body.iter("video", "audio", "embed", "iframe")):
+        if source := player.xpath("string(descendant-or-self::*/@src)"):
+            player.clear(keep_tail=True)
+            player.tag, player.text = "a", source.rpartition("/")[2] or source
+            player.set("href", source)
+
+
+def _resolve(elements: list[HtmlElement], page_url: str, site: Site) -> None:
+    """Make addresses absolute, and drop those that are none, such as `javascript:`."""
+    for element in elements:
+        name = "src" if element.tag == "img" else "href"
+        written = element.attrib.pop(name, "").strip()
+        if written and not written.startswith("#") and (url := site.resolve(written, page_url)):
+            element.set(name, url.replace("(", "%28").replace(")", "%29"))  # For Markdown's sake.
+
+
+def _images(body: HtmlElement) -> tuple[FileLink, ...]:
+    """The body's pictures at full size: a thumbnail stands inside a link to the original."""
+    found: dict[str, FileLink] = {}
+    for image in list(body.iter("img")):
+        target = image.xpath("string(ancestor::a/@href)", smart_strings=False)
+        url = target if is_picture(target) else image.get("src")
+        label = clean(image.attrib.pop("title", "")) or clean(image.attrib.pop("alt", ""))
+        if not url or "/module/jslib/" in url:  # The editor puts its icons before attachments.
+            image.drop_tree()
+            continue
+        image.attrib.clear()
+        image.set("src", url)
+        found.setdefault(url, FileLink(url, label or file_name(url)))
+    return tuple(found.values())
+
+
+def _attachments(anchors: list[HtmlElement], images: tuple[FileLink, ...]) -> tuple[FileLink, ...]:
+    pictures = {image.url for image in images}
+    names: dict[str, str] = {}
+    previous = None
+    for anchor in anchors:
+        url = anchor.get("href")
+        if not url or url in pictures or not is_file(url):
+            continue
+        # The editor splits one name over adjacent links when its styling changes.
+        adjacent = previous is not None and previous.getnext() is anchor and not previous.tail
+        label = anchor.text_content()
+        if not names.get(url, "").strip():
+            names[url] = label
+        elif adjacent and label != names[url]:
+            names[url] += label
+        previous = anchor
+    return tuple(FileLink(url, clean(name) or file_name(url)) for url, name in names.items())
+
+
+def _has_prose(body: HtmlElement, images: tuple[FileLink, ...]) -> bool:
+    lines = to_text(body, links=False).splitlines()
+    length = sum(len(line) for line in lines if not _FILLER.fullmatch(line))
+    return length > (_CAPTION_LENGTH if images else 0)
+
+
+def _text_files(attachments: tuple[FileLink, ...]) -> tuple[FileLink, ...]:
+    return tuple(link for link in attachments if link.suffix == ".txt")
+
+
+def is_challenge(html: str) -> bool:
+    """Whether a page is only scripts: what a firewall sends to make a client prove itself."""
+    page = parse_html(html)
+    shown = "//text()[normalize-space()][not(ancestor::script or ancestor::style"
+    shown += " or ancestor::title or ancestor::noscript)] | //img | //*[@id='zoom']"
+    return page.find(".//script") is not None and not page.xpath(shown)
+
+
+def is_web_page(body: bytes) -> bool:
+    """Whether a download is a web page. Word and Excel files saved as HTML are not."""
+    head = body[:2048].lower()
+    opens_as_html = re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|script)", head)
+    return bool(opens_as_html) and b"urn:schemas-microsoft-com" not in head

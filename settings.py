@@ -1,0 +1,36 @@
+"""Settings of the NHSA project.
+
+Those that begin with NHSA_ or REDIS_ may also come from the environment. `-s NAME=VALUE` wins
+over that, and that over this file.
+"""
+
+BOT_NAME = "scrapy-nhsa"
+SPIDER_MODULES = ["spiders"]
+COMMANDS_MODULE = "scrapy_nhsa.commands.crawl"
+
+ADDONS = {"scrapy_nhsa.Addon": 500}
+ITEM_PIPELINES = {"scrapy_nhsa.archive.pipeline.ArchivePipeline": 500}
+DOWNLOADER_MIDDLEWARES = {
+    "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
+}
+
+# Without these, the crawl runs a Redis of its own and keeps its archive in ./data.
+# REDIS_URL = "redis://localhost:6379"
+# NHSA_STORE_URL = "mongodb://localhost/nhsa"
+
+# A polite guest.
+USER_AGENT = "scrapy-nhsa (an archive of public policy documents)"
+ROBOTSTXT_OBEY = True
+NHSA_RATE_LIMIT = 2
+CONCURRENT_REQUESTS = 8
+CONCURRENT_REQUESTS_PER_DOMAIN = 8
+
+# The site needs no cookies, and nobody needs a console into the crawler.
+COOKIES_ENABLED = False
+TELNETCONSOLE_ENABLED = False
+REMOTE_CONTROL_ENABLED = False
+DOWNLOAD_VERIFY_CERTIFICATES = True
+
+DOWNLOAD_TIMEOUT = 60
+FEED_EXPORT_ENCODING = "utf-8"
+LOG_LEVEL = "INFO"
