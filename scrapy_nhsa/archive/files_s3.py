@@ -1,0 +1,144 @@
+"""The file store in a bucket of MinIO, SeaweedFS, Amazon S3 or the like."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from scrapy_nhsa.archive.files import FileStore, MissingFileError, checked
+from scrapy_nhsa.core.databases import (
+    CONNECT_SECONDS,
+    REPLY_SECONDS,
+    StorageError,
+    StorageOutage,
+)
+from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.extras import require
+from scrapy_nhsa.core.options import Options
+
+EXAMPLE = "s3://KEY:SECRET@bucket/prefix?endpoint=http://host:9000"
+DEFAULT_REGION = "us-east-1"
+_ABSENT = {"NoSuchKey", "NoSuchBucket"}
+
+
+class S3Files(FileStore):
+    """The bucket is made at the first write, if it is not there."""
+
+    local = False
+
+    def __init__(self, client: Any, bucket: str, prefix: str) -> None:
+        self._client = client
+        self._bucket = bucket
+        self._prefix = prefix and f"{prefix}/"
+        self.address = f"s3://{bucket}/{prefix}".rstrip("/")
+
+    @classmethod
+    def from_options(cls, options: Options) -> Self:
+        """What the URL leaves out comes from Scrapy's `AWS_*` settings."""
+        invalid = SettingError(
+            f"NHSA_FILES_URL must look like {EXAMPLE} (percent-encode / ? # in the secret), "
+            "or be empty for the data folder"
+        )
+        try:
+            url = urlsplit(options.text("NHSA_FILES_URL", ""))
+        except ValueError:
+            raise invalid from None
+        query = dict(parse_qsl(url.query))
+        bucket = url.netloc.rpartition("@")[2]
+        stray = query.keys() - {"endpoint", "region", "addressing"} or "@" in url.path
+        if url.scheme != "s3" or not bucket or ":" in bucket or stray:
+            raise invalid
+        key = unquote(url.username or "") or options.text("AWS_ACCESS_KEY_ID", "")
+        secret = unquote(url.password or "") or options.text("AWS_SECRET_ACCESS_KEY", "")
+        if not (key and secret):  # Left to itself, botocore would ask a cloud's metadata address.
+            raise SettingError(
+                f"NHSA_FILES_URL needs credentials: write them as in {EXAMPLE}, "
+                "or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
+        require("botocore", extra="s3")
+        from botocore.config import Config
+        from botocore.exceptions import BotoCoreError
+        from botocore.session import Session
+
+        try:
+            client = Session().create_client(
+                "s3",
+                aws_access_key_id=key,
+                aws_secret_access_key=secret,
+                aws_session_token=options.text("AWS_SESSION_TOKEN", "") or None,
+                endpoint_url=query.get("endpoint") or options.text("AWS_ENDPOINT_URL", "") or None,
+                region_name=query.get("region")
+                or options.text("AWS_REGION_NAME", "")
+                or DEFAULT_REGION,
+                config=Config(
+                    connect_timeout=CONNECT_SECONDS,
+                    read_timeout=REPLY_SECONDS,
+                    retries={"mode": "standard", "total_max_attempts": 2},
+                    s3={"addressing_style": query.get("addressing", "auto")},
+                    defaults_mode="standard",  # `auto` would ask the metadata address too.
+                    # Many servers other than Amazon's refuse the newer checksum trailers.
+                    request_checksum_calculation="when_required",
+                    response_checksum_validation="when_required",
+                ),
+            )
+        except (ValueError, BotoCoreError):
+            raise invalid from None
+        return cls(client, bucket, unquote(url.path).strip("/"))
+
+    def put(self, path: str, data: bytes) -> None:
+        where = self._where(path)
+        with self._guard(path):
+            try:
+                self._client.put_object(**where, Body=data)
+            except self._client.exceptions.NoSuchBucket:
+                self._make_bucket()
+                self._client.put_object(**where, Body=data)
+
+    def get(self, path: str) -> bytes:
+        with self._guard(path):
+            return bytes(self._client.get_object(**self._where(path))["Body"].read())
+
+    def delete(self, path: str) -> None:
+        with suppress(MissingFileError), self._guard(path):
+            self._client.delete_object(**self._where(path))
+
+    def ping(self) -> None:
+        with suppress(MissingFileError), self._guard(""):
+            self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _where(self, path: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + checked(path)}
+
+    def _make_bucket(self) -> None:
+        region, errors = self._client.meta.region_name, self._client.exceptions
+        place = {"CreateBucketConfiguration": {"LocationConstraint": region}}
+        with suppress(errors.BucketAlreadyOwnedByYou, errors.BucketAlreadyExists):
+            self._client.create_bucket(
+                Bucket=self._bucket, **({} if region == DEFAULT_REGION else place)
+            )
+
+    @contextmanager
+    def _guard(self, path: str) -> Iterator[None]:
+        from botocore import exceptions
+
+        server = f"{self.address} at {self._client.meta.endpoint_url} (NHSA_FILES_URL)"
+        try:
+            yield
+        except exceptions.ClientError as error:
+            code = error.response.get("Error", {}).get("Code", "")
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            if code in _ABSENT:
+                raise MissingFileError(f"there is no file {path} in {self.address}") from error
+            if status in (401, 403):
+                raise StorageError(f"{server} refused the credentials: {code}") from error
+            if status == 507:
+                raise StorageError(f"the disk is full: cannot write to {server}") from error
+            kind = StorageOutage if status >= 500 else StorageError
+            raise kind(f"{server} failed: {error}") from error
+        except exceptions.ParamValidationError as error:
+            raise SettingError(f"NHSA_FILES_URL: {self._bucket!r} is no bucket name") from error
+        except exceptions.BotoCoreError as error:
+            raise StorageOutage(f"cannot reach {server}: {type(error).__name__}") from error

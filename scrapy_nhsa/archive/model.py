@@ -1,0 +1,141 @@
+"""What the archive holds: documents, the records of their history, and runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict
+
+from scrapy_nhsa.core.errors import NhsaError
+
+Change = Literal["new", "revised", "withdrawn", "amended"]
+"""`amended` is no change of the site's: the copy got better, as when a missing file arrived."""
+
+REAL_CHANGES: tuple[Change, ...] = ("new", "revised", "withdrawn")
+DEFAULT_SPIDER = "nhsa"
+
+
+class DocumentError(NhsaError):
+    """This one document cannot be archived; others can."""
+
+
+class File(TypedDict):
+    """An attachment or a picture. One that could not be had has no `path`, and an `error`."""
+
+    url: str
+    name: str
+    path: str
+    sha256: str
+    size: int
+    error: NotRequired[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    """One article. `publish_date` is the page's date (`2026-09-22`) or empty: it has no zone."""
+
+    id: str
+    url: str
+    category: str = ""
+    column_id: int
+    title: str
+    index: str = ""
+    document_number: str = ""
+    publish_date: str = ""
+    crawled_at: str = ""
+    content: str = ""
+    markdown: str = ""
+    text_source: Literal["page", "attachment", "none"] = "page"
+    attachments: list[File] = field(default_factory=list)
+    images: list[File] = field(default_factory=list)
+
+    @classmethod
+    def from_dict(cls, item: Mapping[str, Any]) -> Self:
+        """Other keys are left out, and None counts as absent."""
+        given = {name: item[name] for name in FIELDS if item.get(name) is not None}
+        try:
+            return cls(**{**given, "column_id": int(item["column_id"])})
+        except (KeyError, TypeError, ValueError) as error:
+            raise DocumentError(
+                f"a document needs an id, a url, a title and a numeric column_id: {item.get('url')}"
+            ) from error
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in FIELDS}
+
+    @property
+    def files(self) -> list[File]:
+        return self.attachments + self.images
+
+
+FIELDS = tuple(each.name for each in fields(Document))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Record:
+    """One step in a document's history, with the whole document as it then stood.
+
+    Records are never altered. `seq` counts them over the whole archive, from 1 and without gaps;
+    `version` counts the real revisions of this document, from 1.
+    """
+
+    seq: int
+    change: Change
+    version: int
+    at: datetime
+    spider: str
+    run: str
+    document: Document
+
+    @property
+    def id(self) -> str:
+        return self.document.id
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.change == "withdrawn"
+
+    @classmethod
+    def from_dict(cls, row: Mapping[str, Any]) -> Self:
+        return cls(
+            seq=row["seq"],
+            change=row["change"],
+            version=row["version"],
+            at=datetime.fromisoformat(row["at"]),
+            spider=row["spider"],
+            run=row["run"],
+            document=Document.from_dict(row["document"]),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "seq": self.seq,
+            "id": self.id,
+            "change": self.change,
+            "version": self.version,
+            "at": self.at.isoformat(),
+            "spider": self.spider,
+            "run": self.run,
+            "document": self.document.to_dict(),
+        }
+
+
+class Known(NamedTuple):
+    """A document without its body."""
+
+    id: str
+    url: str
+    column_id: int
+    publish_date: str
+    withdrawn: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CrawlRun:
+    """A run and its outcome. One whose workers were all killed stays `running`, with no end."""
+
+    id: str
+    spider: str
+    started_at: str
+    ended_at: str = ""
+    status: str = "running"
+    message: str = ""

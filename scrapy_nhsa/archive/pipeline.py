@@ -1,0 +1,100 @@
+"""The item pipeline that writes documents to the archive."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, ParamSpec, Self, TypeVar
+
+from itemadapter import ItemAdapter
+from scrapy import signals
+from scrapy.crawler import Crawler
+
+from scrapy_nhsa.archive.files import FileStore, open_files
+from scrapy_nhsa.archive.model import Document
+from scrapy_nhsa.archive.store import DocumentStore, open_store
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.databases import StorageOutage
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.threads import Background
+
+P = ParamSpec("P")
+T = TypeVar("T")
+RETRY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+class ArchivePipeline:
+    """Writes each document before it returns, so a request is acknowledged only once it is safe.
+
+    Items without a `column_id` are not documents, and pass untouched. The stores are open from
+    before the spider starts until after it has closed; a spider uses them through `call`.
+    """
+
+    run_id = ""
+    """The run that changes are recorded under. The spider sets it."""
+
+    def __init__(
+        self, crawler: Crawler, store: DocumentStore, files: FileStore, *, patience: float
+    ) -> None:
+        self.store = store
+        self.files = files
+        self._crawler = crawler
+        self._patience = patience
+        self._outage, self._given_up_at = "", -math.inf
+        self._background = Background("archive")
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        """Opens the stores at once: a worker that cannot write must fail before it joins a run."""
+        options = Options(crawler.settings)
+        patience = options.number("NHSA_STORE_PATIENCE", 60)
+        with ExitStack() as opened:
+            files = opened.enter_context(open_files(options))
+            files.ping()
+            store = opened.enter_context(open_store(options))
+            opened.pop_all()
+        if store.local or files.local:
+            notes = getattr(crawler.spider, "worker_notes", {})
+            vars(crawler.spider)["worker_notes"] = {**notes, "local_archive": True}
+        pipeline = cls(crawler, store, files, patience=patience)
+        crawler.signals.connect(pipeline.close, signals.engine_stopped)
+        return pipeline
+
+    async def process_item(self, item: Any) -> Any:
+        fields = ItemAdapter(item).asdict()
+        if "column_id" in fields:
+            assert self._crawler.spider is not None and self._crawler.stats is not None
+            fields["crawled_at"] = fields.get("crawled_at") or now().isoformat(timespec="seconds")
+            document, spider = Document.from_dict(fields), self._crawler.spider.name
+            outcome = await self.call(self.store.put, document, run=self.run_id, spider=spider)
+            self._crawler.stats.inc_value(f"archive/{outcome}")
+        return item
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Run a method of `store` or `files` off the event loop, riding out a short outage."""
+        work = partial(function, *args, **kwargs)
+        return await self._background.run(self._persist, work, time.monotonic())
+
+    def _persist(self, work: Callable[[], T], asked_at: float) -> T:
+        # Calls run one at a time, so those behind this one wait with it, and then fail with it.
+        if asked_at < self._given_up_at:
+            raise StorageOutage(self._outage)
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                return work()
+            except StorageOutage as outage:
+                if time.monotonic() >= deadline:
+                    self._outage, self._given_up_at = str(outage), time.monotonic()
+                    raise
+                logger.warning("%s; trying again", outage)
+                time.sleep(RETRY_SECONDS)
+
+    async def close(self) -> None:
+        await self._background.run(self.store.close)
+        await self._background.run(self.files.close)
+        self._background.close()

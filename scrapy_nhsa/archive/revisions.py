@@ -1,0 +1,72 @@
+"""What a fresh reading of a document means for the archived copy."""
+
+import re
+from dataclasses import replace
+
+from scrapy_nhsa.archive.model import Document, File
+
+FACTS = ("title", "index", "document_number", "publish_date")
+_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
+_BETWEEN_DIGITS = re.compile(rf"(?<=\d){_INVISIBLE.pattern}(?=\d)")
+
+
+def visible(text: str) -> str:
+    """The text without its spacing, but for gaps between figures: `1 23` is not `12 3`."""
+    return _INVISIBLE.sub("", _BETWEEN_DIGITS.sub("\0", text))
+
+
+def is_blank(document: Document) -> bool:
+    return not visible(document.title) or not (visible(document.content) or document.files)
+
+
+def keep_the_good(old: Document, new: Document) -> Document:
+    """The new reading, with what it failed to get taken from the old one."""
+    saved = {file["url"]: file for file in old.files if file["path"]}
+
+    def mend(files: list[File]) -> list[File]:
+        return [file if file["path"] else saved.get(file["url"], file) for file in files]
+
+    lost = [file for file in new.attachments if not file["path"]]
+    if lost and old.text_source == "attachment" and new.text_source == "none":
+        if not any(file["url"] in saved for file in lost):
+            return old  # The text moved to a file that cannot be had yet.
+        new = replace(new, content=old.content, markdown=old.markdown, text_source="attachment")
+    return replace(
+        new,
+        # Some pages do not repeat these; they come from the list, which a reading may lack.
+        category=new.category or old.category,
+        index=new.index or old.index,
+        document_number=new.document_number or old.document_number,
+        publish_date=new.publish_date or old.publish_date,
+        attachments=mend(new.attachments),
+        images=mend(new.images),
+    )
+
+
+def is_revised(old: Document, new: Document) -> bool:
+    """Whether the site changed what a reader sees: the facts, the text or the bytes of a file."""
+    return (
+        any(visible(getattr(old, name)) != visible(getattr(new, name)) for name in FACTS)
+        or any(file_changes(old, new))
+        or (visible(old.content) != visible(new.content) and not _text_arrived(old, new))
+    )
+
+
+def file_changes(old: Document, new: Document) -> tuple[list[File], list[File]]:
+    """The files removed, and those added. One that moved, or was missing before, is neither."""
+
+    def absent(files: list[File], others: list[File]) -> list[File]:
+        return [file for file in files if not any(_same_file(file, other) for other in others)]
+
+    return absent(old.files, new.files), absent(new.files, old.files)
+
+
+def _same_file(one: File, other: File) -> bool:
+    if one["path"] and other["path"]:
+        return one["sha256"] == other["sha256"]
+    return one["url"] == other["url"]
+
+
+def _text_arrived(old: Document, new: Document) -> bool:
+    was_missing = any(not file["path"] for file in old.attachments)
+    return was_missing and old.text_source != "attachment" and new.text_source == "attachment"

@@ -1,0 +1,272 @@
+"""The document store: an append-only log of records, and each document's latest one."""
+
+import json
+import uuid
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal, Self
+
+from scrapy_nhsa.archive.filters import EVERYTHING, Filter, FilterError
+from scrapy_nhsa.archive.model import (
+    DEFAULT_SPIDER,
+    REAL_CHANGES,
+    Change,
+    CrawlRun,
+    Document,
+    DocumentError,
+    Known,
+    Record,
+)
+from scrapy_nhsa.archive.revisions import is_blank, is_revised, keep_the_good
+from scrapy_nhsa.core.clock import BEIJING
+from scrapy_nhsa.core.databases import mongo_url
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.redact import redact
+
+FORMAT_VERSION = 1
+SQLITE_NAME = "archive.sqlite3"
+MAX_DOCUMENT_BYTES = 15 * 2**20  # Within MongoDB's 16 MiB, so that any archive can move there.
+PAGE = 100
+
+Outcome = Change | Literal["unchanged"]
+Step = Callable[[Record | None, int], Record | None]
+"""From a document's latest record and the next `seq`, the record to append, if any."""
+
+
+def open_store(options: Options, *, create: bool = True) -> "DocumentStore":
+    """The store that `NHSA_STORE_URL` names. Without `create`, a missing file is an error."""
+    if url := mongo_url(options):
+        from scrapy_nhsa.archive.store_mongo import MongoStore
+
+        return MongoStore(url)
+    from scrapy_nhsa.archive.store_sqlite import SqliteStore
+
+    path = options.data_dir / SQLITE_NAME
+    if not create and not path.exists():
+        raise NhsaError(
+            f"there is no archive in {options.data_dir} yet; "
+            "run `scrapy crawl nhsa` first, or set NHSA_DATA_DIR"
+        )
+    return SqliteStore(path)
+
+
+class DocumentStore(ABC):
+    """Blocking, and safe for any number of threads and processes. A write is durable on return.
+
+    Iterators read a page at a time and hold no lock or cursor in between.
+    """
+
+    address: str
+    """Where it is, fit to show: it holds no password."""
+
+    local: bool
+    """Whether only this machine can see it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    # Writing
+
+    def put(
+        self,
+        document: Document,
+        *,
+        run: str = "",
+        spider: str = DEFAULT_SPIDER,
+        at: datetime | None = None,
+    ) -> Outcome:
+        """Archive a reading. The same reading again is `unchanged`, and writes nothing.
+
+        A withdrawn document that is read again is `new`. A blank one is a DocumentError.
+        """
+        _check(document)
+
+        def step(last: Record | None, seq: int) -> Record | None:
+            change: Change = "new"
+            version, kept = 1, document
+            if last is not None:
+                _check_owner(last, spider)
+                kept = keep_the_good(last.document, document)
+                revised = is_revised(last.document, kept)
+                version = last.version + revised
+                if not last.withdrawn:
+                    if replace(kept, crawled_at=last.document.crawled_at) == last.document:
+                        return None
+                    change = "revised" if revised else "amended"
+            when = at or _after(last)
+            return Record(
+                seq=seq,
+                change=change,
+                version=version,
+                at=when,
+                spider=spider,
+                run=run,
+                document=kept,
+            )
+
+        record = self._append(document.id, step)
+        return record.change if record else "unchanged"
+
+    def withdraw(self, id: str, *, run: str = "", at: datetime | None = None) -> bool:
+        """Mark that the site no longer has it; it stays readable. False if unknown or so marked."""
+
+        def step(last: Record | None, seq: int) -> Record | None:
+            if last is None or last.withdrawn:
+                return None
+            return replace(last, seq=seq, change="withdrawn", at=at or _after(last), run=run)
+
+        return self._append(id, step) is not None
+
+    @abstractmethod
+    def _append(self, id: str, step: Step) -> Record | None:
+        """Apply `step` as if no other writer existed. It may be called more than once."""
+
+    # Documents
+
+    @abstractmethod
+    def get(self, id: str) -> Record | None:
+        """The document's latest record."""
+
+    def documents(self, where: Filter = EVERYTHING) -> Iterator[Record]:
+        """Each document's latest record: newest `publish_date` first, the undated last."""
+        before = None
+        while page := self._documents(where, before):
+            yield from page
+            before = page[-1].document.publish_date, page[-1].id
+
+    @abstractmethod
+    def _documents(self, where: Filter, before: tuple[str, str] | None) -> list[Record]: ...
+
+    @abstractmethod
+    def known(self, where: Filter = EVERYTHING) -> list[Known]:
+        """The documents without their bodies, in no order."""
+
+    @abstractmethod
+    def count(self, where: Filter = EVERYTHING) -> int: ...
+
+    @abstractmethod
+    def columns(self) -> dict[int, str]:
+        """The name of each column that has documents, by number."""
+
+    def check(self, where: Filter) -> None:
+        """Refuse a column that the archive lacks, so that a slip does not read as "none"."""
+        columns = self.columns() if where.columns else {}
+        for column in where.columns:
+            if column not in columns and column not in columns.values():
+                has = ", ".join(f"{number} {name}" for number, name in columns.items())
+                raise FilterError(f"the archive has no column {column!r}; it has: {has or 'none'}")
+
+    # History
+
+    @abstractmethod
+    def history(self, id: str) -> list[Record]:
+        """All of a document's records, oldest first."""
+
+    def versions(self, id: str) -> list[Record]:
+        """The best copy of each version of a document, oldest first."""
+        return list({r.version: r for r in self.history(id) if not r.withdrawn}.values())
+
+    @abstractmethod
+    def last_seq(self) -> int:
+        """The `seq` of the newest record; 0 in an empty archive."""
+
+    def records(self, *, after: int = 0, run: str | None = None) -> Iterator[Record]:
+        """The log in order of `seq`, from past `after` to where it ends at the first read.
+
+        A record never appears behind one already seen, so the last `seq` is a safe cursor.
+        """
+        last = self.last_seq()
+        while page := self._records(after, last, run):
+            yield from page
+            after = page[-1].seq
+
+    def changes(self, *, after: int = 0, run: str | None = None) -> Iterator[Record]:
+        """As `records`, but only what the site did: new, revised and withdrawn."""
+        return (r for r in self.records(after=after, run=run) if r.change in REAL_CHANGES)
+
+    @abstractmethod
+    def _records(self, after: int, last: int, run: str | None) -> list[Record]: ...
+
+    @abstractmethod
+    def tally(self, run: str) -> Counter[Change]:
+        """How many records of each kind a run wrote, over all its workers."""
+
+    # Runs
+
+    def start_run(self, id: str, *, spider: str = DEFAULT_SPIDER) -> None:
+        """Every worker that starts, joins or resumes the run may call this."""
+        started = CrawlRun(id=id, spider=spider, started_at=_after(None).isoformat())
+        self.add_run(started)
+        self._set_outcome(id, "running", "", "")
+
+    def finish_run(self, id: str, status: str, message: str = "") -> None:
+        """`completed`, `error` or `stopped`. The last call wins, but `completed` is final."""
+        self._set_outcome(id, status, redact(message), _after(None).isoformat())
+
+    @abstractmethod
+    def add_run(self, run: CrawlRun) -> None:
+        """Does nothing if the run is there."""
+
+    @abstractmethod
+    def _set_outcome(self, id: str, status: str, message: str, ended_at: str) -> None: ...
+
+    @abstractmethod
+    def runs(self, *, spider: str | None = None, limit: int | None = None) -> list[CrawlRun]:
+        """Newest first."""
+
+    def last_run(self, *, spider: str | None = None) -> CrawlRun | None:
+        return next(iter(self.runs(spider=spider, limit=1)), None)
+
+    # Notes
+
+    @abstractmethod
+    def notes(self) -> dict[str, str]:
+        """Small texts that belong with this archive, such as how far a digest has been sent."""
+
+    @abstractmethod
+    def set_note(self, name: str, value: str, *, overwrite: bool = True) -> None: ...
+
+    @cached_property
+    def identity(self) -> str:
+        """Differs between archives: a `seq` kept elsewhere holds only for the one it came from."""
+        if "identity" not in self.notes():
+            self.set_note("identity", uuid.uuid4().hex, overwrite=False)
+        return self.notes()["identity"]
+
+
+def _after(last: Record | None) -> datetime:
+    """Now; but a document's history runs forward even where the workers' clocks disagree."""
+    now = datetime.now(BEIJING)
+    return max(now, last.at + timedelta(microseconds=1)) if last else now
+
+
+def _check(document: Document) -> None:
+    if is_blank(document):
+        raise DocumentError(f"{document.url} is blank (no title, or no text and no files)")
+    try:
+        size = len(json.dumps(document.to_dict(), ensure_ascii=False).encode())
+    except (TypeError, ValueError) as error:
+        raise DocumentError(f"{document.url} cannot be stored as JSON: {error}") from error
+    if size > MAX_DOCUMENT_BYTES:
+        raise DocumentError(
+            f"{document.url} has {size:,} bytes of text; the limit is {MAX_DOCUMENT_BYTES:,}"
+        )
+
+
+def _check_owner(last: Record, spider: str) -> None:
+    if last.spider != spider:
+        raise DocumentError(
+            f"the id {last.id} belongs to a document of the spider {last.spider!r}; "
+            f"give {spider!r} its own NHSA_DATA_DIR or NHSA_STORE_URL"
+        )

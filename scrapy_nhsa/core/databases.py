@@ -1,0 +1,231 @@
+"""Opening SQLite and MongoDB: format versions, and their failures as errors that name the cause."""
+
+import errno
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import parse_qs
+
+from scrapy_nhsa.core.errors import FormatError, SettingError, UnavailableError
+from scrapy_nhsa.core.extras import require
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.redact import redact
+
+if TYPE_CHECKING:
+    from pymongo import MongoClient
+
+LOCK_SECONDS = 60
+CONNECT_SECONDS = 10
+REPLY_SECONDS = 60
+DEFAULT_DATABASE = "nhsa"
+
+_MONGO_DENIED = {13, 18}  # Unauthorized, AuthenticationFailed
+_MONGO_DISK_FULL = 14031  # OutOfDiskSpace
+
+
+class StorageError(UnavailableError):
+    """A database or a file store cannot be used, whatever is asked of it."""
+
+
+class StorageOutage(StorageError):
+    """Its server does not answer; the same call may work a little later."""
+
+
+def disk_error(error: OSError, path: Path) -> StorageError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return _disk_full(path)
+    return StorageError(f"cannot use {path}: {error.strerror or error}")
+
+
+def _disk_full(place: object) -> StorageError:
+    return StorageError(f"the disk is full: cannot write to {place}; free some space and run again")
+
+
+def _refuse_newer(place: object, found: int, known: int) -> None:
+    if found > known:
+        raise FormatError(
+            f"{place} has format version {found}, and this scrapy-nhsa reads up to {known}; "
+            "upgrade it with: pip install --upgrade scrapy-nhsa"
+        )
+
+
+def mongo_url(options: Options) -> str | None:
+    """`NHSA_STORE_URL`, or None for SQLite in the data folder."""
+    url = options.text("NHSA_STORE_URL", "")
+    if url and not url.startswith(("mongodb://", "mongodb+srv://")):
+        raise SettingError(
+            "NHSA_STORE_URL must begin with mongodb:// or mongodb+srv://, "
+            "or be empty for SQLite in the data folder"
+        )
+    return url or None
+
+
+class Sqlite:
+    """One SQLite file, safe for several threads and processes. A commit is on disk when it returns.
+
+    The statements of `schema` run once, when the file is new.
+    """
+
+    def __init__(self, path: Path, *, version: int, schema: Sequence[str]) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise disk_error(error, path.parent) from error
+        with self.guard():
+            self._connection = sqlite3.connect(
+                path, timeout=LOCK_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        self._connection.row_factory = sqlite3.Row
+        try:
+            self._prepare(version, schema)
+        except BaseException:
+            self.close()
+            raise
+
+    def query(self, sql: str, values: Sequence[Any] | Mapping[str, Any] = ()) -> list[sqlite3.Row]:
+        """Run one statement, within this thread's transaction if it has one."""
+        with self.guard(), self._lock:
+            return self._connection.execute(sql, values).fetchall()
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """Hold the write lock from the start, so that what is read inside stays true."""
+        with self.guard(), self._lock:
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield self._connection
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Turn failures of the file into StorageError. Mistakes in a statement pass unchanged."""
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+                case sqlite3.SQLITE_FULL:
+                    raise _disk_full(self.path) from error
+                case sqlite3.SQLITE_IOERR:
+                    problem = f"{error}; the disk may be full or failing"
+                case sqlite3.SQLITE_BUSY:
+                    problem = f"another process has kept it locked for {LOCK_SECONDS} s"
+                case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+                    problem = f"it is damaged ({error}); restore it from a backup"
+                case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
+                    problem = f"{error}; check the permissions of the file and its folder"
+                case _:
+                    raise
+            raise StorageError(f"cannot use {self.path}: {problem}") from error
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def _prepare(self, version: int, schema: Sequence[str]) -> None:
+        found = self._version()
+        _refuse_newer(self.path, found, version)
+        self._use_write_ahead_log()
+        self.query("PRAGMA synchronous = FULL")
+        if found == 0:
+            with self.transaction():
+                if self._version() == 0:  # Another process may have come first.
+                    for statement in (*schema, f"PRAGMA user_version = {version}"):
+                        self.query(statement)
+
+    def _version(self) -> int:
+        return int(self.query("PRAGMA user_version")[0][0])
+
+    def _use_write_ahead_log(self) -> None:
+        # SQLite does not wait for the lock that this needs, so processes that start together retry.
+        deadline = time.monotonic() + LOCK_SECONDS
+        with self.guard():
+            while True:
+                try:
+                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
+                    return
+                except sqlite3.OperationalError as error:
+                    busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
+                    if not busy or time.monotonic() > deadline:
+                        raise
+                time.sleep(0.02)
+
+
+class Mongo:
+    """The database that a URL names (`nhsa` if it names none). Use `db` inside `guard()`.
+
+    Several stores share it, each with its own version in the `formats` collection. Unless the URL
+    says otherwise, a write returns once a majority of the members has it in its journal.
+    """
+
+    def __init__(self, url: str, *, store: str, version: int) -> None:
+        pymongo = require("pymongo", extra="mongodb")
+        location, _, query = url.partition("?")
+        self.address = "mongodb://" + location.partition("://")[2].rpartition("@")[2]
+        defaults = {
+            "serverSelectionTimeoutMS": CONNECT_SECONDS * 1000,
+            "connectTimeoutMS": CONNECT_SECONDS * 1000,
+            "socketTimeoutMS": REPLY_SECONDS * 1000,
+            "w": "majority",
+            "journal": True,
+        }
+        given = {name.lower() for name in parse_qs(query)}
+        defaults = {name: value for name, value in defaults.items() if name.lower() not in given}
+        try:
+            self._client: MongoClient[dict[str, Any]] = pymongo.MongoClient(
+                url, tz_aware=True, **defaults
+            )
+            self.db = self._client.get_default_database(DEFAULT_DATABASE)
+        except (ValueError, pymongo.errors.PyMongoError):
+            # The driver's message may quote a part of the password.
+            raise SettingError(
+                "NHSA_STORE_URL is not a valid MongoDB URL such as "
+                "mongodb://user:password@host:27017/nhsa; percent-encode @ : / ? in a password"
+            ) from None
+        try:
+            self._check_format(store, version)
+        except BaseException:
+            self.close()
+            raise
+
+    @contextmanager
+    def guard(self) -> Iterator[None]:
+        """Turn failures of the server into StorageError. DuplicateKeyError passes unchanged."""
+        from pymongo import errors
+
+        try:
+            yield
+        except errors.DuplicateKeyError:
+            raise
+        except (errors.ConnectionFailure, errors.WriteConcernError) as error:
+            cause = (
+                redact(str(error)).partition(" (configured timeouts")[0].partition(", Timeout")[0]
+            )
+            raise StorageOutage(
+                f"cannot reach MongoDB at {self.address} (NHSA_STORE_URL): {cause}"
+            ) from error
+        except errors.PyMongoError as error:
+            code = getattr(error, "code", None)
+            if code == _MONGO_DISK_FULL:
+                raise _disk_full(self.address) from error
+            verdict = "refused the user or password" if code in _MONGO_DENIED else "failed"
+            cause = redact(str(error)).partition(", full error")[0]
+            raise StorageError(
+                f"MongoDB at {self.address} (NHSA_STORE_URL) {verdict}: {cause}"
+            ) from error
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _check_format(self, store: str, version: int) -> None:
+        with self.guard():
+            if found := self.db.formats.find_one({"_id": store}):
+                _refuse_newer(f"the {store} store at {self.address}", found["version"], version)
+            else:
+                self.db.formats.update_one(
+                    {"_id": store}, {"$setOnInsert": {"version": version}}, upsert=True
+                )
