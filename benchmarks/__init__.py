@@ -1,0 +1,1 @@
+"""Benchmarks and chaos runs. Run each from the checkout: `python -m benchmarks.<name>`."""

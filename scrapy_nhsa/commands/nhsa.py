@@ -1,0 +1,90 @@
+"""`scrapy nhsa`: finds the subcommand's module, and runs it.
+
+Scrapy imports this module on every run of any command, so it imports little itself. A
+subcommand's module has `add_arguments(parser)` and `run(args, options)`, which returns the exit
+code or None.
+"""
+
+import argparse
+import os
+import sys
+from importlib import import_module
+from typing import Any, ClassVar
+
+from scrapy.commands import ScrapyCommand
+from scrapy.exceptions import UsageError
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+
+SUBCOMMANDS = {
+    "init": "Write a ready project into a folder",
+    "demo": "Crawl a small made-up site, with no network",
+    "status": "Show a run: its state, workers, queues and time left",
+    "errors": "List a run's latest errors, or its failed requests",
+    "pause": "Pause all workers",
+    "resume": "Let paused workers go on",
+    "stop": "Stop all workers; the run can resume",
+    "retry": "Queue failed requests again, or forget a URL",
+    "flush": "Delete a crawl's Redis keys",
+    "migrate": "Take over a stopped scrapy-redis crawl",
+    "search": "Search the archive",
+    "changes": "List new, revised and withdrawn documents",
+    "export": "Write the archive to a file",
+    "digest": "Send what is new to a chat group or by e-mail",
+    "verify": "Compare Redis, the archive and its files",
+    "copy": "Copy the archive to other stores",
+    "proxies": "Fill, list and test the proxy pool",
+    "serve": "Run the web service and the dashboard",
+    "worker": "Run a worker for the web service's tasks",
+    "token": "Manage the web service's tokens",
+    "mcp": "Run the MCP server",
+    "backup": "Back up the stores and settings",
+    "restore": "Restore a backup",
+}
+
+
+class Command(ScrapyCommand):
+    requires_crawler_process = False
+    default_settings: ClassVar[dict[str, Any]] = {"LOG_LEVEL": "INFO"}
+
+    def syntax(self) -> str:
+        return "<subcommand> [options]"
+
+    def short_desc(self) -> str:
+        return "Watch and steer a crawl, read its archive, and run its services"
+
+    def long_desc(self) -> str:
+        return f"{self.short_desc()}."
+
+    def add_options(self, parser: argparse.ArgumentParser) -> None:
+        super().add_options(parser)
+        # Scrapy's parser takes out its own options and leaves the rest, -h too, to `run`.
+        parser.allow_abbrev = False
+        parser.add_argument("-h", "--help", action="store_true")
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        if not args or args[0] not in SUBCOMMANDS:
+            table = "".join(f"  {name:9}{text}\n" for name, text in SUBCOMMANDS.items())
+            sys.stdout.write(
+                f"Usage: scrapy nhsa {self.syntax()}\n\n{table}\n"
+                "Each takes -h for its options, and -s NAME=VALUE for a setting.\n"
+            )
+            if args:
+                raise UsageError(f"unknown subcommand {args[0]!r}")
+            return
+        assert self.settings is not None
+        name, rest = args[0], args[1:] + ["-h"] * opts.help
+        try:
+            module = import_module(f"{__package__}.{name}")
+            parser = argparse.ArgumentParser(f"scrapy nhsa {name}", description=SUBCOMMANDS[name])
+            module.add_arguments(parser)
+            self.exitcode = module.run(parser.parse_args(rest), Options(self.settings)) or 0
+            sys.stdout.flush()
+        except NhsaError as error:
+            print(f"Error: {error}", file=sys.stderr)
+            self.exitcode = 1
+        except KeyboardInterrupt:
+            self.exitcode = 130
+        except BrokenPipeError:  # As in `| head`. Python would complain again when it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,1 @@
+"""What every part needs: settings, the connection to Redis, scripts and JSON."""

@@ -1,0 +1,197 @@
+"""Connects to Redis: one server, Sentinel, Cluster, or the private server."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Self, cast
+from urllib.parse import unquote, urlsplit
+
+from redis import Redis
+from redis.backoff import NoBackoff
+from redis.cluster import ClusterNode, RedisCluster
+from redis.connection import parse_url
+from redis.exceptions import (
+    AuthenticationError,
+    NoPermissionError,
+    OutOfMemoryError,
+    RedisClusterException,
+    RedisError,
+)
+from redis.retry import Retry
+from redis.sentinel import Sentinel
+
+from scrapy_nhsa.core.errors import SettingError, UnavailableError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.private import PrivateServer
+from scrapy_nhsa.core.redact import redact
+
+logger = logging.getLogger(__name__)
+
+REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
+"""All that a call to Redis may raise."""
+
+_URL_FORMS = "a redis://, rediss://, unix://, redis+sentinel:// or redis+cluster:// URL"
+_ADDRESS_PARAMS = {"host", "port", "db", "unix_socket_path"}
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A blocking client that threads may share. Replies are bytes."""
+
+    client: Redis
+    address: str
+    """Where it leads, without the password."""
+    cluster: bool = False
+    release: Callable[[], None] = lambda: None
+
+    def tag(self, name: str) -> str:
+        """`name` as part of a key: on a cluster in braces, so that such keys share a slot."""
+        return f"{{{name}}}" if self.cluster else name
+
+    def explain(self, error: Exception) -> UnavailableError:
+        """One of `REDIS_ERRORS` in the user's words."""
+        return _explain(self.address, error)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        """Turn any error of Redis inside the block into an `UnavailableError`."""
+        try:
+            yield
+        except REDIS_ERRORS as error:
+            raise self.explain(error) from None
+
+    def warn_of_eviction(self) -> None:
+        with suppress(*REDIS_ERRORS):  # An ACL user may be denied INFO.
+            info = self.client.info("memory")
+            if str(policy := info.get("maxmemory_policy")).startswith("allkeys"):
+                logger.warning(
+                    "Redis at %s has maxmemory-policy %s: when full, it may delete the queue. "
+                    "Set it to noeviction.",
+                    self.address,
+                    policy,
+                )
+
+    def close(self) -> None:
+        self.client.close()
+        self.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(options: Options, *, private: bool = True) -> Connection:
+    """Connect and check that Redis answers. This blocks.
+
+    Where no setting names a server, use the private one, or with `private=False` the one at
+    localhost:6379. A server that is named and cannot be reached is an error, never a fallback.
+    """
+    params = _params(options)
+    url = options.text("REDIS_URL") or params.pop("url", None)
+    if not url and private and not _ADDRESS_PARAMS & params.keys():
+        server = PrivateServer(options.data_dir / "redis")
+        connection = Connection(server.client(params), server.address, release=server.release)
+    else:
+        connection = _open(url, params)
+    try:
+        with connection.explained():
+            connection.client.ping()
+    except UnavailableError:
+        connection.close()
+        raise
+    return connection
+
+
+def _params(options: Options) -> dict[str, Any]:
+    timeout = options.number("NHSA_REDIS_TIMEOUT", 10, minimum=0.1)
+    try:
+        given = options.settings.getdict("REDIS_PARAMS")
+    except (TypeError, ValueError):
+        raise SettingError("REDIS_PARAMS must be a dict of client arguments") from None
+    params = {"socket_timeout": timeout, "socket_connect_timeout": timeout, **given}
+    # Callers retry for themselves: only they know whether a call is safe to repeat.
+    params["retry"] = Retry(NoBackoff(), 0)
+    for name in ("decode_responses", "retry_on_timeout", "redis_cls", "encoding"):
+        params.pop(name, None)
+    if host := options.text("REDIS_HOST"):
+        params["host"] = host
+    for name, setting in (("port", "REDIS_PORT"), ("db", "REDIS_DB")):
+        if options.get(setting) is not None:
+            params[name] = options.integer(setting, 0)
+    return params
+
+
+def _open(url: str | None, params: dict[str, Any]) -> Connection:
+    place = f"{params.get('host', 'localhost')}:{params.get('port', 6379)}"
+    address = _address(url) if url else params.get("unix_socket_path", place)
+    try:
+        if not url:
+            return Connection(Redis(**params), address)
+        for name in ("host", "port", "unix_socket_path"):
+            params.pop(name, None)
+        client = _from_url(url, params)
+        return Connection(client, address, cluster=isinstance(client, RedisCluster))
+    except TypeError as error:
+        raise SettingError(f"REDIS_URL or REDIS_PARAMS has an unknown option: {error}") from None
+    except ValueError:  # Its text may quote a part of the password.
+        raise SettingError(
+            f"REDIS_URL must be {_URL_FORMS}, with any of /?#@ in the password percent-encoded"
+        ) from None
+    except REDIS_ERRORS as error:
+        raise _explain(address, error.__cause__ or error) from None
+
+
+def _address(url: str) -> str:
+    scheme, _, rest = url.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+
+
+def _from_url(url: str, params: dict[str, Any]) -> Redis:
+    parts = urlsplit(url)
+    scheme, _, kind = parts.scheme.partition("+")
+    login, _, hosts = parts.netloc.rpartition("@")
+    if not kind:
+        given = parse_url(url)  # type: ignore[no-untyped-call]
+        given.pop("decode_responses", None)
+        if given.pop("connection_class", None) and scheme == "rediss":
+            given["ssl"] = True
+        if scheme == "unix":
+            given["unix_socket_path"] = given.pop("path", "")
+        return Redis(**params | given)
+
+    params |= parse_url(f"{scheme}://{login}@node?{parts.query}")  # type: ignore[no-untyped-call]
+    for name in ("host", "connection_class", "decode_responses"):
+        params.pop(name, None)
+    if scheme == "rediss":
+        params["ssl"] = True
+    nodes = [urlsplit(f"//{host}") for host in hosts.split(",")]
+    if kind == "cluster":
+        params.pop("db", None)
+        startup = [ClusterNode(node.hostname, node.port or 6379) for node in nodes]  # type: ignore[no-untyped-call]
+        return cast("Redis", RedisCluster(startup_nodes=startup, **params))
+    service, _, db = parts.path.strip("/").partition("/")
+    if kind != "sentinel" or not service:
+        raise ValueError(kind)
+    own = {k: v for k, v in params.items() if k.startswith(("ssl", "socket_", "retry"))}
+    own |= {name: params.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    if db:
+        params["db"] = int(db)
+    addresses = [(node.hostname or "", node.port or 26379) for node in nodes]
+    sentinel = Sentinel(addresses, sentinel_kwargs=own, **params)
+    return cast("Redis", sentinel.master_for(unquote(service)))
+
+
+def _explain(address: str, error: BaseException) -> UnavailableError:
+    match error:
+        case AuthenticationError():
+            problem = "refused the user name or password"
+        case NoPermissionError():
+            problem = "denies this user a command or key"
+        case OutOfMemoryError():
+            problem = "is full; raise its maxmemory"
+        case _:
+            problem = "is unavailable"
+    return UnavailableError(f"Redis at {address} {problem}: {redact(str(error))}")

@@ -1,0 +1,73 @@
+"""Runs the private server for as long as any process uses it.
+
+A program of its own, started by `private.py` as `keeper.py FOLDER SOCKET PROGRAM`. Both locks are
+`flock`s, which the kernel drops when a process dies, however it dies:
+
+- `server.lock` is held by the keeper and the server, so two servers never open the same files;
+- `users.lock` is shared by the users. Once the keeper can have it alone, the last one has gone.
+"""
+
+import ctypes
+import fcntl
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import IO
+
+_PR_SET_PDEATHSIG = 1
+_POLL_SECONDS = 0.2
+
+
+def try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _end_with_keeper() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def keep(folder: Path, socket: str, program: str) -> int:
+    """Return 0 if the server ran to the end or another keeper has it, and 1 if it died."""
+    with (folder / "server.lock").open("a") as own, (folder / "users.lock").open("a") as users:
+        if not try_lock(own):
+            return 0
+        config = {
+            "port": "0",
+            "unixsocket": socket,
+            "unixsocketperm": "600",
+            "appendonly": "yes",
+            "save": "",
+        }
+        with (folder / "server.log").open("w") as log:
+            server = subprocess.Popen(
+                [
+                    program,
+                    *(part for name, value in config.items() for part in (f"--{name}", value)),
+                ],
+                cwd=folder,
+                stdout=log,
+                stderr=log,
+                pass_fds=[own.fileno()],
+                preexec_fn=_end_with_keeper,
+            )
+        while not try_lock(users):
+            if server.poll() is not None:
+                return 1
+            time.sleep(_POLL_SECONDS)
+        server.terminate()
+        try:
+            server.wait(30)
+        except subprocess.TimeoutExpired:  # It refuses to stop while it cannot write its file.
+            server.kill()
+        return 0
+
+
+if __name__ == "__main__":
+    sys.exit(keep(Path(sys.argv[1]), sys.argv[2], sys.argv[3]))

@@ -1,0 +1,108 @@
+"""The private server: a Redis on a Unix socket, shared by the users of one data folder."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from redis import ConnectionPool, Redis, UnixDomainSocketConnection
+from redis.exceptions import BusyLoadingError, RedisError
+from redis.exceptions import ConnectionError as RedisConnectionError
+
+from scrapy_nhsa.core.errors import UnavailableError
+
+_START_SECONDS = 20
+_NO_PROGRAM = (
+    "REDIS_URL is not set, and neither redis-server nor valkey-server is on PATH. Install one "
+    "(apt install redis-server, brew install redis, or conda install -c conda-forge "
+    "redis-server), or set REDIS_URL."
+)
+
+
+class PrivateServer:
+    """A claim on the server of `folder`, which runs until the last claim is released."""
+
+    def __init__(self, folder: Path) -> None:
+        if sys.platform == "win32":
+            raise UnavailableError("On Windows, set REDIS_URL, or run the crawl inside WSL.")
+        import fcntl
+
+        self._folder = folder
+        try:
+            self._socket = _socket_path(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            self._claim = (folder / "users.lock").open("a")
+        except OSError as error:
+            raise UnavailableError(f"Cannot use the data folder {folder.parent}: {error}") from None
+        fcntl.flock(self._claim, fcntl.LOCK_SH)  # Waits for a server that is shutting down.
+        self.address = f"unix://{self._socket}"
+        try:
+            self._start()
+        except UnavailableError:
+            self.release()
+            raise
+
+    def client(self, params: dict[str, Any]) -> Redis:
+        """A client that starts the server again if it has died."""
+        server = self
+
+        class Reviving(UnixDomainSocketConnection):
+            def _connect(self) -> Any:
+                try:
+                    server._start()
+                except UnavailableError as error:
+                    raise RedisConnectionError(error) from None
+                return super()._connect()  # type: ignore[no-untyped-call]
+
+        own = {name: params[name] for name in ("socket_timeout", "retry")}
+        return Redis.from_pool(ConnectionPool(Reviving, path=self._socket, **own))
+
+    def release(self) -> None:
+        self._claim.close()
+
+    def _start(self) -> None:
+        keeper, deadline = None, time.monotonic() + _START_SECONDS
+        with Redis(unix_socket_path=self._socket, socket_timeout=5, retry=None) as probe:  # type: ignore[arg-type]
+            while time.monotonic() < deadline and not (keeper and keeper.poll()):
+                try:
+                    probe.ping()
+                    return
+                except BusyLoadingError:
+                    deadline = time.monotonic() + _START_SECONDS
+                except RedisConnectionError:
+                    if keeper is None or keeper.poll() == 0:
+                        keeper = self._start_keeper()
+                except RedisError:  # It runs; the caller's own command meets the same error.
+                    return
+                time.sleep(0.02)
+        log = self._folder / "server.log"
+        last = log.read_text(errors="replace").strip().rpartition("\n")[2] if log.exists() else ""
+        cause = "the disk is full" if shutil.disk_usage(self._folder).free < 2**16 else last
+        raise UnavailableError(f"The private Redis server did not start (see {log}): {cause}")
+
+    def _start_keeper(self) -> "subprocess.Popen[bytes]":
+        program = shutil.which("redis-server") or shutil.which("valkey-server")
+        if not program:
+            raise UnavailableError(_NO_PROGRAM)
+        keeper = Path(__file__).with_name("keeper.py")
+        return subprocess.Popen(
+            [sys.executable, "-I", "-S", keeper, self._folder, self._socket, program],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C must reach the crawl first, and the server after it.
+        )
+
+
+def _socket_path(folder: Path) -> str:
+    """A socket's path has about 100 bytes at most, so it cannot lie in the data folder."""
+    home = Path(f"/tmp/scrapy-nhsa-{os.getuid()}")
+    home.mkdir(mode=0o700, exist_ok=True)
+    facts = home.lstat()
+    if facts.st_uid != os.getuid() or facts.st_mode & 0o077:
+        raise PermissionError(f"{home} must be a folder that only this user can open")
+    return str(home / f"{hashlib.sha256(bytes(folder)).hexdigest()[:16]}.sock")

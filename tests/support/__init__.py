@@ -1,0 +1,22 @@
+"""Servers, sites and processes that the tests and benchmarks start for themselves."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+SHARED = ROOT.parent / "shared"
+
+needs_shared = pytest.mark.skipif(
+    not (SHARED / "nhsa").is_dir(), reason="the captured pages are not beside the checkout"
+)
+
+
+def wait_until(condition, what="the condition", timeout=90):
+    """Return the first true value of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return value
