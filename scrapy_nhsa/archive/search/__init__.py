@@ -1,0 +1,17 @@
+"""Search and related documents, on one SQLite FTS5 index that follows the archive."""
+
+from scrapy_nhsa.archive.search.index import SearchIndex, open_index
+from scrapy_nhsa.archive.search.model import Entry, Hit, Related, Results
+from scrapy_nhsa.archive.search.query import QueryError
+from scrapy_nhsa.archive.search.snippets import Snippet
+
+__all__ = [
+    "Entry",
+    "Hit",
+    "QueryError",
+    "Related",
+    "Results",
+    "SearchIndex",
+    "Snippet",
+    "open_index",
+]

@@ -1,0 +1,88 @@
+"""What counts as the same text, and the tokens that let FTS5 find any part of it.
+
+The index removes a document by making its tokens again, so a change here needs a new index format.
+"""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterator
+from unicodedata import ucd_3_2_0 as unicode  # Frozen, so that every Python folds alike.
+
+_ALIKE = {
+    char: plain
+    for plain, chars in {
+        "(": "[〔【〖〘",
+        ")": "]〕】〗〙",
+        '"': "“”",
+        "'": "‘’",
+        "-": "‐‒–—―−",
+    }.items()
+    for char in chars
+}
+_LOOSE_SPACE = re.compile(r" (?:(?![0-9a-z])|(?<![0-9a-z] ))")
+_SPACES = re.compile("  +")
+# FTS5's ascii tokenizer splits at ASCII punctuation. Folded text has no full-width forms, so
+# those stand in for it.
+_WORDLIKE = {c: c + 0xFEE0 for c in range(33, 127) if not chr(c).isalnum()} | {32: 0x3000}
+_ASCII_MARK = re.compile(r"[ -/:-@\[-`{-~]")
+_CHUNK = 65_536
+
+
+class _Folding(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        category = unicode.category(char)
+        if char.isspace():
+            folded = " "
+        elif category in ("Cc", "Cf", "Cs"):
+            folded = ""
+        elif category == "Cn":
+            folded = char
+        else:
+            folded = "".join(_ALIKE.get(c, c) for c in unicode.normalize("NFKD", char).casefold())
+        self[code] = folded
+        return folded
+
+
+_FOLDING = _Folding()
+
+
+def fold_characters(text: str) -> str:
+    """Make case, width, brackets, quotes and dashes alike, and drop invisible characters."""
+    return text.translate(_FOLDING)
+
+
+def fold(text: str) -> str:
+    """As `fold_characters`, without white space but for one space between Latin words or numbers.
+
+    Chinese has no spaces of its own, and a PDF breaks its lines in the middle of a word.
+    """
+    return _LOOSE_SPACE.sub("", _SPACES.sub(" ", fold_characters(text)))
+
+
+def origins(text: str) -> Iterator[int]:
+    """For each character of `fold(text)`, its position in `text`."""
+    spread = ((char, at) for at, source in enumerate(text) for char in _FOLDING[ord(source)])
+    for wanted in fold(text):
+        yield next(at for char, at in spread if char == wanted)
+
+
+def tokens(folded: str) -> str:
+    """Each character with the next one. The last stands alone, so no phrase runs past the end."""
+    text = _wordlike(folded)
+    return " ".join(
+        " ".join(map(operator.add, text[at : at + _CHUNK], text[at + 1 : at + _CHUNK + 1] + " "))
+        for at in range(0, len(text), _CHUNK)
+    )
+
+
+def phrase(folded: str) -> str:
+    """The FTS5 query for exactly the texts that hold `folded`. It can hold no FTS5 syntax."""
+    text = _wordlike(folded)
+    return f'"{text}"*' if len(text) == 1 else f'"{" ".join(map(operator.add, text, text[1:]))}"'
+
+
+def _wordlike(folded: str) -> str:
+    return _ASCII_MARK.sub(lambda mark: chr(_WORDLIKE[ord(mark[0])]), folded)

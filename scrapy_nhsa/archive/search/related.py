@@ -1,0 +1,87 @@
+"""Which documents explain or cite which, from the names in the index."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import defaultdict
+from datetime import date
+from itertools import groupby
+from typing import get_args
+
+from scrapy_nhsa.archive.search.mentions import is_explainer
+from scrapy_nhsa.archive.search.model import Entry, Related, Relation, Via
+from scrapy_nhsa.core.databases import Sqlite
+
+NEAR_DAYS = 31
+"""A 政策解读 comes out within so many days of its policy."""
+
+_INVERSE: dict[Relation, Relation] = {
+    "explains": "explained_by",
+    "explained_by": "explains",
+    "cites": "cited_by",
+    "cited_by": "cites",
+}
+_ORDER = list(_INVERSE)
+_NAMED = """
+    SELECT documents.*, said.name, said.role FROM names said
+    JOIN names own ON own.name = said.name AND own.role = 'own' AND own.id != said.id
+    JOIN documents ON documents.id = own.id
+    WHERE said.id = ? AND said.role != 'own' ORDER BY said.name"""
+_NAMING = """
+    SELECT * FROM documents WHERE id IN (
+        SELECT said.id FROM names own
+        JOIN names said ON said.name = own.name AND said.role != 'own' AND said.id != own.id
+        WHERE own.id = ? AND own.role = 'own')"""
+
+Edge = tuple[sqlite3.Row, Relation, str]
+
+
+def find_related(db: Sqlite, id: str) -> list[Related]:
+    """Each related document once, under its closest relation; within a relation, newest first."""
+    edges: defaultdict[str, list[Edge]] = defaultdict(list)
+    for document in db.query("SELECT * FROM documents WHERE id = ?", [id]):
+        for edge in _edges(db, Entry.from_row(document)):
+            edges[edge[0]["id"]].append(edge)
+    for other in db.query(_NAMING, [id]):
+        for target, relation, via in _edges(db, Entry.from_row(other)):
+            if target["id"] == id:
+                edges[other["id"]].append((other, _INVERSE[relation], via))
+    related = [
+        Related.from_row(
+            found[0][0],
+            relation=min((relation for _, relation, _ in found), key=_ORDER.index),
+            via=tuple(via for via in get_args(Via) if any(edge[2] == via for edge in found)),
+        )
+        for found in edges.values()
+    ]
+    related.sort(key=lambda each: (each.publish_date, each.id), reverse=True)
+    return sorted(related, key=lambda each: _ORDER.index(each.relation))
+
+
+def _edges(db: Sqlite, source: Entry) -> list[Edge]:
+    """What `source` is to each document that it names."""
+    named: list[sqlite3.Row] = []
+    for _, group in groupby(db.query(_NAMED, [source.id]), lambda row: row["name"]):
+        rows = list(group)  # A title that comes back every year means that year's document.
+        nearest = min(_days(source, row) for row in rows)
+        named += [row for row in rows if _days(source, row) <= nearest + NEAR_DAYS]
+    explainer = is_explainer(source.category, source.title)
+    has_subject = any(row["role"] == "title" for row in named)
+
+    def relation(row: sqlite3.Row) -> Relation:
+        near = _days(source, row) <= NEAR_DAYS
+        if is_explainer(row["category"], row["title"]):
+            return "explained_by" if near and not explainer else "cites"
+        if explainer and (row["role"] == "title" or (near and not has_subject)):
+            return "explains"
+        return "cites"
+
+    return [(row, relation(row), row["name"].partition(":")[0]) for row in named]
+
+
+def _days(source: Entry, row: sqlite3.Row) -> int:
+    try:
+        gap = date.fromisoformat(source.publish_date) - date.fromisoformat(row["publish_date"])
+    except ValueError:  # Undated
+        return 0
+    return abs(gap.days)

@@ -1,0 +1,72 @@
+"""Where a query's phrases stand in the original text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from scrapy_nhsa.archive.search.fold import fold, origins
+
+BEFORE, AFTER = 30, 60
+_WINDOW = 1_000
+_CONTROLS = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    """Plain text on one line. Escape it before it goes into a page."""
+
+    text: str
+    highlights: tuple[Span, ...]
+    """Start and end of each match in `text`, counted in code points, in order and apart."""
+    attachment: str = ""
+    """The file that it comes from, such as `附件.zip/目录.xlsx`; empty for the page itself."""
+
+    def pieces(self) -> Iterator[tuple[str, bool]]:
+        """The whole text in order, each piece with whether it is a match."""
+        edges = [0, *(edge for span in self.highlights for edge in span), len(self.text)]
+        for number, (start, end) in enumerate(pairwise(edges)):
+            if start < end:
+                yield self.text[start:end], bool(number % 2)
+
+
+def excerpt(text: str, phrases: Sequence[str], attachment: str = "") -> Snippet | None:
+    """The surroundings of the first match, if there is one."""
+    # Folding by windows stops at the first match, however long the text is.
+    overlap = 2 * max(map(len, phrases))
+    for start in range(0, len(text), _WINDOW):
+        if found := spans(text[start : _advance(text, start + _WINDOW, overlap)], phrases):
+            left, right = max(start + found[0][0] - BEFORE, 0), start + found[0][1] + AFTER
+            shown = "…" * (left > 0) + text[left:right].strip() + "…" * (right < len(text))
+            shown = " ".join(_CONTROLS.sub("", shown).split())
+            return Snippet(shown, spans(shown, phrases), attachment)
+    return None
+
+
+def _advance(text: str, start: int, count: int) -> int:
+    """A position that is at least `count` folded characters after `start`, or past the end."""
+    step = count
+    while start + step < len(text) and len(fold(text[start : start + step])) < count:
+        step *= 2
+    return start + step
+
+
+def spans(text: str, phrases: Sequence[str]) -> tuple[Span, ...]:
+    """Where the folded phrases stand in a short text."""
+    folded = fold(text)
+    found = sorted(
+        match.span() for p in phrases if p in folded for match in re.finditer(re.escape(p), folded)
+    )
+    origin = list(origins(text)) if found else []
+    merged: list[Span] = []
+    for first, last in found:
+        start, end = origin[first], origin[last - 1] + 1
+        if merged and start <= merged[-1][1]:
+            start, previous_end = merged.pop()
+            end = max(end, previous_end)
+        merged.append((start, end))
+    return tuple(merged)

@@ -1,0 +1,128 @@
+"""The index file: its tables, and how a document enters and leaves them."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import NamedTuple
+
+from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.search.fold import fold, tokens
+from scrapy_nhsa.archive.search.mentions import mentions, own_names, subjects
+from scrapy_nhsa.archive.text import FileText
+from scrapy_nhsa.core.databases import Sqlite
+from scrapy_nhsa.core.errors import NhsaError
+
+FORMAT_VERSION = 1
+SCHEMA = (
+    "CREATE TABLE position (seq INTEGER NOT NULL, mark TEXT NOT NULL)",
+    "INSERT INTO position VALUES (0, '')",
+    """CREATE TABLE documents (
+        key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, url TEXT, title TEXT, category TEXT,
+        column_id INTEGER, document_number TEXT, publish_date TEXT, withdrawn INTEGER,
+        spider TEXT, text_source TEXT)""",
+    "CREATE TABLE bodies (id TEXT PRIMARY KEY, text TEXT)",
+    "CREATE TABLE files (id TEXT, path TEXT, name TEXT, status TEXT, reason TEXT, text TEXT)",
+    "CREATE INDEX files_by_id ON files (id)",
+    "CREATE INDEX files_by_status ON files (status)",
+    # role: one of its `own` names, or another's in its `title` or its `text`.
+    """CREATE TABLE names (
+        id TEXT, role TEXT, name TEXT, PRIMARY KEY (id, role, name)) WITHOUT ROWID""",
+    "CREATE INDEX names_by_name ON names (name, role)",
+    """CREATE VIRTUAL TABLE words USING fts5 (
+        title, number, body, files, content='', tokenize=ascii)""",
+)
+
+
+class Position(NamedTuple):
+    """The last record indexed. Its mark shows when the store has been swapped or restored."""
+
+    seq: int = 0
+    mark: str = ""
+
+    @classmethod
+    def of(cls, record: Record) -> Position:
+        return cls(record.seq, f"{record.id} {record.at.timestamp()}")
+
+
+class Part(NamedTuple):
+    """What was read from the stored file at `path`; a ZIP has several."""
+
+    path: str
+    file: FileText
+
+
+class Tables(Sqlite):
+    def __init__(self, path: Path) -> None:
+        try:
+            super().__init__(path, version=FORMAT_VERSION, schema=SCHEMA)
+        except sqlite3.OperationalError as error:
+            raise NhsaError(f"search needs a Python whose SQLite has FTS5: {error}") from error
+
+    def position(self) -> Position:
+        return Position(*self.query("SELECT * FROM position")[0])
+
+    def move_to(self, position: Position) -> None:
+        self.query("UPDATE position SET seq = ?, mark = ?", position)
+
+    def clear(self) -> None:
+        with self.transaction():
+            for table in ("documents", "bodies", "files", "names"):
+                self.query(f"DELETE FROM {table}")
+            self.query("INSERT INTO words (words) VALUES ('delete-all')")
+            self.move_to(Position())
+
+    def body(self, id: str) -> str:
+        return "".join(row[0] for row in self.query("SELECT text FROM bodies WHERE id = ?", [id]))
+
+    def parts(self, id: str) -> list[Part]:
+        sql = "SELECT path, name, status, text, reason FROM files WHERE id = ? ORDER BY rowid"
+        return [Part(path, FileText(*rest)) for path, *rest in self.query(sql, [id])]
+
+    def put(self, record: Record, parts: Sequence[Part]) -> None:
+        """Add or replace a document. Call it within a transaction."""
+        document, id = record.document, record.id
+        self._remove(id)
+        self.query(
+            "INSERT INTO documents VALUES (NULL, :id, :url, :title, :category, :column_id,"
+            " :document_number, :publish_date, :withdrawn, :spider, :text_source)",
+            {**document.to_dict(), "withdrawn": record.withdrawn, "spider": record.spider},
+        )
+        self.query("INSERT INTO bodies VALUES (?, ?)", (id, document.content))
+        for path, file in parts:
+            self.query(
+                "INSERT INTO files (id, path, name, status, text, reason) VALUES (?,?,?,?,?,?)",
+                (id, path, *astuple(file)),
+            )
+        texts = self._write_words(id, command=None)
+        roles = {
+            "own": (own := own_names(document)),
+            "title": subjects(document) - own,
+            "text": mentions(document, texts) - own,
+        }
+        for role, names in roles.items():
+            for name in names:
+                self.query("INSERT INTO names VALUES (?, ?, ?)", (id, role, name))
+
+    def _remove(self, id: str) -> None:
+        if self._write_words(id, command="delete"):
+            for table in ("documents", "bodies", "files", "names"):
+                self.query(f"DELETE FROM {table} WHERE id = ?", [id])
+
+    def _write_words(self, id: str, command: str | None) -> list[str]:
+        """Add or delete a stored document's tokens, and return its folded texts, if it is there.
+
+        FTS5 keeps no copy of the tokens, and must be given the very same ones to delete them.
+        """
+        texts = []
+        sql = "SELECT key, title, document_number FROM documents WHERE id = ?"
+        for key, *heading in self.query(sql, [id]):
+            texts = [fold(self.body(id)), *(fold(part.file.text) for part in self.parts(id))]
+            title, number, body, *files = map(tokens, [*map(fold, heading), *texts])
+            self.query(
+                "INSERT INTO words (words, rowid, title, number, body, files) VALUES (?,?,?,?,?,?)",
+                (command, key, title, number, body, " ".join(files)),
+            )
+        return texts

@@ -1,0 +1,83 @@
+"""The text of one PDF, Word file, workbook or web page. Only the child process imports this."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from io import BytesIO
+from zipfile import ZipFile
+
+import pypdfium2
+import python_calamine
+from lxml import etree, html
+
+from scrapy_nhsa.archive.text.model import UnreadableError
+
+_WORD_PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
+_WORD_MARKS = {"p": "\n", "br": "\n", "cr": "\n", "tab": " ", "noBreakHyphen": "-"}
+
+
+def pdf(data: bytes) -> Iterator[str]:
+    try:
+        document = pypdfium2.PdfDocument(data)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+            raise UnreadableError("encrypted", "it needs a password") from error
+        raise
+    scans = 0
+    with closing(document):
+        for page in document:
+            with closing(page):
+                # PDFium writes U+FFFE for a hyphen at the end of a line.
+                text = page.get_textpage().get_text_range().replace("\ufffe", "-")
+                pictures = page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
+                scans += not text.strip() and any(pictures)
+            yield text.replace("\r\n", "\n") + "\n"
+        if scans:
+            raise UnreadableError("no_text", f"{scans} of its {len(document)} pages are scans")
+
+
+def word(package: ZipFile) -> Iterator[str]:
+    """Body, tables, text boxes, headers and notes, with tracked changes accepted."""
+    parser = etree.XMLParser(resolve_entities=False, huge_tree=True)
+    for name in sorted(filter(_WORD_PARTS.fullmatch, package.namelist())):
+        root = etree.fromstring(package.read(name), parser)
+        # Fallback repeats each text box, and rt is the pinyin above a character.
+        etree.strip_elements(root, "{*}Fallback", "{*}moveFrom", "{*}del", "{*}pPr", "{*}rt")
+        for _, element in etree.iterwalk(root, tag=[f"{{*}}{tag}" for tag in ("t", *_WORD_MARKS)]):
+            yield _WORD_MARKS.get(etree.QName(element).localname, element.text or "")
+
+
+def workbook(data: bytes) -> Iterator[str]:
+    """Every sheet: a line for each row, with tabs between the cells."""
+    try:
+        book = python_calamine.CalamineWorkbook.from_filelike(BytesIO(data))
+    except python_calamine.PasswordError as error:
+        raise UnreadableError("encrypted", "it needs a password") from error
+    for name in book.sheet_names:
+        sheet = book.get_sheet_by_name(name)
+        if sheet.start is None:
+            continue
+        yield f"{name}\n"
+        for row in sheet.iter_rows():
+            if line := "\t".join(map(_cell, row)).strip():
+                yield line + "\n"
+
+
+def _cell(value: object) -> str:
+    # A spreadsheet shows 15 digits, so 0.1 + 0.2 reads 0.3 and 2000.0 reads 2000.
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else f"{value:.15g}"
+    return str(value)
+
+
+def web_page(text: str) -> Iterator[str]:
+    """Also the "XLS" of many web systems, which is an HTML or XML table."""
+    root = html.document_fromstring(text.encode(), html.HTMLParser(encoding="utf-8"))
+    etree.strip_elements(root, "script", "style", "xml", with_tail=False)
+    for element in root.iter("td", "th", "cell", "tr", "row", "p", "div", "br", "li"):
+        element.tail = ("\t" if element.tag in ("td", "th", "cell") else "\n") + (
+            element.tail or ""
+        )
+    yield root.text_content()
