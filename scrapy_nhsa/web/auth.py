@@ -70,3 +70,4 @@ def _needs(role: Role) -> Callable[[Request], Awaitable[Caller]]:
 # depends on these to learn who is calling, or when it is a GET that changes something.
 reader = _needs("read")
 writer = _needs("write")
+worker = _needs("worker")

@@ -1,5 +1,6 @@
 """What every request passes before any route: credential, rate, body, and then the audit log."""
 
+import re
 import time
 
 from fastapi import HTTPException, Request, Response
@@ -8,7 +9,6 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.web.audit import AuditLog
 from scrapy_nhsa.web.auth import authorize, identify
 from scrapy_nhsa.web.limits import RateLimit, check_json, read_body
@@ -18,6 +18,7 @@ from scrapy_nhsa.web.tokens import Role
 
 OPEN_PATHS = ("/health", "/login")
 _OPEN_BODY_BYTES = 4096
+_LOGIN = re.compile("/[^/]*@")
 
 # A route that sets one of these itself keeps its own value.
 _HEADERS = {
@@ -102,8 +103,8 @@ class Gate:
             role=caller and caller.role,
             address=_address(request),
             method=request.method,
-            # Not the query: it may hold a proxy's password.
-            path=redact(request.scope["path"][:500]),
+            # No query, and nothing before an @: either may hold a proxy's password.
+            path=_LOGIN.sub("/***@", request.scope["path"])[:500],
             status=status,
             duration=round(time.monotonic() - started, 4),
         )

@@ -5,6 +5,7 @@ from typing import Self
 
 from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.tasks.vault import Vault
 from scrapy_nhsa.web.tokens import Tokens
 
 
@@ -16,7 +17,7 @@ class Services:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.tokens = Tokens(options)
+        self.tokens = Tokens(options, Vault.from_options(options).verify_jwt)
         with ExitStack() as stack:
             self.connection = stack.enter_context(connect(options))
             self._opened = stack.pop_all()

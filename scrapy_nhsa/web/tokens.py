@@ -1,4 +1,4 @@
-"""The service's credentials: the main token, named tokens with roles, and browser sessions."""
+"""The service's credentials: the main token, named tokens, workers' JWTs and browser sessions."""
 
 import hashlib
 import hmac
@@ -7,7 +7,7 @@ import logging
 import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 Role = Literal["read", "write", "worker"]
 
 FORMAT = 1
-MAIN_TOKEN_FILE = "api_token"
 SESSION_SECONDS = 12 * 3600
 _NAME = re.compile(r"[\w.@-]{1,64}")
 _TOKEN = re.compile(r"[!-~]+")
@@ -39,6 +38,10 @@ class Caller:
 
 
 _MAIN, _READER = Caller("main", "write"), Caller("read-only", "read")
+
+
+def main_token(options: Options) -> str:
+    return kept_secret(options, "NHSA_API_TOKEN", "api_token")
 
 
 class Record(TypedDict):
@@ -101,15 +104,16 @@ class TokenFile:
 class Tokens:
     """Tells who holds a credential. A token added or revoked counts from the next request on."""
 
-    def __init__(self, options: Options) -> None:
-        self.main = kept_secret(options, "NHSA_API_TOKEN", MAIN_TOKEN_FILE)
+    def __init__(self, options: Options, verify_jwt: Callable[[str], str | None]) -> None:
+        self._main = main_token(options)
+        self._verify_jwt = verify_jwt
         read_only = options.text("NHSA_API_READ_TOKEN")
-        for setting, token in (("NHSA_API_TOKEN", self.main), ("NHSA_API_READ_TOKEN", read_only)):
+        for setting, token in (("NHSA_API_TOKEN", self._main), ("NHSA_API_READ_TOKEN", read_only)):
             if token and not _TOKEN.fullmatch(token):
                 raise SettingError(f"{setting} must be ASCII with no spaces, to fit in a header.")
-        if read_only == self.main:
+        if read_only == self._main:
             raise SettingError("NHSA_API_READ_TOKEN must differ from NHSA_API_TOKEN.")
-        self._from_settings = {_digest(self.main): _MAIN}
+        self._from_settings = {_digest(self._main): _MAIN}
         if read_only:
             self._from_settings[_digest(read_only)] = _READER
         self._file = TokenFile(options.data_dir)
@@ -118,7 +122,10 @@ class Tokens:
 
     def caller(self, token: str) -> Caller | None:
         # Looking up a digest takes a time that says nothing about the token.
-        return self._callers().get(_digest(token))
+        if known := self._callers().get(_digest(token)):
+            return known
+        worker = self._verify_jwt(token)
+        return Caller(worker, "worker") if worker else None
 
     def session(self, caller: Caller) -> str:
         """A cookie's value. Browsers send cookies to every port of a host, so it is no token."""
@@ -136,7 +143,7 @@ class Tokens:
         return None
 
     def _sign(self, digest: str, expiry: str) -> str:
-        return hmac.digest(self.main.encode(), f"{digest} {expiry}".encode(), "sha256").hex()
+        return hmac.digest(self._main.encode(), f"{digest} {expiry}".encode(), "sha256").hex()
 
     def _callers(self) -> dict[str, Caller]:
         if (version := self._file_version()) != self._version:

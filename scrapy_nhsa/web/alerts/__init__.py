@@ -1,0 +1,1 @@
+"""The six alerts: `rules` judges, `watcher` sends, and a `ledger` prevents repeats."""
