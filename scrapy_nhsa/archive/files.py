@@ -5,6 +5,7 @@ import os
 import re
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, Self
@@ -14,6 +15,8 @@ from scrapy_nhsa.archive.model import File
 from scrapy_nhsa.core.databases import disk_error
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+
+FOLDER = "files"
 
 
 class MissingFileError(NhsaError):
@@ -61,7 +64,7 @@ class FileStore(ABC):
         sha256 = hashlib.sha256(data).hexdigest()
         suffix = suffix_of(url, name, content_type)
         stem = re.sub(rf"(?i){re.escape(suffix)}\Z", "", name.strip()) or "file"
-        path = f"files/{safe_name(document_id)}/{safe_name(stem)}-{sha256[:12]}{suffix}"
+        path = f"{FOLDER}/{safe_name(document_id)}/{safe_name(stem)}-{sha256[:12]}{suffix}"
         self.put(path, data)
         return File(url=url, name=name, path=path, sha256=sha256, size=len(data))
 
@@ -86,6 +89,10 @@ class FileStore(ABC):
         """A file that is not there is no error."""
 
     @abstractmethod
+    def paths(self, folder: str) -> Iterator[str]:
+        """Every path below a folder such as `files`, in no order."""
+
+    @abstractmethod
     def ping(self) -> None:
         """Raise StorageError if the store cannot be used."""
 
@@ -102,9 +109,7 @@ class FolderFiles(FileStore):
 
     def put(self, path: str, data: bytes) -> None:
         target = self._root / checked(path)
-        # Apart from the files, so that a killed writer leaves nothing among them.
-        partial = self._root / path.partition("/")[0] if "/" in path else self._root
-        partial /= f".{uuid.uuid4().hex}.part"
+        partial = target.with_name(f".{uuid.uuid4().hex}.part")
         try:
             _make_folder(target.parent)
             with partial.open("wb") as stream:
@@ -133,6 +138,11 @@ class FolderFiles(FileStore):
             target.unlink(missing_ok=True)
         except OSError as error:
             raise disk_error(error, target) from error
+
+    def paths(self, folder: str) -> Iterator[str]:
+        for path in (self._root / checked(folder)).rglob("*"):
+            if path.is_file() and not path.match(".*.part"):
+                yield path.relative_to(self._root).as_posix()
 
     def ping(self) -> None:
         try:

@@ -102,6 +102,13 @@ class S3Files(FileStore):
         with suppress(MissingFileError), self._guard(path):
             self._client.delete_object(**self._where(path))
 
+    def paths(self, folder: str) -> Iterator[str]:
+        pages = self._client.get_paginator("list_objects_v2")
+        with suppress(MissingFileError), self._guard(folder):
+            for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/"):
+                keys = (entry["Key"] for entry in page.get("Contents", []))
+                yield from (key.removeprefix(self._prefix) for key in keys if key[-1] != "/")
+
     def ping(self) -> None:
         with suppress(MissingFileError), self._guard(""):
             self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)

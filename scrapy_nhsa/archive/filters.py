@@ -5,15 +5,17 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from typing import Self
 
 from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import NhsaError
 
 _DATE = re.compile(
     r"(\d{4})(?:(\d\d)(\d\d)|\s*[-/.年]\s*(\d\d?)\s*[-/.月]\s*(\d\d?)\s*[日号]?)", re.ASCII
 )
+_DAYS_AGO = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
 
 
 class FilterError(NhsaError):
@@ -22,7 +24,10 @@ class FilterError(NhsaError):
 
 def parse_date(text: str) -> date:
     """Read a date as people type it, year first, in ASCII or full-width digits."""
-    if match := _DATE.fullmatch(unicodedata.normalize("NFKC", text).strip()):
+    typed = unicodedata.normalize("NFKC", text).strip().lower()
+    if typed in _DAYS_AGO:
+        return now().date() - timedelta(_DAYS_AGO[typed])
+    if match := _DATE.fullmatch(typed):
         try:
             return date(*(int(part) for part in match.groups() if part))
         except ValueError as error:
@@ -121,7 +126,7 @@ class Filter:
 EVERYTHING = Filter()
 
 
-def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
+def add_filter_arguments(parser: argparse.ArgumentParser, *, dated: str = "published") -> None:
     group = parser.add_argument_group("filters")
     group.add_argument(
         "--column",
@@ -130,8 +135,8 @@ def add_filter_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="only these columns, by number or name: 104,105 or 政策法规",
     )
-    group.add_argument("--since", metavar="DATE", help="published on this day or later: 2026-1-5")
-    group.add_argument("--until", metavar="DATE", help="published on this day or earlier")
+    group.add_argument("--since", metavar="DATE", help=f"{dated} on this day or later: 2026-1-5")
+    group.add_argument("--until", metavar="DATE", help=f"{dated} on this day or earlier")
     group.add_argument(
         "--current", action="store_true", help="leave out what the site has withdrawn"
     )

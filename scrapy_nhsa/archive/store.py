@@ -32,6 +32,7 @@ FORMAT_VERSION = 1
 SQLITE_NAME = "archive.sqlite3"
 MAX_DOCUMENT_BYTES = 15 * 2**20  # Within MongoDB's 16 MiB, so that any archive can move there.
 PAGE = 100
+IDENTITY = "identity"
 
 Outcome = Change | Literal["unchanged"]
 Step = Callable[[Record | None, int], Record | None]
@@ -44,6 +45,11 @@ def open_store(options: Options, *, create: bool = True) -> "DocumentStore":
         from scrapy_nhsa.archive.store_mongo import MongoStore
 
         return MongoStore(url)
+    return open_local_store(options, create=create)
+
+
+def open_local_store(options: Options, *, create: bool) -> "DocumentStore":
+    """The SQLite file in the data folder, whatever `NHSA_STORE_URL` says."""
     from scrapy_nhsa.archive.store_sqlite import SqliteStore
 
     path = options.data_dir / SQLITE_NAME
@@ -75,6 +81,10 @@ class DocumentStore(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    @abstractmethod
+    def damage(self) -> list[str]:
+        """What is wrong with the database itself; nothing, in a sound one."""
 
     # Writing
 
@@ -240,9 +250,9 @@ class DocumentStore(ABC):
     @cached_property
     def identity(self) -> str:
         """Differs between archives: a `seq` kept elsewhere holds only for the one it came from."""
-        if "identity" not in self.notes():
-            self.set_note("identity", uuid.uuid4().hex, overwrite=False)
-        return self.notes()["identity"]
+        if IDENTITY not in self.notes():
+            self.set_note(IDENTITY, uuid.uuid4().hex, overwrite=False)
+        return self.notes()[IDENTITY]
 
 
 def _after(last: Record | None) -> datetime:

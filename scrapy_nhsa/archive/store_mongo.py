@@ -38,6 +38,12 @@ class MongoStore(DocumentStore):
     def close(self) -> None:
         self._mongo.close()
 
+    def damage(self) -> list[str]:
+        last = self.last_seq()
+        with self._mongo.guard():
+            lost = last - self._db.records.count_documents({"_id": {"$lte": last}})
+        return [f"{lost} of the {last} records of the history are gone"] if lost else []
+
     def _append(self, id: str, step: Step) -> Record | None:
         with self._writer, self._mongo.guard():
             self._index()

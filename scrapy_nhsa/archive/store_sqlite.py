@@ -38,6 +38,9 @@ class SqliteStore(DocumentStore):
     def close(self) -> None:
         self._db.close()
 
+    def damage(self) -> list[str]:
+        return [row[0] for row in self._db.query("PRAGMA integrity_check(10)") if row[0] != "ok"]
+
     def _append(self, id: str, step: Step) -> Record | None:
         with self._db.transaction():
             record = step(self.get(id), self.last_seq() + 1)

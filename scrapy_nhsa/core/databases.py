@@ -67,11 +67,19 @@ def mongo_url(options: Options) -> str | None:
 class Sqlite:
     """One SQLite file, safe for several threads and processes. A commit is on disk when it returns.
 
-    The statements of `schema` run once, when the file is new.
+    The statements of `schema` run once, when the file is new. `remedy` is for a damaged file.
     """
 
-    def __init__(self, path: Path, *, version: int, schema: Sequence[str]) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        version: int,
+        schema: Sequence[str],
+        remedy: str = "restore it from a backup",
+    ) -> None:
         self.path = path
+        self._remedy = remedy
         self._lock = threading.RLock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -115,7 +123,7 @@ class Sqlite:
                 case sqlite3.SQLITE_BUSY:
                     problem = f"another process has kept it locked for {LOCK_SECONDS} s"
                 case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
-                    problem = f"it is damaged ({error}); restore it from a backup"
+                    problem = f"it is damaged ({error}); {self._remedy}"
                 case sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_READONLY | sqlite3.SQLITE_PERM:
                     problem = f"{error}; check the permissions of the file and its folder"
                 case _:

@@ -1,0 +1,58 @@
+"""Copying an archive into other stores. The source is only read, and a copy can be repeated."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from scrapy_nhsa.archive.files import FOLDER, FileStore
+from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.revisions import is_revised
+from scrapy_nhsa.archive.store import IDENTITY, DocumentStore
+
+
+@dataclass(slots=True)
+class Copied:
+    records: int = 0
+    left_out: int = 0
+    """Versions that the target lacks, but that are older than its own copy of the document."""
+
+
+def copy_files(source: FileStore, target: FileStore) -> int:
+    """Copy the documents' files that the target lacks, and count them."""
+    there = set(target.paths(FOLDER))
+    wanted = [path for path in source.paths(FOLDER) if path not in there]
+    for path in wanted:
+        target.put(path, source.get(path))
+    return len(wanted)
+
+
+def copy_documents(source: DocumentStore, target: DocumentStore, *, until: int) -> Copied:
+    """Replay the source's history up to the record `until`, with its times and runs.
+
+    An empty target ends up with the same log. In any other, each document's later reading wins,
+    which merges the archives of several machines.
+    """
+    copied = Copied()
+    for record in takewhile(lambda record: record.seq <= until, source.records()):
+        latest = target.get(record.id)
+        if latest is None or latest.at < record.at:
+            copied.records += _replay(record, target)
+        elif all(is_revised(r.document, record.document) for r in target.history(record.id)):
+            copied.left_out += not record.withdrawn
+    for run in source.runs():
+        target.add_run(run)
+    if _record(source, until) == _record(target, until):  # Notes may hold positions in the log.
+        for name, value in source.notes().items():
+            if name != IDENTITY:
+                target.set_note(name, value, overwrite=False)
+    return copied
+
+
+def _replay(record: Record, target: DocumentStore) -> bool:
+    if record.withdrawn:
+        return target.withdraw(record.id, run=record.run, at=record.at)
+    outcome = target.put(record.document, run=record.run, spider=record.spider, at=record.at)
+    return outcome != "unchanged"
+
+
+def _record(store: DocumentStore, seq: int) -> Record | None:
+    return next(store.records(after=seq - 1), None)

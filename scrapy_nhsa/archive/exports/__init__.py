@@ -1,0 +1,66 @@
+"""Writing documents out. Every format streams: it holds one document at a time."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from scrapy_nhsa.archive.exports.atom import write_atom
+from scrapy_nhsa.archive.exports.markdown import write_markdown
+from scrapy_nhsa.archive.exports.plain import write_json, write_jsonl
+from scrapy_nhsa.archive.exports.sheets import write_csv, write_xlsx
+from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.core.databases import disk_error
+from scrapy_nhsa.core.errors import NhsaError
+
+Writer = Callable[[Iterable[Record], BinaryIO], None]
+
+WRITERS: dict[str, Writer] = {
+    ".xlsx": write_xlsx,
+    ".csv": write_csv,
+    ".jsonl": write_jsonl,
+    ".json": write_json,
+    ".atom": write_atom,
+    ".xml": write_atom,
+}
+
+
+def export(records: Iterable[Record], target: Path, *, folder: bool = False) -> int:
+    """Write in the format of the suffix, and count the documents.
+
+    A `folder`, or a name with no suffix or with `.md`, gets a Markdown file for each. An earlier
+    file is replaced only once the new one is whole.
+    """
+    count = 0
+
+    def counted() -> Iterator[Record]:
+        nonlocal count
+        for record in records:
+            count += 1
+            yield record
+
+    suffix = target.suffix.lower()
+    try:
+        if folder or suffix in ("", ".md"):
+            write_markdown(counted(), target)
+        elif suffix in WRITERS:
+            _write_whole(WRITERS[suffix], counted(), target)
+        else:
+            raise NhsaError(
+                f"cannot export to {suffix}: end the name with {', '.join(WRITERS)}, "
+                "or with / for a folder of Markdown"
+            )
+    except OSError as error:
+        raise disk_error(error, target) from error
+    return count
+
+
+def _write_whole(write: Writer, records: Iterable[Record], target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        with partial.open("wb") as stream:
+            write(records, stream)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,147 @@
+"""Excel and CSV: one row a document."""
+
+import codecs
+import csv
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date, datetime
+from typing import Any, BinaryIO
+
+from scrapy_nhsa.archive.exports.values import day_of, is_web_address, printable
+from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.core.clock import BEIJING
+from scrapy_nhsa.core.errors import NhsaError
+
+MAX_CELL = 32_767  # Excel's, in UTF-16 units. In a CSV, a longer cell spills into further rows.
+MAX_ROWS = 1_048_576
+MAX_LINKS = 65_530
+MAX_LINK_LENGTH = 2_079
+CUT_MARK = "……【已截断，全文见原文或 .jsonl 导出】"
+
+Cell = str | int | date | None
+
+DOCUMENT_COLUMNS = {  # name: heading, width
+    "id": ("编号", 13),
+    "category": ("栏目", 10),
+    "title": ("标题", 60),
+    "document_number": ("发文字号", 26),
+    "index": ("索引号", 16),
+    "publish_date": ("发布日期", 12),
+    "url": ("链接", 40),
+    "attachments": ("附件", 30),
+    "content": ("正文", 80),
+    "crawled_at": ("抓取时间", 20),
+    "withdrawn_at": ("撤回时间", 20),
+}
+FILE_COLUMNS = (
+    ("编号", 13),
+    ("标题", 60),
+    ("附件", 40),
+    ("链接", 40),
+    ("保存位置", 50),
+    ("字节", 12),
+)
+
+
+def fit(text: str) -> str:
+    """As much as a cell holds, with a mark if that is not all."""
+    text = printable(text)
+    units = text.encode("utf-16-le")
+    if len(units) <= 2 * MAX_CELL:
+        return text
+    return units[: 2 * (MAX_CELL - len(CUT_MARK))].decode("utf-16-le", "ignore") + CUT_MARK
+
+
+def write_csv(records: Iterable[Record], stream: BinaryIO) -> None:
+    stream.write(codecs.BOM_UTF8)  # Without it, Excel reads the file in the system's encoding.
+    writer = csv.writer(codecs.getwriter("utf-8")(stream))
+    writer.writerow(DOCUMENT_COLUMNS)
+    for record in records:
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in _row(record))
+
+
+def _inert(text: str) -> str:
+    """A CSV has no types: an apostrophe keeps a spreadsheet from running the text as a formula."""
+    formula = printable(text).lstrip().startswith(tuple("=+-@＝＋－＠"))
+    return fit(f"'{text}" if formula else text)
+
+
+def write_xlsx(records: Iterable[Record], stream: BinaryIO) -> None:
+    from xlsxwriter import Workbook
+    from xlsxwriter.exceptions import FileCreateError
+
+    with tempfile.TemporaryDirectory() as scratch:
+        book = Workbook(stream, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        documents = _Sheet(book, "文件", [*DOCUMENT_COLUMNS.values()])
+        files = _Sheet(book, "附件", FILE_COLUMNS)
+        for record in records:
+            documents.append(_row(record))
+            for file in record.document.attachments:
+                place = file["path"] or f"未能下载：{file.get('error', '')}"
+                size = file["size"] if file["path"] else None
+                files.append(
+                    [record.id, record.document.title, file["name"], file["url"], place, size]
+                )
+        documents.finish()
+        files.finish()
+        try:
+            book.close()
+        except FileCreateError as error:
+            raise error.args[0] from None  # The OSError that it wraps.
+
+
+def _row(record: Record) -> list[Cell]:
+    document = record.document
+    cells = document.to_dict() | {
+        "publish_date": day_of(document.publish_date) or document.publish_date,
+        "attachments": "\n".join(file["name"] or file["url"] for file in document.attachments),
+        "withdrawn_at": _in_beijing(record.at) if record.withdrawn else None,
+    }
+    with suppress(ValueError):
+        cells["crawled_at"] = _in_beijing(datetime.fromisoformat(document.crawled_at))
+    return [cells[name] for name in DOCUMENT_COLUMNS]
+
+
+def _in_beijing(moment: datetime) -> datetime:
+    """A spreadsheet's times have no zone."""
+    local = moment.astimezone(BEIJING) if moment.tzinfo else moment
+    return local.replace(tzinfo=None, microsecond=0)
+
+
+class _Sheet:
+    """Rows under a frozen header. Text is always written as text, so it is never a formula."""
+
+    def __init__(self, book: Any, name: str, columns: Sequence[tuple[str, int]]) -> None:
+        self._sheet = book.add_worksheet(name)
+        self._day = book.add_format({"num_format": "yyyy-mm-dd"})
+        self._time = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
+        self._headings = [heading for heading, _ in columns]
+        self._row = 0
+        for position, (_, width) in enumerate(columns):
+            self._sheet.set_column(position, position, width)
+        header = book.add_format({"bold": True, "bg_color": "#DDEBF7", "bottom": 1})
+        self._sheet.write_row(0, 0, self._headings, header)
+        self._sheet.freeze_panes(1, 0)
+
+    def append(self, cells: Sequence[Cell]) -> None:
+        self._row += 1
+        if self._row >= MAX_ROWS:
+            raise NhsaError(f"Excel holds {MAX_ROWS:,} rows; use a filter, or export to .jsonl")
+        for column, cell in enumerate(cells):
+            if isinstance(cell, int):
+                self._sheet.write_number(self._row, column, cell)
+            elif isinstance(cell, date) and cell.year >= 1900:
+                style = self._time if isinstance(cell, datetime) else self._day
+                self._sheet.write_datetime(self._row, column, cell, style)
+            elif cell:
+                self._write_text(column, fit(str(cell)))
+
+    def finish(self) -> None:
+        self._sheet.autofilter(0, 0, self._row, len(self._headings) - 1)
+
+    def _write_text(self, column: int, text: str) -> None:
+        linkable = self._row <= MAX_LINKS and len(text) <= MAX_LINK_LENGTH and is_web_address(text)
+        is_link = self._headings[column] == "链接" and linkable
+        if not is_link or self._sheet.write_url(self._row, column, text) != 0:
+            self._sheet.write_string(self._row, column, text)
