@@ -1,5 +1,6 @@
 """Real MongoDB and S3 servers on loopback, and the archive's stores on each back end."""
 
+import hashlib
 import json
 import subprocess
 import uuid
@@ -35,6 +36,15 @@ def made_up_document(number=1, column_id=104, **fields):
         "markdown": content,
     }
     return Document(**defaults | fields)
+
+
+def made_up_file(name="附件1", data=b"annex"):
+    """An entry of `attachments`; with no data, one that could not be had. Nothing is saved."""
+    file = {"url": f"http://127.0.0.1/{name}.txt", "name": name}
+    if data is None:
+        return file | {"path": "", "sha256": "", "size": 0, "error": "HTTP 404"}
+    sha256 = hashlib.sha256(data).hexdigest()
+    return file | {"path": f"files/{name}-{sha256[:12]}.txt", "sha256": sha256, "size": len(data)}
 
 
 class Server:

@@ -1,0 +1,70 @@
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrapy_nhsa.archive.diffs import MAX_COMPARED, diff
+from scrapy_nhsa.archive.revisions import is_revised, keep_the_good
+from tests.support.storage import made_up_document as document
+from tests.support.storage import made_up_file as file
+
+GOOD = {"content": "限额\t1\t23。", "index": "2026-02-00024", "attachments": [file()]}
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        {"content": "\u3000限额 1  23。\u200b\r\n"},
+        {"markdown": "**另一种写法**"},
+        {"url": "https://127.0.0.1/moved.html"},
+        {"index": "", "publish_date": ""},
+        {"attachments": [file("换了地址")]},
+        {"attachments": [file(data=None)]},
+    ],
+)
+def test_what_a_reader_would_not_notice_is_no_revision(reading):
+    old = document(**GOOD)
+    new = keep_the_good(old, document(**GOOD | reading))
+    assert not is_revised(old, new)
+    assert diff(old, new) == []
+
+
+@pytest.mark.parametrize(
+    ("reading", "shown"),
+    [
+        ({"content": "限额\t12\t3。"}, "+ 限额\t12\t3。"),
+        ({"title": "新标题"}, "+ title: 新标题"),
+        ({"document_number": "示例发〔2026〕1号"}, "+ document_number: 示例发〔2026〕1号"),
+        ({"publish_date": "2026-01-06"}, "- publish_date: 2026-01-05"),
+        ({"attachments": [file(data=b"other bytes")]}, "+ file: 附件1 (11 bytes, "),
+        ({"attachments": []}, "- file: 附件1 ("),
+        ({"attachments": [file(), file("附件2", None)]}, "+ file: 附件2 (missing)"),
+        ({"images": [file("第1页", b"picture")]}, "+ file: 第1页 ("),
+    ],
+)
+def test_a_real_change_is_a_revision_and_shows_in_the_diff(reading, shown):
+    old = document(**GOOD)
+    new = keep_the_good(old, document(**GOOD | reading))
+    assert is_revised(old, new)
+    assert any(line.startswith(shown) for line in diff(old, new))
+
+
+def test_a_diff_shows_only_the_sentences_that_changed():
+    old = document(content="第一句。比例为70%；第三句。\n第四句。")
+    new = document(content="第一句。比例为75%；第三句。\n第四句。\n第五句。")
+    assert diff(old, new) == ["- 比例为70%；", "+ 比例为75%；", "+ 第五句。"]
+
+
+@given(*[st.lists(st.sampled_from(["甲。", "乙。", "丙；", "1 2。"]))] * 2)
+def test_a_diff_accounts_for_every_sentence(old, new):
+    lines = diff(document(content="".join(old)), document(content="".join(new)))
+    removed, added = ([line[2:] for line in lines if line[0] == sign] for sign in "-+")
+    assert Counter(old + added) == Counter(new + removed)
+    assert bool(lines) == (old != new)
+
+
+def test_one_correction_in_a_very_long_text_is_two_lines():
+    text = "".join(f"第{n}条。" for n in range(3 * MAX_COMPARED))
+    new = document(content=text.replace("第7000条", "第七千条"))
+    assert diff(document(content=text), new) == ["- 第7000条。", "+ 第七千条。"]
