@@ -1,0 +1,71 @@
+"""Tells the site's pages from those that a proxy sends in their place."""
+
+import re
+
+from scrapy import Request
+from scrapy.http import Response
+
+from scrapy_nhsa import middlewares
+from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
+from scrapy_nhsa.jcms.text import decode_page
+
+# Each of the CMS's pages and list replies has one of these, and a redesign keeps the site's name.
+SITE_MARKS = re.compile(r"""<datastore|["'](ArticleTitle|SiteName|zoom)["']|国家医疗保障局""")
+# How vendors word an unpaid bill, a missing login or an address that is not on their list.
+NOTICE = re.compile(
+    r"(?i)proxy|balance|billing|expired|top.?up|subscription|white.?list|quota"
+    r"|代理(?:ip|服务)|余额不足|欠费|充值|续费|套餐|白名单"
+)
+PAGE = re.compile(r"(\.s?html?|/|dataproxy\.jsp)$")
+FILE = re.compile(r"(?i)\.(pdf|docx?|xlsx?|pptx?|wps|et|ofd|zip|rar|jpe?g|png|gif)$")
+
+
+class ProxyMiddleware(middlewares.ProxyMiddleware):
+    """Changes proxy only for a proxy's own faults. A refusal by the site is passed on."""
+
+    def response_is_ban(self, request: Request, response: Response) -> bool | None:
+        if self.is_tunnelled(request):  # The certificate vouches for it.
+            return False
+        if self.is_proxy_error(request, response):
+            return super().response_is_ban(request, response)
+        if 300 <= response.status < 400:
+            target = response.urljoin((response.headers.get("Location") or b"").decode("latin-1"))
+            return False if _host(target) == _host(request.url) else None
+        if response.status >= 500:
+            return super().response_is_ban(request, response)
+
+        text = decode_page(response.body[:300_000])
+        if response.status == 412 or SITE_MARKS.search(text):
+            return False
+        if is_web_page(response.body) and is_challenge(text):  # The site's firewall.
+            return False
+        if response.status < 300:
+            return self._is_substitute(request, response, text)
+        # The site and a proxy may refuse in the same words, but a proven proxy does not refuse.
+        if response.status in (404, 410) or self.is_proven(request):
+            return False
+        return None
+
+    def _is_substitute(self, request: Request, response: Response, text: str) -> bool | None:
+        """For a 200 that has none of the site's marks."""
+        path = request.url.partition("?")[0]
+        if path.endswith("/robots.txt") and re.search(r"(?im)^\s*(user-agent:|sitemap:|#)", text):
+            return False
+        if not text.strip():
+            return None
+        if PAGE.search(path):
+            return True
+        if b"\0" in response.body[:2048] or response.body.startswith((b"%PDF", b"{\\rtf")):
+            return False
+        kind = (response.headers.get("Content-Type") or b"text/").lower()
+        if not re.match(rb"text/|application/json", kind):
+            return False
+        if len(text) < 10_000 and NOTICE.search(text):
+            return True
+        # A text where a file should be: the site's own error page, or a notice in other words.
+        unlike_file = is_web_page(response.body) or FILE.search(request.url)
+        return None if unlike_file or not self.is_proven(request) else False
+
+
+def _host(url: str) -> str:
+    return re.split(r"[/?#]", url.partition("://")[2])[0].lower()

@@ -1,0 +1,71 @@
+"""Runs the sources, each on its own, and adds what they bring to the pool."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aiohttp import ClientSession, ClientTimeout
+
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.lists import Listing
+from scrapy_nhsa.proxies.pool import Added, ProxyPool
+from scrapy_nhsa.proxies.sources import BaseCrawler
+
+
+@dataclass(frozen=True)
+class Harvest:
+    """What one source brought."""
+
+    source: str
+    listing: Listing
+    added: Added
+
+    @property
+    def succeeded(self) -> bool:
+        """Bad lines among good ones do not count against it."""
+        return bool(self.listing.proxies) and not (self.listing.failure or self.added.left_out)
+
+    @property
+    def summary(self) -> str:
+        known = len(self.listing.proxies) - sum(self.added)
+        return (
+            f"{self.source}: {self.added.new} added, {known} known, "
+            f"{len(self.listing.problems)} unreadable"
+        )
+
+    @property
+    def problems(self) -> list[str]:
+        problems = [f"{self.source}, {problem}" for problem in self.listing.problems]
+        if self.listing.failure:
+            problems.insert(0, f"{self.source} failed: {self.listing.failure}")
+        elif not self.listing.proxies:
+            problems.append(f"{self.source} holds no proxy")
+        if left_out := self.added.left_out:
+            problems.insert(0, f"{self.source}: {left_out} left out; NHSA_PROXY_MAX is reached")
+        return problems
+
+
+class Getter:
+    def __init__(self, pool: ProxyPool, redis: Background, options: Options) -> None:
+        self._pool, self._redis = pool, redis
+        self._timeout = options.number("NHSA_PROXY_SOURCE_TIMEOUT", 30, minimum=0.1)
+
+    async def fetch(self, source: BaseCrawler) -> Harvest:
+        """Only a failure of Redis raises; the source's own is part of the result."""
+        listing = Listing()
+        # A server that stays silent gets a third of the time, which leaves room to try again.
+        patience = ClientTimeout(sock_connect=self._timeout / 3, sock_read=self._timeout / 3)
+        try:
+            async with ClientSession(timeout=patience) as session, asyncio.timeout(self._timeout):
+                await source.collect(session, listing)
+        except TimeoutError:
+            listing.fail(ListError(f"it took over {self._timeout:g} s (NHSA_PROXY_SOURCE_TIMEOUT)"))
+        except Exception as error:
+            listing.fail(error)
+        added = await self._redis.run(self._pool.add, listing.proxies, source.name)
+        return Harvest(source.name, listing, added)
+
+    async def fetch_all(self, sources: Sequence[BaseCrawler]) -> list[Harvest]:
+        return await asyncio.gather(*map(self.fetch, sources))

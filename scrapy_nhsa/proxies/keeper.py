@@ -1,0 +1,130 @@
+"""Keeps the pool fresh: runs the getter and the tester on their schedules."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from scrapy_nhsa.core.connection import REDIS_ERRORS
+from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.proxies.getter import Getter, Harvest
+from scrapy_nhsa.proxies.pool import ProxyPool
+from scrapy_nhsa.proxies.sources import BaseCrawler, UrlSource, configured_sources
+from scrapy_nhsa.proxies.tester import Listener, Target, Tester
+
+logger = logging.getLogger(__name__)
+
+HURRY_SECONDS = 10
+"""While requests wait for a proxy, the sources are read this often."""
+
+_LOOK_SECONDS = 60  # How soon a proxy that another process added is tested.
+_OUTAGE_SECONDS = 2
+_LOGGED_PROBLEMS = 20
+
+
+class Keeper:
+    def __init__(
+        self, pool: ProxyPool, redis: Background, options: Options, listener: Listener | None = None
+    ) -> None:
+        self.sources = configured_sources(options)
+        self.hurry = False
+        """Set it while the pool has nothing to offer."""
+        self._pool, self._redis = pool, redis
+        self._getter = Getter(pool, redis, options)
+        self._tester = Tester(pool, redis, options, listener)
+        self._fill_interval = options.number("NHSA_PROXY_SOURCE_INTERVAL", 100, minimum=0.1)
+        self._test_interval = options.number("NHSA_PROXY_TEST_INTERVAL", 300, minimum=0.1)
+        self._unread = set(self.sources)
+        self._added = asyncio.Event()
+        self._testing = True
+
+    @property
+    def busy(self) -> bool:
+        """Whether a good proxy may be found in a moment."""
+        return bool(self._unread) or self._testing or self._added.is_set()
+
+    async def run(self, target: Callable[[], Awaitable[Target]]) -> None:
+        """Run until cancelled, through outages of Redis. `target` is awaited before each test."""
+        tasks = [asyncio.create_task(self._fill(source)) for source in self.sources]
+        tasks.append(asyncio.create_task(self._test(target)))
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            for source in self.sources:
+                source.close()
+            await asyncio.wait(tasks)
+
+    async def _fill(self, source: BaseCrawler) -> None:
+        problems: list[str] = []
+        while True:
+            try:
+                if await self._redis.run(self._is_due, source):
+                    harvest = await self._getter.fetch(source)
+                    _log(harvest, repeated=harvest.problems == problems)
+                    problems = harvest.problems
+                    if harvest.added.new:
+                        self._added.set()
+                self._unread.discard(source)
+                await self._pause()
+            except UnavailableError:
+                await asyncio.sleep(_OUTAGE_SECONDS)
+
+    @property
+    def _fill_seconds(self) -> float:
+        return min(self._fill_interval, HURRY_SECONDS) if self.hurry else self._fill_interval
+
+    async def _pause(self) -> None:
+        clock = asyncio.get_running_loop().time
+        since = clock()
+        while (left := since + self._fill_seconds - clock()) > 0:
+            await asyncio.sleep(min(left, 1))
+
+    def _is_due(self, source: BaseCrawler) -> bool:
+        """Every machine reads its own files. A URL may cost money, so after the start one does."""
+        if source in self._unread:
+            return self._pool.take_turn(_identity(source), 0)
+        if not source.urls:
+            return True
+        full = self._pool.count() >= self._pool.limit
+        return not full and self._pool.take_turn(_identity(source), self._fill_seconds)
+
+    async def _test(self, target: Callable[[], Awaitable[Target]]) -> None:
+        outage = False
+        while True:
+            wanted = await target()
+            self._added.clear()
+            self._testing = True
+            try:
+                outcome = await self._tester.run_round(wanted, interval=self._test_interval)
+            except (UnavailableError, *REDIS_ERRORS) as error:
+                if not outage:
+                    logger.warning("Proxy tests wait: %s", error)
+                outage, pause = True, float(_OUTAGE_SECONDS)
+            else:
+                if outcome.passed or outcome.failures:
+                    level = logging.WARNING if outcome.url_down else logging.INFO
+                    logger.log(level, "Proxies: %s", outcome)
+                floor = min(self._test_interval, 1)
+                outage, pause = False, max(self._test_interval - outcome.age, floor)
+            self._testing = False
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(pause, _LOOK_SECONDS)):
+                    await self._added.wait()
+
+
+def _identity(source: BaseCrawler) -> str:
+    return source.urls[0] if isinstance(source, UrlSource) else source.name
+
+
+def _log(harvest: Harvest, *, repeated: bool) -> None:
+    if harvest.added.new:
+        logger.info("Proxy source %s", harvest.summary)
+    if not repeated:
+        for problem in harvest.problems[:_LOGGED_PROBLEMS]:
+            logger.warning("Proxy source %s", problem)
+        if (more := len(harvest.problems) - _LOGGED_PROBLEMS) > 0:
+            logger.warning("Proxy source %s has %d more bad entries", harvest.source, more)

@@ -1,0 +1,221 @@
+"""The pool's storage: one sorted set of proxies by score, and a few private keys beside it."""
+
+import hashlib
+import json
+import random
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, Self
+
+from redis.exceptions import ResponseError
+
+from scrapy_nhsa.core.clock import stamp
+from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.core.errors import FormatError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.scripts import Script
+from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.proxies.errors import ListError, PoolEmptyError
+
+GOOD = 100
+DEFAULT_KEY = "proxies:universal"
+DEFAULT_LIMIT = 50_000
+SESSION_SECONDS = 3600
+
+_BATCH = 500
+_PRIVATE = ("state", "facts", "testers", "claimed", "staged")
+
+
+class Added(NamedTuple):
+    new: int
+    left_out: int
+    """New proxies that did not fit under the pool's limit."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    proxy: Proxy
+    score: float
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Those known of: source, region, tests, failures (in a row), passed, tested_at, https."""
+
+    def describe(self) -> dict[str, Any]:
+        """For listings, so without the password."""
+        tested_at = self.facts.get("tested_at")
+        return {
+            "proxy": str(self.proxy),
+            "score": self.score,
+            "source": self.facts.get("source", ""),
+            "region": self.facts.get("region", ""),
+            "tested_at": tested_at and stamp(datetime.fromtimestamp(tested_at, UTC)),
+        }
+
+
+class ProxyPool:
+    """Each method blocks, and each change of one proxy is atomic."""
+
+    def __init__(
+        self, connection: Connection, key: str = DEFAULT_KEY, limit: int = DEFAULT_LIMIT
+    ) -> None:
+        self.connection, self.key, self.limit = connection, key, limit
+        # With the pool's name as their hash tag, its private keys share its slot on a cluster.
+        self._prefix = key if re.search(r"\{.+\}", key) else f"{{{key}}}"
+        self._keys = [key, *(f"{self._prefix}:{name}" for name in _PRIVATE)]
+
+    @classmethod
+    def from_options(cls, connection: Connection, options: Options) -> Self:
+        limit = options.integer("NHSA_PROXY_MAX", DEFAULT_LIMIT, minimum=1)
+        return cls(connection, options.text("NHSA_PROXY_KEY", DEFAULT_KEY), limit)
+
+    def add(self, proxies: Iterable[Proxy], source: str = "") -> Added:
+        arguments: list[str] = []
+        for proxy in dict.fromkeys(proxies):
+            arguments += proxy.member, json.dumps({"source": source, "region": proxy.region})
+        counts = [self.call("add", self.limit, *batch) for batch in _batches(arguments)]
+        return Added(sum(new for new, _ in counts), sum(left_out for _, left_out in counts))
+
+    def pick(self) -> Proxy:
+        """At random among those at 100; if none, among the best 100. Raises `PoolEmptyError`."""
+        if entries := self.draw(1):
+            return entries[0].proxy
+        raise PoolEmptyError(f"the proxy pool {self.key} is empty")
+
+    def draw(self, count: int) -> list[Entry]:
+        """Up to `count` distinct picks. It looks further if it meets only unusable members."""
+        return self.sample(count) or self.sample(100, spares=100)[:count]
+
+    def sample(self, count: int, *, spares: int = 0) -> list[Entry]:
+        """Up to `count` distinct picks, and after them up to twice `spares` of the others."""
+        reply = self.call("pick", random.getrandbits(31), count, spares)
+        return _entries(zip(reply[::2], map(float, reply[1::2]), strict=True))
+
+    def mark_good(self, proxy: Proxy) -> None:
+        self.mark([(proxy, True)])
+
+    def mark_bad(self, proxy: Proxy) -> None:
+        self.mark([(proxy, False)])
+
+    def mark(self, results: Iterable[tuple[Proxy, bool]]) -> None:
+        arguments: list[str] = []
+        for proxy, good in results:
+            arguments += "good" if good else "bad", proxy.member
+        for batch in _batches(arguments):
+            self.call("mark", *batch)
+
+    def remove(self, proxy: Proxy) -> bool:
+        return bool(self.call("mark", "remove", proxy.member))
+
+    def remove_named(self, name: str) -> int:
+        """Remove a proxy written in full, or as listings show it. Returns how many went."""
+        if "***@" in name:
+            return sum(self.remove(e.proxy) for e in self.entries() if str(e.proxy) == name)
+        return int(self.call("mark", "remove", name) or self.remove(Proxy.parse(name)))
+
+    def score(self, proxy: Proxy) -> float | None:
+        with self._explained():
+            return self.connection.client.zscore(self.key, proxy.member)
+
+    def exists(self, proxy: Proxy) -> bool:
+        return self.score(proxy) is not None
+
+    def count(self) -> int:
+        self.check()
+        with self._explained():
+            return self.connection.client.zcard(self.key)
+
+    def entries(self) -> list[Entry]:
+        """The whole pool with its facts, best first."""
+        self.check()
+        cursor, found = None, dict[str, Entry]()
+        while cursor != 0:
+            cursor, batch = self.scan(cursor or 0)
+            found |= {e.proxy.member: e for e in self.with_facts(_entries(batch.items()))}
+        return sorted(found.values(), key=lambda entry: (-entry.score, str(entry.proxy)))
+
+    def with_facts(self, entries: Sequence[Entry]) -> list[Entry]:
+        members = [entry.proxy.member for entry in entries]
+        with self._explained():
+            facts: Any = members and self.connection.client.hmget(self._keys[2], members)
+        return [
+            replace(entry, facts=json.loads(known or "{}"))
+            for entry, known in zip(entries, facts, strict=True)
+        ]
+
+    def scan(self, cursor: int = 0, count: int = _BATCH) -> tuple[int, dict[bytes, float]]:
+        """One step of `ZSCAN`: the next cursor, 0 at the end, and members with their scores."""
+        with self._explained():
+            reply: Any = self.connection.client.zscan(self.key, cursor, count=count)
+        return reply[0], dict(reply[1])
+
+    def pin(self, session: str, offer: Proxy, failed: Proxy | None = None) -> Proxy:
+        """The session's proxy; `offer` if it has none in the pool, or has `failed`."""
+        key = f"{self._prefix}:session:{_digest(session)}"
+        given_up = failed.member if failed else ""
+        member = self.call("pin", offer.member, given_up, SESSION_SECONDS, key=key)
+        return read_member(member) or offer
+
+    def take_turn(self, source: str, seconds: float) -> bool:
+        """Whether no getter has fetched `source` within `seconds`; if so, this one now has."""
+        return bool(self.call("turn", _digest(source), int(seconds * 1000)))
+
+    def check(self) -> None:
+        """Raise `FormatError` if this release cannot use the keys."""
+        self.call("mark")
+
+    def call(self, script: str, *arguments: str | float, key: str | None = None) -> Any:
+        keys = [*self._keys, key] if key else self._keys
+        with self._explained():
+            return _script(script)(self.connection.client, keys, arguments)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        with self.connection.explained():
+            try:
+                yield
+            except ResponseError as error:
+                if newer := re.match(r"FORMAT (\d+)", str(error)):
+                    problem = f"has format {newer[1]}, which needs a newer scrapy-nhsa"
+                elif "WRONGTYPE" in str(error):
+                    problem = "is not a sorted set; delete it, or set NHSA_PROXY_KEY to another"
+                else:
+                    raise
+                raise FormatError(f"the proxy pool {self.key} {problem}") from None
+
+
+def best(ranked: Sequence[Entry]) -> list[Entry]:
+    """Those that a pick chooses among, as `pick.lua` has it."""
+    return [entry for entry in ranked if entry.score >= GOOD] or list(ranked[:100])
+
+
+@lru_cache(maxsize=8192)
+def read_member(member: bytes) -> Proxy | None:
+    """None for what another program has put there and Scrapy cannot use."""
+    try:
+        return Proxy.from_member(member.decode())
+    except (ListError, UnicodeDecodeError):
+        return None
+
+
+def _entries(scored: Iterable[tuple[bytes, float]]) -> list[Entry]:
+    return [
+        Entry(proxy, int(score) if score.is_integer() else min(score, GOOD))
+        for member, score in scored
+        if (proxy := read_member(member))
+    ]
+
+
+@cache
+def _script(name: str) -> Script:
+    return Script("scrapy_nhsa.proxies", name)
+
+
+def _batches(pairs: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (pairs[start : start + 2 * _BATCH] for start in range(0, len(pairs), 2 * _BATCH))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]

@@ -1,0 +1,211 @@
+"""Where proxies come from: files, URLs, settings and the user's own classes."""
+
+import asyncio
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin, urlsplit
+
+from scrapy.utils.conf import closest_scrapy_cfg
+from scrapy.utils.misc import load_object
+
+from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.lists import MAX_BYTES, MAX_ENTRIES, Listing, decode, read_list
+
+if TYPE_CHECKING:
+    from aiohttp import ClientSession
+
+MAX_PAGES = 1000
+_TRIES = 3
+
+
+class BaseCrawler:
+    """A source of proxies. Name its `urls`, and override `parse` unless they return lists."""
+
+    urls: Sequence[str] = ()
+    headers: Mapping[str, str] = {}
+
+    def parse(self, html: str) -> Iterable[object]:
+        """Yield each proxy of one reply, as a `Proxy` or as a line of a list. Runs on a thread."""
+        return read_list(html).proxies
+
+    @property
+    def name(self) -> str:
+        """For logs and listings, so it holds no secret."""
+        return type(self).__name__
+
+    async def collect(self, session: "ClientSession", listing: Listing) -> None:
+        """Fill `listing`, which keeps what came before a failure or a time-out."""
+        for first in self.urls:
+            url, seen = first, set[str]()
+            try:
+                while url not in seen and len(seen) < MAX_PAGES:
+                    seen.add(url)
+                    data = await self._fetch(session, url)
+                    page = await self._thread.run(self._read, data)
+                    _merge(listing, page)
+                    # The headers may hold a key, so paging stays with the one server.
+                    url = urljoin(url, page.next_url or "")
+                    if urlsplit(url)[:2] != urlsplit(first)[:2]:
+                        raise ListError("its next page is on another server")
+            except Exception as error:  # One bad page costs only itself.
+                listing.fail(error)
+
+    def close(self) -> None:
+        if "_thread" in vars(self):
+            self._thread.close()
+
+    @cached_property
+    def _thread(self) -> Background:
+        """Its own, so that a `parse` or a file that hangs holds up no other source."""
+        return Background("proxy-source")
+
+    def _read(self, data: bytes) -> Listing:
+        if type(self).parse is BaseCrawler.parse:  # Keep the bad lines and the next page too.
+            return read_list(decode(data))
+        return _listed(self.parse(decode(data)) or ())
+
+    async def _fetch(self, session: "ClientSession", url: str) -> bytes:
+        from aiohttp import ClientError  # Slow to import, and most crawls have no source.
+
+        for attempt in range(_TRIES):
+            await asyncio.sleep(attempt / 2)
+            try:
+                async with session.get(url, headers=self.headers) as response:
+                    if response.status == 200:
+                        data = bytearray()
+                        async for chunk in response.content.iter_any():
+                            data += chunk
+                            if len(data) > MAX_BYTES:
+                                break
+                        return bytes(data)
+                    problem = f"it answered HTTP {response.status}"
+                    if response.status < 500:
+                        break
+            except (ClientError, OSError, ValueError) as error:
+                # Only the kind of error: its text quotes the URL, and with that the vendor's key.
+                problem = f"it could not be fetched ({type(error).__name__})"
+        raise ListError(problem)
+
+
+class UrlSource(BaseCrawler):
+    def __init__(self, url: str) -> None:
+        self.urls = [url]
+
+    @property
+    def name(self) -> str:
+        """Only the host: vendors put keys in the path as well as in the query."""
+        return re.split(r"[/?#]", self.urls[0].partition("://")[2])[0].rpartition("@")[2]
+
+
+class FileSource(BaseCrawler):
+    """A relative path is looked for in the current folder, then beside `scrapy.cfg`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.expanduser()
+
+    @property
+    def name(self) -> str:
+        return self._path.name
+
+    async def collect(self, session: "ClientSession", listing: Listing) -> None:
+        _merge(listing, await self._thread.run(self._read_file))
+
+    def _read_file(self) -> Listing:
+        beside_project = Path(closest_scrapy_cfg()).parent / self._path
+        try:
+            with (self._path if self._path.exists() else beside_project).open("rb") as file:
+                return self._read(file.read(MAX_BYTES + 1))
+        except OSError as error:
+            raise ListError(f"it cannot be read ({error.strerror})") from None
+
+
+class StdinSource(BaseCrawler):
+    @property
+    def name(self) -> str:
+        return "standard input"
+
+    async def collect(self, session: "ClientSession", listing: Listing) -> None:
+        _merge(listing, await self._thread.run(self._read, sys.stdin.buffer.read(MAX_BYTES + 1)))
+
+
+class SettingSource(BaseCrawler):
+    def __init__(self, name: str, lines: Sequence[str]) -> None:
+        self._name, self._lines = name, lines
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    async def collect(self, session: "ClientSession", listing: Listing) -> None:
+        _merge(listing, await self._thread.run(_listed, self._lines))
+
+
+def configured_sources(options: Options) -> list[BaseCrawler]:
+    given = options.get("NHSA_PROXY_SOURCES", ())
+    if isinstance(given, str):  # A URL's own commas stay, as in `fields=ip,port`.
+        given = _split_sources(given)
+    elif not isinstance(given, list | tuple | set):
+        given = [given]
+    sources = [source(entry) for entry in given]
+    # As in scrapy-rotating-proxies, the file wins over the list.
+    if path := options.text("ROTATING_PROXY_LIST_PATH"):
+        sources.append(FileSource(Path(path)))
+    elif lines := options.get("ROTATING_PROXY_LIST"):
+        lines = lines.splitlines() if isinstance(lines, str) else list(lines)
+        sources.append(SettingSource("ROTATING_PROXY_LIST", lines))
+    return sources
+
+
+def source(entry: object) -> BaseCrawler:
+    """The source that a URL, a file's path, a class or a class's path stands for."""
+    if isinstance(entry, str):
+        if re.match(r"https?://", entry, re.IGNORECASE):
+            return UrlSource(entry)
+        if "://" in entry or re.search(r":\d+(:|$)", entry):
+            raise SettingError(
+                "a source of proxies is a file, an http(s) URL of a list, or a class; "
+                "single proxies go into a file or ROTATING_PROXY_LIST"
+            )
+        if not re.fullmatch(r"(\w+\.)+[A-Z]\w*[a-z]\w*", entry) or Path(entry).exists():
+            return FileSource(Path(entry))
+        try:
+            entry = load_object(entry)
+        except (ImportError, NameError) as error:
+            raise SettingError(f"the proxy source {entry} cannot be imported: {error}") from None
+    if isinstance(entry, Path):
+        return FileSource(entry)
+    if isinstance(entry, type) and issubclass(entry, BaseCrawler):
+        return entry()
+    kind = getattr(entry, "__name__", type(entry).__name__)
+    raise SettingError(f"the proxy source {kind} is not a subclass of BaseCrawler")
+
+
+def _split_sources(text: str) -> list[str]:
+    entries: list[str] = []
+    for part in text.split(","):
+        if entries and "?" in entries[-1] and re.match(r"[^./ ]*(&|$)", part):
+            entries[-1] += f",{part}"
+        elif part.strip():
+            entries.append(part.strip())
+    return entries
+
+
+def _listed(entries: Iterable[object]) -> Listing:
+    listing = Listing()
+    for number, entry in enumerate(entries, 1):
+        listing.take(f"entry {number}", entry)
+    return listing
+
+
+def _merge(listing: Listing, page: Listing) -> None:
+    if len(listing.proxies) + len(page.proxies) > MAX_ENTRIES:
+        raise ListError(f"it has more than {MAX_ENTRIES:,} entries")
+    listing.proxies += page.proxies
+    listing.problems += page.problems

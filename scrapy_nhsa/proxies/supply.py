@@ -1,0 +1,202 @@
+"""Supplies a crawl with proxies: refreshes its copy of the pool, and makes requests wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.core.errors import NhsaError, UnavailableError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.proxies.errors import PoolEmptyError
+from scrapy_nhsa.proxies.keeper import Keeper
+from scrapy_nhsa.proxies.pool import ProxyPool
+from scrapy_nhsa.proxies.rotation import Attempt, Rotation
+from scrapy_nhsa.proxies.tester import WRONG_PAGE, Target
+
+logger = logging.getLogger(__name__)
+
+_REFRESH_SECONDS = 1
+_POLL_SECONDS = 0.1
+_CLOSE_SECONDS = 5
+_FORGET_SECONDS = 600
+_COPY, _SPARES = 500, 200
+
+
+@dataclass
+class _Drought:
+    """A time in which no proxy has reached a host."""
+
+    since: float
+    seen: float
+    announced: bool = False
+
+
+class Supply:
+    def __init__(self, options: Options) -> None:
+        """Connects to Redis, and blocks for that. Nothing else here does."""
+        self.rotation = Rotation(options.number("NHSA_PROXY_REST_SECONDS", 10, minimum=0.1))
+        self.timeout = options.number("NHSA_PROXY_TIMEOUT", 10, minimum=0.1)
+        self._patience = options.number("NHSA_PROXY_WAIT_SECONDS", 120)
+        self._options = options
+        Target.from_options(options, "http://localhost")  # A bad setting stops the crawl now.
+        self._pool = ProxyPool.from_options(connect(options), options)
+        self._redis = Background("proxy-pool")
+        try:
+            self._keeper = Keeper(self._pool, self._redis, options, listener=self)
+            self.rotation.update(self._pool.sample(_COPY, spares=_SPARES))
+        except NhsaError:
+            self._release()
+            raise
+        self._tasks: list[asyncio.Task[None]] = []
+        self._stale, self._used = asyncio.Event(), asyncio.Event()
+        self._origin, self._test_host, self._first_use = "", "", 0.0
+        self._droughts: dict[str, _Drought] = {}
+
+    def start(self) -> None:
+        self._tasks.append(asyncio.ensure_future(self._refresh()))
+        if self._keeper.sources:
+            self._tasks.append(asyncio.ensure_future(self._keep()))
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        with suppress(NhsaError, TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await self._redis.run(self._pool.mark, self.rotation.take_marks())
+                if self._tasks:
+                    await asyncio.wait(self._tasks)
+                await self._redis.run(self._release)
+
+    def _release(self) -> None:
+        self._pool.connection.close()
+        self._redis.close()
+
+    async def acquire(
+        self, url: str, avoid: Collection[str], session: str | None, closing: Callable[[], bool]
+    ) -> Attempt | None:
+        """Wait for a proxy. None once `closing()`; `PoolEmptyError` when the wait is over."""
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        if not self._origin:
+            self._origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+            self._first_use = time.monotonic()
+        while True:
+            self._used.set()
+            proxy = self._choose(host, avoid)
+            if proxy and session is not None:
+                proxy = await self._pinned(session, proxy, host, avoid)
+            if proxy:
+                return self.rotation.begin(proxy, host)
+            if closing():
+                return None
+            await asyncio.sleep(_POLL_SECONDS)
+
+    def reached(self, host: str) -> None:
+        """The site has answered through some proxy."""
+        if self._droughts.pop(host, None):
+            self._keeper.hurry = False
+
+    def missed(self, host: str) -> bool:
+        """A proxy has failed. Returns whether none has worked since the failure before."""
+        drought = self._drought(host)
+        return drought.seen > drought.since
+
+    def exhausted(self, host: str) -> PoolEmptyError | None:
+        """The error to raise, if no proxy has reached `host` for as long as requests may wait."""
+        drought = self._drought(host)
+        if drought.seen - drought.since < self._patience:
+            return None
+        state = "has no proxy that works" if self.rotation else "is empty"
+        return PoolEmptyError(
+            f"the proxy pool {self._pool.key} {state}: none has reached {host} for "
+            f"{self._patience:g} s (NHSA_PROXY_WAIT_SECONDS). Add some with "
+            "`scrapy nhsa proxies add FILE`, or set NHSA_PROXY_SOURCES"
+        )
+
+    def _choose(self, host: str, avoid: Collection[str]) -> Proxy | None:
+        # While the first tests run, a short wait costs less than a request to a hanging proxy.
+        early = time.monotonic() < self._first_use + 2 * self.timeout
+        if early and self._keeper.sources and self._keeper.busy and not self.rotation.has_good:
+            return None
+        if proxy := self.rotation.choose(host, avoid):
+            return proxy
+        self._keeper.hurry = True
+        if proxy := self.rotation.last_resort(host):
+            return proxy
+        if error := self.exhausted(host):
+            raise error
+        if not (drought := self._droughts[host]).announced:
+            drought.announced = True
+            logger.warning(
+                "No usable proxy for %s in %s; requests wait up to %g s",
+                *(host, self._pool.key, self._patience),
+            )
+        return None
+
+    def _drought(self, host: str) -> _Drought:
+        now, drought = time.monotonic(), self._droughts.get(host)
+        # One that no request has felt for long is history, as for a worker that stood idle.
+        if not drought or now - drought.seen > max(self._patience, _FORGET_SECONDS):
+            drought = self._droughts[host] = _Drought(now, now)
+        drought.seen = now
+        return drought
+
+    async def _pinned(
+        self, session: str, offer: Proxy, host: str, avoid: Collection[str]
+    ) -> Proxy | None:
+        try:
+            proxy = await self._redis.run(self._pool.pin, session, offer)
+            if proxy != offer and (proxy.id in avoid or self.rotation.rests(proxy, host)):
+                proxy = await self._redis.run(self._pool.pin, session, offer, proxy)
+        except UnavailableError:
+            if self.exhausted(host):
+                raise
+            return None  # Any other proxy would break the session.
+        return proxy
+
+    async def _refresh(self) -> None:
+        outage = False
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_REFRESH_SECONDS):
+                    await self._stale.wait()
+                await asyncio.sleep(0.15)  # The tester reports in batches.
+            self._stale.clear()
+            try:
+                await asyncio.shield(self._redis.run(self._pool.mark, self.rotation.take_marks()))
+                self.rotation.update(
+                    await self._redis.run(self._pool.sample, _COPY, spares=_SPARES)
+                )
+                outage = False
+            except NhsaError as error:
+                if not outage:
+                    logger.warning("Going on with the proxies known so far: %s", error)
+                outage = True
+
+    async def _keep(self) -> None:
+        try:
+            await self._keeper.run(self._target)
+        except Exception:
+            logger.exception("This crawl no longer fills and tests the proxy pool")
+
+    async def _target(self) -> Target:
+        await self._used.wait()  # A paused or idle crawl sends no tests to the site.
+        self._used.clear()
+        target = Target.from_options(self._options, self._origin)
+        self._test_host = urlsplit(target.url).hostname or ""
+        return target
+
+    def url_down(self) -> None:
+        self.rotation.pardon_impostors()
+
+    def tested(self, proxy: Proxy, failure: str | None, seconds: float) -> None:
+        impostor, speed = failure == WRONG_PAGE, None if failure else seconds
+        self.rotation.tested(proxy, self._test_host, impostor=impostor, seconds=speed)
+        if not failure and not self.rotation.is_good(proxy):
+            self._stale.set()

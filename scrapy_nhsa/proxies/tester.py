@@ -1,0 +1,234 @@
+"""Tests the pool's proxies by fetching one page through each."""
+
+import asyncio
+import random
+import sys
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Container
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol, Self
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.crawl.pace import Pace
+from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.proxies.pool import ProxyPool, read_member
+from scrapy_nhsa.proxies.rounds import Round
+
+WRONG_PAGE = "page without the expected text"
+MAX_BODY = 2**20
+
+_CLAIM = 16
+_REPORT_SECONDS = 0.1
+
+
+class Listener(Protocol):
+    def tested(self, proxy: Proxy, failure: str | None, seconds: float) -> None:
+        """`failure` says why, and is None for a pass."""
+
+    def url_down(self) -> None:
+        """The round's failures were not the proxies' fault."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the tester fetches, and what it must get."""
+
+    url: str
+    text: str = ""
+    statuses: Container[int] = (200, 206)
+
+    @classmethod
+    def from_options(cls, options: Options, crawled: str | None = None) -> Self:
+        """`crawled` is the origin of the site that a crawl is fetching."""
+        text = options.text("NHSA_PROXY_TEST_TEXT", "")
+        if url := options.text("NHSA_PROXY_TEST_URL"):
+            return cls(_checked(options, "NHSA_PROXY_TEST_URL", url), text)
+        if page := options.settings.getdict("NHSA_PROXY_SITE_PAGE"):
+            site = options.text("NHSA_BASE_URL", "https://www.nhsa.gov.cn").rstrip("/")
+            return cls(
+                _checked(options, "NHSA_BASE_URL", site) + page["path"], text or page["text"]
+            )
+        if not (site := crawled or options.text("NHSA_BASE_URL", "").rstrip("/")):
+            raise SettingError("set NHSA_PROXY_TEST_URL to a page that the tester may fetch")
+        site = _checked(options, "NHSA_BASE_URL", site)
+        if text:
+            return cls(f"{site}/", text)
+        # Nothing is known of this site, not even that it has the file.
+        return cls(f"{site}/robots.txt", statuses=(200, 301, 302, 303, 307, 308, 404))
+
+    def shown_in(self, body: bytes, charset: str | None) -> bool:
+        for encoding in (charset or "utf-8", "utf-8", "gb18030"):
+            with suppress(LookupError):
+                if self.text in body.decode(encoding, "replace"):
+                    return True
+        return False
+
+
+@dataclass
+class Outcome:
+    """One tester's share of a round."""
+
+    passed: int = 0
+    failures: Counter[str] = field(default_factory=Counter)
+    url_down: bool = False
+    age: float = 0
+
+    def __str__(self) -> str:
+        failed = self.failures.total()
+        text = f"{self.passed + failed} tested, {self.passed} passed, {failed} failed"
+        if failed:
+            text += f" ({', '.join(f'{n} {why}' for why, n in self.failures.most_common(8))})"
+        if self.url_down:
+            text += "; every good proxy failed, so the test URL seems down and no score fell"
+        return text
+
+
+class Tester:
+    def __init__(
+        self, pool: ProxyPool, redis: Background, options: Options, listener: Listener | None = None
+    ) -> None:
+        self._pool, self._redis, self._listener = pool, redis, listener
+        self._timeout = options.number("NHSA_PROXY_TIMEOUT", 10, minimum=0.1)
+        wanted = options.integer("NHSA_PROXY_TEST_CONCURRENCY", 200, minimum=1)
+        self._concurrency = min(wanted, _spare_sockets())
+        self._verify = options.settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
+        self._agent = options.settings.get("USER_AGENT") or "Scrapy"
+        self._rate = options.number("NHSA_RATE_LIMIT", 0)
+
+    async def run_round(self, target: Target, *, interval: float = 0) -> Outcome:
+        """Test every proxy that no tester has had in this round.
+
+        A new round begins if the last is over and `interval` seconds old.
+        """
+        https = target.url.lower().startswith("https:")
+        round_ = await self._redis.run(Round, self._pool, interval=interval, https=https)
+        outcome, results = Outcome(), _Results()
+        session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True, ssl=self._verify),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": self._agent},
+            timeout=aiohttp.ClientTimeout(),
+        )
+        slots, pace = asyncio.Semaphore(self._concurrency), Pace(self._pool.connection, self._rate)
+
+        async def test(member: bytes) -> None:
+            proxy, started = read_member(member), time.monotonic()
+            failure = await self._fetch(session, target, proxy) if proxy else "unusable entry"
+            slots.release()
+            if failure:
+                outcome.failures[failure] += 1
+            else:
+                outcome.passed += 1
+            (results.failed if failure else results.passed).append(member.decode())
+            if proxy and self._listener:
+                self._listener.tested(proxy, failure, time.monotonic() - started)
+
+        async def report() -> None:
+            while True:
+                await asyncio.sleep(_REPORT_SECONDS)
+                await asyncio.shield(self._redis.run(round_.exchange, *results.take()))
+
+        try:
+            async with session, asyncio.TaskGroup() as outer:
+                reporter = outer.create_task(report())
+                async with asyncio.TaskGroup() as tests:
+                    async for member in self._walk(round_):
+                        await slots.acquire()
+                        if not pace.free:  # One turn at a time leaves a crawl its share.
+                            await pace.wait(urlsplit(target.url).hostname or "")
+                        tests.create_task(test(member))
+                reporter.cancel()
+        except ExceptionGroup as group:
+            raise _first(group) from None
+        finally:
+            pace.close()
+            await self._redis.run(round_.leave, *results.take())
+        outcome.url_down, outcome.age = round_.url_down, round_.age
+        if outcome.url_down and self._listener:
+            self._listener.url_down()
+        return outcome
+
+    async def _walk(self, round_: Round) -> AsyncIterator[bytes]:
+        cursor = None
+        while cursor != 0 and not round_.replaced:
+            cursor, batch = await self._redis.run(self._pool.scan, cursor or 0)
+            members = [member.decode(errors="replace") for member in batch]
+            random.shuffle(members)  # A dead network's proxies sort together.
+            for start in range(0, len(members), _CLAIM):
+                claim = members[start : start + _CLAIM]
+                for member in await self._redis.run(round_.exchange, claim=claim):
+                    yield member
+
+    async def _fetch(
+        self, session: aiohttp.ClientSession, target: Target, proxy: Proxy
+    ) -> str | None:
+        """Why the proxy fails, or None."""
+        login = {"Proxy-Authorization": proxy.authorization} if proxy.authorization else {}
+        # Inside a tunnel, a header would reach the site; outside one, it is how a proxy gets it.
+        tunnel = target.url.lower().startswith("https:")
+        try:
+            async with (
+                asyncio.timeout(self._timeout),
+                session.get(
+                    target.url,
+                    proxy=proxy.url,
+                    proxy_headers=login if tunnel else None,
+                    headers=None if tunnel else login,
+                    allow_redirects=False,
+                ) as response,
+            ):
+                if response.status not in target.statuses:
+                    return f"HTTP {response.status}"
+                body = bytearray()
+                while len(body) < MAX_BODY and (chunk := await response.content.readany()):
+                    body += chunk
+                return None if target.shown_in(bytes(body), response.charset) else WRONG_PAGE
+        except TimeoutError:
+            return "timed out"
+        except aiohttp.ClientHttpProxyError as error:
+            return f"HTTP {error.status}"
+        except aiohttp.ClientSSLError:
+            return "TLS error"
+        except aiohttp.ClientConnectorError:
+            return "unreachable"
+        except (aiohttp.ClientError, OSError, ValueError):
+            return "broken answer"
+
+
+@dataclass
+class _Results:
+    passed: list[str] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+
+    def take(self) -> tuple[list[str], list[str]]:
+        taken, self.passed, self.failed = (self.passed, self.failed), [], []
+        return taken
+
+
+def _checked(options: Options, setting: str, url: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise options.invalid(setting, "an http:// or https:// URL")
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _spare_sockets() -> int:
+    """Half of the open files allowed: a test that finds no socket would blame its proxy."""
+    if sys.platform == "win32":
+        return 256
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return limit // 2 if limit > 0 else sys.maxsize
