@@ -10,6 +10,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainSerializer,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -52,6 +53,7 @@ def _within(value: Any, limit: int) -> None:
 
 
 Instant = Annotated[datetime, PlainSerializer(instant, when_used="json")]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]+$")]
 TaskId = Annotated[str, Field(max_length=200, pattern=r"^\w[\w.:@-]*$")]
 
@@ -70,14 +72,19 @@ class Submission(Input):
         Field(max_length=MAX_URL_LENGTH, examples=["https://example.com/news/1.html"]),
         AfterValidator(clean_url),
     ]
-    platform: Name = Field("generic", description="Picks the extractor.")
-    session_id: Name | None = Field(None, description="Tasks of one session share cookies.")
-    priority: int = Field(2, gt=-(2**31), lt=2**31, description="1 high, 2 normal, any other low.")
-    max_retries: int = Field(3, ge=0, le=100)
+    platform: Name = Field(default="generic", description="Picks the extractor.")
+    session_id: Name | None = Field(default=None, description="Tasks of one session share cookies.")
+    priority: int = Field(
+        default=2, gt=-(2**31), lt=2**31, description="1 high, 2 normal, any other low."
+    )
+    max_retries: int = Field(default=3, ge=0, le=100)
     metadata: dict[str, Any] = Field(default_factory=dict, description="The caller's own data.")
-    render: bool = Field(False, description="Load the page in a browser.")
+    render: bool = Field(default=False, description="Load the page in a browser.")
     wait_for: str | None = Field(
-        None, min_length=1, max_length=1000, description="A CSS selector. It needs `render`."
+        default=None,
+        min_length=1,
+        max_length=1000,
+        description="A CSS selector. It needs `render`.",
     )
 
     @model_validator(mode="before")
@@ -99,7 +106,7 @@ class Submission(Input):
 
     @field_validator("wait_for")
     @classmethod
-    def _rendered(cls, selector: str, info: Any) -> str:
+    def _rendered(cls, selector: str, info: ValidationInfo) -> str:
         if info.data.get("render") is False:
             raise ValueError("wait_for needs render: true")
         return selector
@@ -109,15 +116,17 @@ class Result(Input):
     """What was read from a page."""
 
     title: str = ""
-    content: str = Field("", description="The main text.")
+    content: str = Field(default="", description="The main text.")
     author: str | None = None
-    publish_time: str | None = Field(None, description="ISO 8601, as exact as the page gives it.")
+    publish_time: str | None = Field(
+        default=None, description="ISO 8601, as exact as the page gives it."
+    )
     tags: list[str] = Field(default_factory=list)
     images: list[str] = Field(default_factory=list)
     links: list[str] = Field(default_factory=list)
     markdown: str = ""
-    page: str | None = Field(None, description="The address of the stored page.")
-    url: str | None = Field(None, description="Where the page was found, after redirects.")
+    page: str | None = Field(default=None, description="The address of the stored page.")
+    url: str | None = Field(default=None, description="Where the page was found, after redirects.")
     extra: dict[str, Any] = Field(default_factory=dict, description="An extractor's own fields.")
 
     def checked(self) -> "Result":
@@ -141,13 +150,15 @@ class Task(BaseModel):
     render: bool
     wait_for: str | None
     status: Status = "pending"
-    retry_count: int = 0
+    retry_count: Count = 0
     created_at: Instant
     updated_at: Instant
     started_at: Instant | None = None
     completed_at: Instant | None = None
     worker_id: str | None = None
-    execution_time: float | None = Field(None, description="Seconds that the last try took.")
+    execution_time: float | None = Field(
+        default=None, description="Seconds that the last try took."
+    )
     error: str | None = None
     metadata: dict[str, Any]
     result: Result | None = None
@@ -156,7 +167,7 @@ class Task(BaseModel):
 class Record(Task):
     """A task as the store holds it: its secrets are sealed."""
 
-    revision: int = 0
+    revision: Count = 0
     """Rises with every change, so that a stale write or cache entry can be told."""
     lease: str | None = None
     """The lease of the try in progress. Only its holder may end the try."""
@@ -166,6 +177,11 @@ class Record(Task):
     """Of the submission, to tell a repeat from another use of the same idempotency key."""
     page_key: str | None = None
     """The stored page's name in the file store."""
+
+    def shown(self, metadata: dict[str, Any]) -> Task:
+        """Its public fields, with the opened `metadata`."""
+        fields = {name: getattr(self, name) for name in Task.model_fields}
+        return Task.model_validate(fields | {"metadata": metadata})
 
 
 class Page(BaseModel):

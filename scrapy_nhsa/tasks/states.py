@@ -16,7 +16,8 @@ MAX_REASON_LENGTH = 1000
 class Outcome:
     """How one try ended: with a result, or with an error."""
 
-    seconds: float
+    seconds: float | None
+    """None for the time since the try began."""
     result: Result | None = None
     page_key: str | None = None
     error: str | None = None
@@ -40,7 +41,9 @@ def finish(task: Record, lease: str, outcome: Outcome) -> Record | None:
     """Only the latest try counts, and none counts after a cancellation."""
     if task.status in FINAL or task.lease != lease:
         return None
-    task = task.model_copy(update={"execution_time": round(outcome.seconds, 4)})
+    elapsed = max((now() - (task.started_at or task.updated_at)).total_seconds(), 0)
+    seconds = elapsed if outcome.seconds is None else outcome.seconds
+    task = task.model_copy(update={"execution_time": round(seconds, 4)})
     if outcome.error is None:
         found = {"result": outcome.result, "page_key": outcome.page_key, "error": None}
         return _end(task, status="completed", **found)
@@ -61,6 +64,13 @@ def stall(task: Record, lease: str | None) -> Record | None:
     return _next(task, status="queued", error=f"worker {task.worker_id} stopped answering")
 
 
+def revive(task: Record, lease: str) -> Record | None:
+    """A worker that was taken for gone has been heard again."""
+    if task.status != "queued" or task.lease != lease:
+        return None
+    return _next(task, status="processing", error=None)
+
+
 def cancel(task: Record) -> Record | None:
     return None if task.status in FINAL else _end(task, status="cancelled")
 
@@ -73,7 +83,7 @@ def requeue(task: Record) -> Record | None:
 
 def _reason(task: Record, text: str) -> dict[str, Any]:
     reason = redact(text)[:MAX_REASON_LENGTH].encode(errors="replace").decode()
-    reasons = [*task.metadata["retry_reasons"], reason][-MAX_REASONS:]
+    reasons = [*task.metadata.get("retry_reasons", ()), reason][-MAX_REASONS:]
     return {"error": reason, "metadata": {**task.metadata, "retry_reasons": reasons}}
 
 

@@ -1,0 +1,201 @@
+"""Runs a page's scripts, with Crawl4AI, in a Chromium that has no network of its own.
+
+Every request of the page is handed to a `Fetch`, which is Scrapy's downloader. So the address
+guard, the proxies, the rate limit and cancellation hold in the browser as they do outside it.
+"""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any, cast
+
+from scrapy import Request
+from scrapy.http import HtmlResponse, Response
+from scrapy.spidermiddlewares.httperror import HttpError
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.extras import require
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.tasks.cookies import Jar
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser, BrowserContext, Page, Route
+
+Fetch = Callable[[Request], Awaitable[Response]]
+
+MAX_REQUESTS = 1000
+_QUIET_SECONDS = 5
+_PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+_OFFLINE = (
+    "--host-resolver-rules=MAP * ~NOTFOUND",  # Numeric addresses too, so WebSockets fail.
+    "--no-proxy-server",
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",  # The headless shell's name.
+    "--disable-background-networking",
+    "--disable-component-update",
+)
+_WITHOUT_TEXT = ("image", "media", "font", "ping", "eventsource")
+_TRANSPORT = ("content-length", "content-encoding", "transfer-encoding", "set-cookie")
+
+
+class Renderer:
+    """One browser, started at first use, with a fresh profile for each page."""
+
+    def __init__(self, options: Options) -> None:
+        self._program = options.text("NHSA_RENDER_BROWSER")
+        self._sandbox = options.flag("NHSA_RENDER_SANDBOX", os.geteuid() != 0)
+        self._seconds = options.number("NHSA_RENDER_TIMEOUT", 30, minimum=1)
+        self._wait_seconds = options.number("NHSA_RENDER_WAIT_TIMEOUT", 10, minimum=0.1)
+        self._slots = asyncio.Semaphore(options.integer("NHSA_RENDER_CONCURRENCY", 3, minimum=1))
+        self._starting = asyncio.Lock()
+        self._opened = AsyncExitStack()
+        self._browser: Browser | None = None
+
+    async def render(
+        self, response: Response, *, wait_for: str | None, jar: Jar, fetch: Fetch
+    ) -> HtmlResponse:
+        """The document that `response` builds."""
+        assert response.request
+        agent = (response.request.headers.get("User-Agent") or b"").decode() or None
+        async with self._slots:
+            browser = await self._running()
+            context = await browser.new_context(
+                user_agent=agent, service_workers="block", accept_downloads=False
+            )
+            visit = _Visit(context, response, jar, fetch)
+            try:
+                async with asyncio.timeout(self._seconds):
+                    return await visit.load(wait_for, self._wait_seconds)
+            except TimeoutError:
+                raise TimeoutError(f"rendering took over {self._seconds:g} seconds") from None
+            finally:
+                await context.close()
+
+    async def close(self) -> None:
+        await self._opened.aclose()
+
+    async def _running(self) -> "Browser":
+        async with self._starting:
+            if not self._browser or not self._browser.is_connected():
+                await self._opened.aclose()
+                self._browser = await self._launch()
+            return self._browser
+
+    async def _launch(self) -> "Browser":
+        await asyncio.to_thread(require, "crawl4ai", extra="render")
+        from playwright.async_api import Error, async_playwright
+
+        playwright = await self._opened.enter_async_context(async_playwright())
+        names = [self._program] if self._program else _PROGRAMS
+        try:
+            return await playwright.chromium.launch(
+                executable_path=next(filter(None, map(shutil.which, names)), self._program),
+                chromium_sandbox=self._sandbox,
+                args=_OFFLINE,
+                handle_sigint=False,  # The worker first finishes the pages that it holds.
+                handle_sigterm=False,
+            )
+        except Error as error:
+            raise NhsaError(
+                "Chromium does not start. Install it (apt install chromium), or see "
+                f"NHSA_RENDER_BROWSER and NHSA_RENDER_SANDBOX: {error.message}"
+            ) from None
+
+
+class _Visit:
+    """One page in one profile. To Crawl4AI it is the browser manager, which supplies the tab."""
+
+    def __init__(
+        self, context: "BrowserContext", response: Response, jar: Jar, fetch: Fetch
+    ) -> None:
+        self._context, self._jar, self._fetch = context, jar, fetch
+        self._url = response.url
+        self._ready: Response | None = response
+        """A document that is already downloaded, for the browser's next navigation."""
+        self._trouble: Exception | None = None
+        self._requests = 0
+
+    async def get_page(self, **_: Any) -> "tuple[Page, BrowserContext]":
+        return await self._context.new_page(), self._context
+
+    async def load(self, wait_for: str | None, wait_seconds: float) -> HtmlResponse:
+        from crawl4ai import BrowserConfig, CrawlerRunConfig
+        from crawl4ai.async_crawler_strategy import AsyncPlaywrightCrawlerStrategy
+
+        await self._context.route("**/*", self._serve)
+        loader = AsyncPlaywrightCrawlerStrategy(BrowserConfig(verbose=False))
+        loader.browser_manager = self
+        if not wait_for:
+            loader.set_hook("before_retrieve_html", _until_quiet)
+        config = CrawlerRunConfig(
+            # Without the prefix, Crawl4AI runs what is no valid selector as a script.
+            wait_for=wait_for and f"css:{wait_for.removeprefix('css:')}",
+            wait_for_timeout=int(wait_seconds * 1000),
+            page_timeout=0,
+            body_visibility_timeout=1000,
+            verbose=False,
+        )
+        try:
+            page = await loader.crawl(self._url, config)
+        except Exception as error:
+            raise self._trouble or error from None
+        if self._trouble:
+            raise self._trouble
+        self._jar.adopt(await self._context.cookies())
+        # The mark outweighs whatever charset the document declares, in the stored page too.
+        return HtmlResponse(page.redirected_url or self._url, body=page.html.encode("utf-8-sig"))
+
+    async def _serve(self, route: "Route") -> None:
+        from playwright.async_api import Error
+
+        with suppress(Error):  # The tab may have been closed meanwhile.
+            asked = route.request
+            main = asked.is_navigation_request() and not asked.frame.parent_frame
+            try:
+                await self._answer(route, main)
+            except Exception as error:
+                if main:
+                    self._trouble = error
+                await route.abort()
+
+    async def _answer(self, route: "Route", main: bool) -> None:
+        asked = route.request
+        self._requests += 1
+        if asked.resource_type in _WITHOUT_TEXT or self._requests > MAX_REQUESTS:
+            return await route.abort()
+        if main and self._ready:
+            response, self._ready = self._ready, None
+        else:
+            self._jar.adopt(await self._context.cookies())
+            request = Request(
+                asked.url, method=asked.method, headers=asked.headers, body=asked.post_data_buffer
+            )
+            response = await self._fetch(request)
+            if main and response.status >= 300:
+                raise HttpError(response)
+            if main and response.url != request.url:
+                # The browser would follow an HTTP redirect by itself, past this handler.
+                self._ready = response
+                target = json.dumps(response.url).replace("<", "\\u003c")
+                onward = f"<script>location.replace({target})</script>"
+                return await route.fulfill(content_type="text/html", body=onward)
+        for cookie in self._jar.unseen():
+            with suppress(Exception):  # Chromium refuses some cookies that Python takes.
+                await self._context.add_cookies([cast("Any", cookie)])
+        headers = {
+            str(name): value
+            for name, value in response.headers.to_unicode_dict().items()
+            if name.lower() not in _TRANSPORT
+        }
+        await route.fulfill(status=response.status, headers=headers, body=response.body)
+
+
+async def _until_quiet(page: "Page", **_: Any) -> None:
+    """With no selector to wait for, give the page's own requests a moment to end."""
+    from playwright.async_api import Error
+
+    with suppress(Error):
+        await page.wait_for_load_state("networkidle", timeout=_QUIET_SECONDS * 1000)

@@ -1,0 +1,184 @@
+"""Turns a downloaded page into a result. A task's `platform` picks the extractor."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from datetime import datetime
+from typing import Any
+from urllib.parse import urldefrag, urljoin, urlsplit
+
+from lxml.etree import strip_elements, strip_tags
+from lxml.html import HtmlElement
+from scrapy.http import HtmlResponse, Response, TextResponse
+from scrapy.utils.misc import load_object
+from trafilatura import bare_extraction
+from trafilatura.settings import Document
+from trafilatura.xml import xmltotxt
+
+from scrapy_nhsa.archive.filenames import suffix_of
+from scrapy_nhsa.archive.text import TextReader
+from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.jcms.articles import parse_article
+from scrapy_nhsa.jcms.body import text_to_markdown
+from scrapy_nhsa.jcms.text import clean, decode_page, find_date, parse_html
+from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.tasks.model import Result
+
+Extractor = Callable[[Response], Result | Mapping[str, Any]]
+
+MAX_LINKS = 10_000
+SETTING = "NHSA_TASK_EXTRACTORS"
+
+
+class Extractors:
+    def __init__(self, options: Options) -> None:
+        self._by_platform: dict[str, Extractor] = {"nhsa": nhsa}
+        given = options.get(SETTING, {})
+        try:
+            if not hasattr(given, "items"):
+                given = dict(pair.split("=") for pair in options.strings(SETTING))
+            self._by_platform |= {name: load_object(path) for name, path in given.items()}
+        except (ImportError, NameError, TypeError, ValueError) as error:
+            raise SettingError(
+                f"{SETTING} must map platforms to functions, as in news=my.module.extract: {error}"
+            ) from None
+
+    def __call__(self, platform: str, response: Response) -> Result:
+        found = self._by_platform.get(platform, generic)(response)
+        return Result.model_validate(found).checked()
+
+
+def generic(response: Response) -> Result:
+    """The main text of any page, or the text of a file such as a PDF."""
+    if not isinstance(response, HtmlResponse):
+        return _file(response)
+    page = parse_html(page_text(response))
+    facts = _facts(page)
+    base = urljoin(response.url, page.xpath("string(//base/@href)"))
+    links = _absolute(base, page.xpath("//a/@href"))
+    images = _absolute(base, page.xpath("//img[not(@data-src)]/@src | //img/@data-src"))
+    document = _main_text(page, response.url)
+    body = deepcopy(document.body)
+    strip_tags(body, "ref", "hi")
+    strip_elements(body, "graphic", with_tail=False)
+    content = _tidy(xmltotxt(body, include_formatting=False), "\n")
+    if not (content or images or links):
+        raise NhsaError("the page has no text; if a script builds it, submit it with render: true")
+    tags = (tag for given in document.tags or () for tag in re.split("[,，;；、]", given))
+    return Result(
+        # ArticleTitle and PubDate are prescribed for China's government sites.
+        title=facts.get("articletitle") or clean(document.title or page.xpath("string(//title)")),
+        content=content,
+        markdown=_tidy(document.text or "", "\n\n"),
+        author=document.author or facts.get("author"),
+        publish_time=_published(facts) or document.date,
+        tags=list(dict.fromkeys(filter(None, map(clean, tags)))),
+        images=images,
+        links=links,
+    )
+
+
+def nhsa(response: Response) -> Result:
+    """An article of the site, by the parser that the crawl uses. Its files are read as any file."""
+    if not isinstance(response, HtmlResponse):
+        return _file(response)
+    html, origin = page_text(response), urljoin(response.url, "/").removesuffix("/")
+    article = parse_article(html, url=response.url, site=Site(origin, origin))
+    page = parse_html(html)
+    facts, files = _facts(page), [file.url for file in article.attachments]
+    return Result(
+        title=article.title,
+        content=article.text,
+        markdown=article.markdown,
+        author=facts.get("author") or facts.get("contentsource"),
+        publish_time=_published(facts) or article.publish_date or None,
+        tags=[article.category] if article.category else [],
+        images=[image.url for image in article.images],
+        links=_absolute(response.url, page.xpath("//*[@id='zoom']//a/@href") + files),
+        extra={
+            "index": article.index,
+            "document_number": article.document_number,
+            "attachments": [{"url": file.url, "name": file.name} for file in article.attachments],
+        },
+    )
+
+
+def page_text(response: Response) -> str:
+    return decode_page(response.body, _content_type(response))
+
+
+def page_suffix(response: Response) -> str:
+    if isinstance(response, HtmlResponse):
+        return ".html"
+    return suffix_of(response.url, "", _content_type(response))
+
+
+def _content_type(response: Response) -> str:
+    return (response.headers.get("Content-Type") or b"").decode("latin-1")
+
+
+def _file(response: Response) -> Result:
+    if not response.body:
+        raise NhsaError("the answer is empty")
+    if isinstance(response, TextResponse):
+        text, remarks = page_text(response), []
+    else:
+        with TextReader() as reader:
+            parts = reader.read(f"file{page_suffix(response)}", response.body)
+        text = "\n\n".join(part.text for part in parts if part.text)
+        remarks = [f"{part.status}: {part.reason}" for part in parts if part.status != "ok"]
+    extra = {"unread": remarks} if remarks else {}
+    return Result(content=text, markdown=text_to_markdown(text), extra=extra)
+
+
+def _main_text(page: HtmlElement, url: str) -> Document:
+    for precise in (True, False):  # The precise reading drops toolbars, and sometimes everything.
+        found = bare_extraction(
+            page,
+            url=url,
+            favor_precision=precise,
+            with_metadata=True,
+            include_comments=False,
+            include_formatting=True,
+            include_images=True,
+            include_links=True,
+            # Its wider search takes any date on the page, such as a copyright year.
+            date_extraction_params={"extensive_search": False, "original_date": True},
+        )
+        if isinstance(found, Document) and found.text:
+            return found
+    return Document()
+
+
+def _facts(page: HtmlElement) -> dict[str, str]:
+    """The page's `meta` elements that have a value, by name in lower case."""
+    return {
+        name.lower(): value
+        for meta in page.iter("meta")
+        if (name := meta.get("name") or meta.get("property"))
+        and (value := clean(meta.get("content", "")))
+    }
+
+
+def _published(facts: Mapping[str, str]) -> str | None:
+    given = facts.get("pubdate") or facts.get("article:published_time", "")
+    if ":" in given:
+        with suppress(ValueError):
+            return datetime.fromisoformat(given).isoformat()
+    return find_date(given) or None
+
+
+def _absolute(base: str, targets: Iterable[str]) -> list[str]:
+    urls: dict[str, None] = {}
+    for target in dict.fromkeys(target.strip() for target in targets):
+        with suppress(ValueError):
+            url = urldefrag(urljoin(base, target)).url
+            if target[:1] not in ("", "#") and urlsplit(url).scheme in ("http", "https"):
+                urls[url] = None
+    return list(urls)[:MAX_LINKS]
+
+
+def _tidy(text: str, gap: str) -> str:
+    return re.sub(r"\n\s*\n", gap, text).strip()

@@ -1,0 +1,47 @@
+"""The only code that spells a key of the task service."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl.keys import Keys
+
+LANES = ("high", "normal", "low")
+"""For priority 1, 2 and any other."""
+
+
+@dataclass(frozen=True)
+class TaskKeys(Keys):
+    """Those of the lease mechanism lie under `task_queue:`, but for its delayed set."""
+
+    deployment: str
+    """What every key begins with; often nothing."""
+
+    @classmethod
+    def from_options(cls, options: Options, connection: Connection) -> Self:
+        name = options.text("NHSA_TASK_KEY_PREFIX", "").removesuffix(":")
+        if connection.cluster and "{" not in name:
+            name = connection.tag(name or "tasks")
+        deployment = name and f"{name}:"
+        return cls(f"{deployment}task_queue", deployment)
+
+    def __getitem__(self, part: str) -> str:
+        if part == "delayed":
+            return f"{self.deployment}retry_tasks"
+        return super().__getitem__(part)
+
+    def lane(self, name: str) -> str:
+        return f"{self.deployment}crawl_tasks:{name}_priority"
+
+    def status(self, task_id: str) -> str:
+        return f"{self.deployment}task_status:{task_id}"
+
+    @property
+    def dead_letters(self) -> str:
+        return f"{self.deployment}dead_letter_tasks"
+
+    @property
+    def recent(self) -> str:
+        """Hash: how the tries of the last hour ended, by the second."""
+        return self["recent"]

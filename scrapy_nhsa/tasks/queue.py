@@ -1,0 +1,171 @@
+"""The task service's side of Redis. Leases, delays and recovery are those of `crawl`."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from typing import Any, cast
+
+from scrapy import Request
+
+from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.scripts import Script
+from scrapy_nhsa.crawl.model import Lane
+from scrapy_nhsa.tasks import messages
+from scrapy_nhsa.tasks.keys import LANES, TaskKeys
+from scrapy_nhsa.tasks.model import Record, instant
+
+PATIENCE = 10
+"""A list has the next turn once so many tasks of higher priority have gone before it."""
+
+_OFFER, _NOTE, _SNAPSHOT = (Script(__package__, name) for name in ("offer", "note", "snapshot"))
+
+
+@dataclass(frozen=True)
+class TaskWorker:
+    id: str
+    host: str
+    pid: int
+    held: int
+    slots: int
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    queued: dict[str, int]
+    retrying: int
+    dead_letters: int
+    workers: list[TaskWorker]
+    """The live `scrapy nhsa worker` processes. Those that claim over HTTP are not among them."""
+    completed: int
+    failed: int
+    retried: int
+    seconds_spent: float
+    """By the tries that the three numbers above count."""
+
+    @property
+    def busy_workers(self) -> int:
+        """Those with no slot free."""
+        return sum(worker.held >= worker.slots for worker in self.workers)
+
+
+class Turns:
+    """The order in which one process takes from the lists: by priority, but starving none."""
+
+    def __init__(self) -> None:
+        self._passed = dict.fromkeys(LANES, 0)
+
+    def order(self) -> list[str]:
+        return sorted(LANES, key=lambda lane: self._passed[lane] < PATIENCE)
+
+    def took(self, lane: str) -> None:
+        order = self.order()
+        for had_its_turn in order[: order.index(lane) + 1]:
+            self._passed[had_its_turn] = 0
+        for lower in order[order.index(lane) + 1 :]:
+            self._passed[lower] += LANES.index(lower) > LANES.index(lane)
+
+
+def holder(lease: str) -> str:
+    """A task's `lease` begins with the id of the member that holds it."""
+    return lease.partition(":")[0]
+
+
+def priority_of(lane: str) -> int:
+    return LANES.index(lane) + 1 if lane in LANES else 2
+
+
+class TaskQueue:
+    """Blocking. Every call raises UnavailableError while Redis is down."""
+
+    def __init__(self, options: Options, connection: Connection) -> None:
+        self.connection = connection
+        self.keys = keys = TaskKeys.from_options(options, connection)
+        self.turns = Turns()
+        self._client = connection.client
+        self._explained = connection.explained
+        others = ("leases", "recovered", "delayed")
+        self._places = [*map(keys.lane, LANES), *(keys[part] for part in others)]
+
+    def lanes(self, decode: Callable[[str, bytes], Request | None]) -> list[Lane]:
+        order = self.turns.order()
+        return [Lane(name, self.keys.lane(name), decode=partial(decode, name)) for name in order]
+
+    def ping(self) -> None:
+        with self._explained():
+            self._client.ping()
+
+    def offer(self, tasks: Sequence[Record]) -> int:
+        """Push those that Redis does not have, and say how many they were."""
+        keys = [*self._places, *(self.keys.status(task.id) for task in tasks)]
+        args: list[Any] = []
+        for task in tasks:
+            waiting = task.model_copy(update={"status": "queued"})
+            lane = task.priority if task.priority in (1, 2) else 3
+            args += [lane, task.revision, messages.write(waiting), _cache_entry(waiting)]
+        with self._explained():
+            return int(_OFFER(self._client, keys, args))
+
+    def note(self, task: Record) -> None:
+        """Bring the status cache, the dead letters and the recent counts up to date."""
+        keys = [self.keys.status(task.id), self.keys.dead_letters, self.keys.recent]
+        letter = messages.write(task) if task.status == "failed" else ""
+        with self._explained():
+            _NOTE(self._client, keys, [_cache_entry(task), letter])
+
+    def letters(self, offset: int, limit: int) -> list[bytes]:
+        with self._explained():
+            found = self._client.lrange(self.keys.dead_letters, offset, offset + limit - 1)
+        return cast("list[bytes]", found)
+
+    def find_letter(self, task_id: str) -> bytes | None:
+        start = json.dumps({"id": task_id}, ensure_ascii=False, separators=(",", ":"))[:-1].encode()
+        for offset in count(step=1000):
+            if not (letters := self.letters(offset, 1000)):
+                break
+            if letter := next((each for each in letters if each.startswith(start)), None):
+                return letter
+        return None
+
+    def drop_letter(self, letter: bytes) -> None:
+        with self._explained():
+            self._client.lrem(self.keys.dead_letters, 1, cast("str", letter))
+
+    def set_aside(self) -> Iterator[tuple[bytes, bytes, str]]:
+        """What the lease mechanism has given up on: a name for each, its message, and why."""
+        with self._explained():
+            failed = cast("dict[bytes, bytes]", self._client.hgetall(self.keys["failed"]))
+        for name, text in failed.items():
+            entry = json.loads(text.decode(errors="replace"))
+            yield name, entry["member"].encode(), entry["problem"]["message"]
+
+    def forget_set_aside(self, name: bytes) -> None:
+        with self._explained():
+            self._client.hdel(self.keys["failed"], name.decode())
+
+    def members(self) -> set[str]:
+        """The ids of all who hold leases, or could, and are alive."""
+        return set(self._look(0)["members"])
+
+    def snapshot(self, seconds: int) -> Snapshot:
+        seen = self._look(min(seconds, 3600))
+        workers = [
+            TaskWorker(notes["worker_id"], info["host"], info["pid"], info["held"], notes["slots"])
+            for info in seen.pop("members").values()
+            if "slots" in (notes := info.get("notes") or {})
+        ]
+        return Snapshot(workers=workers, **seen)
+
+    def _look(self, seconds: int) -> dict[str, Any]:
+        keys = self.keys
+        more = [keys.dead_letters, keys["heartbeats"], keys["workers"], keys.recent]
+        with self._explained():
+            return dict(json.loads(_SNAPSHOT(self._client, self._places + more, [int(seconds)])))
+
+
+def _cache_entry(task: Record) -> str:
+    fields = ("id", "status", "revision", "retry_count", "worker_id", "execution_time")
+    entry = {name: getattr(task, name) for name in fields}
+    return json.dumps({**entry, "updated_at": instant(task.updated_at)}, ensure_ascii=False)

@@ -1,0 +1,224 @@
+"""What callers do with tasks. The store has the truth; Redis has the work that is waiting."""
+
+import base64
+import builtins
+import logging
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from datetime import date, datetime
+from typing import Self
+
+from scrapy_nhsa.archive.files import MissingFileError, open_files
+from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.tasks import messages, states
+from scrapy_nhsa.tasks.claims import Claims
+from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
+from scrapy_nhsa.tasks.guard import Guard
+from scrapy_nhsa.tasks.model import Page, Record, Status, Submission, Task, instant
+from scrapy_nhsa.tasks.queue import Snapshot, TaskQueue
+from scrapy_nhsa.tasks.store import HourlyMetrics, open_task_store
+from scrapy_nhsa.tasks.tries import Tries, log
+from scrapy_nhsa.tasks.upkeep import Upkeep
+from scrapy_nhsa.tasks.vault import Vault
+
+logger = logging.getLogger(__name__)
+
+MAX_BATCH = 1000
+MAX_PAGE = 500
+_IDEMPOTENT_IDS = uuid.UUID("6f0c7d0e-5a53-4c0b-9d43-0b6f5e2f8a11")
+
+
+class TaskService:
+    """Blocking, and safe for threads. It keeps no state, so any number may run side by side.
+
+    A call raises UnavailableError while Redis or the store is down.
+    """
+
+    def __init__(self, options: Options, connection: Connection) -> None:
+        self.guard = Guard.from_options(options)
+        self.vault = Vault.from_options(options)
+        self.queue = TaskQueue(options, connection)
+        with ExitStack() as stack:
+            self.store = stack.enter_context(open_task_store(options))
+            self.files = stack.enter_context(open_files(options))
+            self.tries = Tries(options, self.store, self.files, self.queue, self.vault)
+            self.claims = Claims(options, self.queue, self.tries, self.store, self.vault)
+            self._upkeep = Upkeep(options, self.store, self.files, self.queue, self.tries)
+            self._opened = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._opened.close()
+
+    def submit(
+        self,
+        submission: Submission,
+        key: str | None = None,
+        origin: Mapping[str, str] | None = None,
+    ) -> Task:
+        return self.submit_all([submission], key, origin)[0]
+
+    def submit_all(
+        self,
+        submissions: Sequence[Submission],
+        key: str | None = None,
+        origin: Mapping[str, str] | None = None,
+    ) -> list[Task]:
+        """Once this returns, the tasks will be run. With a `key`, a repeat adds nothing.
+
+        Raises RefusedError for a private address, and ConflictError if `key` had other tasks.
+        """
+        for submission in submissions:
+            self.guard.check(submission.url)
+        self.queue.ping()
+        tasks = [
+            messages.new_task(each, self.vault, _keyed_id(key, number), origin or {})
+            for number, each in enumerate(submissions)
+        ]
+        earlier = self._repeats(tasks) if key else {}
+        new = [task for task in tasks if task.id not in earlier]
+        added = self.store.add(new) if new else []
+        if len(added) < len(new):  # Another process had the same request at the same moment.
+            earlier = self._repeats(tasks)
+        latest = earlier | {task.id: task for task in self._enqueue(added)}
+        for task in added:
+            log("submit", latest[task.id])
+        return [self._shown(latest[task.id]) for task in tasks]
+
+    def get(self, task_id: str) -> Task:
+        return self._shown(self._find(task_id))
+
+    def page(self, task_id: str) -> bytes:
+        """The page that a completed task fetched."""
+        with suppress(MissingFileError):
+            if key := self._find(task_id).page_key:
+                return self.files.get(key)
+        raise UnknownTaskError(f"Task {task_id} has no page in this service's file store.")
+
+    def list(
+        self,
+        *,
+        status: Status | None = None,
+        platform: str | None = None,
+        session_id: str | None = None,
+        limit: int = 10,
+        cursor: str | None = None,
+    ) -> Page:
+        self.queue.ping()
+        given = {"status": status, "platform": platform, "session_id": session_id}
+        filters = {name: value for name, value in given.items() if value}
+        until, skip = _read_cursor(cursor) if cursor else (None, 0)
+        found = self.store.newest(filters, until=until, skip=skip, limit=limit + 1)
+        shown, following = found[:limit], None
+        if len(found) > limit:
+            last = instant(shown[-1].created_at)
+            ties = sum(task.created_at == shown[-1].created_at for task in shown)
+            place = f"{last} {ties + skip * (last == until)}"
+            following = base64.urlsafe_b64encode(place.encode()).decode().rstrip("=")
+        return Page(tasks=[self._shown(task) for task in shown], next=following)
+
+    def cancel(self, task_id: str) -> Task:
+        """Cancelling twice is no error. Raises ConflictError if it has completed or failed."""
+        self._find(task_id)
+        task, changed = self.store.change(task_id, states.cancel)
+        if not task or task.status != "cancelled":
+            raise ConflictError(f"Task {task_id} has already {task.status if task else 'ended'}.")
+        if changed:
+            log("cancel", task)
+        with suppress(UnavailableError):  # The worker that meets its message notes it too.
+            self.queue.note(task)
+        return self._shown(task)
+
+    def dead_letters(self, limit: int = 10, offset: int = 0) -> builtins.list[Task]:
+        """Failed tasks as they were when they failed, oldest first."""
+        return [
+            self._shown(self.tries.read(each).task) for each in self.queue.letters(offset, limit)
+        ]
+
+    def requeue(self, task_id: str) -> Task:
+        """Give a failed task all its retries again. Raises ConflictError for any other."""
+        self.queue.ping()
+        if task := self.store.get(task_id):
+            letter: bytes | None = messages.write(task).encode()
+        else:  # It may have expired; its letter does not.
+            letter = self.queue.find_letter(task_id)
+        if not letter:
+            raise UnknownTaskError(f"There is no task {task_id}.")
+        if not (again := self._requeue(letter)):
+            raise ConflictError(f"Task {task_id} is not a failed task.")
+        return again
+
+    def requeue_oldest(self, limit: int = MAX_BATCH) -> builtins.list[Task]:
+        return [task for each in self.queue.letters(0, limit) if (task := self._requeue(each))]
+
+    def hourly(self, day: date) -> builtins.list[HourlyMetrics]:
+        self.queue.ping()
+        return self.store.hourly(day)
+
+    def snapshot(self, seconds: int = 300) -> Snapshot:
+        """The queue now, and the tries of the last `seconds`, an hour at most. From Redis alone."""
+        return self.queue.snapshot(seconds)
+
+    def ping_store(self) -> None:
+        self.store.ping()
+
+    def maintain(self) -> None:
+        """Call this about once a second, from one thread. See `Upkeep`."""
+        self._upkeep.step()
+
+    def _find(self, task_id: str) -> Record:
+        self.queue.ping()
+        if not (task := self.store.get(task_id)):
+            raise UnknownTaskError(f"There is no task {task_id}.")
+        return task
+
+    def _repeats(self, tasks: Sequence[Record]) -> dict[str, Record]:
+        found = {}
+        for task in tasks:
+            if stored := self.store.get(task.id):
+                if stored.fingerprint != task.fingerprint:
+                    raise ConflictError("This Idempotency-Key was used for a different request.")
+                found[task.id] = stored
+        return found
+
+    def _enqueue(self, tasks: Sequence[Record]) -> Sequence[Record]:
+        """They are stored, so an outage is not the caller's problem: upkeep queues them later."""
+        try:
+            if tasks:
+                self.queue.offer(tasks)
+                self.store.mark_queued([task.id for task in tasks])
+        except UnavailableError as error:
+            logger.warning("Tasks stay pending", extra={"action": "enqueue", "error": error})
+            return tasks
+        return [task.model_copy(update={"status": "queued"}) for task in tasks]
+
+    def _requeue(self, letter: bytes) -> Task | None:
+        task = self.tries.read(letter).task
+        self.store.add([task])
+        again, changed = self.store.change(task.id, states.requeue)
+        self.queue.drop_letter(letter)
+        if not (again and changed):
+            return None
+        log("requeue", again)
+        return self._shown(self._enqueue([again])[0])
+
+    def _shown(self, task: Record) -> Task:
+        return task.shown(self.vault.open_named(task.metadata))
+
+
+def _keyed_id(key: str | None, number: int) -> str | None:
+    """The key decides the id, as a sharded store keeps nothing unique but ids."""
+    return key and str(uuid.uuid5(_IDEMPOTENT_IDS, f"{number} {key}"))
+
+
+def _read_cursor(cursor: str) -> tuple[str, int]:
+    with suppress(ValueError, OverflowError):
+        moment, skip = base64.urlsafe_b64decode(f"{cursor}==").decode().split(" ")
+        if 0 <= int(skip) < 2**31:
+            return instant(datetime.fromisoformat(moment)), int(skip)
+    raise CursorError("it must be the `next` of an earlier page")

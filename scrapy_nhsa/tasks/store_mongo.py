@@ -1,0 +1,151 @@
+"""The task store in MongoDB. Every write names one `_id`, so it can be sharded on its hash."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
+
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.databases import Mongo
+from scrapy_nhsa.tasks import store
+from scrapy_nhsa.tasks.model import Record, instant
+from scrapy_nhsa.tasks.store import Change, HourlyMetrics, Row, Slot, TaskStore
+
+_DUPLICATE_KEY = 11000
+_COUNTERS = ("total_tasks", "completed_tasks", "failed_tasks", "retried_tasks")
+
+
+class MongoTasks(TaskStore):
+    def __init__(self, url: str) -> None:
+        self._mongo = Mongo(url, store="tasks", version=store.FORMAT)
+        self._guard = self._mongo.guard
+        db = self._mongo.db
+        self._tasks, self._metrics, self._cookies = (
+            db.crawl_tasks,
+            db.task_metrics,
+            db.task_sessions,
+        )
+        from pymongo import IndexModel
+
+        with self._guard():
+            self._tasks.create_indexes([IndexModel(_keys(name)) for name in store.INDEXES])
+            self._metrics.create_index("date")
+            self._cookies.create_indexes([IndexModel("session_id"), IndexModel("updated_at")])
+
+    def add(self, tasks: Sequence[Record]) -> list[Record]:
+        from pymongo.errors import BulkWriteError
+
+        known = set()
+        with self._guard():
+            try:
+                self._tasks.insert_many(map(_encode, tasks), ordered=False)
+            except BulkWriteError as error:
+                refusals = error.details["writeErrors"]
+                known = {each["index"] for each in refusals if each["code"] == _DUPLICATE_KEY}
+                if len(known) < len(refusals) or error.details["writeConcernErrors"]:
+                    raise
+            new = [task for index, task in enumerate(tasks) if index not in known]
+            for slot, number in store.submitted(new).items():
+                self._count(slot, "total_tasks", number)
+        return new
+
+    def get(self, task_id: str) -> Record | None:
+        with self._guard():
+            found = self._tasks.find_one({"_id": task_id})
+        return _decode(found) if found else None
+
+    def change(self, task_id: str, change: Change) -> tuple[Record | None, bool]:
+        while (old := self.get(task_id)) and (new := change(old)):
+            with self._guard():
+                unchanged = {"_id": task_id, "revision": old.revision}
+                if self._tasks.replace_one(unchanged, _encode(new)).matched_count:
+                    if counted := store.tally(new):
+                        self._count(store.slot(new), counted[0], 1, counted[1])
+                    return new, True
+        return old, False
+
+    def mark_queued(self, task_ids: Sequence[str]) -> None:
+        with self._guard():
+            pending = {"_id": {"$in": task_ids}, "status": "pending"}
+            self._tasks.update_many(pending, {"$set": {"status": "queued"}})
+
+    def newest(
+        self, filters: Mapping[str, str], *, until: str | None, skip: int, limit: int
+    ) -> list[Record]:
+        wanted = {**filters, "created_at": {"$lte": until or "9"}}
+        return self._find(wanted, store.index_for(filters), -1, skip, limit)
+
+    def oldest(self, status: str, skip: int, limit: int) -> list[Record]:
+        return self._find({"status": status}, "by_status", 1, skip, limit)
+
+    def expire(self, before: datetime, limit: int, drop_page: Callable[[str], None]) -> int:
+        # A TTL index would leave the pages behind.
+        due = {"completed_at": {"$lt": instant(before)}}
+        with self._guard():
+            rows = list(self._tasks.find(due, ["page_key"], limit=limit))
+            for row in rows:
+                if row["page_key"]:
+                    drop_page(row["page_key"])
+            self._tasks.delete_many({**due, "_id": {"$in": [row["_id"] for row in rows]}})
+            self._cookies.delete_many({"updated_at": {"$lt": instant(before)}})
+        return len(rows)
+
+    def hourly(self, day: date) -> list[HourlyMetrics]:
+        with self._guard():
+            rows = self._metrics.find({"date": day.isoformat()}).sort(["hour", "platform"])
+            return [HourlyMetrics(**row) for row in rows]
+
+    def cookies(self, session_id: str) -> list[str]:
+        with self._guard():
+            return [row["cookie"] for row in self._cookies.find({"session_id": session_id})]
+
+    def save_cookies(self, session_id: str, changes: Mapping[str, str | None]) -> None:
+        with self._guard():
+            for name, cookie in changes.items():
+                if cookie:
+                    row = {"session_id": session_id, "cookie": cookie, "updated_at": instant(now())}
+                    self._cookies.replace_one({"_id": name}, row, upsert=True)
+                else:
+                    self._cookies.delete_one({"_id": name})
+
+    def ping(self) -> None:
+        with self._guard():
+            self._tasks.find_one({"_id": ""})
+
+    def close(self) -> None:
+        self._mongo.close()
+
+    def _find(self, wanted: Row, index: str, order: int, skip: int, limit: int) -> list[Record]:
+        with self._guard():
+            rows = self._tasks.find(wanted, skip=skip, limit=limit, hint=_keys(index))
+            return [_decode(row) for row in rows.sort("created_at", order)]
+
+    def _count(self, slot: Slot, counter: str, number: int, seconds: float | None = None) -> None:
+        day, hour, platform = slot
+        counts = {
+            name: {"$add": [{"$ifNull": [f"${name}", 0]}, number * (name == counter)]}
+            for name in _COUNTERS
+        }
+        mean = {"$ifNull": ["$avg_execution_time", seconds]}
+        step = {"$divide": [{"$subtract": [seconds, mean]}, counts["completed_tasks"]]}
+        row = {
+            "date": day,
+            "hour": hour,
+            "platform": {"$literal": platform},
+            **counts,
+            "avg_execution_time": mean if seconds is None else {"$add": [mean, step]},
+            "max_execution_time": {"$max": ["$max_execution_time", seconds]},
+            "min_execution_time": {"$min": ["$min_execution_time", seconds]},
+        }
+        self._metrics.update_one({"_id": f"{day} {hour} {platform}"}, [{"$set": row}], upsert=True)
+
+
+def _keys(index: str) -> list[tuple[str, int]]:
+    return [(name.lstrip("-"), -1 if name[0] == "-" else 1) for name in store.INDEXES[index]]
+
+
+def _encode(task: Record) -> Row:
+    row = store.to_row(task)
+    return {"_id": row.pop("id"), **row}
+
+
+def _decode(row: Row) -> Record:
+    return store.from_row({**row, "id": row["_id"]})

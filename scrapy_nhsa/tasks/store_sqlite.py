@@ -1,0 +1,160 @@
+"""The task store in one SQLite file."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime
+from pathlib import Path
+from sqlite3 import Row as SqlRow
+
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.databases import Sqlite
+from scrapy_nhsa.tasks import store
+from scrapy_nhsa.tasks.model import Record, instant
+from scrapy_nhsa.tasks.store import Change, HourlyMetrics, Row, Slot, TaskStore
+
+
+def _index(name: str, fields: Sequence[str]) -> str:
+    columns = (f"{field[1:]} DESC" if field[0] == "-" else field for field in fields)
+    return f"CREATE INDEX {name} ON crawl_tasks ({', '.join(columns)})"
+
+
+_SCHEMA = [
+    """CREATE TABLE crawl_tasks (
+        id TEXT PRIMARY KEY, url TEXT, platform TEXT, session_id TEXT, priority INTEGER,
+        max_retries INTEGER, render INTEGER, wait_for TEXT, status TEXT, retry_count INTEGER,
+        created_at TEXT, updated_at TEXT, started_at TEXT, completed_at TEXT, worker_id TEXT,
+        execution_time REAL, error TEXT, revision INTEGER, lease TEXT, login TEXT,
+        fingerprint TEXT, page_key TEXT, metadata TEXT, result TEXT)""",
+    *(_index(name, fields) for name, fields in store.INDEXES.items()),
+    """CREATE TABLE task_metrics (
+        date TEXT, hour INTEGER, platform TEXT,
+        total_tasks INTEGER DEFAULT 0, completed_tasks INTEGER DEFAULT 0,
+        failed_tasks INTEGER DEFAULT 0, retried_tasks INTEGER DEFAULT 0,
+        avg_execution_time REAL, max_execution_time REAL, min_execution_time REAL,
+        PRIMARY KEY (date, hour, platform))""",
+    """CREATE TABLE task_sessions (
+        name TEXT PRIMARY KEY, session_id TEXT, cookie TEXT, updated_at TEXT)""",
+    "CREATE INDEX cookies_by_session ON task_sessions (session_id)",
+    "CREATE INDEX cookies_by_age ON task_sessions (updated_at)",
+]
+_FIELDS = list(Record.model_fields)
+_INSERT = f"""INSERT OR IGNORE INTO crawl_tasks ({", ".join(_FIELDS)})
+    VALUES (:{", :".join(_FIELDS)})"""
+_TIME = """UPDATE task_metrics SET
+    avg_execution_time =
+        coalesce(avg_execution_time + (?4 - avg_execution_time) / completed_tasks, ?4),
+    max_execution_time = max(coalesce(max_execution_time, ?4), ?4),
+    min_execution_time = min(coalesce(min_execution_time, ?4), ?4)
+    WHERE date = ?1 AND hour = ?2 AND platform = ?3"""
+
+
+class SqliteTasks(TaskStore):
+    def __init__(self, path: Path) -> None:
+        self._db = Sqlite(path, version=store.FORMAT, schema=_SCHEMA)
+
+    def add(self, tasks: Sequence[Record]) -> list[Record]:
+        rows = [_encode(task) for task in tasks]
+        with self._db.transaction() as db:
+            new = [
+                t for t, row in zip(tasks, rows, strict=True) if db.execute(_INSERT, row).rowcount
+            ]
+            for slot, number in store.submitted(new).items():
+                self._count(slot, "total_tasks", number)
+        return new
+
+    def get(self, task_id: str) -> Record | None:
+        rows = self._db.query("SELECT * FROM crawl_tasks WHERE id = ?", [task_id])
+        return _decode(rows[0]) if rows else None
+
+    def change(self, task_id: str, change: Change) -> tuple[Record | None, bool]:
+        with self._db.transaction() as db:
+            old = self.get(task_id)
+            if not old or not (new := change(old)):
+                return old, False
+            # Naming only what changed spares the indexes on the rest.
+            fields = [name for name in _FIELDS if getattr(old, name) != getattr(new, name)]
+            updates = ", ".join(f"{name} = :{name}" for name in fields)
+            db.execute(f"UPDATE crawl_tasks SET {updates} WHERE id = :id", _encode(new))
+            if counted := store.tally(new):
+                counter, seconds = counted
+                self._count(store.slot(new), counter, 1)
+                if seconds is not None:
+                    db.execute(_TIME, [*store.slot(new), seconds])
+        return new, True
+
+    def mark_queued(self, task_ids: Sequence[str]) -> None:
+        with self._db.transaction() as db:
+            db.executemany(
+                "UPDATE crawl_tasks SET status = 'queued' WHERE id = ? AND +status = 'pending'",
+                [[task_id] for task_id in task_ids],
+            )
+
+    def newest(
+        self, filters: Mapping[str, str], *, until: str | None, skip: int, limit: int
+    ) -> list[Record]:
+        wanted = "".join(f" AND {name} = :{name}" for name in filters)
+        rows = self._db.query(
+            f"""SELECT * FROM crawl_tasks INDEXED BY {store.index_for(filters)}
+            WHERE created_at <= :until {wanted} ORDER BY created_at DESC
+            LIMIT :limit OFFSET :skip""",
+            {**filters, "until": until or "9", "limit": limit, "skip": skip},
+        )
+        return [_decode(row) for row in rows]
+
+    def oldest(self, status: str, skip: int, limit: int) -> list[Record]:
+        query = """SELECT * FROM crawl_tasks INDEXED BY by_status
+            WHERE status = ? ORDER BY created_at LIMIT ? OFFSET ?"""
+        return [_decode(row) for row in self._db.query(query, [status, limit, skip])]
+
+    def expire(self, before: datetime, limit: int, drop_page: Callable[[str], None]) -> int:
+        moment = instant(before)
+        query = "SELECT id, page_key FROM crawl_tasks WHERE completed_at < ? LIMIT ?"
+        rows = self._db.query(query, [moment, limit])
+        for row in rows:
+            if row["page_key"]:
+                drop_page(row["page_key"])
+        with self._db.transaction() as db:
+            db.executemany(
+                "DELETE FROM crawl_tasks WHERE id = ? AND completed_at < ?",
+                [[row["id"], moment] for row in rows],
+            )
+            db.execute("DELETE FROM task_sessions WHERE updated_at < ?", [moment])
+        return len(rows)
+
+    def hourly(self, day: date) -> list[HourlyMetrics]:
+        query = "SELECT * FROM task_metrics WHERE date = ? ORDER BY hour, platform"
+        return [HourlyMetrics(**row) for row in self._db.query(query, [day.isoformat()])]
+
+    def cookies(self, session_id: str) -> list[str]:
+        rows = self._db.query("SELECT cookie FROM task_sessions WHERE session_id = ?", [session_id])
+        return [row["cookie"] for row in rows]
+
+    def save_cookies(self, session_id: str, changes: Mapping[str, str | None]) -> None:
+        with self._db.transaction() as db:
+            for name, cookie in changes.items():
+                db.execute("DELETE FROM task_sessions WHERE name = ?", [name])
+                if cookie:
+                    values = [name, session_id, cookie, instant(now())]
+                    db.execute("INSERT INTO task_sessions VALUES (?, ?, ?, ?)", values)
+
+    def ping(self) -> None:
+        self._db.query("SELECT 1 FROM crawl_tasks LIMIT 1")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _count(self, slot: Slot, counter: str, number: int) -> None:
+        self._db.query(
+            f"""INSERT INTO task_metrics (date, hour, platform, {counter}) VALUES (?1, ?2, ?3, ?4)
+            ON CONFLICT (date, hour, platform) DO UPDATE SET {counter} = {counter} + ?4""",
+            [*slot, number],
+        )
+
+
+def _encode(task: Record) -> Row:
+    row = store.to_row(task)
+    return {**row, "result": row["result"] and json.dumps(row["result"], ensure_ascii=False)}
+
+
+def _decode(row: SqlRow) -> Record:
+    return store.from_row({**row, "result": row["result"] and json.loads(row["result"])})

@@ -1,0 +1,118 @@
+"""The beginning and the end of a try, for a Scrapy worker and a claim over HTTP alike.
+
+The order is always: the page, the store, the status cache, and only then may the lease be given
+up. A process that dies in between leaves the message in Redis, and the next to get it carries on.
+"""
+
+import hashlib
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+
+from scrapy_nhsa.archive.files import FileStore
+from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.tasks import messages, states
+from scrapy_nhsa.tasks.cookies import Cookie
+from scrapy_nhsa.tasks.messages import Message
+from scrapy_nhsa.tasks.model import FINAL, Record
+from scrapy_nhsa.tasks.queue import TaskQueue
+from scrapy_nhsa.tasks.states import Outcome
+from scrapy_nhsa.tasks.store import Change, TaskStore
+from scrapy_nhsa.tasks.vault import Vault
+
+logger = logging.getLogger(__name__)
+
+
+def log(action: str, task: Record) -> None:
+    fields: dict[str, object] = {
+        "task_id": task.id,
+        "worker_id": task.worker_id,
+        "status": task.status,
+    }
+    if action == "finish":
+        fields |= {"duration": task.execution_time, "error": task.error}
+    level = logging.WARNING if task.status == "failed" else logging.INFO
+    logger.log(level, "Task %s is %s", task.id, task.status, extra={"action": action, **fields})
+
+
+class Tries:
+    def __init__(
+        self, options: Options, store: TaskStore, files: FileStore, queue: TaskQueue, vault: Vault
+    ) -> None:
+        self._store, self._files, self._queue, self._vault = store, files, queue, vault
+        self._first_delay = options.number("NHSA_TASK_RETRY_DELAY", 5)
+
+    def read(self, entry: bytes, priority: int = 2) -> Message:
+        return messages.read(entry, priority, self._vault)
+
+    def begin(self, message: Message, worker_id: str, lease: str) -> Record | None:
+        """The task, now `processing`. None if there is nothing to fetch: the lease is done."""
+        if message.problem:
+            self.abandon(message, message.problem)
+            return None
+
+        def start(task: Record) -> Record | None:
+            if message.task.status == "failed" and message.task.revision == task.revision:
+                task = states.requeue(task) or task  # A dead letter, moved back by hand.
+            return states.start(task, worker_id, lease)
+
+        task, started = self._adopt(message, start)
+        if not started:
+            self._queue.note(task)
+            log("skip", task)
+            return None
+        with suppress(UnavailableError):
+            self._queue.note(task)
+        log("start", task)
+        return task
+
+    def end(self, task_id: str, lease: str, outcome: Outcome) -> tuple[Record | None, bool]:
+        """The task as it now is, and whether this try counted."""
+        task, counted = self._store.change(task_id, lambda t: states.finish(t, lease, outcome))
+        if outcome.page_key and not counted and (not task or task.status == "cancelled"):
+            self._files.delete(outcome.page_key)
+        if task and (counted or task.status in FINAL):
+            log("finish" if counted else "discard", task)
+            self._queue.note(task)
+        return task, counted
+
+    def abandon(self, message: Message, reason: str) -> None:
+        """Fail a task that no worker can run."""
+        task, _ = self._adopt(message, lambda task: states.abandon(task, reason))
+        log("finish", task)
+        self._queue.note(task)
+
+    def delay(self, task: Record) -> float:
+        return states.retry_delay(self._first_delay, task.retry_count)
+
+    def keep_page(self, task: Record, body: bytes, suffix: str) -> tuple[str, str]:
+        """Its key in the file store, and its address. A later try writes over it."""
+        name = _digest(task.id)[:32]
+        key = f"pages/{name[:2]}/{name}{suffix}"
+        self._files.put(key, body)
+        return key, key if self._files.local else f"{self._files.address}/{key}"
+
+    def cookies(self, task: Record) -> list[Cookie]:
+        sealed = self._store.cookies(task.session_id) if task.session_id else []
+        return [self._vault.open(cookie) for cookie in sealed]
+
+    def keep_cookies(self, task: Record, changes: Mapping[str, Cookie | None]) -> None:
+        if task.session_id and changes:
+            sealed = {
+                _digest(f"{task.session_id}\n{identity}"): cookie and self._vault.seal(cookie)
+                for identity, cookie in changes.items()
+            }
+            self._store.save_cookies(task.session_id, sealed)
+
+    def _adopt(self, message: Message, change: Change) -> tuple[Record, bool]:
+        """Change the message's task. One that another program pushed is stored first."""
+        while True:
+            task, changed = self._store.change(message.task.id, change)
+            if task:
+                return task, changed
+            self._store.add([message.task])
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()

@@ -1,0 +1,90 @@
+"""Mends what a death or an outage left half done, and deletes what has expired.
+
+Every step is safe to repeat, and to run in all API processes and workers at once.
+"""
+
+import logging
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+from scrapy_nhsa.archive.files import FileStore
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.tasks import states
+from scrapy_nhsa.tasks.model import UNFINISHED
+from scrapy_nhsa.tasks.queue import TaskQueue, holder
+from scrapy_nhsa.tasks.store import TaskStore
+from scrapy_nhsa.tasks.tries import Tries, log
+
+logger = logging.getLogger(__name__)
+
+_PAGE = 500
+_PROBE = 20
+
+
+class Upkeep:
+    def __init__(
+        self, options: Options, store: TaskStore, files: FileStore, queue: TaskQueue, tries: Tries
+    ) -> None:
+        self._store, self._files, self._queue, self._tries = store, files, queue, tries
+        self._keep = timedelta(days=min(options.number("NHSA_TASK_KEEP_DAYS", 30), 100_000))
+        self._periods: dict[Callable[[], bool | None], float] = {
+            self.show_stalled: 0,
+            self.queue_missing: 3,
+            self.fail_set_aside: 3,
+            self.expire: 60,
+        }
+        self._due = dict.fromkeys(self._periods, 0.0)
+
+    def step(self) -> None:
+        """Do the jobs that are due. One that has more to do says so, and stays due."""
+        for job, period in self._periods.items():
+            if time.monotonic() >= self._due[job]:
+                self._due[job] = time.monotonic() + period
+                if job():
+                    self._due[job] = 0
+
+    def show_stalled(self) -> None:
+        """A task whose worker is gone is `queued` again, though no worker be left to take it."""
+        running = self._store.oldest("processing", 0, _PAGE)
+        alive = (
+            self._queue.members() if running else set()
+        )  # Read second: workers join, then start.
+        for task in running:
+            if holder(task.lease or "") not in alive:
+                waiting, changed = self._store.change(
+                    task.id, partial(states.stall, lease=task.lease)
+                )
+                if waiting and changed:
+                    log("stall", waiting)
+                    self._queue.note(waiting)
+
+    def queue_missing(self) -> None:
+        """Push the tasks that were stored but never queued, and those that Redis has lost.
+
+        It looks at the oldest, and further only while it finds some missing. Every task gets to
+        be among the oldest, so a long queue costs nothing and none is passed over for good.
+        """
+        for status in UNFINISHED:
+            skip, limit = 0, _PROBE
+            while tasks := self._store.oldest(status, skip, limit):
+                if pushed := self._queue.offer(tasks):
+                    logger.info("Queued %d %s tasks", pushed, status, extra={"action": "recover"})
+                if status == "pending":
+                    self._store.mark_queued([task.id for task in tasks])
+                elif pushed:
+                    skip += limit
+                else:
+                    break
+                limit = _PAGE
+
+    def fail_set_aside(self) -> None:
+        """The lease mechanism sets aside a message that keeps killing its workers."""
+        for name, entry, reason in self._queue.set_aside():
+            self._tries.abandon(self._tries.read(entry), reason)
+            self._queue.forget_set_aside(name)
+
+    def expire(self) -> bool:
+        return self._store.expire(now() - self._keep, _PAGE, self._files.delete) == _PAGE

@@ -1,0 +1,221 @@
+"""The routes of the crawl-task service."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date, datetime
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Depends, Header, HTTPException, Path, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.tasks.claims import Claim
+from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
+from scrapy_nhsa.tasks.guard import RefusedError
+from scrapy_nhsa.tasks.model import Input, Name, Page, Result, Status, Submission, Task
+from scrapy_nhsa.tasks.service import MAX_BATCH, MAX_PAGE, TaskService
+from scrapy_nhsa.tasks.states import Outcome
+from scrapy_nhsa.tasks.store import HourlyMetrics
+from scrapy_nhsa.web.auth import worker, writer
+from scrapy_nhsa.web.services import Services
+from scrapy_nhsa.web.tokens import Caller
+
+Id = Annotated[str, Path(max_length=200)]
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+_Replies = dict[int | str, dict[str, Any]]
+_UNKNOWN: _Replies = {404: {"description": "There is no such task."}}
+_CONFLICT: _Replies = {409: {"description": "The task's state does not allow this."}}
+_REUSED: _Replies = {409: {"description": "The Idempotency-Key was used for another request."}}
+_MAX_AGENT = 500
+
+
+class Batch(Input):
+    tasks: list[Submission] = Field(min_length=1, max_length=MAX_BATCH)
+
+
+class Tasks(BaseModel):
+    tasks: list[Task]
+
+
+class DeadLetters(Tasks):
+    total: int
+
+
+class Listing(BaseModel, extra="forbid"):
+    status: Status | None = None
+    platform: Name | None = None
+    session_id: Name | None = None
+    limit: Limit = 10
+    cursor: str | None = Field(None, max_length=200, description="The last page's `next`.")
+
+
+class Range(BaseModel, extra="forbid"):
+    limit: Limit = 10
+    offset: int = Field(0, ge=0, lt=2**31)
+
+
+class Claimant(Input):
+    worker_id: Name | None = Field(None, description="By default, the name in the JWT.")
+
+
+class Heartbeat(Claimant):
+    status: Literal["processing"] = "processing"
+    updated_at: datetime | None = Field(None, strict=False, description="Not used.")
+
+
+class Report(Claimant):
+    status: Literal["completed", "failed"]
+    result: Result | None = None
+    error: str | None = Field(None, description="Why the try failed.")
+    retry: bool = Field(True, description="False if another try would fail too.")
+    execution_time: float | None = Field(None, ge=0, lt=10**9, description="In seconds.")
+
+    @field_validator("result")
+    @classmethod
+    def _fits(cls, result: Result | None) -> Result | None:
+        return result and result.checked()
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Report":
+        if self.status == "completed" and not self.result:
+            raise ValueError("result is required when status is completed")
+        return self
+
+    def outcome(self) -> Outcome:
+        if self.status == "completed":
+            return Outcome(self.execution_time, self.result)
+        error = self.error or "the worker gave no reason"
+        return Outcome(self.execution_time, error=error, permanent=not self.retry)
+
+
+def router(services: Services) -> APIRouter:
+    routes = APIRouter(dependencies=[Depends(_mistakes, scope="function")])
+    routes.include_router(_public(services.tasks), prefix="/api/v1/crawl", tags=["tasks"])
+    routes.include_router(_internal(services.tasks), prefix="/internal/tasks", tags=["workers"])
+    return routes
+
+
+def _public(service: TaskService) -> APIRouter:
+    routes = APIRouter()
+
+    async def sender(
+        request: Request,
+        caller: Annotated[Caller, Depends(writer)],
+        idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
+    ) -> tuple[str | None, dict[str, str]]:
+        origin = {
+            "user_agent": request.headers.get("user-agent", "")[:_MAX_AGENT],
+            "ip_address": request.client.host if request.client else "",
+        }
+        return idempotency_key and f"{caller.name} {idempotency_key}", origin
+
+    Sender = Annotated[tuple[str | None, dict[str, str]], Depends(sender)]
+
+    @routes.post("/tasks", status_code=201, responses=_REUSED)
+    def submit(submission: Submission, sent: Sender, response: Response) -> Task:
+        """Submit a page. Once this answers 201, the task is stored and will be run."""
+        with _field(RefusedError, "body", "url"):
+            task = service.submit(submission, *sent)
+        response.headers["Location"] = f"/api/v1/crawl/tasks/{task.id}"
+        return task
+
+    @routes.post("/tasks/batch", status_code=201, responses=_REUSED)
+    def submit_many(batch: Batch, sent: Sender) -> Tasks:
+        """Submit many pages. If one is refused, none is queued."""
+        for number, submission in enumerate(batch.tasks):
+            with _field(RefusedError, "body", "tasks", number, "url"):
+                service.guard.check(submission.url)
+        return Tasks(tasks=service.submit_all(batch.tasks, *sent))
+
+    @routes.get("/tasks")
+    def list_tasks(listing: Annotated[Listing, Query()]) -> Page:
+        """A page of tasks, newest first."""
+        with _field(CursorError, "query", "cursor"):
+            return service.list(**dict(listing))
+
+    @routes.get("/tasks/{id}", responses=_UNKNOWN)
+    def read_task(id: Id) -> Task:
+        return service.get(id)
+
+    @routes.get(
+        "/tasks/{id}/page",
+        response_class=Response,
+        responses={200: {"content": {"application/octet-stream": {}}}, **_UNKNOWN},
+    )
+    def read_page(id: Id) -> Response:
+        """The stored page. It comes as a download, so that its scripts never run on this origin."""
+        headers = {"Content-Disposition": "attachment"}
+        return Response(service.page(id), media_type="application/octet-stream", headers=headers)
+
+    @routes.delete("/tasks/{id}", responses=_UNKNOWN | _CONFLICT)
+    def cancel_task(id: Id) -> Task:
+        """Cancel a task that has not ended. A late result does not undo this."""
+        return service.cancel(id)
+
+    @routes.get("/dead-letters")
+    def list_dead_letters(part: Annotated[Range, Query()]) -> DeadLetters:
+        """Failed tasks, oldest first."""
+        tasks = service.dead_letters(part.limit, part.offset)
+        return DeadLetters(tasks=tasks, total=service.snapshot(1).dead_letters)
+
+    @routes.post("/dead-letters/requeue")
+    def requeue_dead_letters(limit: Annotated[Limit, Query()] = MAX_PAGE) -> Tasks:
+        """Queue the oldest dead letters again."""
+        return Tasks(tasks=service.requeue_oldest(limit))
+
+    @routes.post("/dead-letters/{id}/requeue", responses=_UNKNOWN | _CONFLICT)
+    def requeue_dead_letter(id: Id) -> Task:
+        """Queue a failed task again, with all its retries."""
+        return service.requeue(id)
+
+    @routes.get("/hourly-metrics")
+    def hourly_metrics(date: date | None = None) -> list[HourlyMetrics]:
+        """One row for each hour and platform of a day in Beijing, by default today."""
+        return service.hourly(date or now().date())
+
+    return routes
+
+
+def _internal(service: TaskService) -> APIRouter:
+    routes = APIRouter()
+    Worker = Annotated[Caller, Depends(worker)]
+
+    @routes.post("/claim", response_model=Claim, responses={204: {"description": "None waits."}})
+    def claim_task(
+        caller: Worker, claimant: Annotated[Claimant | None, Body()] = None
+    ) -> Claim | Response:
+        """Lease the next task. Renew the lease or report the result within `lease_seconds`."""
+        name = (claimant and claimant.worker_id) or caller.name
+        return service.claims.take(name) or Response(status_code=204)
+
+    @routes.put("/{id}/status", responses=_UNKNOWN | _CONFLICT)
+    def renew_lease(id: Id, heartbeat: Heartbeat, caller: Worker) -> Task:
+        """Renew the lease. 409 means stop: the task is cancelled, or is no longer this worker's."""
+        return service.claims.renew(id, heartbeat.worker_id or caller.name)
+
+    @routes.put("/{id}/result", responses=_UNKNOWN | _CONFLICT)
+    def report_result(id: Id, report: Report, caller: Worker) -> Task:
+        """End the try. A failed one is retried while the task has retries left."""
+        return service.claims.report(id, report.worker_id or caller.name, report.outcome())
+
+    return routes
+
+
+async def _mistakes() -> Any:
+    try:
+        yield
+    except UnknownTaskError as error:
+        raise HTTPException(404, str(error)) from None
+    except ConflictError as error:
+        raise HTTPException(409, str(error)) from None
+
+
+@contextmanager
+def _field(kind: type[Exception], *place: str | int) -> Iterator[None]:
+    """Answer an error of this kind as the model's own checks would."""
+    try:
+        yield
+    except kind as error:
+        problem = {"loc": place, "msg": str(error), "type": "value_error"}
+        raise RequestValidationError([problem]) from None
