@@ -36,7 +36,7 @@ class _Folding(dict[int, str]):
         category = unicode.category(char)
         if char.isspace():
             folded = " "
-        elif category in ("Cc", "Cf", "Cs"):
+        elif category in ("Cc", "Cf", "Cs") or char == "\N{ZERO WIDTH SPACE}":
             folded = ""
         elif category == "Cn":
             folded = char

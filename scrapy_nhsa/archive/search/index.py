@@ -6,7 +6,7 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import Self
 
 from scrapy_nhsa.archive.files import FileStore, open_files
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
+from scrapy_nhsa.archive.model import Document
+from scrapy_nhsa.archive.search.fold import fold
 from scrapy_nhsa.archive.search.indexer import Indexer, Progress
 from scrapy_nhsa.archive.search.model import Entry, Hit, Related, Results
 from scrapy_nhsa.archive.search.query import Query, QueryError
@@ -115,7 +117,7 @@ class SearchIndex:
             for match in rows[offset:][:limit]
             for row in self._tables.query("SELECT * FROM documents WHERE id = ?", match)
         )
-        behind = self.store.last_seq() - self._tables.position().seq if self._patience else 0
+        behind = self.store.last_seq() - self._tables.position().seq
         return Results(len(rows), [self._hit(row, query) for row in shown], max(behind, 0))
 
     def ids(self, words: str, where: Filter = EVERYTHING) -> list[str]:
@@ -137,6 +139,14 @@ class SearchIndex:
         for path, text in self._tables.parts(id):
             texts.setdefault(path, []).append(text)
         return texts
+
+    def matching(self, document: Document, searches: Iterable[str]) -> list[str]:
+        """Those of the searches that find this very version, which need not be the latest."""
+        with TextReader() as reader:
+            parts = Indexer(self._tables, self.store, self._files, reader).read(document)
+        texts = [document.title, document.document_number, document.content]
+        folded = "\n".join(map(fold, texts + [part.file.text for part in parts]))
+        return [words for words in searches if Query.parse(words).is_in(folded)]
 
     def unread(self, where: Filter = EVERYTHING) -> list[tuple[Entry, FileText]]:
         """The files that search cannot see into, or only in part; without their text."""

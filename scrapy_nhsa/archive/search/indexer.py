@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from scrapy_nhsa.archive.files import FileStore, MissingFileError
-from scrapy_nhsa.archive.model import File, Record
+from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.search.tables import Part, Position, Tables
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.text import FileText, TextReader
@@ -66,7 +66,7 @@ class Indexer:
             position, record = self._tables.position(), self._store.get(id)
             if record is None or record.seq > position.seq or time.monotonic() > deadline:
                 continue
-            if (parts := self._read(record)) != self._tables.parts(id):
+            if (parts := self.read(record.document)) != self._tables.parts(id):
                 with self._tables.transaction():
                     if self._tables.position() == position:
                         self._tables.put(record, parts)
@@ -74,7 +74,7 @@ class Indexer:
     def _batches(self, records: Iterator[Record]) -> Iterator[list[tuple[Record, list[Part]]]]:
         batch, size, began = [], 0, time.monotonic()
         for record in records:
-            parts = self._read(record)
+            parts = self.read(record.document)
             batch.append((record, parts))
             size += len(record.document.content) + sum(len(part.file.text) for part in parts)
             if size > BATCH_CHARACTERS or time.monotonic() > began + BATCH_SECONDS:
@@ -83,10 +83,10 @@ class Indexer:
         if batch:
             yield batch
 
-    def _read(self, record: Record) -> list[Part]:
+    def read(self, document: Document) -> list[Part]:
         """A path holds its file's checksum, so what an earlier version read there still holds."""
-        attachments = {file["path"] or file["url"]: file for file in record.document.attachments}
-        known = [part for part in self._tables.parts(record.id) if part.file.status != "missing"]
+        attachments = {file["path"] or file["url"]: file for file in document.attachments}
+        known = [part for part in self._tables.parts(document.id) if part.file.status != "missing"]
         parts, room = [], MAX_CHARACTERS
         for file in attachments.values():
             texts = [part.file for part in known if part.path == file["path"]] or self._texts(file)

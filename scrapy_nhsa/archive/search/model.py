@@ -51,4 +51,4 @@ class Results:
     total: int
     hits: list[Hit]
     behind: int = 0
-    """Records of the archive that are not indexed yet; always 0 without `patience`."""
+    """Records of the archive that are not indexed yet."""

@@ -41,6 +41,9 @@ class Query:
     def phrases(self) -> list[str]:
         return [spelling for term in self.terms for spelling in term]
 
+    def is_in(self, folded: str) -> bool:
+        return all(any(spelling in folded for spelling in term) for term in self.terms)
+
     @property
     def expression(self) -> str:
         return " AND ".join(f"({' OR '.join(map(phrase, term))})" for term in self.terms)

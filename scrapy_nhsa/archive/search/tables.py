@@ -16,6 +16,7 @@ from scrapy_nhsa.core.databases import Sqlite
 from scrapy_nhsa.core.errors import NhsaError
 
 FORMAT_VERSION = 1
+REMEDY = "make it anew with `scrapy nhsa search --rebuild`"
 SCHEMA = (
     "CREATE TABLE position (seq INTEGER NOT NULL, mark TEXT NOT NULL)",
     "INSERT INTO position VALUES (0, '')",
@@ -57,7 +58,7 @@ class Part(NamedTuple):
 class Tables(Sqlite):
     def __init__(self, path: Path) -> None:
         try:
-            super().__init__(path, version=FORMAT_VERSION, schema=SCHEMA)
+            super().__init__(path, version=FORMAT_VERSION, schema=SCHEMA, remedy=REMEDY)
         except sqlite3.OperationalError as error:
             raise NhsaError(f"search needs a Python whose SQLite has FTS5: {error}") from error
 

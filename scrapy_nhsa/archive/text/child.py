@@ -1,7 +1,7 @@
 """The process that parses files, so that a crash, a hang or a bomb costs only that process.
 
-Its argument is the limits, as JSON. For each file it reads a line `[name, size]` and the bytes,
-then writes a JSON line for each FileText, and an empty line.
+Its argument is the limits, as JSON. A request is a line `[name, size, done]` and the bytes. The
+answer is JSON lines: a name as it turns to a file, a FileText's fields, and null at the end.
 """
 
 from __future__ import annotations
@@ -19,18 +19,22 @@ from scrapy_nhsa.archive.text.unpack import Unpacker
 
 def main() -> None:
     limits = Limits(**json.loads(sys.argv[1]))
-    source, sink = sys.stdin.buffer, sys.stdout.buffer
     _limit_memory(limits.memory_bytes)
-    print(flush=True)  # Ready: what goes wrong from here on is a file's fault.
-    for line in source:
-        name, size = json.loads(line)
-        data = source.read(size)
+    _say(None)  # Ready: what goes wrong from here on is a file's fault.
+    for line in sys.stdin.buffer:
+        name, size, done = json.loads(line)
         _die_in(limits.seconds + 10)
-        for text in Unpacker(limits).read(name, partial(bytes, data)):
-            sink.write(json.dumps(astuple(text), ensure_ascii=False).encode(errors="replace"))
-            print(flush=True)
-        print(flush=True)
+        data = partial(bytes, sys.stdin.buffer.read(size))
+        for text in Unpacker(limits, done, announce=_say).read(name, data):
+            _say(astuple(text))
         _die_in(0)
+        _say(None)
+
+
+def _say(value: object) -> None:
+    line = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    sys.stdout.buffer.writelines([line, b"\n"])
+    sys.stdout.buffer.flush()
 
 
 def _limit_memory(size: int) -> None:

@@ -56,13 +56,18 @@ def workbook(data: bytes) -> Iterator[str]:
     except python_calamine.PasswordError as error:
         raise UnreadableError("encrypted", "it needs a password") from error
     for name in book.sheet_names:
-        sheet = book.get_sheet_by_name(name)
+        try:
+            sheet = book.get_sheet_by_name(name)
+        except python_calamine.CalamineError as error:
+            if "limit exceeded" in str(error):
+                raise UnreadableError("too_large", str(error)) from error
+            raise
         if sheet.start is None:
             continue
         yield f"{name}\n"
         for row in sheet.iter_rows():
-            if line := "\t".join(map(_cell, row)).strip():
-                yield line + "\n"
+            if row.count("") < len(row):
+                yield "\t".join(map(_cell, row)).strip() + "\n"
 
 
 def _cell(value: object) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -12,17 +13,20 @@ _MARKS = (
     (codecs.BOM_UTF8, "utf-8"),
 )
 _BAD = "\N{REPLACEMENT CHARACTER}"
+_FOREIGN = re.compile("[\u0100-\u036f\u0400-\u07ff]")
+_CHINESE = re.compile("[\u3000-\u9fff]")
 
 
 def decode(data: bytes) -> str:
     """Read UTF-8, GB18030 or UTF-16, with `\\n` for each line end.
 
-    A few damaged bytes become U+FFFD; more than one character in fifty raises ValueError.
+    A few damaged bytes become U+FFFD. More than one in 20 non-ASCII characters raises ValueError.
     """
-    data = data.removesuffix(b"\x1a") if len(data) % 2 or b"\0" not in data else data
     for encoding in _candidates(data):
-        text = data.decode(encoding, "replace").rstrip("\0")
-        if text.count(_BAD) + text.count("\0") <= max(len(text) // 50, text.endswith(_BAD)):
+        text = data.decode(encoding, "replace").rstrip("\0\x1a")
+        non_ascii = len(text) - len(text.encode("ascii", "ignore"))
+        cut_short = text.endswith(_BAD)
+        if text.count(_BAD) + text.count("\0") - cut_short <= non_ascii // 20:
             text = text.replace("\ufeff", "").replace("\0", "")
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise ValueError("not text in UTF-8, GB18030 or UTF-16")
@@ -32,8 +36,13 @@ def _candidates(data: bytes) -> tuple[str, ...]:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return (encoding,)
-    if b"\0" in data.rstrip(b"\0")[:4096]:  # Only UTF-16 has NUL bytes, beside its ASCII.
-        little, big = (data.decode(e, "replace").count("\n") for e in ("utf-16-le", "utf-16-be"))
-        if little != big:
-            return ("utf-16-le" if little > big else "utf-16-be",)
+    head = data[:65_536]
+    if b"\0" in head.rstrip(b"\0"):  # Only UTF-16 has NUL bytes, beside its ASCII.
+        for encoding in ("utf-16-le", "utf-16-be"):
+            text = head.decode(encoding, "replace")
+            if _BAD not in text[:-1] and re.search("[\r\n\t]", text):
+                return (encoding,)
+    as_utf8 = head.decode("utf-8", "replace")
+    if _FOREIGN.search(as_utf8) and not _CHINESE.search(as_utf8):
+        return ("gb18030", "utf-8")  # 目录 and 药品 in GBK are also valid UTF-8, for Ŀ¼ and ҩƷ.
     return ("utf-8", "gb18030")

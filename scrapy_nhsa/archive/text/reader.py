@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Self
@@ -49,35 +50,49 @@ class TextReader:
         """
         if refusal := self.refuse(name, len(data)):
             return refusal
+        self._start()  # Its start is not the file's time.
+        texts: list[FileText] = []
+        deadline = time.monotonic() + self.limits.seconds
+        while crashed := self._ask(name, data, texts, deadline):
+            culprit, code = crashed
+            if time.monotonic() >= deadline:
+                reason = f"it takes over {self.limits.seconds} s"
+                return [*texts, FileText(name, "too_large", reason=reason)]
+            if code == -signal.SIGABRT:  # How native code answers a refused allocation.
+                texts.append(FileText(culprit, "too_large", reason=self.limits.out_of_memory))
+            else:
+                texts.append(FileText(culprit, "damaged", reason=f"it crashes the reader ({code})"))
+            if culprit == name:
+                break
+        return texts
+
+    def _ask(
+        self, name: str, data: bytes, texts: list[FileText], deadline: float
+    ) -> tuple[str, int] | None:
+        """Add what `texts` lacks. If the child dies, give the file it was on, and its exit code."""
         child = self._start()
         assert child.stdin and child.stdout
-        texts: list[FileText] = []
-        late = threading.Event()
-
-        def give_up() -> None:
-            late.set()
-            child.kill()
-
-        timer = threading.Timer(self.limits.seconds, give_up)
+        request = [name, len(data), {text.name: len(text.text) for text in texts}]
+        timer = threading.Timer(deadline - time.monotonic(), child.kill)
         timer.start()
         try:
             with suppress(OSError):
-                child.stdin.writelines([json.dumps([name, len(data)]).encode(), b"\n", data])
+                child.stdin.writelines([json.dumps(request).encode(), b"\n", data])
                 child.stdin.flush()
             while (line := child.stdout.readline()).endswith(b"\n"):
-                if not line.strip():
-                    return texts
-                texts.append(FileText(*json.loads(line)))
-            code = child.wait()
+                match json.loads(line):
+                    case None:
+                        return None
+                    case str(name):
+                        pass
+                    case fields:
+                        texts.append(FileText(*fields))
+            return name, child.wait()
+        except BaseException:
+            self.close()
+            raise
         finally:
             timer.cancel()
-        if late.is_set():
-            mark = FileText(name, "too_large", reason=f"it takes over {self.limits.seconds} s")
-        elif code == -signal.SIGABRT:  # How native code answers a refused allocation.
-            mark = FileText(name, "too_large", reason=self.limits.out_of_memory)
-        else:
-            mark = FileText(name, "damaged", reason=f"it crashed the reader (exit code {code})")
-        return [*texts, mark]
 
     def _start(self) -> subprocess.Popen[bytes]:
         if self._child and self._child.poll() is None:

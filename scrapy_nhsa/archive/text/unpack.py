@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from io import BytesIO
@@ -21,14 +21,24 @@ _LITTER = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|Thumbs\.db$|~\$)")
 
 
 class Unpacker:
-    """Reads one attachment, and counts what it uses of the limits."""
+    """Reads one attachment, and counts what it uses of the limits.
 
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._bytes = self._members = self._characters = 0
+    `done` names the files that an earlier process dealt with, each with the length of its text.
+    `announce` is told of each file before it is touched, so that a crash can be laid at its door.
+    """
+
+    def __init__(
+        self, limits: Limits, done: Mapping[str, int], announce: Callable[[str], None]
+    ) -> None:
+        self._limits, self._done, self._announce = limits, done, announce
+        self._bytes = self._members = 0
+        self._characters = sum(done.values())
 
     def read(self, name: str, load: Callable[[], bytes], depth: int = 0) -> Iterator[FileText]:
         """Never raises. Text that came before a fault is kept, as `partial`."""
+        if name in self._done:
+            return
+        self._announce(name)
         pieces: list[str] = []
         status: Status = "no_text"
         reason = ""
@@ -44,7 +54,7 @@ class Unpacker:
             status, reason = error.status, str(error)
         except MemoryError:
             status, reason = "too_large", self._limits.out_of_memory
-        except Exception as error:  # Each parser has errors of its own.
+        except BaseException as error:  # Each parser has its own, and a Rust panic is no Exception.
             status, reason = "damaged", str(error)[:200] or type(error).__name__
         if text := "".join(pieces).strip():
             yield FileText(name, "partial" if reason else "ok", text, reason)

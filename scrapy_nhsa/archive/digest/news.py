@@ -1,0 +1,85 @@
+"""Which of the archive's changes and runs are worth a message."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from scrapy_nhsa.archive.filters import EVERYTHING, Filter
+from scrapy_nhsa.archive.model import CrawlRun, Record
+from scrapy_nhsa.archive.search import SearchIndex
+from scrapy_nhsa.archive.store import DocumentStore
+
+RECENT_RUNS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Interest:
+    """Documents that pass `where` and, if there are `words`, that any of these searches finds."""
+
+    words: tuple[str, ...] = ()
+    where: Filter = EVERYTHING
+
+    def changes(self, index: SearchIndex, after: int) -> Iterator[tuple[Record, list[str]]]:
+        """Each change of interest past `after`, with the words that it matches."""
+        if self.words:
+            index.update()  # So that each file is read once, for this and for later searches.
+        for record in filter(self.where.matches, index.store.changes(after=after)):
+            if not self.words:
+                yield record, []
+                continue
+            versions = [record]
+            if record.change == "revised":  # Striking a watched drug off a list is news too.
+                versions += [r for r in index.store.history(record.id) if r.seq < record.seq][-1:]
+            found = {
+                word for each in versions for word in index.matching(each.document, self.words)
+            }
+            if found:
+                yield record, [word for word in self.words if word in found]
+
+
+class FirstCrawls:
+    """Tells what a column already held, when it was first crawled, from what is really new.
+
+    A column's first crawl lasts until a run completes, since one that fails leaves documents to
+    the next. What is published meanwhile is new all the same.
+    """
+
+    def __init__(self, store: DocumentStore) -> None:
+        self._runs = store.runs()[::-1]
+        self._log = store.records()
+        self._first: dict[int, tuple[Record, set[str]]] = {}
+
+    def holds(self, record: Record) -> bool:
+        document = record.document
+        if record.change != "new":
+            return False
+        while document.column_id not in self._first:
+            first = next(self._log, record)
+            if first.document.column_id not in self._first:
+                self._first[first.document.column_id] = first, self._runs_after(first)
+        first, later_runs = self._first[document.column_id]
+        if record.run and record.run == first.run:
+            return True
+        return record.run not in later_runs and document.publish_date < str(first.at.date())
+
+    def _runs_after(self, first: Record) -> set[str]:
+        runs = [run for run in self._runs if run.spider == first.spider]
+        start = next((at for at, run in enumerate(runs) if run.id == first.run), 0)
+        ends = (at for at in range(start, len(runs)) if runs[at].status == "completed")
+        return {run.id for run in runs[next(ends, len(runs)) + 1 :]}
+
+
+def troubles(store: DocumentStore) -> list[tuple[CrawlRun, bool]]:
+    """Recent runs that failed, and each spider's last if it did not complete, oldest first.
+
+    With each comes whether it is that last one, so that the trouble still stands.
+    """
+    runs = store.runs()
+    last = {run.spider: run for run in reversed(runs)}.values()
+    return [
+        (run, run in last)
+        for at, run in enumerate(runs)
+        if (run in last and run.status != "completed")
+        or (run.status == "error" and at < RECENT_RUNS)
+    ][::-1]

@@ -1,0 +1,142 @@
+"""`scrapy nhsa search`: find documents by their words, or by what they are related to."""
+
+import argparse
+import json
+from dataclasses import asdict
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.progress import Progress
+from rich.text import Text
+
+from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
+from scrapy_nhsa.archive.search import Entry, Results, SearchIndex, Snippet, open_index
+from scrapy_nhsa.archive.search.query import Query
+from scrapy_nhsa.archive.search.snippets import Span
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+
+DEFAULT_LIMIT = 20
+RELATIONS = {
+    "explains": "It explains",
+    "explained_by": "It is explained by",
+    "cites": "It cites",
+    "cited_by": "It is cited by",
+}
+
+
+class Listing(NamedTuple):
+    data: object
+    """For --json."""
+    entries: list[list[Text]]
+    summary: str
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("words", nargs="*", metavar="WORDS", help="all must be in the document")
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help=f"0 for all (default: {DEFAULT_LIMIT}; all in JSON)"
+    )
+    parser.add_argument("--newest", action="store_true", help="newest first, not best first")
+    parser.add_argument("--json", action="store_true", help="print the results as a JSON array")
+    other = parser.add_argument_group("in place of words").add_mutually_exclusive_group()
+    other.add_argument("--related", metavar="ID", help="the documents related to this one")
+    other.add_argument("--unread", action="store_true", help="attachments whose text cannot be had")
+    other.add_argument("--update", action="store_true", help="only bring the index up to date")
+    parser.add_argument("--rebuild", action="store_true", help="first make the index anew")
+    add_filter_arguments(parser)
+
+
+def run(args: argparse.Namespace, options: Options) -> None:
+    where, words = Filter.from_arguments(args), " ".join(args.words)
+    other = args.related is not None or args.unread or args.update
+    if args.words and other:
+        raise NhsaError("--related, --unread and --update take no search words")
+    if args.words or not (other or args.rebuild):
+        Query.parse(words)  # Before a first indexing, which takes a while.
+    with open_index(options, rebuild=args.rebuild) as index:
+        _update(index)
+        if args.words:
+            limit = DEFAULT_LIMIT if args.limit is None and not args.json else args.limit
+            listing = _hits(index.search(words, where, limit=limit or None, newest=args.newest))
+        elif args.related is not None:
+            listing = _related(index, args.related, where)
+        elif args.unread:
+            listing = _unread(index, where)
+        else:
+            documents, unread = index.store.count(), len(index.unread())
+            summary = f"The index holds {documents} document(s)."
+            summary += f" The text of {unread} file(s) cannot be had; see --unread." * (unread > 0)
+            listing = Listing({"documents": documents, "unread": unread}, [], summary)
+    if args.json:
+        print(json.dumps(listing.data, ensure_ascii=False, indent=2))
+    else:
+        console = Console(soft_wrap=True)
+        for lines in listing.entries:
+            console.print(Text("\n  ").join(lines), end="\n\n")
+        print(listing.summary)
+
+
+def _update(index: SearchIndex) -> None:
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Indexing new documents and their attachments", visible=False)
+        index.update(
+            progress=lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+        )
+
+
+def _hits(results: Results) -> Listing:
+    summary = f"{results.total} document(s) found."
+    if len(results.hits) < results.total:
+        summary += f" These are the first {len(results.hits)}; --limit 0 shows all."
+    entries = [
+        [*_heading(hit, hit.title_highlights), *map(_marked, hit.snippets)] for hit in results.hits
+    ]
+    return Listing([asdict(hit) for hit in results.hits], entries, summary)
+
+
+def _related(index: SearchIndex, id: str, where: Filter) -> Listing:
+    if index.store.get(id) is None:
+        raise NhsaError(f"the archive has no document {id!r}; an id looks like 104_21472")
+    index.store.check(where)
+    passing = {known.id for known in index.store.known(where)}
+    related = [each for each in index.related(id) if each.id in passing]
+    entries = [
+        [Text(f"{RELATIONS[each.relation]} (by {', '.join(each.via)}):"), *_heading(each)]
+        for each in related
+    ]
+    return Listing([*map(asdict, related)], entries, f"{len(related)} related document(s).")
+
+
+def _unread(index: SearchIndex, where: Filter) -> Listing:
+    unread = index.unread(where)
+    data = [
+        {**asdict(entry), "attachment": file.name, "status": file.status, "reason": file.reason}
+        for entry, file in unread
+    ]
+    entries = [
+        [*_heading(entry), _plain(f"{file.name}: {file.status} ({file.reason})", "yellow")]
+        for entry, file in unread
+    ]
+    return Listing(data, entries, f"{len(unread)} file(s) whose text cannot be had in full.")
+
+
+def _heading(entry: Entry, highlights: tuple[Span, ...] = ()) -> list[Text]:
+    title = _marked(Snippet(entry.title, highlights), "bold")
+    title.append(" (withdrawn)" * entry.withdrawn, "yellow")
+    facts = (entry.id, entry.category, entry.publish_date, entry.document_number)
+    return [title, _plain("  ".join(filter(None, facts)), "dim"), _plain(entry.url, "dim")]
+
+
+def _marked(snippet: Snippet, style: str = "") -> Text:
+    """Matches stand in «», so that they show in a pipe or a file too."""
+    line = _plain(f"[{snippet.attachment}] " if snippet.attachment else "", "cyan")
+    for piece, is_match in snippet.pieces():
+        line.append(_plain(f"«{piece}»", "bold red") if is_match else _plain(piece, style))
+    return line
+
+
+def _plain(text: str, style: str) -> Text:
+    """A site's text must not steer the terminal."""
+    return Text.assemble(("".join(c if c.isprintable() else " " for c in text), style))

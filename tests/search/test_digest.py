@@ -1,0 +1,155 @@
+import re
+from datetime import timedelta
+from itertools import count
+
+import pytest
+
+from scrapy_nhsa.archive.digest import Digest, Interest
+from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.core import notify
+from scrapy_nhsa.core.clock import now
+from tests.support.annexes import xlsx
+
+REFUSAL = 200, {"errcode": 45009, "errmsg": "rate limited"}
+RUNS = count(1)
+
+
+def crawl(archive, numbers=(), status="completed", column=104, message="", **fields):
+    run = f"run{next(RUNS)}"
+    archive.store.start_run(run)
+    for number in numbers:
+        archive.add(number, column, run=run, **{"publish_date": "2020-01-05", **fields})
+    if status != "running":
+        archive.store.finish_run(run, status, message)
+    return run
+
+
+@pytest.fixture
+def send(bot_server, monkeypatch):
+    """Sends a digest, and gives the text that arrived."""
+    monkeypatch.setattr(notify.Bot, "_wait", lambda self: 0)
+
+    def send(archive, kind="wecom", **how):
+        (channel,) = notify.open_channels([bot_server.url(kind)], "TO")
+        bot_server.texts[kind].clear()
+        send.report = Digest(archive.index, **how).send(channel)
+        return "\n".join(bot_server.texts[kind])
+
+    return send
+
+
+def listed(text):
+    return [
+        (kind, int(n)) for kind, n in re.findall(r"【(新增|修订|撤下)】【示例】第(\d+)号", text)
+    ]
+
+
+def test_the_first_crawl_is_one_line_and_later_changes_are_listed_once(any_archive, send):
+    crawl(any_archive, range(50))
+    first = send(any_archive)
+    assert "已归档 50 份" in first
+    assert listed(first) == []
+
+    crawl(any_archive, [50])
+    run = crawl(any_archive, [1], content="报销比例为75%。")
+    any_archive.store.withdraw("104_2", run=run)
+    second = send(any_archive)
+
+    assert listed(second) == [("新增", 50), ("修订", 1), ("撤下", 2)]
+    assert second.startswith("医保政策动态：新增 1，修订 1，撤下 1")
+    assert "- 报销比例为70%。\n+ 报销比例为75%。" in second
+    assert "art_104_50.html" in second
+    assert "已归档" not in second
+    assert send(any_archive) == ""
+    assert "没有新的变化" in send(any_archive, always=True)
+    assert listed(send(any_archive, "feishu")) == listed(second)
+
+
+def test_a_first_crawl_in_several_runs_or_of_a_further_column_does_not_flood(archive, send):
+    crawl(archive, range(10), "error")
+    send(archive)
+    crawl(archive, [100], "stopped", publish_date=str(now().date()))
+    crawl(archive, range(10, 40))
+    crawl(archive, range(200, 220), column=109)
+
+    text = send(archive)
+
+    assert "已归档 50 份已有文件（政策法规 30，通知公告 20）" in text
+    assert listed(text) == [("新增", 100)]
+
+
+def test_the_first_document_of_an_empty_column_is_listed(archive, send):
+    crawl(archive, range(10))
+    send(archive)
+    crawl(archive, [10], column=105)
+    assert listed(send(archive)) == [("新增", 10)]
+
+
+def test_a_new_destination_gets_only_the_last_week(archive, send):
+    crawl(archive, range(10), at=now() - timedelta(30))
+    crawl(archive, [10], at=now() - timedelta(8))
+    crawl(archive, [11], at=now() - timedelta(6))
+    assert listed(send(archive)) == [("新增", 11)]
+
+
+@pytest.mark.parametrize("arriving", [0, 1, 2])
+def test_what_was_not_delivered_is_sent_next_time_and_only_that(
+    any_archive, send, bot_server, arriving
+):
+    crawl(any_archive, range(10))
+    crawl(any_archive, range(10, 70))
+    bot_server.script = [None] * arriving + [REFUSAL]
+
+    first = send(any_archive)
+    assert "45009" in send.report.error
+    assert (send.report.messages, len(send.report.changes)) == (arriving, len(listed(first)))
+    crawl(any_archive, [70])
+    both = first + send(any_archive)
+
+    assert listed(both) == [("新增", number) for number in range(10, 71)]
+    assert both.count("已归档") == 1
+    assert send(any_archive) == ""
+
+
+def test_watched_words_are_sought_in_attachments_and_in_what_a_revision_removed(archive, send):
+    crawl(archive, range(10), content="集采品种")
+    interest = Interest(("阿司匹林", "集采"))
+    send(archive, interest=interest)
+    crawl(archive, [10], files={"目录.xlsx": xlsx()})
+    crawl(archive, [11])
+    crawl(archive, [1], content="已删去")
+
+    text = send(archive, interest=interest)
+
+    assert listed(text) == [("新增", 10), ("修订", 1)]
+    assert re.findall("关注词：(.*)", text) == ["阿司匹林", "集采"]
+    assert len(listed(send(archive))) == 3, "each interest has its own cursor"
+    assert send(archive, interest=Interest(where=Filter(columns=(105,)))) == ""
+
+
+@pytest.mark.parametrize(
+    ("status", "word"), [("error", "抓取失败"), ("stopped", "抓取中止"), ("running", "抓取未完成")]
+)
+def test_a_crawl_that_did_not_complete_is_never_nothing_new(any_archive, send, status, word):
+    crawl(any_archive, range(10))
+    watch = {"interest": Interest(("无人提及",))}
+    crawl(any_archive, status=status, message="HTTP 412")
+
+    text = send(any_archive, **watch)
+
+    assert text.startswith(f"医保政策动态：{word}")
+    assert ("HTTP 412" in text) == (status != "running")
+    assert send(any_archive, **watch) == ""
+    again = send(any_archive, always=True, **watch)
+    assert word in again
+    assert "没有新的变化" not in again
+
+
+def test_a_failure_that_was_not_delivered_outlasts_a_later_success(archive, send, bot_server):
+    crawl(archive, status="error", message="HTTP 412")
+    bot_server.script = [REFUSAL]
+    assert send(archive) == ""
+    crawl(archive)
+
+    assert "HTTP 412\n此后已再次抓取" in send(archive)
+    assert send(archive) == ""

@@ -1,0 +1,193 @@
+import os
+import random
+import signal
+import sys
+from datetime import date
+from io import BytesIO
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrapy_nhsa.archive.text import FileText, Limits, TextReader, decode
+from tests.support.annexes import docx, pdf, saved, xls, xlsx, zipped
+
+TEXT = "阿司匹林肠溶片\n二甲双胍缓释片"
+TABLE = "西药\n药品名称\t支付标准\n阿司匹林肠溶片\t12.5\n二甲双胍缓释片\t2000"
+OLE_WORD = b"\xd0\xcf\x11\xe0" + "WordDocument\0".encode("utf-16-le")
+
+
+@pytest.fixture(scope="module")
+def reader():
+    with TextReader() as reader:
+        yield reader
+
+
+def marks(texts):
+    return [(text.name, text.status) for text in texts]
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "gb18030", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_plain_text_in_any_usual_encoding(encoding, line_end):
+    assert decode(TEXT.replace("\n", line_end).encode(encoding)) == TEXT
+
+
+@given(
+    st.text("医保集采药品目录𠮷，。〔〕2024 AB\n", min_size=12),
+    st.sampled_from(["utf-8", "gb18030"]),
+)
+def test_decoding_undoes_encoding(text, encoding):
+    assert decode(f"国家{text}".encode(encoding)) == f"国家{text}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+@pytest.mark.parametrize(
+    "text", ["目录", "药品", "XA01,12.5\n" * 500 + "阿司匹林\n", "5 μg × 2 片"]
+)
+def test_text_with_little_chinese_is_not_misread(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+def test_a_cut_last_character_spoils_only_itself():
+    assert decode(TEXT.encode()[:-1]) == TEXT[:-1] + "\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "text"),
+    [
+        ("a.TXT", lambda: TEXT.encode("gbk"), TEXT),
+        ("a.pdf", lambda: pdf(TEXT, "", "第三页"), TEXT + "\n\n第三页"),
+        ("a.xlsx", xlsx, TABLE),
+        ("a.xls", xls, TABLE),
+        ("a.xls", xlsx, TABLE),
+        ("a.et", xls, TABLE),
+        ("no suffix", lambda: pdf(TEXT), TEXT),
+        ("a.xls", lambda: "<table><tr><td>药品<td>12</table>".encode("gbk"), "药品\t12"),
+        ("a.xlsx", lambda: xlsx([[date(2026, 1, 5), 0.1 + 0.2]]), "西药\n2026-01-05\t0.3"),
+    ],
+)
+def test_text_is_read_whatever_the_name_says(reader, name, make, text):
+    assert reader.read(name, make()) == [FileText(name, "ok", text)]
+
+
+def test_word_gives_runs_tables_headers_and_text_boxes_but_no_deleted_text(reader):
+    box = "<w:txbxContent><w:p><w:r><w:t>文本框</w:t></w:r></w:p></w:txbxContent>"
+    body = f"""<w:p xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+        xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006">
+        <mc:AlternateContent><mc:Choice>{box}</mc:Choice><mc:Fallback>{box}</mc:Fallback>
+        </mc:AlternateContent><w:del><w:r><w:delText>删去</w:delText></w:r></w:del></w:p>"""
+
+    (file,) = reader.read("a.doc", docx(body_xml=body))
+
+    assert file.text.split() == ["文本框", "长期护理保险", *TABLE.split()[1:], "页眉示例"]
+
+
+def encrypted_xlsx():
+    from msoffcrypto.format.ooxml import OOXMLFile
+
+    return saved(lambda out: OOXMLFile(BytesIO(xlsx())).encrypt("made-up", out))
+
+
+def encrypted_zip():
+    data = bytearray(zipped({"a.txt": "x"}))
+    data[data.index(b"PK\1\2") + 8] |= 1
+    return bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "status", "reason"),
+    [
+        ("scan.pdf", lambda: pdf(None, None), "no_text", "2 of its 2 pages are scans"),
+        ("half.pdf", lambda: pdf(TEXT, None), "partial", "1 of its 2 pages are scans"),
+        ("empty.txt", bytes, "no_text", "no text"),
+        ("empty.zip", lambda: zipped({}), "no_text", "no files"),
+        ("a.doc", lambda: OLE_WORD, "unsupported", "DOC"),
+        ("a.wps", lambda: OLE_WORD, "unsupported", "WPS"),
+        ("a.ofd", lambda: zipped({"OFD.xml": "<ofd/>"}), "unsupported", "OFD"),
+        ("a.rar", lambda: b"Rar!\x1a\x07", "unsupported", "RAR"),
+        ("a.pdf", lambda: pdf(TEXT, password="made-up"), "encrypted", "password"),
+        ("a.xlsx", encrypted_xlsx, "encrypted", "password"),
+        ("a.zip", encrypted_zip, "encrypted", "password"),
+        ("a.pdf", lambda: b"<html>502</html>", "damaged", "a web page"),
+        ("a.pdf", lambda: pdf(TEXT)[:300], "damaged", "Failed to load"),
+        ("a.docx", lambda: docx()[:3000], "damaged", "not a zip"),
+        ("a.txt", lambda: random.Random(1).randbytes(3000), "damaged", "not text"),
+    ],
+)
+def test_a_file_without_text_is_marked_with_the_cause(reader, name, make, status, reason):
+    (file,) = reader.read(name, make())
+
+    assert file.status == status
+    assert reason in file.reason
+    assert bool(file.text) == (status == "partial")
+
+
+def test_a_zip_gives_each_file_and_one_bad_file_spoils_no_other(reader):
+    inner = zipped({"c.txt": TEXT})
+    members = {"d/": "", "bad.pdf": "x", "d/NAME.xlsx": xlsx(), "__MACOSX/._a": "x", "b.zip": inner}
+    from_windows = zipped(members).replace(b"NAME", "目录".encode("gbk"))
+
+    assert [(f.name, f.status, f.text) for f in reader.read("a.zip", from_windows)] == [
+        ("a.zip/bad.pdf", "damaged", ""),
+        ("a.zip/d/目录.xlsx", "ok", TABLE),
+        ("a.zip/b.zip/c.txt", "ok", TEXT),
+    ]
+
+
+def test_seeded_damage_is_survived(reader):
+    chance, statuses = random.Random(7), set()
+    files = {"a.pdf": pdf(TEXT), "a.docx": docx(), "a.xlsx": xlsx(), "a.xls": xls()}
+    for name, data in {**files, "a.zip": zipped(files)}.items():
+        for _ in range(15):
+            damaged = bytearray(data)
+            for _ in range(8):
+                damaged[chance.randrange(len(data))] = chance.randrange(256)
+            texts = reader.read(name, bytes(damaged))
+            assert texts and all(text.status == "ok" or text.reason for text in texts)
+            statuses |= {text.status for text in texts}
+
+    assert {"ok", "damaged"} <= statuses
+    assert reader.read("a.xls", xls())[0].text == TABLE
+
+
+def test_each_size_limit_holds_and_is_named():
+    mib = 2**20
+    limits = Limits(file_bytes=mib, unpacked_bytes=2 * mib, members=3, depth=2, characters=100)
+    half = zipped({"zeros.bin": bytes(mib + 1)})
+    cases = {
+        "over 1 MiB": bytes(mib + 1),
+        "more than 2 MiB": zipped({"1.zip": half, "2.zip": half}),
+        "more than 3 files": zipped({f"{n}.txt": "x" for n in range(4)}),
+        "more than 2 deep": zipped({"1.zip": zipped({"2.zip": zipped({"3.txt": "x"})})}),
+        "first 100 characters": zipped({"1.txt": "字" * 100, "2.txt": "字"}),
+    }
+    with TextReader(limits) as reader:
+        for reason, data in cases.items():
+            last = reader.read("a.zip", data)[-1]
+            assert (last.status, last.text) == ("too_large", "")
+            assert reason in last.reason
+        (cut,) = reader.read("a.txt", ("字" * 101).encode())
+    assert (cut.status, cut.text) == ("partial", "字" * 100)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory limit")
+@pytest.mark.parametrize(("cell", "cause"), [("XFD6000", "memory"), ("XFD100000", "limit")])
+def test_a_file_that_needs_too_much_memory_costs_only_itself(reader, cell, cause):
+    texts = reader.read("a", zipped({"1.txt": TEXT, "2.xlsx": xlsx(**{cell: 1}), "3.txt": TEXT}))
+
+    assert marks(texts) == [("a/1.txt", "ok"), ("a/2.xlsx", "too_large"), ("a/3.txt", "ok")]
+    assert cause in texts[1].reason
+
+
+def test_a_hang_ends_at_the_time_limit():
+    with TextReader(Limits(seconds=1)) as reader:
+        os.kill(reader._start().pid, signal.SIGSTOP)
+
+        assert reader.read("a.txt", bytes(10**6)) == [
+            FileText("a.txt", "too_large", reason="it takes over 1 s")
+        ]
+        reader.limits = Limits()
+        assert marks(reader.read("b.txt", b"text")) == [("b.txt", "ok")]
