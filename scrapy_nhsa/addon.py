@@ -1,0 +1,53 @@
+"""The add-on: one line that turns the components on."""
+
+import logging
+import sys
+from itertools import pairwise
+from pathlib import Path
+
+from scrapy.settings import Settings
+from scrapy.utils.misc import load_object
+
+logger = logging.getLogger(__name__)
+
+_SCHEDULER = "scrapy_nhsa.scheduler.Scheduler"
+_TRIAL_COMMANDS = {"shell", "fetch", "view", "parse", "check"}
+
+
+class Addon:
+    """Sets the four components. Whatever the project sets itself wins."""
+
+    def update_settings(self, settings: Settings) -> None:
+        _add(settings, "DOWNLOADER_MIDDLEWARES", "scrapy_nhsa.middlewares.ProxyMiddleware", 585)
+        if _is_trial():
+            return
+        settings.set("SCHEDULER", _SCHEDULER, "addon")
+        if not issubclass(load_object(settings["SCHEDULER"]), load_object(_SCHEDULER)):
+            logger.warning(
+                "SCHEDULER is set to %s, which overrides the scrapy-nhsa add-on: this crawl is not "
+                "shared through it. To share it, remove that setting.",
+                settings["SCHEDULER"],
+            )
+            return
+        settings.set("DUPEFILTER_CLASS", "scrapy_nhsa.dupefilter.DupeFilter", "addon")
+        _add(settings, "EXTENSIONS", "scrapy_nhsa.extensions.StatsExtension", 500)
+
+
+def _add(settings: Settings, name: str, component: str, order: int) -> None:
+    """Unless the project lists the component, or a subclass."""
+    cls, listed = load_object(component), settings.getdict(name)
+    for other in listed:
+        if listed[other] is None and other in (cls, component):
+            return
+        if listed[other] is not None and cls in getattr(load_object(other), "__mro__", ()):
+            return
+    settings[name][component] = order
+
+
+def _is_trial() -> bool:
+    """Whether this is `scrapy shell` or the like, which must not take a live crawl's requests."""
+    words = [Path(word).name for word in sys.orig_argv if not word.startswith("-")]
+    return any(
+        program in ("scrapy", "scrapy.cmdline") and command in _TRIAL_COMMANDS
+        for program, command in pairwise(words[:4])
+    )

@@ -1,0 +1,19 @@
+"""Lets paused workers go on."""
+
+import argparse
+
+from scrapy_nhsa.commands.steer import add_spider, answer
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl.run import Run
+
+add_arguments = add_spider
+
+
+def run(args: argparse.Namespace, options: Options) -> None:
+    with Run.open(args.spider, options) as crawl:
+        workers = crawl.resume()
+    if workers:
+        text = f"Resuming {workers} worker(s)."
+    else:
+        text = f"Not paused now, but no worker is alive. Start one: scrapy crawl {args.spider}"
+    answer(args, {"workers": workers}, text)

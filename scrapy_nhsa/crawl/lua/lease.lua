@@ -1,0 +1,111 @@
+-- lease.lua: waiting -> leased.
+-- want   requests   how many to take from url_queue
+--        room       host -> how many of its requests the worker can use; `base` for other hosts
+--        scan       a rank of url_queue from which to look past hosts that have no room
+--        messages   how many to take from the other lanes
+--        holding    whether the worker holds any lease
+--! include reclaim
+local SCAN, BATCH = 500, 200
+
+local granted = {}
+
+local function grant(entry)
+  entry.id, entry.worker, entry.call = next_id(), args.worker, args.call
+  entry.deaths = entry.deaths or 0
+  call('HSET', K.leases, entry.id, cjson.encode(entry))
+  granted[#granted + 1] = entry
+end
+
+local function wake_delayed()
+  for _, text in ipairs(call('ZRANGEBYSCORE', K.delayed, '-inf', now, 'LIMIT', 0, BATCH)) do
+    call('ZREM', K.delayed, text)
+    local entry = record(text)
+    if entry then give_back(entry) end
+  end
+end
+
+-- A new run queues the failures of earlier ones, a batch a call.
+local function revive_failed()
+  local cursor, run = unpack(call('HMGET', K.meta, 'reviving', 'run'))
+  if not cursor then return end
+  local found = call('HSCAN', K.failed, cursor, 'COUNT', BATCH)
+  for i = 1, #found[2], 2 do
+    local entry = object(found[2][i + 1])
+    local fate = entry and entry.run ~= run and entry.problem and entry.problem.next_run
+    if fate == 'queue' then revive(found[2][i], entry) end
+    if fate == 'drop' then call('HDEL', K.failed, found[2][i]) end
+  end
+  if found[1] == '0' then
+    call('HDEL', K.meta, 'reviving')
+  else
+    call('HSET', K.meta, 'reviving', found[1])
+  end
+end
+
+-- Returns true if a suspect waits or was granted: nothing else may go with it.
+local function take_recovered(want)
+  while #granted < want.requests do
+    local text, deaths = unpack(call('ZRANGE', K.recovered, 0, 0, 'WITHSCORES'))
+    if not text then break end
+    local suspect = tonumber(deaths) >= SUSPECT
+    if suspect and (want.holding or #granted > 0) then return true end
+    call('ZREM', K.recovered, text)
+    local entry = record(text)
+    if entry then grant(entry) end
+    if suspect then return true end
+  end
+  return false
+end
+
+-- Looks at `count` members from rank `first`, and returns the rank to look from next time.
+local function take_requests(want, first, count)
+  local members, before = call('ZRANGE', K.url_queue, first, first + count - 1), #granted
+  for _, member in ipairs(members) do
+    if #granted >= want.requests then break end
+    local host = member:match('^%a+://([^/?#]*)') or ''
+    local room = want.room[host] or want.base
+    if room > 0 then
+      want.room[host] = room - 1
+      grant({
+        lane = 'url_queue', member = member, score = call('ZSCORE', K.url_queue, member),
+        payload = call('HGET', K.requests, member) or nil,
+      })
+      call('ZREM', K.url_queue, member)
+      call('HDEL', K.requests, member)
+    end
+  end
+  return #granted > before and first or #members == count and first + count or 0
+end
+
+local function already_crawled(text)
+  local link = object(text)
+  return link and type(link.url) == 'string' and call('SISMEMBER', K.crawled_urls, link.url) == 1
+end
+
+local function take_messages(name, limit)
+  local lane = lanes[name]
+  for _ = 1, SCAN do
+    if #granted >= limit then return end
+    local member, score = call(lane.kind.take, lane.key), nil
+    if lane.kind == KINDS.zset then member, score = unpack(member) end
+    if not member then return end
+    if name ~= 'links_queue' or not already_crawled(member) then
+      grant({ lane = name, member = member, score = score })
+    end
+  end
+end
+
+-- Returns the rank for the next `scan`.
+local function lease(want, phase)
+  if take_recovered(want) then return want.scan end
+  local scan = want.scan
+  if want.requests > 0 then take_requests(want, 0, want.requests) end
+  if scan and #granted < want.requests then scan = take_requests(want, scan, SCAN) end
+  if phase == 'detail_crawling' or not args.two_phase then
+    take_messages('links_queue', want.messages)
+  end
+  for _, lane in ipairs(args.lanes) do
+    if lane.take then take_messages(lane.name, want.messages) end
+  end
+  return scan
+end

@@ -1,0 +1,17 @@
+#!lua
+-- retry.lua: failed -> waiting.
+-- args     ids      fields of `failed`; those no longer there are passed over
+-- Result   {count}
+-- Refused  "type", "format"
+--! include entries
+local refusal = unusable()
+if refusal then return refusal end
+local count = 0
+for _, id in ipairs(args.ids) do
+  local entry = object(call('HGET', K.failed, id))
+  if entry and entry.problem then
+    revive(id, entry)
+    count = count + 1
+  end
+end
+return cjson.encode({ count = count })

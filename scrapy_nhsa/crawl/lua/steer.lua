@@ -1,0 +1,17 @@
+#!lua flags=allow-oom
+-- steer.lua: what an operator would otherwise write into `state` by hand.
+-- args     action   "pause", "resume" or "stop"
+-- Result   {}
+-- Refused  "type", "format", "absent"
+--! include base
+local refusal = unusable()
+if refusal then return refusal end
+if call('EXISTS', K.state) == 0 then return cjson.encode({ refused = 'absent', key = K.state }) end
+if args.action == 'pause' then
+  call('HSET', K.state, 'paused', 1)
+elseif args.action == 'resume' then
+  call('HDEL', K.state, 'paused')
+elseif call('ZCOUNT', K.heartbeats, now, '+inf') > 0 then
+  call('HSET', K.state, 'status', 'stopping')
+end
+return '{}'

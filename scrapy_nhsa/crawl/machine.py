@@ -1,0 +1,60 @@
+"""Knows a worker of this machine to be dead without waiting for its leases to run out."""
+
+import json
+import os
+import socket
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from redis import ResponseError
+
+from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.crawl.keys import Keys
+
+
+def this_process() -> dict[str, Any]:
+    return {"host": socket.gethostname(), "pid": os.getpid(), "machine": _machine()}
+
+
+def dead_workers(connection: Connection, keys: Keys) -> list[str]:
+    """The ids of the crawl's workers that ran here, and whose processes are gone."""
+    return [
+        worker
+        for worker, info in _workers(connection, keys)
+        if info.get("machine") == _machine() and not _exists(info.get("pid"))
+    ]
+
+
+def _workers(connection: Connection, keys: Keys) -> Iterator[tuple[str, dict[str, Any]]]:
+    records: dict[Any, Any] = {}
+    with connection.explained(), suppress(ResponseError):  # The scripts name a wrong type.
+        records = connection.client.hgetall(keys["workers"])
+    for worker, text in records.items():
+        with suppress(ValueError, TypeError):
+            yield worker.decode(), dict(json.loads(text))
+
+
+@cache
+def _machine() -> str:
+    """Equal for two processes only if a pid means the same to both: containers differ."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+    except OSError:
+        return f"{socket.gethostname()}/{uuid.getnode()}"
+
+
+def _exists(pid: object) -> bool:
+    if os.name != "posix" or not isinstance(pid, int):  # On Windows, signal 0 is Ctrl-C.
+        return True
+    try:
+        os.kill(pid, 0)
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except ProcessLookupError:
+        return False
+    except (OSError, OverflowError):
+        return True

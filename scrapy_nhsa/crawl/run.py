@@ -1,0 +1,182 @@
+"""Watches and steers a run from outside. Every call blocks."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any, Self, cast
+
+from w3lib.url import canonicalize_url, safe_url_string
+
+from scrapy_nhsa.core import codec
+from scrapy_nhsa.core.connection import Connection, connect
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.crawl import scripts
+from scrapy_nhsa.crawl.keys import Keys
+from scrapy_nhsa.crawl.machine import dead_workers
+from scrapy_nhsa.crawl.model import View
+
+_BATCH = 500
+_ACTIVE = ("starting", "running", "pausing", "paused", "stopping")
+
+
+class Run:
+    def __init__(self, connection: Connection, keys: Keys) -> None:
+        self.connection = connection
+        self.keys = keys
+
+    @classmethod
+    @contextmanager
+    def open(cls, spider: str, options: Options) -> Iterator[Self]:
+        with connect(options) as connection:
+            yield cls(connection, Keys.of(spider, options, connection))
+
+    def status(self) -> dict[str, Any]:
+        """The run as JSON values. `status` is `interrupted` if all its workers have died."""
+        reply = self._call("status")
+        view, state = View(**reply["view"]), reply["state"]
+        dead = dead_workers(self.connection, self.keys)
+        workers = [
+            {"id": worker, "seconds_silent": round((view.now - info.get("heard", 0)) / 1000, 1)}
+            | {name: info.get(name, 0) for name in ("host", "pid", "held", "done", "rate")}
+            for worker, info in sorted(reply["workers"].items())
+            if worker not in dead
+        ]
+        rate = round(sum(worker["rate"] for worker in workers), 2)
+        left = view.queued + view.leased
+        return {
+            "prefix": self.keys.prefix,
+            "status": "interrupted" if view.status in _ACTIVE and not workers else view.status,
+            "phase": view.phase,
+            "paused": view.paused,
+            **{
+                f"{x}_at": state.get(f"{x}_at")
+                for x in ("started", "updated", "stopped", "completed")
+            },
+            "current_category": state.get("current_category", ""),
+            "links_collected": view.links_collected,
+            "details_crawled": view.details_crawled,
+            "error_count": view.errors,
+            "last_error": view.last_error,
+            "queues": {
+                "url_queue": view.waiting,
+                "links_queue": view.links_waiting,
+                "leased": view.leased,
+                "failed": view.failed,
+            },
+            "columns": _columns(reply["pagination"], view),
+            "workers": workers,
+            "rate": rate,
+            "seconds_left": round(left / rate) if rate and not view.paused else None,
+        }
+
+    def errors(self) -> list[dict[str, Any]]:
+        """The latest 100, newest first."""
+        self._call("status")  # Names a key of the wrong type.
+        with self.connection.explained():
+            texts = self.connection.client.lrange(self.keys["errors"], 0, -1)
+        return [_object(text) or {"message": _text(text)} for text in texts]
+
+    def failed(self) -> Iterator[dict[str, Any]]:
+        """The entries of `failed`: `id`, `timestamp`, `type`, `url`, `message`, `lane`, `entry`."""
+        self._call("status")
+        with self.connection.explained():
+            for field, text in self.connection.client.hscan_iter(self.keys["failed"], count=_BATCH):
+                record = _object(text)
+                reason = record.get("problem", {})
+                yield {
+                    "id": _text(field),
+                    "timestamp": record.get("timestamp", ""),
+                    **{name: reason.get(name, "") for name in ("type", "url", "message")},
+                    "lane": record.get("lane", ""),
+                    "entry": redact(record.get("member", "")),
+                }
+
+    def stats(self) -> dict[str, Any]:
+        """Scrapy's stats over all workers of the run."""
+        with self.connection.explained():
+            stored = self.connection.client.hgetall(self.keys["stats"])
+        stats = {}
+        for name, text in sorted(stored.items()):
+            with suppress(codec.CodecError):
+                stats[_text(name)] = codec.loads(text)
+        return stats
+
+    def pause(self) -> int:
+        """Like `resume` and `stop`, returns how many workers are alive to obey."""
+        return self._steer("pause")
+
+    def resume(self) -> int:
+        return self._steer("resume")
+
+    def stop(self) -> int:
+        return self._steer("stop")
+
+    def retry(self, urls: Sequence[str] = ()) -> int:
+        """Queue failed requests again, all or those of `urls`, and return how many."""
+        wanted = {redact(form) for url in urls for form in _forms(url)}
+        ids = [x["id"] for x in self.failed() if not urls or wanted & _forms(x["url"])]
+        return sum(self._call("retry", ids=batch)["count"] for batch in _batches(ids))
+
+    def forget(self, url: str) -> bool:
+        """Take `url` out of both URL sets, so that the next link to it is followed."""
+        return bool(self._call("forget", urls=list(_forms(url)))["count"])
+
+    def forget_all(self) -> None:
+        """Empty `visited_urls`."""
+        self._call("forget")
+
+    def queue_links(self, links: Sequence[Mapping[str, Any]]) -> int:
+        """Have documents crawled, even if they were before. Each link needs a `url`."""
+        return sum(self._call("requeue", links=batch)["count"] for batch in _batches(links))
+
+    def flush(self, *, force: bool = False) -> int:
+        """Remove the crawl's keys, and return how many. Refuses while workers live."""
+        dead = dead_workers(self.connection, self.keys)
+        return int(self._call("flush", force=force, dead=dead)["keys"])
+
+    def _steer(self, action: str) -> int:
+        self._call("steer", action=action)
+        return len(self.status()["workers"])
+
+    def _call(self, name: str, **args: Any) -> dict[str, Any]:
+        return scripts.call(self.connection, self.keys, name, **args)
+
+
+def _columns(pagination: dict[str, str], view: View) -> list[dict[str, Any]]:
+    return [
+        {
+            "column": column,
+            "category": view.columns.get(column, {}).get("category", ""),
+            "read": int(read) if read.isdecimal() else 0,
+            "total": view.columns.get(column, {}).get("total"),
+            "complete": pagination.get(f"{column}_complete") == "1",
+        }
+        for column, read in sorted(pagination.items())
+        if not column.endswith("_complete")
+    ]
+
+
+def _forms(url: str) -> set[str]:
+    """The ways in which a URL that a user typed may be stored."""
+    try:
+        return {url, safe_url_string(url), canonicalize_url(url)}
+    except ValueError:
+        return {url}
+
+
+def _batches(values: Sequence[Any]) -> Iterator[list[Any]]:
+    rest = iter(values)
+    return iter(lambda: list(islice(rest, _BATCH)), [])
+
+
+def _text(stored: object) -> str:
+    return cast("bytes", stored).decode(errors="replace")
+
+
+def _object(stored: object) -> dict[str, Any]:
+    try:
+        return dict(json.loads(_text(stored)))
+    except (ValueError, TypeError):
+        return {}

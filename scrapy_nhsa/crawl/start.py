@@ -1,0 +1,78 @@
+"""Issues a run's start requests once, on one worker, and on another if that one dies."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from typing import Any
+
+from scrapy import Request
+from scrapy.exceptions import CloseSpider
+
+from scrapy_nhsa.crawl import internals
+from scrapy_nhsa.crawl.identity import suffix
+from scrapy_nhsa.crawl.model import Op
+from scrapy_nhsa.crawl.worker import Worker
+
+
+class SharedStart:
+    """With each start request goes a mark: how many there have been, and a digest of them.
+
+    A worker that takes over passes over that many. If its own digest then differs, `start()` does
+    not repeat itself, and all its requests are issued, so that none is lost.
+    """
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._unread: AsyncIterator[Any] | None = None
+        self._latest: tuple[Request | None, Op] = (None, {})
+
+    def mark_of(self, request: Request) -> Op:
+        """What to add to the push of `request`, so that the two are written together."""
+        latest, mark = self._latest
+        return mark if request is latest else {}
+
+    async def output(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        worker, self._unread, served = self._worker, start, ""
+        try:
+            # It stands by to the end: a failover can undo even a finished start.
+            while not worker.view.drained:
+                if worker.must_start and worker.view.starter != served:
+                    served = worker.view.starter
+                    async for value in self._issue(served, worker.view.start_mark):
+                        yield value
+                await worker.next_reply()
+        except CloseSpider:
+            raise
+        except Exception as error:
+            worker.report("start_error", "", f"{type(error).__name__}: {error}", fault=True)
+            raise
+        finally:
+            worker.start_is_over = True
+
+    async def _issue(self, starter: str, mark: str) -> AsyncIterator[Any]:
+        worker = self._worker
+        start, self._unread = self._unread or await internals.start_afresh(worker.crawler), None
+        skip, count, digest = int(mark.partition(":")[0] or 0), 0, hashlib.sha256()
+        caught_up = not mark
+        async for value in start:
+            while worker.pump.full:
+                await worker.next_reply()
+            if worker.view.starter != starter:
+                return
+            if isinstance(value, Request):
+                count += 1
+                digest.update(f"{value.url}{suffix(value)}\n".encode(errors="replace"))
+                reached = f"{count}:{digest.hexdigest()[:16]}"
+                if not caught_up:
+                    caught_up = reached == mark
+                    if count >= skip and not caught_up:
+                        break
+                    if count % 1000 == 0:
+                        await worker.next_reply()  # Lets the crawl go on meanwhile.
+                    continue
+                self._latest = value, {"starter": starter, "mark": reached}
+            yield value
+        if caught_up:
+            worker.end_start(starter)
+        else:
+            async for value in self._issue(starter, ""):
+                yield value

@@ -1,0 +1,114 @@
+"""The scheduler: one queue for all workers, from which requests are leased, not popped."""
+
+import logging
+from typing import Self
+
+from scrapy import Request, Spider, signals
+from scrapy.core.scheduler import BaseScheduler
+from scrapy.crawler import Crawler
+from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
+from scrapy.exceptions import DontCloseSpider
+from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
+from scrapy.utils.misc import build_from_crawler, load_object
+from twisted.internet.defer import Deferred
+
+from scrapy_nhsa.core.codec import CodecError
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.crawl import internals
+from scrapy_nhsa.crawl.start import SharedStart
+from scrapy_nhsa.crawl.worker import Worker
+from scrapy_nhsa.dupefilter import DupeFilter, open_run
+
+logger = logging.getLogger(__name__)
+
+
+class Scheduler(BaseScheduler):
+    """A request leaves Redis only when its callback has ended, its own requests are queued and
+    its items have left the pipelines. No method but `flush` waits for Redis."""
+
+    def __init__(self, crawler: Crawler, dupefilter: BaseDupeFilter) -> None:
+        self.df = dupefilter
+        self._crawler = crawler
+        self._worker = Worker.of(crawler)
+        self._worker.schedules = True
+        self._start = SharedStart(self._worker)
+        own = type(dupefilter).request_seen is DupeFilter.request_seen
+        self._filter = dupefilter if own and isinstance(dupefilter, DupeFilter) else None
+        crawler.signals.connect(self._idle, signals.spider_idle)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        filter_class = load_object(crawler.settings["DUPEFILTER_CLASS"])
+        if not crawler.settings.getpriority("DUPEFILTER_CLASS"):
+            logger.info("DUPEFILTER_CLASS is not set: using scrapy_nhsa.dupefilter.DupeFilter.")
+            filter_class = DupeFilter
+        elif issubclass(filter_class, RFPDupeFilter):
+            logger.warning(
+                "DUPEFILTER_CLASS %s keeps what it has seen in this process, so each worker "
+                "filters separately. To share it, use scrapy_nhsa.dupefilter.DupeFilter.",
+                filter_class.__name__,
+            )
+        return cls(crawler, build_from_crawler(filter_class, crawler))
+
+    def open(self, spider: Spider) -> Deferred[None]:
+        async def open_all() -> None:
+            await self._worker.open(getattr(self.df, "identity", "url"))
+            await ensure_awaitable(self.df.open())
+            internals.around_start(self._crawler, self._start.output)
+
+        return deferred_from_coro(open_all())
+
+    def close(self, reason: str) -> Deferred[None] | None:
+        return self.df.close(reason)
+
+    def enqueue_request(self, request: Request) -> bool:
+        """False for a repeat that this worker knows of; Redis drops the others without a signal."""
+        filtered = not request.dont_filter
+        if filtered and self._filter and self._filter.remembers(request):
+            return self._drop_repeat(request)
+        try:
+            push = self._worker.frontier.codec.push(request)
+        except CodecError as error:
+            message = f"The request cannot be stored, and is dropped: {error}"
+            logger.error("%s: %s", message, redact(request.url))
+            self._worker.report("bad_request", request.url, message, fault=True)
+            return False
+        if filtered and self._filter:
+            push |= self._filter.mark(request)
+        elif filtered and self.df.request_seen(request):
+            return self._drop_repeat(request)
+        self._worker.frontier.push(push | self._start.mark_of(request))
+        self._count("enqueued")
+        return True
+
+    def next_request(self) -> Request | None:
+        if request := self._worker.frontier.pop():
+            self._count("dequeued")
+        return request
+
+    def has_pending_requests(self) -> bool:
+        """True until no worker of the run has anything left, and whenever Redis is away."""
+        worker = self._worker
+        return bool(worker.frontier.leases or worker.pump.unsent or not worker.view.drained)
+
+    def __len__(self) -> int:
+        """How many requests wait, as of the last round trip."""
+        return self._worker.view.queued
+
+    def flush(self) -> None:
+        """Remove every key of the crawl. This blocks. Live workers, this one too, then stop."""
+        with open_run(self._crawler) as run:
+            run.flush(force=True)
+
+    def _drop_repeat(self, request: Request) -> bool:
+        assert self._crawler.spider
+        self.df.log(request, self._crawler.spider)
+        return False
+
+    def _count(self, event: str) -> None:
+        self._crawler.stats.inc_value(f"scheduler/{event}")
+        self._crawler.stats.inc_value(f"scheduler/{event}/redis")
+
+    def _idle(self) -> None:
+        if self._worker.terms.keep_waiting:
+            raise DontCloseSpider
