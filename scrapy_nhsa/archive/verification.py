@@ -1,0 +1,122 @@
+"""Compares the archive with what Redis says was crawled, and its files with their checksums."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+from urllib.parse import urlsplit
+
+from scrapy_nhsa.archive.files import FileStore
+from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.store import DocumentStore
+
+Kind = Literal[
+    "not_archived",  # Crawled, says Redis.
+    "not_queued",  # Collected and never crawled, yet neither waiting nor listed as failed.
+    "file_missing",
+    "file_damaged",
+    "store_damaged",
+    "file_unavailable",  # The site did not give it: no fault of the archive's, so only a notice.
+]
+_LINK_FIELDS = ("url", "title", "category", "index", "document_number", "publish_date")
+
+
+@dataclass(frozen=True, slots=True)
+class Crawl:
+    """What Redis says. Read it before the archive, which a live crawl writes to first."""
+
+    crawled: set[str]
+    stranded: set[str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    kind: Kind
+    id: str = ""
+    url: str = ""
+    detail: str = ""
+    repairable: bool = True
+    """Whether crawling `url` again can mend it: the site has no old or withdrawn versions."""
+
+
+@dataclass(slots=True)
+class Report:
+    documents: int = 0
+    files: int = 0
+    unknown_to_redis: int = 0
+    """Archived, but not in `crawled_urls`, as after a flush. Nothing is lost by that."""
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def problems(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.kind != "file_unavailable"]
+
+
+def verify(crawl: Crawl, store: DocumentStore, files: FileStore, *, spider: str) -> Report:
+    """Reads every file of every version once. Changes nothing."""
+    report = Report()
+    for damage in store.damage():
+        report.findings.append(Finding(kind="store_damaged", detail=damage, repairable=False))
+    crawled, archived = {_page(url) for url in crawl.crawled}, set()
+    checked: set[str] = set()
+    ids = set()
+    # The latest versions go first: a file that they share with an older one can be had again.
+    for record in store.documents(Filter(spider=spider)):
+        ids.add(record.id)
+        archived.add(_page(record.document.url))
+        if not record.withdrawn:
+            report.unknown_to_redis += _page(record.document.url) not in crawled
+            report.findings += _check_files(record, files, checked, current=True)
+    for record in store.records():
+        if record.id in ids:
+            archived.add(_page(record.document.url))
+            report.findings += _check_files(record, files, checked, current=False)
+    report.documents, report.files = len(ids), len(checked)
+    lost: tuple[tuple[Kind, set[str]], ...] = (
+        ("not_archived", crawl.crawled),
+        ("not_queued", crawl.stranded),
+    )
+    for kind, urls in lost:
+        report.findings += [
+            Finding(kind=kind, url=u) for u in sorted(urls) if _page(u) not in archived
+        ]
+    return report
+
+
+def links_to_crawl(report: Report, store: DocumentStore) -> list[dict[str, str]]:
+    """Entries for `links_queue`, one for each document that a new reading can mend."""
+    links = []
+    for url, id in {f.url: f.id for f in report.findings if f.repairable}.items():
+        record = store.get(id)
+        facts = {name: getattr(record.document, name) for name in _LINK_FIELDS} if record else {}
+        links.append({**facts, "url": url})
+    return links
+
+
+def _check_files(
+    record: Record, files: FileStore, checked: set[str], *, current: bool
+) -> Iterator[Finding]:
+    for file in record.document.files:
+        kind: Kind
+        if not file["path"] and current:
+            kind, detail = "file_unavailable", f"{file['url']}: {file.get('error', '')}"
+        elif file["path"] and file["path"] not in checked:
+            checked.add(file["path"])
+            if (condition := files.condition(file)) == "sound":
+                continue
+            kind, detail = (
+                "file_missing" if condition == "missing" else "file_damaged",
+                file["path"],
+            )
+        else:
+            continue
+        url = record.document.url
+        yield Finding(kind=kind, id=record.id, url=url, detail=detail, repairable=current)
+
+
+def _page(url: str) -> str:
+    """A page is the same under any scheme or mirror (`NHSA_BASE_URL`)."""
+    try:
+        return urlsplit(url)._replace(scheme="", netloc="", fragment="").geturl()
+    except ValueError:
+        return url

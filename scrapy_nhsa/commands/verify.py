@@ -1,0 +1,93 @@
+"""`scrapy nhsa verify`: compares Redis, the archive and the files' checksums."""
+
+import argparse
+from dataclasses import asdict
+
+from scrapy_nhsa.archive.files import open_files
+from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.archive.verification import Crawl, Finding, Report, links_to_crawl, verify
+from scrapy_nhsa.commands.steer import add_spider, answer, printable
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl.run import Run
+
+MOST_SHOWN = 50
+WORDS = {
+    "not_archived": "crawled, but not in the archive",
+    "not_queued": "collected, but neither crawled nor waiting",
+    "file_missing": "file is missing",
+    "file_damaged": "file does not match its checksum",
+    "store_damaged": "the database is damaged",
+    "file_unavailable": "notice: the site did not give a file",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_spider(parser)
+    parser.add_argument(
+        "--repair", action="store_true", help="queue what is missing, for the next crawl"
+    )
+
+
+def run(args: argparse.Namespace, options: Options) -> int:
+    """Exits with 1 if a problem was found and is not queued for repair."""
+    with Run.open(args.spider, options) as redis:
+        crawl, waiting, failed = _read(redis)
+        # An archive that Redis knows of and that is not there is a finding, not a slip.
+        with open_store(options, create=bool(crawl.crawled)) as store, open_files(options) as files:
+            files.ping()
+            report = verify(crawl, store, files, spider=args.spider)
+            queued = redis.queue_links(links_to_crawl(report, store)) if args.repair else 0
+    counts = {"crawled": len(crawl.crawled), "waiting": waiting, "failed": failed, "queued": queued}
+    value = {"ok": not report.problems, **counts, **asdict(report)}
+    answer(args, value, "\n".join(_lines(report, counts, args.spider)))
+    return int(any(not (args.repair and problem.repairable) for problem in report.problems))
+
+
+def _read(redis: Run) -> tuple[Crawl, int, int]:
+    """The crawl, and how many requests are waiting, and have failed."""
+    before = redis.status()
+    visited, crawled = _members(redis, "visited_urls"), _members(redis, "crawled_urls")
+    failed = {entry["url"] for entry in redis.failed()}
+    waiting = sum(count for name, count in before["queues"].items() if name != "failed")
+    # While a run has work, a link that is not crawled yet may be anywhere on its way.
+    at_rest = not waiting and not before["workers"] and redis.status() == before
+    return Crawl(crawled, visited - crawled - failed if at_rest else set()), waiting, len(failed)
+
+
+def _members(redis: Run, part: str) -> set[str]:
+    with redis.connection.explained():
+        members = redis.connection.client.sscan_iter(redis.keys[part], count=1000)
+        return {member.decode(errors="replace") for member in members}
+
+
+def _lines(report: Report, counts: dict[str, int], spider: str) -> list[str]:
+    problems = report.problems
+    findings = sorted(report.findings, key=lambda finding: finding.kind == "file_unavailable")
+    lines = [_line(finding) for finding in findings[:MOST_SHOWN]]
+    if len(findings) > MOST_SHOWN:
+        lines.append(f"... and {len(findings) - MOST_SHOWN:,} more; --json lists them all")
+    lines.append(
+        f"Checked {report.documents:,} documents, {report.files:,} files and "
+        f"{counts['crawled']:,} crawled URLs: {len(problems) or 'no'} problem(s)."
+    )
+    if report.unknown_to_redis:
+        lines.append(
+            f"Redis does not list {report.unknown_to_redis:,} archived document(s) as crawled. "
+            "Nothing is lost: the next crawl reads them again."
+        )
+    if counts["failed"]:
+        lines.append(
+            f"{counts['failed']:,} request(s) failed: scrapy nhsa errors {spider} --failed"
+        )
+    if waiting := counts["waiting"] + counts["queued"]:
+        done = f"Queued {counts['queued']:,} document(s). " if counts["queued"] else ""
+        lines.append(f"{done}{waiting:,} request(s) wait for: scrapy crawl {spider}")
+    if not counts["queued"] and any(problem.repairable for problem in problems):
+        lines.append(f"To queue what is missing: scrapy nhsa verify {spider} --repair")
+    return lines
+
+
+def _line(finding: Finding) -> str:
+    what = " ".join(filter(None, (finding.id or finding.url, finding.detail)))
+    remedy = "" if finding.repairable else " (only a backup can bring this back)"
+    return printable(f"{WORDS[finding.kind]}: {what}{remedy}")

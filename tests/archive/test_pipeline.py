@@ -1,0 +1,100 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from scrapy import Spider
+from scrapy.settings import Settings
+from scrapy.signalmanager import SignalManager
+
+from scrapy_nhsa.archive.model import DocumentError
+from scrapy_nhsa.archive.pipeline import ArchivePipeline
+from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.core.databases import StorageOutage
+from tests.support import wait_until
+from tests.support.storage import MongoServer, made_up_document, options_of
+
+
+def begin(coroutine):
+    """On a loop of its own: this thread's belongs to the reactor."""
+    return ThreadPoolExecutor(1).submit(asyncio.run, coroutine)
+
+
+def finish(coroutine):
+    return begin(coroutine).result(timeout=240)
+
+
+@pytest.fixture
+def pipeline_for(tmp_path):
+    opened = []
+
+    def start(**settings):
+        counted = []
+        crawler = SimpleNamespace(
+            settings=Settings({"NHSA_DATA_DIR": tmp_path, **settings}),
+            spider=Spider("nhsa"),
+            signals=SignalManager(),
+            stats=SimpleNamespace(inc_value=counted.append, counted=counted),
+        )
+        opened.append(ArchivePipeline.from_crawler(crawler))
+        return opened[-1], crawler
+
+    yield start
+    for pipeline in opened:
+        finish(pipeline.close())
+
+
+def test_a_document_is_in_the_archive_when_the_pipeline_returns(pipeline_for, store_url, tmp_path):
+    pipeline, crawler = pipeline_for(NHSA_STORE_URL=store_url)
+    pipeline.run_id = "7"
+    as_dict = made_up_document(2).to_dict() | {"crawled_at": None, "other": "field"}
+    for item in (made_up_document(1), as_dict, as_dict, {"not": "a document"}):
+        assert finish(pipeline.process_item(item)) is item
+    with open_store(options_of(NHSA_DATA_DIR=tmp_path, NHSA_STORE_URL=store_url)) as store:
+        first, second = store.changes(run="7")
+    assert first.document == made_up_document(1)
+    assert second.document.crawled_at.endswith("+08:00")
+    assert crawler.stats.counted == ["archive/new", "archive/new", "archive/unchanged"]
+    with pytest.raises(DocumentError, match="needs an id"):
+        finish(pipeline.process_item({"column_id": 104}))
+
+
+def test_the_event_loop_goes_on_while_the_store_is_locked(pipeline_for, tmp_path):
+    pipeline, _ = pipeline_for()
+
+    async def write_behind_a_lock():
+        with open_store(options_of(NHSA_DATA_DIR=tmp_path)) as other, other._db.transaction():
+            writing = asyncio.create_task(pipeline.process_item(made_up_document()))
+            assert (await asyncio.wait([writing], timeout=0.1))[1] == {writing}
+        await writing
+
+    finish(write_behind_a_lock())
+    assert pipeline.store.count() == 1
+
+
+def test_a_worker_tells_its_peers_unless_both_stores_are_shared(pipeline_for, store_url, files_url):
+    _, crawler = pipeline_for(NHSA_STORE_URL=store_url, NHSA_FILES_URL=files_url)
+    notes = getattr(crawler.spider, "worker_notes", {})
+    assert notes == ({} if store_url and files_url else {"local_archive": True})
+
+
+def test_a_mongodb_restart_is_ridden_out_and_a_long_outage_is_an_error(
+    pipeline_for, tmp_path, caplog
+):
+    async def write(pipeline, *numbers):
+        writes = (pipeline.process_item(made_up_document(number)) for number in numbers)
+        return await asyncio.gather(*writes, return_exceptions=True)
+
+    with MongoServer(tmp_path / "mongod") as server:
+        url = f"{server.new_url()}?serverSelectionTimeoutMS=1000"
+        patient, _ = pipeline_for(NHSA_STORE_URL=url, NHSA_STORE_PATIENCE=180)
+        hasty, _ = pipeline_for(NHSA_STORE_URL=url, NHSA_STORE_PATIENCE=0)
+        finish(write(patient, 1))
+        server.kill()
+        assert [type(error) for error in finish(write(hasty, 8, 9))] == [StorageOutage] * 2
+
+        writing = begin(write(patient, 2, 3))
+        wait_until(lambda: "trying again" in caplog.text, "a warning")
+        server.start()
+        writing.result(timeout=240)
+        assert [record.id for record in patient.store.records()] == ["104_1", "104_2", "104_3"]
