@@ -12,6 +12,7 @@ ADDONS = {"scrapy_nhsa.Addon": 500}
 ITEM_PIPELINES = {"scrapy_nhsa.archive.pipeline.ArchivePipeline": 500}
 DOWNLOADER_MIDDLEWARES = {
     "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
+    "middlewares.proxy.ProxyMiddleware": 585,
 }
 
 # Without these, the crawl runs a Redis of its own and keeps its archive in ./data.
@@ -24,6 +25,9 @@ ROBOTSTXT_OBEY = True
 NHSA_RATE_LIMIT = 2
 CONCURRENT_REQUESTS = 8
 CONCURRENT_REQUESTS_PER_DOMAIN = 8
+
+# The proxy pool is off unless NHSA_PROXY_ENABLED is set. Its tester asks for this page.
+NHSA_PROXY_SITE_PAGE = {"path": "/col/col104/index.html", "text": "<datastore>"}
 
 # The site needs no cookies, and nobody needs a console into the crawler.
 COOKIES_ENABLED = False

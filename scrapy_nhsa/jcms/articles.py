@@ -7,7 +7,7 @@ from lxml.html import HtmlElement
 
 from scrapy_nhsa.jcms.body import tidy, to_markdown, to_text
 from scrapy_nhsa.jcms.text import LayoutError, clean, clean_field, find_date, parse_html
-from scrapy_nhsa.jcms.urls import Site, article_column, file_name, is_file, is_picture, suffix_of
+from scrapy_nhsa.jcms.urls import Site, file_name, is_file, is_picture, suffix_of
 
 # A page of pictures may carry this many characters of caption, and still not be the policy.
 _CAPTION_LENGTH = 200
@@ -41,8 +41,6 @@ class Article:
     markdown: str = ""
     attachments: tuple[FileLink, ...] = ()
     images: tuple[FileLink, ...] = ()
-    links: tuple[str, ...] = ()
-    """Other articles of the site that the body links to."""
     text_files: tuple[FileLink, ...] = ()
     """The `.txt` attachments that hold the text, when the body has none of its own."""
 
@@ -68,7 +66,6 @@ def parse_article(html: str, *, url: str, site: Site) -> Article:
     text = to_text(body)
     if not (text or images or attachments):
         raise LayoutError("the article's body (div#zoom) is blank")
-    targets = dict.fromkeys(body.xpath(".//a/@href", smart_strings=False))
     return Article(
         title=title,
         category=_meta(page, "ColumnName"),
@@ -79,7 +76,6 @@ def parse_article(html: str, *, url: str, site: Site) -> Article:
         markdown=to_markdown(body),
         attachments=attachments,
         images=images,
-        links=tuple(to for to in targets if site.owns(to) and article_column(to) and to != url),
         text_files=() if _has_prose(body, images) else _text_files(attachments),
     )
 

@@ -13,6 +13,7 @@ MAX_DEPTH = 150
 MAX_TABLE_CELLS = 1_000_000
 
 _BLOCKS = defs.block_tags | {"article", "br", "figcaption", "figure", "section"}
+_NUMBER = re.compile("[0-9]{1,4}")
 _MARKDOWN = MarkdownConverter(
     heading_style="atx",
     bullets="-",
@@ -64,6 +65,9 @@ def to_markdown(body: HtmlElement) -> str:
     room = MAX_TABLE_CELLS
     for table in list(body.iter("table")):
         room = _unmerge(table, room)
+    etree.strip_attributes(body, "colspan", "title")
+    for numbered in body.iter("ol"):  # The converter trips over a number such as "²".
+        numbered.set("start", str(_number(numbered, "start")))
     markdown = _MARKDOWN.convert(tostring(body, encoding="unicode", with_tail=False))
     return re.sub(r"\n\s*\n", "\n\n", markdown).strip()
 
@@ -90,8 +94,8 @@ def _unmerge(table: HtmlElement, room: int) -> int:
             while place in covered[number]:
                 place += 1
             cells[place] = cell
-            width = _span(cell, "colspan")
-            below = covered[number : number + _span(cell, "rowspan")]
+            width = _number(cell, "colspan")
+            below = covered[number : number + _number(cell, "rowspan")]
             room -= width * len(below) - 1
             if room < 0:
                 raise LayoutError(f"the body's merged cells cover over {MAX_TABLE_CELLS:,} places")
@@ -104,6 +108,6 @@ def _unmerge(table: HtmlElement, room: int) -> int:
     return room
 
 
-def _span(cell: HtmlElement, name: str) -> int:
-    value = cell.attrib.pop(name, "").strip()
-    return max(int(value), 1) if re.fullmatch("[0-9]{1,4}", value) else 1
+def _number(element: HtmlElement, name: str) -> int:
+    value = element.attrib.pop(name, "").strip()
+    return max(int(value), 1) if _NUMBER.fullmatch(value) else 1

@@ -5,7 +5,7 @@ from datetime import date
 
 from lxml.html import HtmlElement
 from parsel import Selector
-from w3lib.encoding import html_to_unicode
+from w3lib.encoding import html_body_declared_encoding, html_to_unicode, http_content_type_encoding
 
 from scrapy_nhsa.core.errors import NhsaError
 
@@ -20,7 +20,8 @@ class LayoutError(NhsaError):
 
 def decode_page(body: bytes, content_type: str | None = None) -> str:
     """Decode by the declared charset; where there is none, as UTF-8 or GB18030."""
-    return html_to_unicode(content_type, body, auto_detect_fun=_guess_encoding)[1]
+    declared = http_content_type_encoding(content_type) or html_body_declared_encoding(body)
+    return html_to_unicode(f"text/html; charset={declared or _guess_encoding(body)}", body)[1]
 
 
 def _guess_encoding(body: bytes) -> str:

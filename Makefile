@@ -1,0 +1,37 @@
+# Each target sets up what it needs. ARGS goes to the command that it runs:
+#   make crawl ARGS="-a columns=104"        make test ARGS="tests/site -k refresh"
+
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: help crawl demo test redis
+
+help:
+	@echo "make crawl   crawl the site into ./data"
+	@echo "make demo    crawl a made-up site into ./demo-data, with no network"
+	@echo "make test    run the tests"
+
+crawl: $(VENV)/.run redis
+	@$(VENV)/bin/scrapy crawl nhsa $(ARGS)
+
+demo: $(VENV)/.run redis
+	@$(VENV)/bin/scrapy nhsa demo $(ARGS)
+
+test: $(VENV)/.test redis
+	@$(VENV)/bin/pytest -n 3 $(ARGS)
+
+redis: | $(VENV)/bin/pip
+	@sh scripts/install-redis.sh $(VENV)
+
+$(VENV)/bin/pip:
+	@sh scripts/make-venv.sh $(VENV)
+
+$(VENV)/.run: setup.cfg | $(VENV)/bin/pip
+	@echo "Installing scrapy-nhsa[all] and its dependencies into $(VENV)"
+	@$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -e ".[all]"
+	@touch $@
+
+$(VENV)/.test: setup.cfg | $(VENV)/bin/pip
+	@echo "Installing scrapy-nhsa[all,test] and its dependencies into $(VENV)"
+	@$(VENV)/bin/python -m pip install --quiet --disable-pip-version-check -e ".[all,test]"
+	@touch $@ $(VENV)/.run

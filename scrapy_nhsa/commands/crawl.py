@@ -1,0 +1,60 @@
+"""The NHSA project's `scrapy crawl`: progress, a summary, and an exit code that tells the truth.
+
+A project that names this module in `COMMANDS_MODULE` imports it on every run of `scrapy`, so the
+rest is imported when it is needed.
+"""
+
+import argparse
+import asyncio
+import sys
+
+from scrapy.commands import crawl
+from scrapy.crawler import Crawler
+from scrapy.exceptions import UsageError
+from scrapy.settings import SETTINGS_PRIORITIES
+
+from scrapy_nhsa.core.errors import NhsaError, SettingError
+
+
+class Command(crawl.Command):
+    def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        super().process_options(args, opts)
+        settings = self.settings
+        assert settings is not None
+        is_default = settings["LOG_LEVEL"] == "INFO" and not settings["LOG_FILE"]
+        is_typed = settings.getpriority("LOG_LEVEL") == SETTINGS_PRIORITIES["cmdline"]
+        if sys.stderr.isatty() and is_default and not is_typed:  # The bars say the rest.
+            settings.set("LOG_LEVEL", "WARNING", "cmdline")
+
+    def run(self, args: list[str], opts: argparse.Namespace) -> None:
+        from scrapy_nhsa.commands import summary
+
+        if len(args) != 1:
+            raise UsageError
+        crawler = None
+        try:
+            crawler = self._crawler(args[0])
+            self._crawl(crawler, opts.spargs)
+            summary.close(crawler)
+        except NhsaError as error:
+            if crawler:
+                summary.record_failed_start(crawler, error)
+            print(f"Error: {error}", file=sys.stderr)
+            self.exitcode = 1
+
+    def _crawler(self, name: str) -> Crawler:
+        assert self.crawler_process
+        if name not in (names := self.crawler_process.spider_loader.list()):
+            raise SettingError(f"there is no spider {name!r}; the project has: {', '.join(names)}")
+        return self._create_crawler(name)
+
+    def _crawl(self, crawler: Crawler, arguments: dict[str, str]) -> None:
+        from scrapy_nhsa.commands.progress import watching
+
+        assert self.crawler_process
+        with watching(crawler):
+            crawling = self.crawler_process.crawl(crawler, **arguments)
+            self.crawler_process.start()
+        if isinstance(crawling, asyncio.Task) and crawling.done() and not crawling.cancelled():
+            crawling.result()
+        self.exitcode = int(self.crawler_process.bootstrap_failed)

@@ -1,0 +1,63 @@
+"""`scrapy nhsa demo`: the real crawl, of a made-up site on loopback."""
+
+import argparse
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from scrapy.utils.conf import closest_scrapy_cfg
+
+from scrapy_nhsa.core.databases import disk_error
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.demo.server import serve
+from scrapy_nhsa.demo.site import DemoSite
+
+FOLDER = "demo-data"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"It writes to {FOLDER} alone, whichever Redis and stores are set."
+
+
+def run(args: argparse.Namespace, options: Options) -> int:
+    if not (config := closest_scrapy_cfg()):
+        raise NhsaError("the demo runs inside a project; write one with `scrapy nhsa init DIR`")
+    folder = Path(config).with_name(FOLDER)
+    site = DemoSite()
+    with ExitStack() as stack:
+        url = _start(site, folder / "port", stack)
+        print(f"Crawling {len(site.documents)} made-up documents at {url}", flush=True)
+        # Made-up documents must never reach the real crawl's Redis or archive.
+        unset = ("REDIS_URL", "NHSA_STORE_URL", "NHSA_FILES_URL", "NHSA_PROXY_ENABLED")
+        settings = dict.fromkeys(unset, "") | {
+            "NHSA_BASE_URL": url,
+            "NHSA_DATA_DIR": FOLDER,
+            "NHSA_RATE_LIMIT": "50",
+            "HTTPPROXY_ENABLED": "False",
+        }
+        command = [sys.executable, "-m", "scrapy", "crawl", "nhsa"]
+        command += [f"--set={name}={value}" for name, value in settings.items()]
+        with subprocess.Popen(command) as crawl, suppress(KeyboardInterrupt):
+            crawl.wait()
+        return crawl.wait()  # Ctrl-C reaches the crawl too, and it needs the site until it ends.
+
+
+def _start(site: DemoSite, port_file: Path, stack: ExitStack) -> str:
+    """On the port of the last demo if it is free: the documents then keep their URLs."""
+
+    def on(port: int) -> str:
+        server = serve(lambda target, fields: site.reply(urlsplit(target).path, fields), port)
+        return stack.enter_context(server)
+
+    with suppress(OSError, ValueError, OverflowError):
+        return on(int(port_file.read_text()))
+    url = on(0)
+    try:
+        port_file.parent.mkdir(exist_ok=True)
+        port_file.write_text(str(urlsplit(url).port))
+    except OSError as error:
+        raise disk_error(error, port_file) from error
+    return url

@@ -1,0 +1,81 @@
+"""Shows a crawl's two phases: as bars on a terminal, and as log lines elsewhere."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.utils.asyncio import create_looping_call
+
+from scrapy_nhsa.crawl.model import View
+from scrapy_nhsa.crawl.worker import Worker
+
+BAR_SECONDS = 0.2
+LOG_SECONDS = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Phase(NamedTuple):
+    name: str
+    done: int
+    total: int | None
+    """None while it is not known."""
+
+
+def phases(view: View) -> tuple[Phase, Phase]:
+    """Over all workers. Documents crawled by earlier runs count as done."""
+    read, listed = (sum(x[name] for x in view.columns.values()) for name in ("read", "total"))
+    crawled = view.details_crawled
+    is_known = view.phase in ("detail_crawling", "completed")
+    documents = crawled + view.queued + view.leased if is_known else None
+    return Phase("Lists", read, listed or None), Phase("Documents", crawled, documents)
+
+
+@contextmanager
+def watching(crawler: Crawler) -> Iterator[None]:
+    """Enter it before the crawl starts, so that the log handler writes above the bars."""
+    if not getattr(crawler.spidercls, "two_phase", False):
+        yield
+        return
+    worker = Worker.of(crawler)
+
+    def log() -> None:
+        done = (f"{x.name}: {x.done} of {x.total}" for x in phases(worker.view) if x.total)
+        logger.info("%s", ". ".join([*done, f"Errors: {worker.view.errors}."]))
+
+    if not sys.stderr.isatty():
+        with _every(LOG_SECONDS, log, crawler):
+            yield
+        return
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    bars = Progress(*columns, console=Console(stderr=True, soft_wrap=True), redirect_stdout=False)
+    tasks = [bars.add_task(x.name, total=None, visible=False) for x in phases(worker.view)]
+
+    def draw() -> None:
+        for task, (name, done, total) in zip(tasks, phases(worker.view), strict=True):
+            name += " (paused)" * worker.view.paused
+            shown = bool(total) or (task == tasks[0] and worker.view.phase == "link_collection")
+            bars.update(task, description=name, completed=done, total=total, visible=shown)
+
+    with bars, _every(BAR_SECONDS, draw, crawler):
+        yield
+
+
+@contextmanager
+def _every(seconds: float, show: Callable[[], None], crawler: Crawler) -> Iterator[None]:
+    def start() -> None:  # Signals hold their receivers weakly; this frame keeps it alive.
+        loop = create_looping_call(show)
+        loop.start(seconds, now=False)
+        crawler.signals.connect(loop.stop, signals.engine_stopped)
+
+    crawler.signals.connect(start, signals.engine_started)
+    yield
+    if Worker.of(crawler).view.run:
+        show()

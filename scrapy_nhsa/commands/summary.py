@@ -1,0 +1,105 @@
+"""What `scrapy crawl` says when it ends: what it found, where that is, and what to run next."""
+
+import os
+import shlex
+import shutil
+import sys
+import uuid
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from scrapy.crawler import Crawler
+from scrapy.settings import SETTINGS_PRIORITIES
+
+from scrapy_nhsa.archive.files import open_files
+from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl.model import View
+from scrapy_nhsa.crawl.worker import Worker
+from scrapy_nhsa.jcms.spider import JcmsSpider
+
+_HEADLINES = {
+    "completed": "The crawl is complete.",
+    "error": "The crawl ended with errors.",
+    "stopped": "The crawl is stopped, and can resume.",
+}
+# Typed with -s, these say where the data is, so the next command needs them too. A URL may hold a
+# password, and is left for the user to repeat.
+_CARRIED = ("NHSA_DATA_DIR", "NHSA_KEY_PREFIX")
+
+
+def close(crawler: Crawler) -> None:
+    """Print the summary, and raise NhsaError if the run, or this worker's part in it, failed."""
+    worker = Worker.of(crawler)
+    view = worker.view
+    if view.run and isinstance(crawler.spider, JcmsSpider):
+        feeds = crawler.settings.getdict("FEEDS")
+        with suppress(*([NhsaError] if worker.problem else [])):  # The store may be the problem.
+            lines = _summary(crawler, view, has_problem=bool(worker.problem))
+            print(*lines, sep="\n", file=sys.stderr if "stdout:" in feeds else None, flush=True)
+    if worker.problem:
+        raise NhsaError(worker.problem)
+    if view.status == "error":
+        raise NhsaError(f"{view.faults} of the run's requests failed; the last: {view.last_error}")
+
+
+def record_failed_start(crawler: Crawler, error: NhsaError) -> None:
+    """A crawl that never joined a run must not read as a day with nothing new."""
+    if issubclass(crawler.spidercls, JcmsSpider) and not Worker.of(crawler).view.run:
+        with suppress(NhsaError), open_store(Options(crawler.settings), create=False) as store:
+            store.start_run(run := uuid.uuid4().hex, spider=crawler.spidercls.name)
+            store.finish_run(run, "error", str(error))
+
+
+def _summary(crawler: Crawler, view: View, *, has_problem: bool) -> list[str]:
+    options, name = Options(crawler.settings), crawler.spidercls.name
+    with open_store(options) as store, open_files(options) as files:
+        tally, held = store.tally(view.run), store.count(Filter(spider=name, withdrawn=False))
+        places = {"Archive": store.address, "Files": files.address + "/files" * files.local}
+    if has_problem and not held:
+        return []
+    counts = {
+        "new": tally["new"],
+        "known": max(held - tally["new"], 0),
+        "failed": view.failed,
+        **{change: tally[change] for change in ("revised", "withdrawn") if tally[change]},
+        **({"waiting": view.links_waiting} if view.links_waiting else {}),
+    }
+    facts = {"Documents": ", ".join(f"{n} {what}" for what, n in counts.items()), **places}
+    status = "error" if has_problem else view.status
+    steps = {}
+    if view.errors:
+        steps["nhsa errors" + f" {name}" * (name != "nhsa")] = "see what went wrong"
+    if status in ("error", "stopped"):
+        steps[f"crawl {name}"] = "fetch what is left"
+    if held:
+        steps["nhsa search 医保"] = "search the documents"
+        steps["nhsa export nhsa.xlsx"] = "open them in a spreadsheet"
+        if find_spec("fastapi"):
+            steps["nhsa serve"] = "read them in a browser"
+    return [
+        "",
+        _HEADLINES.get(status, "This worker has left; the others carry on."),
+        *(f"  {label + ':':11}{text}" for label, text in facts.items()),
+        *(["", "Next:"] if steps else []),
+        *(f"  {_command(words, options)}   # {why}" for words, why in steps.items()),
+    ]
+
+
+def _command(words: str, options: Options) -> str:
+    """As the user can type it: `make` runs a `scrapy` that is not on their own PATH."""
+    beside = Path(sys.executable).with_name("scrapy")
+    on_path = shutil.which("scrapy") == str(beside) and "MAKELEVEL" not in os.environ
+    program = "scrapy" if on_path or not beside.exists() else _short(str(beside))
+    parts = [shlex.quote(program), words]
+    for name in _CARRIED:
+        if options.settings.getpriority(name) == SETTINGS_PRIORITIES["cmdline"]:
+            parts += ["-s", shlex.quote(f"{name}={options.text(name)}")]
+    return " ".join(parts)
+
+
+def _short(path: str) -> str:
+    return path.removeprefix(f"{Path.cwd()}{os.sep}")

@@ -1,0 +1,86 @@
+"""What the spider tells the archive besides documents: its runs, and what the site withdrew."""
+
+import logging
+from collections.abc import Callable, Collection
+from typing import ParamSpec, TypeVar
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from twisted.python.failure import Failure
+
+from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.model import Known
+from scrapy_nhsa.archive.pipeline import ArchivePipeline
+from scrapy_nhsa.core.databases import StorageError
+from scrapy_nhsa.crawl.worker import Worker
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Journal:
+    """A store that fails, as a full disk does, ends the run: all that is held goes back."""
+
+    archive: ArchivePipeline
+
+    def __init__(self, crawler: Crawler, spider: str) -> None:
+        self._crawler, self._spider = crawler, spider
+        self._worker = Worker.of(crawler)
+        self._run = ""
+        crawler.signals.connect(self._open, signals.spider_opened)
+        crawler.signals.connect(self._item_error, signals.item_error)
+        crawler.signals.connect(self._close, signals.spider_closed)
+
+    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
+        """Use a store. None means that it failed, and that no lease is held any more."""
+        try:
+            return await self.archive.call(function, *args, **kwargs)
+        except StorageError as error:
+            self._worker.abort("storage_error", "", str(error))
+            return None
+
+    async def known(self, column: int, *, withdrawn: bool) -> list[Known]:
+        where = Filter(columns=(column,), withdrawn=withdrawn, spider=self._spider)
+        return await self.call(self.archive.store.known, where) or []
+
+    async def withdraw(self, id: str) -> None:
+        if await self.call(self.archive.store.withdraw, id, run=self._run):
+            logger.info("The site has withdrawn %s. It stays in the archive.", id)
+
+    async def withdraw_unlisted(self, column: int, listed: Collection[str]) -> None:
+        """`listed` must be the column's whole list."""
+        known = {each.id for each in await self.known(column, withdrawn=False)}
+        if known and not listed:  # Far likelier a broken page than the end of the column.
+            message = f"column {column} lists nothing, but {len(known)} of its documents are known"
+            self._worker.report("list_error", "", message, fault=True)
+            return
+        for id in sorted(known.difference(listed)):
+            await self.withdraw(id)
+
+    async def _open(self) -> None:
+        if self._worker.problem:
+            return
+        if not (archive := self._crawler.get_item_pipeline(ArchivePipeline)):
+            message = f"ITEM_PIPELINES must hold {ArchivePipeline.__module__}.ArchivePipeline"
+            self._worker.abort("setting_error", "", message)
+            return
+        self.archive = archive
+        self._run = archive.run_id = self._worker.view.run
+        await self.call(archive.store.start_run, self._run, spider=self._spider)
+
+    def _item_error(self, failure: Failure) -> None:
+        if isinstance(failure.value, StorageError):
+            self._worker.abort("storage_error", "", str(failure.value))
+
+    async def _close(self) -> None:
+        view, problem = self._worker.view, self._worker.problem
+        status = "error" if problem else view.status
+        if self._run and status in ("completed", "error", "stopped"):  # Else others carry on.
+            message = problem or (view.last_error if status == "error" else "")
+            try:
+                await self.archive.call(self.archive.store.finish_run, self._run, status, message)
+            except StorageError as error:
+                if not problem:
+                    self._worker.problem = f"the run's outcome is not recorded: {error}"

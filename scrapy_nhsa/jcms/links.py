@@ -1,0 +1,64 @@
+"""An entry of `links_queue`: a document that waits to be crawled."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from scrapy_nhsa.jcms.articles import Article
+from scrapy_nhsa.jcms.text import clean_field, find_date
+from scrapy_nhsa.jcms.urls import Site, article_column
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    url: str
+    column_id: int
+    category: str
+    title: str
+    index: str
+    document_number: str
+    publish_date: str
+    collected_on: str
+
+    @classmethod
+    def read(cls, entry: Mapping[str, Any], site: Site, categories: Mapping[int, str]) -> Self:
+        """The entry may have been typed by hand. One that names no document is a ValueError."""
+
+        def text(name: str) -> str:
+            value = entry.get(name)
+            return clean_field(value) if isinstance(value, str) else ""
+
+        written = text("url")
+        url = site.resolve(written) if written.startswith(("/", "http://", "https://")) else None
+        if not url:
+            raise ValueError(f"a link needs the `url` of a web page, not {entry.get('url')!r}")
+        in_url = article_column(url)
+        listed_in = next((n for n, name in categories.items() if name == text("category")), None)
+        if not site.owns(url) and (listed_in is None or in_url == listed_in):
+            raise ValueError(f"{url} is not on {site.base} (NHSA_BASE_URL)")
+        column = listed_in or in_url or 0
+        return cls(
+            url=url,
+            column_id=column,
+            category=categories.get(column, text("category")),
+            title=text("title"),
+            index=text("index"),
+            document_number=text("document_number"),
+            publish_date=find_date(text("publish_date")),
+            collected_on=find_date(text("collected_at")),
+        )
+
+    @property
+    def is_article(self) -> bool:
+        """Whether it is surely meant to be a document, and so worth another try."""
+        return self.column_id > 0
+
+    def facts(self, article: Article) -> dict[str, Any]:
+        """The page has the last word; the list fills in what it leaves out."""
+        said = {name: getattr(article, name) for name in _SHARED if getattr(article, name)}
+        facts = asdict(self) | said | {"category": self.category or article.category}
+        del facts["collected_on"]
+        return facts
+
+
+_SHARED = ("title", "index", "document_number", "publish_date")
