@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from scrapy_nhsa.web import health, pages
+from scrapy_nhsa.web import health, metrics, pages, proxies, tasks
 from scrapy_nhsa.web.errors import add_handlers
 from scrapy_nhsa.web.gate import Gate
 from scrapy_nhsa.web.openapi import describe_gate
@@ -19,7 +19,7 @@ class _App(FastAPI):
         return super().openapi()
 
 
-def create_app(services: Services) -> FastAPI:
+def create_app(services: Services) -> Gate:
     app = _App(
         title="scrapy-nhsa",
         summary="Crawl tasks, the proxy pool, and the archive of policy documents.",
@@ -27,9 +27,8 @@ def create_app(services: Services) -> FastAPI:
         docs_url=None,
         redoc_url=None,
     )
-    for part in (health, pages):
+    for part in (tasks, proxies, health, metrics, pages):
         app.include_router(part.router(services))
     app.mount("/docs/static", pages.swagger_files())
     add_handlers(app)
-    app.add_middleware(Gate, services)
-    return app
+    return Gate(app, services)

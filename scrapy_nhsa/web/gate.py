@@ -59,12 +59,9 @@ class Gate:
         request = Request(scope, receive)
         request.state.caller = None
         started = time.monotonic()
-        answered = False
 
         async def answer(message: Message) -> None:
-            nonlocal answered
             if message["type"] == "http.response.start":
-                answered = True
                 headers = MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
@@ -77,11 +74,7 @@ class Gate:
             return await _refusal(request, refusal)(scope, receive, answer)
         except ClientDisconnect:
             return self._record(request, 499, started)
-        try:
-            await self._app(scope, _replay(body, receive), answer)
-        finally:
-            if not answered:
-                self._record(request, 500, started)
+        await self._app(scope, _replay(body, receive), answer)
 
     async def _admit(self, request: Request) -> bytes:
         caller = request.state.caller = identify(request, self._tokens)

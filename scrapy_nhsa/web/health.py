@@ -1,16 +1,53 @@
 """`/health`: whether Redis and the store answer."""
 
-from fastapi import APIRouter
+import asyncio
+from collections.abc import Callable
+from typing import Literal
 
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
+
+from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.web.services import Services
+
+PATIENCE_SECONDS = 5
+
+State = Literal["ok", "down"]
+
+
+class Health(BaseModel):
+    """No address and no reason: this route needs no credential."""
+
+    status: State
+    redis: State
+    store: State
+
+
+class _Probe:
+    """Has its own thread, as an outage ties up the routes' pool, and asks for all who wait."""
+
+    def __init__(self, problem: Callable[[], str | None]) -> None:
+        self._problem = problem
+        self._thread = Background("health")
+        self._asking: asyncio.Task[str | None] | None = None
+
+    async def state(self) -> State:
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._thread.run(self._problem))
+        done, _ = await asyncio.wait([self._asking], timeout=PATIENCE_SECONDS)
+        return "ok" if done and done.pop().result() is None else "down"
 
 
 def router(services: Services) -> APIRouter:
     routes = APIRouter(tags=["operations"])
+    probes = _Probe(services.redis_problem), _Probe(services.store_problem)
 
-    @routes.get("/health")
-    def health() -> dict[str, str]:
-        services.connection.client.ping()
-        return {"status": "ok", "redis": "ok"}
+    @routes.get("/health", responses={503: {"model": Health, "description": "A part is down"}})
+    async def health(response: Response) -> Health:
+        """Whether Redis and the store answer. It needs no credential."""
+        redis, store = await asyncio.gather(*(probe.state() for probe in probes))
+        well = redis == store == "ok"
+        response.status_code = 200 if well else 503
+        return Health(status="ok" if well else "down", redis=redis, store=store)
 
     return routes

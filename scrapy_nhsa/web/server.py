@@ -12,6 +12,7 @@ import uvicorn
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.web.app import create_app
+from scrapy_nhsa.web.jobs import running_jobs
 from scrapy_nhsa.web.services import Services
 
 logger = logging.getLogger(__name__)
@@ -20,7 +21,7 @@ logger = logging.getLogger(__name__)
 def serve(options: Options, *, host: str, port: int, cert: str | None, key: str | None) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests in progress."""
     tls = _tls_context(cert, key)
-    with _listen(host, port) as listener, Services(options) as services:
+    with _listen(host, port) as listener, Services(options) as services, running_jobs(services):
         config = uvicorn.Config(
             create_app(services),
             ssl_context_factory=(lambda *_: tls) if tls else None,

@@ -1,12 +1,20 @@
-"""What the routes share: the settings, Redis, the credentials, and the stores."""
+"""What the routes and the MCP tools share: the settings, Redis, the credentials and the stores."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Self
 
+from scrapy_nhsa.archive.search import SearchIndex
+from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.tasks.vault import Vault
+from scrapy_nhsa.crawl.keys import Keys
+from scrapy_nhsa.crawl.run import Run
+from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.web.tokens import Tokens
+
+_INDEXING_SECONDS = 3
 
 
 class Services:
@@ -17,9 +25,15 @@ class Services:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.tokens = Tokens(options, Vault.from_options(options).verify_jwt)
         with ExitStack() as stack:
             self.connection = stack.enter_context(connect(options))
+            self.tasks = stack.enter_context(TaskService(options, self.connection))
+            self.tokens = Tokens(options, self.tasks.vault.verify_jwt)
+            self.files = self.tasks.files
+            self.archive = stack.enter_context(open_store(options))
+            self.index = stack.enter_context(
+                SearchIndex(self.archive, self.files, options.data_dir, patience=_INDEXING_SECONDS)
+            )
             self._opened = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -27,3 +41,21 @@ class Services:
 
     def __exit__(self, *_: object) -> None:
         self._opened.close()
+
+    def run(self, spider: str) -> Run:
+        return Run(self.connection, Keys.of(spider, self.options, self.connection))
+
+    def redis_problem(self) -> str | None:
+        return _problem(self.tasks.queue.ping)
+
+    def store_problem(self) -> str | None:
+        """Of the database, or else of the file store: a task needs both."""
+        return _problem(self.tasks.ping_store) or _problem(self.files.ping)
+
+
+def _problem(ping: Callable[[], None]) -> str | None:
+    try:
+        ping()
+    except UnavailableError as error:
+        return str(error)
+    return None

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import threading
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -44,7 +43,7 @@ class Watcher:
         interval: float,
     ) -> None:
         self._read, self._ledger, self._channels = read, ledger, channels
-        self._interval = interval
+        self.interval = interval
         self._term = max(6 * interval, 3)
         self._id = uuid.uuid4().hex
         self._owner = False
@@ -53,13 +52,8 @@ class Watcher:
         self._since: dict[str, tuple[bool, float]] = {}
         self._retry_at: dict[str, float] = {}
 
-    def run(self, stop: threading.Event) -> None:
-        while not stop.is_set():
-            try:
-                self.check()
-            except Exception:
-                logger.exception("Checking the alerts failed", extra={"action": "alert"})
-            stop.wait(self._interval)
+    def close(self) -> None:
+        """Let another process take over at once."""
         if self._owner:
             self._hold(0)
         self._ledger.close()

@@ -1,0 +1,23 @@
+# One image for the API, the task workers, the crawl and backups. The context is the repository.
+FROM python:3.13-slim
+
+# RENDER=1 adds Crawl4AI and Chromium, for tasks with `render: true`.
+ARG RENDER=
+RUN if [ -n "$RENDER" ]; then \
+        apt-get update \
+        && apt-get install --yes --no-install-recommends chromium fonts-noto-cjk \
+        && rm -rf /var/lib/apt/lists/*; \
+    fi
+
+COPY LICENSE MANIFEST.in README.md pyproject.toml setup.cfg /src/
+COPY scrapy_nhsa /src/scrapy_nhsa
+RUN pip install --no-cache-dir "/src[all${RENDER:+,render}]" && rm -rf /src
+
+RUN useradd --create-home --uid 10001 nhsa && install -d -o nhsa -g nhsa /app /data /backups
+USER nhsa
+RUN scrapy nhsa init /app
+WORKDIR /app
+
+ENV NHSA_DATA_DIR=/data PYTHONUNBUFFERED=1
+EXPOSE 8081
+CMD ["scrapy", "nhsa", "serve", "--host", "0.0.0.0"]

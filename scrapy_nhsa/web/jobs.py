@@ -1,0 +1,63 @@
+"""The service's background work: the tasks' upkeep, the search index, and the alerts."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.web.alerts.rules import watchers
+from scrapy_nhsa.web.services import Services
+
+logger = logging.getLogger(__name__)
+
+_STOP_SECONDS = 5
+
+
+@contextmanager
+def running_jobs(services: Services) -> Iterator[None]:
+    """Each has a daemon thread, so one that is stuck holds up neither another nor the exit."""
+    alerts = watchers(services)
+    jobs: list[tuple[str, Callable[[], None], float]] = [
+        ("upkeep", services.tasks.maintain, 1),
+        ("index", services.index.update, 60),
+        *(("alert", watcher.check, watcher.interval) for watcher in alerts),
+    ]
+    stop = threading.Event()
+    threads = [_start(partial(_repeat, *job, stop)) for job in jobs]
+    try:
+        yield
+    finally:
+        stop.set()
+        _join(threads)
+        _join([_start(watcher.close) for watcher in alerts])
+
+
+def _repeat(name: str, job: Callable[[], None], seconds: float, stop: threading.Event) -> None:
+    """A failure is logged when it begins, not at each turn."""
+    failing = False
+    while not stop.is_set():
+        try:
+            job()
+            failing = False
+        except Exception as error:
+            if not failing and not stop.is_set():
+                facts = {"action": name, "status": "failed", "error": error}
+                is_bug = not isinstance(error, NhsaError)
+                logger.error("The %s job failed; it goes on", name, exc_info=is_bug, extra=facts)
+            failing = True
+        stop.wait(seconds)
+
+
+def _start(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    return thread
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    deadline = time.monotonic() + _STOP_SECONDS
+    for thread in threads:
+        thread.join(max(0, deadline - time.monotonic()))
