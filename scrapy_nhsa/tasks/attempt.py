@@ -77,13 +77,12 @@ class Attempt:
         await self._check()
         self._sign(request)
         # The browser has a limit of its own, and its requests overlap.
-        left = self._timeout if self.rendering else max(self._timeout - self._spent, 0.001)
-        request.meta["download_timeout"] = left
+        left = self._timeout if self.rendering else self._timeout - self._spent
         started = time.monotonic()
         try:
-            async with asyncio.timeout(left + 1):  # The downloader's does not cover a look-up.
+            async with asyncio.timeout(left):
                 response = await send(request)
-        except (TimeoutError, DownloadTimeoutError):
+        except TimeoutError:
             raise DownloadTimeoutError(f"no answer in {self._timeout:g} seconds") from None
         self._spent += time.monotonic() - started
         self.jar.receive(response, request)

@@ -56,7 +56,7 @@ def generic(response: Response) -> Result:
         return _file(response)
     page = parse_html(page_text(response))
     facts = _facts(page)
-    base = urljoin(response.url, page.xpath("string(//base/@href)"))
+    base = next(iter(_absolute(response.url, page.xpath("//base/@href"))), response.url)
     links = _absolute(base, page.xpath("//a/@href"))
     images = _absolute(base, page.xpath("//img[not(@data-src)]/@src | //img/@data-src"))
     document = _main_text(page, response.url)

@@ -63,6 +63,15 @@ class Input(BaseModel):
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _unset(cls, given: Any) -> Any:
+        """Many languages send a field that was never set as null or as empty text."""
+        if not isinstance(given, dict):
+            return given
+        optional = {name for name, field in cls.model_fields.items() if not field.is_required()}
+        return {k: v for k, v in given.items() if k not in optional or v not in (None, "")}
+
 
 class Submission(Input):
     """A page to fetch."""
@@ -86,15 +95,6 @@ class Submission(Input):
         max_length=1000,
         description="A CSS selector. It needs `render`.",
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _unset(cls, given: Any) -> Any:
-        """Many languages send a field that was never set as null or as empty text."""
-        if not isinstance(given, dict):
-            return given
-        optional = cls.model_fields.keys() - {"url"}
-        return {k: v for k, v in given.items() if k not in optional or v not in (None, "")}
 
     @field_validator("metadata")
     @classmethod

@@ -97,16 +97,18 @@ class TaskQueue:
         with self._explained():
             self._client.ping()
 
-    def offer(self, tasks: Sequence[Record]) -> int:
-        """Push those that Redis does not have, and say how many they were."""
+    def offer(self, tasks: Sequence[Record], *, emptied: bool = False) -> tuple[int, bool]:
+        """Push those that Redis does not have. Say how many they were, and whether the lists were
+        deleted behind the cache's back: then offer the other tasks with `emptied`."""
         keys = [*self._places, *(self.keys.status(task.id) for task in tasks)]
-        args: list[Any] = []
+        args: list[Any] = [int(emptied)]
         for task in tasks:
             waiting = task.model_copy(update={"status": "queued"})
             lane = task.priority if task.priority in (1, 2) else 3
             args += [lane, task.revision, messages.write(waiting), _cache_entry(waiting)]
         with self._explained():
-            return int(_OFFER(self._client, keys, args))
+            pushed, belied = _OFFER(self._client, keys, args)
+        return pushed, emptied or bool(belied)
 
     def note(self, task: Record) -> None:
         """Bring the status cache, the dead letters and the recent counts up to date."""

@@ -46,7 +46,7 @@ class TaskService:
             self.files = stack.enter_context(open_files(options))
             self.tries = Tries(options, self.store, self.files, self.queue, self.vault)
             self.claims = Claims(options, self.queue, self.tries, self.store, self.vault)
-            self._upkeep = Upkeep(options, self.store, self.files, self.queue, self.tries)
+            self.upkeep = Upkeep(options, self.store, self.files, self.queue, self.tries)
             self._opened = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -169,7 +169,7 @@ class TaskService:
 
     def maintain(self) -> None:
         """Call this about once a second, from one thread. See `Upkeep`."""
-        self._upkeep.step()
+        self.upkeep.step()
 
     def _find(self, task_id: str) -> Record:
         self.queue.ping()

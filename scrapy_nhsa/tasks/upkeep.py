@@ -67,10 +67,12 @@ class Upkeep:
         It looks at the oldest, and further only while it finds some missing. Every task gets to
         be among the oldest, so a long queue costs nothing and none is passed over for good.
         """
+        emptied = False
         for status in UNFINISHED:
             skip, limit = 0, _PROBE
             while tasks := self._store.oldest(status, skip, limit):
-                if pushed := self._queue.offer(tasks):
+                pushed, emptied = self._queue.offer(tasks, emptied=emptied)
+                if pushed:
                     logger.info("Queued %d %s tasks", pushed, status, extra={"action": "recover"})
                 if status == "pending":
                     self._store.mark_queued([task.id for task in tasks])

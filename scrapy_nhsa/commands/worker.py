@@ -1,0 +1,107 @@
+"""`scrapy nhsa worker`: runs tasks until it is told to stop."""
+
+import argparse
+import asyncio
+import logging
+from typing import Any
+
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.settings import Settings
+from scrapy.utils.misc import load_object
+
+from scrapy_nhsa.core import logs
+from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl.worker import Worker
+from scrapy_nhsa.jcms.politeness import PolitenessMiddleware
+from scrapy_nhsa.middlewares import ProxyMiddleware
+from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
+from scrapy_nhsa.tasks.service import TaskService
+from scrapy_nhsa.tasks.spider import BeginMiddleware, TaskSpider
+
+_FIXED: dict[str, Any] = {
+    "SCHEDULER": "scrapy_nhsa.scheduler.Scheduler",
+    "DUPEFILTER_CLASS": "scrapy_nhsa.dupefilter.DupeFilter",
+    # No flush of a crawl, and no end of one, applies to tasks.
+    "NHSA_KEEP_WAITING": True,
+    "SCHEDULER_PERSIST": True,
+    "SCHEDULER_FLUSH_ON_START": False,
+    "NHSA_BATCH": None,
+    # The guard holds only if every request takes this one way.
+    "TWISTED_REACTOR_ENABLED": True,
+    "TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor",
+    "TWISTED_DNS_RESOLVER": PinnedResolver,
+    "DOWNLOAD_HANDLERS_BASE": {},
+    "DOWNLOAD_HANDLERS": {"http": GuardedHandler, "https": GuardedHandler},
+    "HTTPCACHE_ENABLED": False,
+    "COOKIES_ENABLED": False,  # Sessions are kept in the store, for all workers.
+    "ITEM_PIPELINES": {},
+    "FEEDS": {},
+    "LOG_INSTALL_ROOT_HANDLER": False,
+}
+_DEFAULTS = {
+    "DOWNLOAD_MAXSIZE": 50 * 2**20,
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "TELNETCONSOLE_ENABLED": False,
+    "REMOTE_CONTROL_ENABLED": False,
+}
+_REJOIN = ("flushed", "stopped")
+"""Reasons to close that say nothing about this worker: Redis lost its keys, or took it for gone."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """All is set by settings."""
+
+
+def run(args: argparse.Namespace, options: Options) -> int:
+    settings = _settings(options)
+    process = AsyncCrawlerProcess(settings)
+    logs.configure(options)
+    logging.getLogger("trafilatura").setLevel(logging.CRITICAL)  # A task's error says it better.
+    with connect(options) as connection, TaskService(options, connection) as service:
+        TaskSpider(service, options)  # A bad setting is one line here, and a traceback later.
+        problems: list[str | BaseException] = []
+
+        def crawl() -> None:
+            crawler = process.create_crawler(TaskSpider)
+
+            def ended(task: asyncio.Task[None]) -> None:
+                if error := not task.cancelled() and task.exception():
+                    problems.append(error)
+                elif crawler.stats.get_value("finish_reason") in _REJOIN:
+                    crawl()
+                elif problem := Worker.of(crawler).problem:
+                    problems.append(problem)
+
+            process.crawl(crawler, service, options).add_done_callback(ended)
+
+        crawl()
+        process.start()
+    if problems:
+        raise problems[0] if isinstance(problems[0], BaseException) else NhsaError(problems[0])
+    return 0
+
+
+def _settings(options: Options) -> Settings:
+    """The project's, less what is meant for the crawl of one site."""
+    settings = Settings(options.settings)
+    slots = options.integer("NHSA_TASK_CONCURRENCY", 5, minimum=1)
+    middlewares: dict[Any, int | None] = {
+        name: order
+        for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
+        if order is None
+        or not issubclass(load_object(name), PolitenessMiddleware | ProxyMiddleware)
+    }
+    own = {
+        "DOWNLOADER_MIDDLEWARES": {**middlewares, BeginMiddleware: 10, ProxyMiddleware: 585},
+        "DOWNLOAD_TIMEOUT": options.number("NHSA_TASK_TIMEOUT", 30, minimum=0.1),
+        # The leases are the limit. These leave room for the requests of rendered pages.
+        "CONCURRENT_REQUESTS": slots + 100,
+        "CONCURRENT_REQUESTS_PER_DOMAIN": slots + 6,
+    }
+    for name, value in (_FIXED | own).items():
+        settings.pop(name, None)  # Or a dict would be merged with the project's.
+        settings.set(name, value, "cmdline")
+    settings.setdict(_DEFAULTS, "command")
+    return settings

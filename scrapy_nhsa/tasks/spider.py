@@ -1,0 +1,239 @@
+"""`scrapy nhsa worker`: a spider whose requests are the messages of the three task lists."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self, TypeVar
+
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
+from scrapy.http import HtmlResponse, Response
+from scrapy.spidermiddlewares.httperror import HttpError
+from twisted.python.failure import Failure
+
+from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.core.errors import NhsaError, UnavailableError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl.gate import HandedBack
+from scrapy_nhsa.crawl.keys import Keys
+from scrapy_nhsa.crawl.model import Lane
+from scrapy_nhsa.crawl.worker import Worker
+from scrapy_nhsa.jcms.politeness import retry_after
+from scrapy_nhsa.tasks import messages
+from scrapy_nhsa.tasks.attempt import META_KEY, Attempt, Withdrawn
+from scrapy_nhsa.tasks.browser import Renderer
+from scrapy_nhsa.tasks.download import Unresolved
+from scrapy_nhsa.tasks.extract import Extractors, page_suffix
+from scrapy_nhsa.tasks.model import Record, Result
+from scrapy_nhsa.tasks.queue import priority_of
+from scrapy_nhsa.tasks.service import TaskService
+from scrapy_nhsa.tasks.states import MAX_RETRY_DELAY, Outcome
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_UPKEEP_SECONDS = 2
+_OUTAGE_SECONDS = 1
+_PASSING = (403, 407, 408, 409, 412, 423, 425, 429)
+"""The 4xx answers that a later try, or another proxy, may not get."""
+
+
+class TaskSpider(Spider):
+    name = "tasks"
+    two_phase = True  # So that no task is added to `crawled_urls`, which would grow for ever.
+
+    def __init__(self, service: TaskService, options: Options) -> None:
+        super().__init__()
+        self.max_leases = options.integer("NHSA_TASK_CONCURRENCY", 5, minimum=1)
+        self.worker_id = options.text("NHSA_WORKER_ID", f"{socket.gethostname()}-{os.getpid()}")
+        self.worker_notes = {"worker_id": self.worker_id, "slots": self.max_leases}
+        self._service = service
+        self._timeout = options.number("NHSA_TASK_TIMEOUT", 30, minimum=0.1)
+        self._extract = Extractors(options)
+        self._renderer = Renderer(options)
+        self._threads = ThreadPoolExecutor(self.max_leases, "nhsa-task")
+        self._upkeep: asyncio.Task[None] | None = None
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
+        spider = super().from_crawler(crawler, *args, **kwargs)
+        crawler.signals.connect(spider._opened, signals.engine_started)
+        return spider
+
+    async def start(self) -> AsyncIterator[Request]:
+        return
+        yield
+
+    def run_keys(self, connection: Connection) -> Keys:
+        return self._service.queue.keys
+
+    def lanes(self) -> list[Lane]:
+        return self._service.queue.lanes(self._decode)
+
+    async def begin(self, request: Request, attempt: Attempt) -> Request | None:
+        """Make the task `processing`, before its request waits for a proxy or for its turn."""
+        worker = Worker.of(self.crawler)
+        lease = worker.lease(request)
+        if not attempt.message.named and not attempt.message.problem:
+            lease.release(entry=messages.write(attempt.message.task))
+            raise Withdrawn
+        assert lease.entry
+        task = await attempt.begin(self.worker_id, f"{worker.member.id}:{lease.entry.id}")
+        # The store has the last word, should a pushed entry use an id again.
+        return request.replace(url=task.url) if task.url != attempt.message.task.url else None
+
+    async def closed(self, reason: str) -> None:
+        if self._upkeep:
+            self._upkeep.cancel()
+        await self._renderer.close()
+        self._threads.shutdown(wait=False)
+
+    def _opened(self) -> None:
+        self._upkeep = asyncio.create_task(self._keep_up())
+        logger.info("Waiting for tasks", extra={"worker_id": self.worker_id, "action": "ready"})
+
+    async def _keep_up(self) -> None:
+        while True:
+            try:
+                await asyncio.to_thread(self._service.maintain)
+            except NhsaError as error:
+                logger.debug("Upkeep waits: %s", error)
+            except Exception:
+                logger.exception("Upkeep failed")
+            await asyncio.sleep(_UPKEEP_SECONDS)
+
+    def _decode(self, lane: str, entry: bytes) -> Request:
+        self._service.queue.turns.took(lane)
+        message = self._service.tries.read(entry, priority_of(lane))
+        attempt = Attempt(message, self._service, self._blocking, self._timeout)
+        return Request(
+            message.task.url or "data:,",
+            self._fetched,
+            errback=self._failed,
+            meta={META_KEY: attempt, "dont_retry": True},
+            dont_filter=True,
+        )
+
+    async def _fetched(self, response: Response) -> None:
+        assert response.request
+        attempt: Attempt = response.meta[META_KEY]
+        task = attempt.task
+        assert task
+        try:
+            page = await self._render(attempt, task, response) if task.render else response
+        except Exception as error:
+            return await self._end(response.request, attempt, error)
+        return await self._end(response.request, attempt, page)
+
+    async def _failed(self, failure: Failure) -> None:
+        request: Request = failure.request  # type: ignore[attr-defined]
+        assert isinstance(failure.value, Exception)
+        await self._end(request, request.meta[META_KEY], failure.value)
+
+    async def _render(self, attempt: Attempt, task: Record, response: Response) -> Response:
+        async def fetch(request: Request) -> Response:
+            request.meta.update(
+                {META_KEY: attempt, "dont_retry": True, "dont_obey_robotstxt": True}
+            )
+            return await self.crawler.engine.download_async(request)
+
+        if not isinstance(response, HtmlResponse):
+            return response
+        attempt.rendering = True
+        return await self._renderer.render(
+            response, wait_for=task.wait_for, jar=attempt.jar, fetch=fetch
+        )
+
+    async def _end(self, request: Request, attempt: Attempt, got: Response | Exception) -> None:
+        lease = Worker.of(self.crawler).lease(request)
+        if not attempt.task and not isinstance(got, Withdrawn | HandedBack):
+            lease.fail("task_error", _reason(got))  # Set aside, for upkeep to fail.
+        lease.done()
+        if isinstance(got, HandedBack):
+            return lease.release()
+        if not attempt.task:
+            return None
+        try:
+            task = await self._blocking(self._record, attempt, attempt.task, got)
+        except HandedBack:
+            return lease.release()
+        if task:
+            self.crawler.stats.inc_value(f"tasks/{task.status}")
+        if task and task.status == "retrying":
+            asked = retry_after(got.response) if isinstance(got, HttpError) else 0
+            delay = max(self._service.tries.delay(task), min(asked, MAX_RETRY_DELAY))
+            lease.release(delay, messages.write(task))
+        return None
+
+    def _record(self, attempt: Attempt, task: Record, got: Response | Exception) -> Record | None:
+        tries = self._service.tries
+        tries.keep_cookies(task, attempt.jar.changes())
+        found = self._read(task, got) if isinstance(got, Response) else got
+        if isinstance(found, Result):
+            assert isinstance(got, Response)
+            key, address = tries.keep_page(task, got.body, page_suffix(got))
+            result = found.model_copy(update={"page": address, "url": found.url or got.url})
+            outcome = Outcome(attempt.seconds, result, key)
+        else:
+            outcome = Outcome(attempt.seconds, error=_reason(found), permanent=_is_permanent(found))
+        return tries.end(task.id, attempt.lease, outcome)[0]
+
+    def _read(self, task: Record, response: Response) -> Result | Exception:
+        try:
+            return self._extract(task.platform, response)
+        except NhsaError as error:
+            return error
+        except Exception as error:
+            logger.exception("The extractor failed", extra={"task_id": task.id})
+            return error
+
+    async def _blocking(self, function: Callable[..., T], /, *args: Any) -> T:
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                return await loop.run_in_executor(self._threads, function, *args)
+            except UnavailableError as error:
+                logger.warning("A task waits", extra={"worker_id": self.worker_id, "error": error})
+            if not self.crawler.crawling:
+                raise HandedBack("the worker is stopping")
+            await asyncio.sleep(_OUTAGE_SECONDS)
+
+
+class BeginMiddleware:
+    """The first downloader middleware."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> Request | None:
+        spider, attempt = self._crawler.spider, Attempt.of(request)
+        if isinstance(spider, TaskSpider) and attempt and not attempt.task:
+            return await spider.begin(request, attempt)
+        return None
+
+
+def _reason(error: object) -> str:
+    if isinstance(error, HttpError):
+        return f"HTTP {error.response.status}"
+    assert isinstance(error, Exception)
+    text = messages.describe(error)
+    if isinstance(error, NhsaError | IgnoreRequest) and text:
+        return text
+    return f"{type(error).__name__}: {text}".removesuffix(": ")
+
+
+def _is_permanent(error: Exception) -> bool:
+    if isinstance(error, HttpError):
+        return error.response.status < 500 and error.response.status not in _PASSING
+    # A refused address, robots.txt, a redirect loop, or a page that is too large.
+    refused = isinstance(error, IgnoreRequest | DownloadCancelledError)
+    return refused and not isinstance(error, Unresolved)
