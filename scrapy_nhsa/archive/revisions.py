@@ -26,12 +26,7 @@ def keep_the_good(old: Document, new: Document) -> Document:
     def mend(files: list[File]) -> list[File]:
         return [file if file["path"] else saved.get(file["url"], file) for file in files]
 
-    lost = [file for file in new.attachments if not file["path"]]
-    if lost and old.text_source == "attachment" and new.text_source == "none":
-        if not any(file["url"] in saved for file in lost):
-            return old  # The text moved to a file that cannot be had yet.
-        new = replace(new, content=old.content, markdown=old.markdown, text_source="attachment")
-    return replace(
+    mended = replace(
         new,
         # Some pages do not repeat these; they come from the list, which a reading may lack.
         category=new.category or old.category,
@@ -41,6 +36,20 @@ def keep_the_good(old: Document, new: Document) -> Document:
         attachments=mend(new.attachments),
         images=mend(new.images),
     )
+    if not _text_lost(old, new):
+        return mended
+    if any(file_changes(old, mended)):
+        return old  # A revision, but one whose text cannot be had yet.
+    return replace(mended, content=old.content, markdown=old.markdown, text_source="attachment")
+
+
+def _text_lost(old: Document, new: Document) -> bool:
+    """Whether text that came from files is missing in the new reading, in whole or in part."""
+    lost = {file["url"] for file in new.attachments if not file["path"]}
+    if not lost or old.text_source != "attachment":
+        return False
+    sources = {file["url"] for file in old.attachments if file["path"].endswith(".txt")}
+    return new.text_source == "none" or bool(lost & sources)
 
 
 def is_revised(old: Document, new: Document) -> bool:
@@ -68,5 +77,6 @@ def _same_file(one: File, other: File) -> bool:
 
 
 def _text_arrived(old: Document, new: Document) -> bool:
-    was_missing = any(not file["path"] for file in old.attachments)
-    return was_missing and old.text_source != "attachment" and new.text_source == "attachment"
+    missing = {file["url"] for file in old.attachments if not file["path"]}
+    arrived = any(file["path"] and file["url"] in missing for file in new.attachments)
+    return arrived and new.text_source == "attachment"

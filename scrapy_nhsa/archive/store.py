@@ -218,18 +218,21 @@ class DocumentStore(ABC):
         """Every worker that starts, joins or resumes the run may call this."""
         started = CrawlRun(id=id, spider=spider, started_at=_after(None).isoformat())
         self.add_run(started)
-        self._set_outcome(id, "running", "", "")
+        self._set_outcome(id, "running", "", "", unless="")
 
     def finish_run(self, id: str, status: str, message: str = "") -> None:
-        """`completed`, `error` or `stopped`. The last call wins, but `completed` is final."""
-        self._set_outcome(id, status, redact(message), _after(None).isoformat())
+        """`completed`, `error` or `stopped`. The last call wins, but none undoes `completed`."""
+        ended_at = _after(None).isoformat()
+        self._set_outcome(id, status, redact(message), ended_at, unless="completed")
 
     @abstractmethod
     def add_run(self, run: CrawlRun) -> None:
         """Does nothing if the run is there."""
 
     @abstractmethod
-    def _set_outcome(self, id: str, status: str, message: str, ended_at: str) -> None: ...
+    def _set_outcome(
+        self, id: str, status: str, message: str, ended_at: str, *, unless: str
+    ) -> None: ...
 
     @abstractmethod
     def runs(self, *, spider: str | None = None, limit: int | None = None) -> list[CrawlRun]:

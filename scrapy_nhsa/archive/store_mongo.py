@@ -137,10 +137,12 @@ class MongoStore(DocumentStore):
         with self._mongo.guard():
             self._db.runs.update_one({"_id": run.id}, {"$setOnInsert": asdict(run)}, upsert=True)
 
-    def _set_outcome(self, id: str, status: str, message: str, ended_at: str) -> None:
+    def _set_outcome(
+        self, id: str, status: str, message: str, ended_at: str, *, unless: str
+    ) -> None:
         with self._mongo.guard():
             self._db.runs.update_one(
-                {"_id": id, "status": {"$ne": "completed"}},
+                {"_id": id, "status": {"$ne": unless}},
                 {"$set": {"status": status, "message": message, "ended_at": ended_at}},
             )
 

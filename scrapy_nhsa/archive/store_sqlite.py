@@ -124,11 +124,12 @@ class SqliteStore(DocumentStore):
             asdict(run),
         )
 
-    def _set_outcome(self, id: str, status: str, message: str, ended_at: str) -> None:
+    def _set_outcome(
+        self, id: str, status: str, message: str, ended_at: str, *, unless: str
+    ) -> None:
         self._db.query(
-            "UPDATE runs SET status = ?, message = ?, ended_at = ?"
-            " WHERE id = ? AND status != 'completed'",
-            (status, message, ended_at, id),
+            "UPDATE runs SET status = ?, message = ?, ended_at = ? WHERE id = ? AND status != ?",
+            (status, message, ended_at, id, unless),
         )
 
     def runs(self, *, spider: str | None = None, limit: int | None = None) -> list[CrawlRun]:

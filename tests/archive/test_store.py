@@ -84,6 +84,15 @@ def test_a_file_that_arrives_late_mends_the_copy_and_is_no_change(store):
     assert [(v.version, v.document) for v in store.versions("104_1")] == [(1, good)]
 
 
+def test_a_text_in_two_files_is_never_cut_to_one(store):
+    whole = document(
+        content="上。下。", text_source="attachment", attachments=[file("上"), file("下")]
+    )
+    half = replace(whole, content="上。", attachments=[file("上"), file("下", None)])
+    assert [store.put(each) for each in (half, whole, half)] == ["new", "amended", "unchanged"]
+    assert store.get("104_1").document == whole
+
+
 def test_a_withdrawn_document_stays_readable_and_can_come_back(store):
     store.put(document(), run="1")
     assert [store.withdraw(id, run="2") for id in ("104_1", "104_1", "104_9")] == [
@@ -175,6 +184,10 @@ def test_a_run_keeps_its_changes_and_its_outcome(store):
     assert store.last_run(spider="nhsa").id == "b"
     assert store.tally("a") == {"new": 1, "revised": 1}
     assert kinds(store.changes(run="b")) == [("104_1", "new")]
+
+    store.start_run("b")  # Taken up again, for links that were queued by hand.
+    store.finish_run("b", "error", "refused")
+    assert store.last_run(spider="nhsa").status == "error"
 
 
 def test_notes_and_identity_outlive_the_connection(store, store_url, tmp_path):
