@@ -22,7 +22,8 @@ class Addon:
         if _is_trial():
             return
         settings.set("SCHEDULER", _SCHEDULER, "addon")
-        if not issubclass(load_object(settings["SCHEDULER"]), load_object(_SCHEDULER)):
+        # Not issubclass, which any scheduler passes.
+        if load_object(_SCHEDULER) not in load_object(settings["SCHEDULER"]).__mro__:
             logger.warning(
                 "SCHEDULER is set to %s, which overrides the scrapy-nhsa add-on: this crawl is not "
                 "shared through it. To share it, remove that setting.",

@@ -21,6 +21,8 @@ settings.load_profile("seeded")
 
 # Nothing of the developer's own set-up reaches a test, and no test reaches the real site.
 for name in list(os.environ):
-    if name.startswith(("NHSA_", "REDIS_", "SCHEDULER_")) or name.lower().endswith("_proxy"):
+    if name.startswith(("NHSA_", "REDIS_", "SCHEDULER_", "AWS_")) or name.lower().endswith(
+        "_proxy"
+    ):
         del os.environ[name]
 os.environ["NHSA_BASE_URL"] = f"http://127.0.0.1:{free_port()}"

@@ -38,6 +38,7 @@ SUBCOMMANDS = {
     "serve": "Run the web service and the dashboard",
     "worker": "Run a worker for the web service's tasks",
     "token": "Manage the web service's tokens",
+    "health": "Check Redis, the store, and with --worker this host's worker",
     "mcp": "Run the MCP server",
     "backup": "Back up the stores and settings",
     "restore": "Restore a backup",

@@ -85,7 +85,11 @@ class PrivateServer:
         raise UnavailableError(f"The private Redis server did not start (see {log}): {cause}")
 
     def _start_keeper(self) -> "subprocess.Popen[bytes]":
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
+        # `make` links a server that it has installed into the virtual environment.
+        path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
+        program = shutil.which("redis-server", path=path) or shutil.which(
+            "valkey-server", path=path
+        )
         if not program:
             raise UnavailableError(_NO_PROGRAM)
         keeper = Path(__file__).with_name("keeper.py")

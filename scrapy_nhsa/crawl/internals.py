@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 from scrapy import Request
 from scrapy.crawler import Crawler
 from scrapy.http import Response
+from scrapy.signalmanager import SignalManager
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
@@ -65,4 +66,5 @@ def is_closing(crawler: Crawler) -> bool:
 def call_off(crawler: Crawler) -> None:
     """Undo the opening of the spider, so that a `CloseSpider` raised next ends the command with
     exit code 1 and no traceback."""
+    crawler.engine.signals = SignalManager(object())  # No component hears of an opened spider.
     crawler.engine._slot = crawler.engine.spider = crawler.spider = None

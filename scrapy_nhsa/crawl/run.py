@@ -90,7 +90,7 @@ class Run:
                     "timestamp": record.get("timestamp", ""),
                     **{name: reason.get(name, "") for name in ("type", "url", "message")},
                     "lane": record.get("lane", ""),
-                    "entry": redact(record.get("member", "")),
+                    "entry": redact(str(record.get("member", ""))),
                 }
 
     def stats(self) -> dict[str, Any]:

@@ -75,7 +75,7 @@ end
 local function set_aside(entry, problem)
   report(problem)
   entry.worker, entry.call, entry.problem = nil, nil, problem
-  entry.timestamp, entry.run = timestamp, call('HGET', K.meta, 'run')
+  entry.timestamp, entry.ms, entry.run = timestamp, now, call('HGET', K.meta, 'run')
   call('HSET', K.failed, entry.id, readable(entry))
 end
 

@@ -62,7 +62,7 @@ end
 local function begin()
   call('UNLINK', K.pagination, K.stats, K.requests)
   call('HDEL', K.meta, 'started', 'start_mark', 'faults', 'columns', 'last_page')
-  call('HSET', K.meta, 'run', now, 'reviving', 0)
+  call('HSET', K.meta, 'run', now)
   call('HSET', K.state, 'started_at', timestamp, 'error_count', 0, 'last_error', '',
     'current_category', '')
   set_phase('link_collection')
@@ -86,6 +86,9 @@ end
 local how = live and 'joined' or work_left() and 'resumed' or 'new'
 if not live then
   if how == 'new' then begin() else resume() end
+  if how == 'new' or meta.aborted then -- What ended that run may have caused its failures too.
+    call('HSET', K.meta, 'reviving', 0, 'revive_before', now)
+  end
   reopen('starting')
   call('HSET', K.meta, 'format', FORMAT, 'arguments', args.arguments)
   call('HSETNX', K.meta, 'generation', args.worker)

@@ -24,16 +24,19 @@ local function wake_delayed()
   end
 end
 
--- A new run queues the failures of earlier ones, a batch a call.
+-- Queues the failures from before `revive_before`, a batch a call.
 local function revive_failed()
-  local cursor, run = unpack(call('HMGET', K.meta, 'reviving', 'run'))
+  local cursor, before, run = unpack(call('HMGET', K.meta, 'reviving', 'revive_before', 'run'))
   if not cursor then return end
   local found = call('HSCAN', K.failed, cursor, 'COUNT', BATCH)
   for i = 1, #found[2], 2 do
     local entry = object(found[2][i + 1])
-    local fate = entry and entry.run ~= run and entry.problem and entry.problem.next_run
-    if fate == 'queue' then revive(found[2][i], entry) end
-    if fate == 'drop' then call('HDEL', K.failed, found[2][i]) end
+    local fate = entry and entry.problem and entry.ms <= tonumber(before) and entry.problem.next_run
+    if fate == 'drop' and entry.run ~= run then
+      call('HDEL', K.failed, found[2][i])
+    elseif fate then
+      revive(found[2][i], entry)
+    end
   end
   if found[1] == '0' then
     call('HDEL', K.meta, 'reviving')
