@@ -1,0 +1,128 @@
+"""The processes that `benchmarks.speed` measures with: a site, a relay and workers."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+ROOT = Path(__file__).parents[2]
+OURS, THEIRS, MEMORY, JOBDIR = "scrapy-nhsa", "scrapy-redis", "in-memory", "JOBDIR"
+
+
+@dataclass(frozen=True)
+class Result:
+    """One crawl, from the first spider's opening until the last engine has stopped."""
+
+    pages: int
+    seconds: float
+    cpu_seconds: float
+    round_trips: int
+    peak_mib: float
+    redis_cpu_seconds: float
+
+    @property
+    def speed(self):
+        return self.pages / self.seconds
+
+
+def environment():
+    """This process's, without settings that would change a contender."""
+    own = ("NHSA_", "REDIS_", "SCHEDULER_", "SCRAPY_")
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(own) and not name.lower().endswith("_proxy")
+    }
+    return kept | {"PYTHONPATH": str(ROOT)}
+
+
+@contextmanager
+def _process(module, **arguments):
+    command = [sys.executable, "-m", f"benchmarks.rig.{module}", json.dumps(arguments)]
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        subprocess.Popen(
+            command, cwd=folder, env=environment(), stdin=pipe, stdout=pipe, text=True
+        ) as process,
+    ):
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def _hear(process):
+    if not (line := process.stdout.readline()):
+        raise SystemExit(f"{process.args[2]} failed with exit code {process.wait()}")
+    return json.loads(line)
+
+
+@contextmanager
+def site(shape, pages, delay=0.0):
+    """The URL of a site; see `site.py`."""
+    with _process("site", shape=shape, pages=pages, delay=delay) as process:
+        yield f"http://127.0.0.1:{_hear(process)}"
+
+
+@contextmanager
+def relay(port, milliseconds):
+    """A port that leads to `port`, and adds `milliseconds` to each round trip."""
+    if not milliseconds:
+        yield port
+        return
+    with _process("relay", port=port, delay=milliseconds / 1000) as process:
+        yield _hear(process)
+
+
+def ping_ms(client):
+    times = []
+    for _ in range(100):
+        began = time.perf_counter()
+        client.ping()
+        times.append(time.perf_counter() - began)
+    return 1000 * median(times)
+
+
+def crawl(contender, url, redis, *, port=None, workers=1, **task):
+    """Run `worker.py` on the server `redis`, through `port` if given."""
+    task |= {"contender": contender, "url": url, "port": port or redis.port}
+    with ExitStack() as stack:
+        processes = [stack.enter_context(_process("worker", **task)) for _ in range(workers)]
+        for process in processes:
+            _hear(process)  # It has imported Scrapy, and waits for the others.
+        before = _cpu_seconds(redis.client)
+        for process in processes:
+            print(file=process.stdin, flush=True)
+        reports = [_hear(process) for process in processes]
+        redis_cpu = _cpu_seconds(redis.client) - before
+    if errors := sum(report["errors"] for report in reports):
+        raise SystemExit(f"{contender} logged {errors} error(s)")
+    return Result(
+        pages=sum(report["pages"] for report in reports),
+        seconds=max(x["ended"] for x in reports) - min(x["began"] for x in reports),
+        cpu_seconds=sum(report["cpu"] for report in reports),
+        round_trips=sum(report["round_trips"] for report in reports),
+        peak_mib=max(report["peak_mib"] for report in reports),
+        redis_cpu_seconds=redis_cpu,
+    )
+
+
+def crawl_whole(contender, url, redis, pages, **options):
+    """A crawl from empty keys, which must fetch each of the site's `pages` once."""
+    redis.client.flushall()
+    result = crawl(contender, url, redis, **options)
+    if result.pages != pages:
+        raise SystemExit(f"{contender} fetched {result.pages} pages of {pages}")
+    return result
+
+
+def _cpu_seconds(client):
+    info = client.info("cpu")
+    return info["used_cpu_sys"] + info["used_cpu_user"]
