@@ -1,0 +1,100 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scrapy.http import HtmlResponse, Response, TextResponse
+
+from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.tasks.extract import Extractors
+from tests.support import SHARED, needs_shared
+from tests.support.storage import options_of
+
+extract = Extractors(options_of())
+URL = "http://pages.test/news/1.html"
+PARAGRAPH = "这是为测试编造的一段正文，说明门诊费用的报销比例从百分之六十提高到百分之七十。" * 8
+PAGE = f"""<html><head><title>示例新闻</title><meta name="author" content="示例编辑部">
+<meta name="keywords" content="医保，门诊, 报销">
+<meta property="article:published_time" content="2026-01-05T08:30:00+08:00"></head>
+<body><nav><a href="/">首页</a><a href="javascript:print()">打印</a><a href="#top">顶部</a></nav>
+<article><h1>示例新闻</h1><p>{PARAGRAPH}<a href="2.html#end">续篇</a></p><img src="a.png">
+<table><tr><th>地区</th><th>比例</th></tr><tr><td>甲市</td><td>70%</td></tr></table></article>
+<footer>版权所有 2019</footer></body></html>"""
+
+
+def captured(name):
+    return HtmlResponse(URL, body=(SHARED / "nhsa/pages" / name).read_bytes())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_every_field_of_an_ordinary_page_that_declares_no_charset(encoding):
+    result = extract("any", HtmlResponse(URL, body=PAGE.encode(encoding)))
+    assert (result.title, result.author) == ("示例新闻", "示例编辑部")
+    assert result.publish_time == "2026-01-05T08:30:00+08:00"
+    assert result.tags == ["医保", "门诊", "报销"]
+    assert result.images == ["http://pages.test/news/a.png"]
+    assert result.links == ["http://pages.test/", "http://pages.test/news/2.html"]
+    assert PARAGRAPH + "续篇" in result.content
+    assert "首页" not in result.content and "版权" not in result.content
+    assert "| 甲市 | 70% |" in result.markdown
+
+
+def test_a_page_without_a_date_gets_none():
+    page = f"<html><body><p>{PARAGRAPH}</p><footer>© 2019</footer></body></html>"
+    assert extract("any", HtmlResponse(URL, body=page.encode())).publish_time is None
+
+
+@needs_shared
+def test_a_captured_page_of_another_agency():
+    result = extract("nhc", captured("nhc_article.html"))
+    assert result.title == "关于发布《感染性腹泻诊断标准》等4项法定传染病诊断标准的通告"
+    assert result.publish_time == "2026-07-29T09:15:51"
+    assert result.content.startswith("国卫通〔2026〕10号\n现发布")
+    assert result.content.endswith("国家疾控局\n2026年7月1日")
+    assert sum(link.endswith("2026.pdf") for link in result.links) == 4
+    assert "[WS271—2026](https://www.nhc.gov.cn/" in result.markdown
+
+
+@needs_shared
+@pytest.mark.parametrize("platform", ["nhsa", "generic"])
+def test_a_captured_page_of_the_site(platform):
+    result = extract(platform, captured("art_14_21766.html"))
+    assert result.title == "国家医保局印发《检验类医疗服务价格项目立项指南（试行）》"
+    assert result.publish_time == "2026-08-14T08:30:00"
+    assert result.content.startswith("编制说明：")
+    assert "662个主项目、114个加收项、7个扩展项" in result.content
+    assert sum(link.endswith(".xlsx") for link in result.links) == 2
+
+
+@pytest.mark.parametrize("platform", ["nhsa", "generic"])
+def test_a_page_of_scripts_only_is_no_result(platform):
+    with pytest.raises(NhsaError, match=r"no text|no body"):
+        extract(platform, HtmlResponse(URL, body=b"<html><script>build()</script></html>"))
+
+
+def test_plain_text_is_its_own_content_and_an_unreadable_file_says_so():
+    assert extract("any", TextResponse(URL, body='{"名": 1}'.encode())).content == '{"名": 1}'
+    result = extract("any", Response("http://pages.test/a.bin", body=b"\0\1\2"))
+    assert result.content == ""
+    assert result.extra["unread"][0].startswith("unsupported")
+
+
+@given(
+    st.lists(
+        st.sampled_from(["<p>", "文", "<a href='//['>", "<base href='//['>", "<img src>", "\0"])
+    )
+)
+def test_broken_markup_gives_a_result_or_a_plain_error(parts):
+    try:
+        result = extract("any", HtmlResponse(URL, body="".join(parts).encode()))
+    except NhsaError as error:
+        assert "no text" in str(error)
+    else:
+        assert "文" in result.content
+
+
+def test_extractors_are_registered_by_a_setting():
+    own = Extractors(options_of(NHSA_TASK_EXTRACTORS="mine=scrapy_nhsa.tasks.extract.nhsa"))
+    with pytest.raises(NhsaError, match="no body"):
+        own("mine", HtmlResponse(URL, body=PAGE.encode()))
+    for wrong in ("mine", "mine=no.such.function"):
+        with pytest.raises(SettingError, match="NHSA_TASK_EXTRACTORS"):
+            Extractors(options_of(NHSA_TASK_EXTRACTORS=wrong))

@@ -1,0 +1,202 @@
+"""The routes, on a real API with no worker beside it: nothing that is submitted is fetched."""
+
+import json
+
+import pytest
+
+from tests.support.storage import MongoServer
+from tests.support.tasks import TASKS, Deployment
+
+URL = "http://pages.test/1"
+INTERNAL = "/internal/tasks"
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    with Deployment(tmp_path_factory.mktemp("tasks")) as deployment:
+        yield deployment
+
+
+@pytest.fixture
+def api(shared):
+    """The shared service. Whatever a test leaves unfinished is cancelled."""
+    yield shared
+    for task in shared.client.get(f"{TASKS}?limit=500").json()["tasks"]:
+        if not task["completed_at"]:
+            shared.client.delete(f"{TASKS}/{task['id']}")
+    assert claim(shared).status_code == 204
+
+
+def claim(api, **body):
+    return api.client.post(f"{INTERNAL}/claim", json=body or None, headers=api.jwt)
+
+
+def put(api, task_id, part, **body):
+    return api.client.put(f"{INTERNAL}/{task_id}/{part}", json=body, headers=api.jwt)
+
+
+def traces(api):
+    lists = [api.redis.lrange(key, 0, -1) for key in api.redis.scan_iter("crawl_tasks:*")]
+    return lists, api.client.get(TASKS).json()
+
+
+def test_only_the_url_is_required(api):
+    reply = api.client.post(TASKS, json={"url": f" {URL}\n"}, headers={"User-Agent": "caller/1"})
+    task = reply.json()
+    assert reply.status_code == 201
+    assert api.client.get(reply.headers["Location"]).json() == task
+    assert task.pop("id") and task.pop("created_at") == task.pop("updated_at")
+    assert task == {
+        "url": URL,
+        "platform": "generic",
+        "priority": 2,
+        "max_retries": 3,
+        "retry_count": 0,
+        "status": "queued",
+        "render": False,
+        "metadata": {"user_agent": "caller/1", "ip_address": "127.0.0.1", "retry_reasons": []},
+        **dict.fromkeys(["session_id", "wait_for", "started_at", "completed_at", "worker_id"]),
+        **dict.fromkeys(["execution_time", "result", "error"]),
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ('{"url": "http://pages.test/', "JSON"),
+        ({"url": URL, "priorty": 1}, "priorty"),
+        ({"url": "pages.test/1"}, "http://"),
+        ({"url": URL, "priority": "high"}, "priority"),
+        ({"url": URL, "priority": True}, "priority"),
+        ({}, "url"),
+        ({"url": "ftp://pages.test/1"}, "url"),
+        ({"url": "http://pages.test:99999/"}, "url"),
+        ({"url": "http://pages.test/\r\nX: 1"}, "control"),
+        ({"url": URL + "x" * 9000}, "8192"),
+        ({"url": "http://127.0.0.2/"}, "NHSA_TASK_ALLOW_HOSTS"),
+        ({"url": URL, "max_retries": -1}, "max_retries"),
+        ({"url": URL, "platform": "a\0"}, "platform"),
+        ({"url": URL, "wait_for": "#text"}, "render"),
+        ({"url": URL, "metadata": [1]}, "metadata"),
+        ({"url": URL, "metadata": {"retry_reasons": ["mine"]}}, "retry_reasons"),
+        ({"url": URL, "metadata": {"text": "x" * 70_000}}, "65536"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_refuse_at_the_door(api, body, named):
+    before = traces(api)
+    text = body if isinstance(body, str) else json.dumps(body)
+    reply = api.client.post(TASKS, content=text, headers={"Content-Type": "application/json"})
+    assert reply.status_code in (400, 422)
+    assert named in reply.text
+    assert traces(api) == before
+
+
+def test_a_batch_is_queued_whole_or_not_at_all(api):
+    before = traces(api)
+    for bad in ({"url": "http://127.0.0.2/"}, {"url": 1}):
+        reply = api.client.post(f"{TASKS}/batch", json={"tasks": [{"url": URL}, bad]})
+        assert reply.json()["detail"][0]["loc"] == ["body", "tasks", 1, "url"]
+    reply = api.client.post(f"{TASKS}/batch", json={"tasks": [{"url": URL}] * 1001})
+    assert reply.status_code == 422 and "1000" in reply.text
+    assert traces(api) == before
+
+    urls = [f"{URL}{number}" for number in range(3)]
+    reply = api.client.post(f"{TASKS}/batch", json={"tasks": [{"url": url} for url in urls]})
+    assert [task["url"] for task in reply.json()["tasks"]] == urls
+    assert [claim(api).json()["url"] for _ in urls] == urls
+
+
+def test_an_idempotency_key_gives_the_same_task_again(api):
+    def send(url):
+        return api.client.post(TASKS, json={"url": url}, headers={"Idempotency-Key": "order-7"})
+
+    assert send(URL).json() == send(URL).json()
+    assert send(URL + "0").status_code == 409
+    assert api.redis.llen("crawl_tasks:normal_priority") == 1
+
+
+@pytest.mark.parametrize(
+    "query", ["limit=501", "limit=0", "status=done", "cursor=nonsense", "stauts=queued"]
+)
+def test_a_bad_listing_names_its_parameter(api, query):
+    reply = api.client.get(f"{TASKS}?{query}")
+    assert reply.status_code == 422
+    assert reply.json()["detail"][0]["loc"] == ["query", query.partition("=")[0]]
+
+
+def test_a_listing_is_paged_newest_first(api):
+    ids = [api.submit(URL, session_id="paged") for _ in range(3)]
+    first = api.client.get(f"{TASKS}?session_id=paged&status=queued&limit=2").json()
+    rest = api.client.get(f"{TASKS}?session_id=paged&limit=2&cursor={first['next']}").json()
+    assert [task["id"] for task in first["tasks"] + rest["tasks"]] == ids[::-1]
+    assert rest["next"] is None
+
+
+def test_a_worker_in_any_language_claims_renews_and_reports(api):
+    task_id = api.submit(URL.replace("://", "://me:hunter2@"), platform="foreign")
+    leased = claim(api, worker_id="go-1").json()
+    assert (leased["id"], leased["login"], leased["lease_seconds"]) == (task_id, "me:hunter2", 30)
+    assert (api.task(task_id)["status"], api.task(task_id)["worker_id"]) == ("processing", "go-1")
+    assert "hunter2" not in json.dumps(api.task(task_id))
+
+    beat = {"status": "processing", "updated_at": "2026-01-20T21:05:00Z"}
+    assert put(api, task_id, "status", worker_id="go-1", **beat).status_code == 200
+    assert put(api, task_id, "status", worker_id="go-2", **beat).status_code == 409
+    assert put(api, "unknown", "status", **beat).status_code == 404
+    assert put(api, task_id, "result", status="completed", worker_id="go-1").status_code == 422
+
+    report = {"status": "completed", "result": {"title": "示例", "tags": None}, "execution_time": 2}
+    for _ in range(2):
+        assert put(api, task_id, "result", worker_id="go-1", **report).status_code == 200
+    task = api.task(task_id)
+    assert (task["status"], task["result"]["title"], task["execution_time"]) == (
+        "completed",
+        "示例",
+        2,
+    )
+    rows = api.client.get("/api/v1/crawl/hourly-metrics").json()
+    assert sum(row["completed_tasks"] for row in rows if row["platform"] == "foreign") == 1
+
+
+def test_dead_letters_are_listed_and_requeued(api):
+    task_id = api.submit(URL)
+    claim(api)
+    failed = put(api, task_id, "result", status="failed", error="gone", retry=False).json()
+    assert api.client.get("/api/v1/crawl/dead-letters").json() == {"tasks": [failed], "total": 1}
+    (again,) = api.client.post("/api/v1/crawl/dead-letters/requeue").json()["tasks"]
+    assert (again["id"], again["status"]) == (task_id, "queued")
+    assert api.client.get("/api/v1/crawl/dead-letters").json()["total"] == 0
+    assert api.client.post(f"/api/v1/crawl/dead-letters/{task_id}/requeue").status_code == 409
+    assert api.client.post("/api/v1/crawl/dead-letters/unknown/requeue").status_code == 404
+
+
+def test_a_token_and_a_jwt_each_open_only_their_own_routes(api):
+    assert api.api.anonymous.post(f"{INTERNAL}/claim").status_code == 401
+    assert api.client.post(f"{INTERNAL}/claim").status_code == 403
+    assert api.client.get(TASKS, headers=api.jwt).status_code == 403
+
+
+@pytest.mark.parametrize("part", ["Redis", "MongoDB"])
+def test_an_outage_is_a_503_and_loses_nothing(deploy, tmp_path, request, part):
+    if part == "MongoDB":
+        server = MongoServer(tmp_path / "mongod")
+        request.addfinalizer(server.kill)
+        service = deploy(NHSA_STORE_URL=f"{server.new_url()}?serverSelectionTimeoutMS=500")
+    else:
+        service = deploy()
+        server = service.redis_server
+    task_id = service.submit(URL)
+    server.kill()
+    replies = [
+        service.client.post(TASKS, json={"url": URL}),
+        service.client.get(TASKS),
+        service.client.get(f"{TASKS}/{task_id}"),
+        service.client.delete(f"{TASKS}/{task_id}"),
+        claim(service),
+    ]
+    assert [(reply.status_code, part in reply.text) for reply in replies] == [(503, True)] * 5
+    server.start()
+    service.wait(task_id, "queued")
+    assert [task["id"] for task in service.client.get(TASKS).json()["tasks"]] == [task_id]
+    assert claim(service).json()["id"] == task_id
