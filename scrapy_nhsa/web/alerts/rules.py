@@ -1,43 +1,25 @@
 """When each of the six alerts holds."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.notify import open_channels
+from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.web.alerts.ledger import RedisLedger, store_ledger
 from scrapy_nhsa.web.alerts.watcher import Reading, Watcher
 from scrapy_nhsa.web.metrics import Figures, window_seconds
 from scrapy_nhsa.web.services import Services
 
 
-class Rules:
-    def __init__(self, services: Services) -> None:
-        options = services.options
-        self._services = services
-        self._window = window_seconds(options)
+class TaskRules:
+    def __init__(self, options: Options) -> None:
         self._failure_percent = options.number("NHSA_ALERT_FAILURE_PERCENT", 10)
         self._queue_length = options.integer("NHSA_ALERT_QUEUE_LENGTH", 1000)
         self._mean_seconds = options.number("NHSA_ALERT_MEAN_SECONDS", 60)
         self._busy_seconds = options.number("NHSA_ALERT_BUSY_SECONDS", 300)
 
-    def of_redis(self) -> Iterator[Reading]:
-        problem = self._services.redis_problem()
-        yield Reading(
-            "redis_down", "Redis 不可用 Redis down", bool(problem), problem or "It answers."
-        )
-
-    def of_the_rest(self) -> Iterator[Reading]:
-        problem = self._services.store_problem()
-        yield Reading(
-            "store_down", "存储不可用 Store down", bool(problem), problem or "It answers."
-        )
-        try:
-            seen = self._services.tasks.snapshot(self._window)
-        except UnavailableError:
-            return  # Not knowing neither begins nor ends an alert.
-        yield from self.of_tasks(Figures(seen, self._window))
-
-    def of_tasks(self, figures: Figures) -> Iterator[Reading]:
+    def read(self, figures: Figures) -> Iterator[Reading]:
         seen, lately = figures.seen, f"in the last {figures.seconds} s"
         yield Reading(
             "failure_rate",
@@ -71,12 +53,25 @@ class Rules:
 def watchers(services: Services) -> list[Watcher]:
     """None without a destination. That Redis is down is noted in the store, the rest in Redis."""
     options = services.options
-    rules, urls = Rules(services), options.strings("NHSA_ALERT_TO")
+    rules, window = TaskRules(options), window_seconds(options)
     interval = options.number("NHSA_ALERT_INTERVAL", 5, minimum=0.05)
-    if not (channels := open_channels(urls, "NHSA_ALERT_TO")):
+    if not (channels := open_channels(options.strings("NHSA_ALERT_TO"), "NHSA_ALERT_TO")):
         return []
+
+    def of_redis() -> Iterator[Reading]:
+        yield _outage("redis_down", "Redis 不可用 Redis down", services.redis_problem())
+
+    def of_the_rest() -> Iterator[Reading]:
+        yield _outage("store_down", "存储不可用 Store down", services.store_problem())
+        with suppress(UnavailableError):  # Not knowing neither begins nor ends an alert.
+            yield from rules.read(Figures(services.tasks.snapshot(window), window))
+
     in_redis = RedisLedger(services.connection, services.tasks.queue.keys["alerts"])
     return [
-        Watcher(rules.of_redis, store_ledger(options), channels, interval=interval),
-        Watcher(rules.of_the_rest, in_redis, channels, interval=interval),
+        Watcher(of_redis, store_ledger(options), channels, interval=interval),
+        Watcher(of_the_rest, in_redis, channels, interval=interval),
     ]
+
+
+def _outage(alert: str, title: str, problem: str | None) -> Reading:
+    return Reading(alert, title, bool(problem), problem or "It answers again.")

@@ -44,7 +44,7 @@ class Watcher:
     ) -> None:
         self._read, self._ledger, self._channels = read, ledger, channels
         self.interval = interval
-        self._term = max(6 * interval, 3)
+        self._term = max(6 * interval, 5)
         self._id = uuid.uuid4().hex
         self._owner = False
         self._told: set[str] = set()

@@ -1,0 +1,99 @@
+"""The backup file: its name, its manifest, and writing it whole or not at all."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+
+from scrapy_nhsa.archive.files import checked
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.databases import disk_error
+from scrapy_nhsa.core.errors import FormatError, NhsaError
+
+FORMAT_VERSION = 1
+_MANIFEST = "manifest.json"
+_NAMES = "nhsa-????????-??????-???.zip"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    zip: ZipFile
+    scratch: Path
+    """An empty folder on a real disk, for databases on their way in or out."""
+    manifest: dict[str, Any] = field(default_factory=dict)
+
+    def below(self, folder: str) -> list[str]:
+        """The members under `folder`, relative to it."""
+        inside = (name for name in self.zip.namelist() if name.startswith(f"{folder}/"))
+        return [name.partition("/")[2] for name in inside if not name.endswith("/")]
+
+    def unpack(self, name: str) -> Path:
+        return Path(self.zip.extract(name, self.scratch))
+
+
+def new_name() -> str:
+    """Names sort by age."""
+    return f"nhsa-{now():%Y%m%d-%H%M%S-%f}"[:-3] + ".zip"
+
+
+def backups_in(folder: Path) -> list[Path]:
+    """Oldest first. Only files that `new_name` named."""
+    return sorted(folder.glob(_NAMES))
+
+
+@contextmanager
+def create(path: Path) -> Iterator[Bundle]:
+    """`path` appears only once it is complete and on disk, and only this user can read it."""
+    if path.exists():
+        raise NhsaError(f"{path} exists already; choose another name, or a folder")
+    with _scratch(path.parent, blame=path) as scratch:
+        draft = scratch / "draft.zip"
+        draft.touch(0o600)
+        with draft.open("wb") as file:
+            with ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+                facts = {
+                    "format": FORMAT_VERSION,
+                    "created_at": now().isoformat(timespec="seconds"),
+                }
+                bundle = Bundle(archive, scratch, facts)
+                yield bundle
+                archive.writestr(_MANIFEST, json.dumps(facts, ensure_ascii=False, indent=2))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+@contextmanager
+def read(path: Path, data_dir: Path) -> Iterator[Bundle]:
+    """Every checksum and name is checked first, so that a bad file changes nothing."""
+    try:
+        with ZipFile(path) as archive:
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] > FORMAT_VERSION:
+                raise FormatError(f"{path} is from a newer release of scrapy-nhsa; upgrade")
+            if damaged := archive.testzip():
+                raise BadZipFile(f"{damaged} fails its checksum")
+            for name in archive.namelist():
+                checked(name.removesuffix("/"))
+    except OSError as error:
+        raise disk_error(error, path) from None
+    except (BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError) as error:
+        raise FormatError(f"{path} is not a backup, or is damaged: {error}") from None
+    with _scratch(data_dir, blame=data_dir) as scratch, ZipFile(path) as archive:
+        yield Bundle(archive, scratch, manifest)
+
+
+@contextmanager
+def _scratch(parent: Path, *, blame: Path) -> Iterator[Path]:
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=parent, prefix=".nhsa-backup-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise disk_error(error, Path(error.filename or blame)) from None

@@ -1,0 +1,157 @@
+"""The archive's documents and the tasks, on SQLite or MongoDB."""
+
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from scrapy_nhsa.archive import store as archive
+from scrapy_nhsa.archive.copying import copy_documents
+from scrapy_nhsa.archive.store_sqlite import SqliteStore
+from scrapy_nhsa.backup.bundle import Bundle
+from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.core.databases import Mongo, StorageError, mongo_url
+from scrapy_nhsa.core.errors import FormatError, NhsaError
+from scrapy_nhsa.tasks import store as tasks
+
+_ARCHIVE_COLLECTIONS = ("documents", "records", "runs", "notes")
+_TASK_COLLECTIONS = ("crawl_tasks", "task_metrics", "task_sessions")
+_TASKS_FILE = "tasks.sqlite3"
+_BATCH = 100
+
+
+class Archive(Part):
+    """Kept as a SQLite archive, from either store: a replayed log is consistent without a lock.
+
+    A restored archive has a new identity, so every search index that knew the old one is rebuilt.
+    """
+
+    def save(self, bundle: Bundle) -> int:
+        path = bundle.scratch / archive.SQLITE_NAME
+        with archive.open_store(self.options) as source, SqliteStore(path) as copy:
+            copy_documents(source, copy, until=source.last_seq())
+            count = copy.count()
+        bundle.zip.write(path, path.name)
+        bundle.manifest["archive"] = {"format": archive.FORMAT_VERSION}
+        return count
+
+    def in_the_way(self, bundle: Bundle) -> bool:
+        _refuse_newer(bundle, "archive", archive.FORMAT_VERSION)
+        if not mongo_url(self.options):
+            return _has_rows(self.options.data_dir / archive.SQLITE_NAME, "records")
+        with archive.open_store(self.options) as store:
+            return store.last_seq() > 0
+
+    def restore(self, bundle: Bundle) -> None:
+        path = bundle.unpack(archive.SQLITE_NAME)
+        if not (url := mongo_url(self.options)):
+            return _replace_sqlite(path, self.options.data_dir / archive.SQLITE_NAME)
+        with closing(Mongo(url, store="archive", version=archive.FORMAT_VERSION)) as mongo:
+            for name in _ARCHIVE_COLLECTIONS:
+                with mongo.guard():
+                    mongo.db[name].delete_many({})
+        with SqliteStore(path) as source, archive.open_store(self.options) as target:
+            copy_documents(source, target, until=source.last_seq())
+
+
+class SqliteTasks(Part):
+    def save(self, bundle: Bundle) -> int:
+        tasks.open_task_store(self.options).close()  # Makes it if absent, and checks its format.
+        path = bundle.scratch / _TASKS_FILE
+        _copy_sqlite(self.options.data_dir / _TASKS_FILE, path)
+        count = _count(path, "crawl_tasks")
+        bundle.zip.write(path, path.name)
+        bundle.manifest["tasks"] = {"format": tasks.FORMAT, "store": "SQLite"}
+        return count
+
+    def in_the_way(self, bundle: Bundle) -> bool:
+        _check_tasks(bundle, "SQLite")
+        return _has_rows(self.options.data_dir / _TASKS_FILE, "crawl_tasks")
+
+    def restore(self, bundle: Bundle) -> None:
+        _replace_sqlite(bundle.unpack(_TASKS_FILE), self.options.data_dir / _TASKS_FILE)
+
+
+class MongoTasks(Part):
+    """Each task is one document, so each is consistent in itself."""
+
+    def save(self, bundle: Bundle) -> int:
+        counts = dict.fromkeys(_TASK_COLLECTIONS, 0)
+        with closing(self._open()) as mongo, mongo.guard():
+            from bson import encode
+
+            for name in _TASK_COLLECTIONS:
+                with bundle.zip.open(f"tasks/{name}.bson", "w", force_zip64=True) as file:
+                    for row in mongo.db[name].find(sort=[("_id", 1)]):
+                        file.write(encode(row))
+                        counts[name] += 1
+        bundle.manifest["tasks"] = {"format": tasks.FORMAT, "store": "MongoDB"}
+        return counts["crawl_tasks"]
+
+    def in_the_way(self, bundle: Bundle) -> bool:
+        _check_tasks(bundle, "MongoDB")
+        with closing(self._open()) as mongo, mongo.guard():
+            return mongo.db.crawl_tasks.find_one() is not None
+
+    def restore(self, bundle: Bundle) -> None:
+        with closing(self._open()) as mongo, mongo.guard():
+            from bson import decode_file_iter
+
+            for name in _TASK_COLLECTIONS:
+                mongo.db[name].delete_many({})  # Dropping it would undo its sharding.
+                with bundle.zip.open(f"tasks/{name}.bson") as file:
+                    rows = decode_file_iter(file)
+                    while batch := list(islice(rows, _BATCH)):
+                        mongo.db[name].insert_many(batch)
+
+    def _open(self) -> Mongo:
+        return Mongo(mongo_url(self.options) or "", store="tasks", version=tasks.FORMAT)
+
+
+def _refuse_newer(bundle: Bundle, part: str, known: int) -> None:
+    if bundle.manifest[part]["format"] > known:
+        raise FormatError(
+            f"the backup's {part} part is from a newer release of scrapy-nhsa; upgrade"
+        )
+
+
+def _check_tasks(bundle: Bundle, store: str) -> None:
+    _refuse_newer(bundle, "tasks", tasks.FORMAT)
+    if (source := bundle.manifest["tasks"]["store"]) != store:
+        raise NhsaError(
+            f"the backup's tasks are from {source}, and NHSA_STORE_URL here means {store}; "
+            "change that, or add --skip tasks"
+        )
+
+
+def _count(path: Path, table: str) -> int:
+    with closing(sqlite3.connect(path)) as db:
+        return int(db.execute(f"SELECT count(*) FROM {table}").fetchone()[0])
+
+
+def _has_rows(path: Path, table: str) -> bool:
+    try:
+        return path.exists() and _count(path, table) > 0
+    except sqlite3.DatabaseError:
+        return True  # It is damaged, and something may yet be rescued from it.
+
+
+def _copy_sqlite(source: Path, target: Path) -> None:
+    """Through SQLite's own locks, so that other processes may have either file open."""
+    try:
+        with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+            old.backup(new)
+    except sqlite3.DatabaseError as error:
+        raise StorageError(f"cannot copy {source} to {target}: {error}") from error
+
+
+def _replace_sqlite(source: Path, target: Path) -> None:
+    try:
+        _copy_sqlite(source, target)
+    except StorageError as error:
+        code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
+        if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{target}{suffix}").unlink(missing_ok=True)
+        _copy_sqlite(source, target)

@@ -1,0 +1,93 @@
+"""The file store, the secrets that were made in the data folder, and the settings file."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from scrapy_nhsa.archive.files import FOLDER, MissingFileError, open_files
+from scrapy_nhsa.backup.bundle import Bundle
+from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.secret import draft
+
+_FOLDERS = (FOLDER, "pages")
+_SECRETS = ("api_token", "tokens.json", "secret_key")
+_SETTINGS = "settings.py"
+
+
+class StoredFiles(Part):
+    """Attachments, pictures and fetched pages, from a folder or S3 into either."""
+
+    def save(self, bundle: Bundle) -> int:
+        with open_files(self.options) as files:
+            for path in (path for folder in _FOLDERS for path in files.paths(folder)):
+                with suppress(MissingFileError):  # Its task has just expired.
+                    bundle.zip.writestr(f"stored/{path}", files.get(path))
+        return len(bundle.below("stored"))
+
+    def in_the_way(self, bundle: Bundle) -> bool:
+        """Never: a path belongs to one content, and files that came later are left."""
+        with open_files(self.options) as files:
+            files.ping()
+        return False
+
+    def restore(self, bundle: Bundle) -> None:
+        with open_files(self.options) as files:
+            for path in bundle.below("stored"):
+                files.put(path, bundle.zip.read(f"stored/{path}"))
+
+
+class Secrets(Part):
+    def save(self, bundle: Bundle) -> int:
+        for name in _SECRETS:
+            with suppress(FileNotFoundError):
+                bundle.zip.write(self.options.data_dir / name, f"secrets/{name}")
+        return len(bundle.below("secrets"))
+
+    def in_the_way(self, bundle: Bundle) -> bool:
+        saved = self._saved(bundle)
+        return any(path.exists() and path.read_bytes() != saved[path].encode() for path in saved)
+
+    def restore(self, bundle: Bundle) -> None:
+        for path, text in self._saved(bundle).items():
+            with draft(path, text) as new:
+                new.replace(path)
+
+    def _saved(self, bundle: Bundle) -> dict[Path, str]:
+        return {
+            self.options.data_dir / name: bundle.zip.read(f"secrets/{name}").decode()
+            for name in set(bundle.below("secrets")).intersection(_SECRETS)
+        }
+
+
+def save_settings(bundle: Bundle) -> None:
+    if path := _settings_file():
+        bundle.zip.writestr(_SETTINGS, path.read_bytes())
+
+
+def settings_differ(bundle: Bundle) -> bool:
+    if _SETTINGS not in bundle.zip.namelist():
+        return False
+    path = _settings_file()
+    return not path or path.read_bytes() != bundle.zip.read(_SETTINGS)
+
+
+def restore_settings(bundle: Bundle) -> str:
+    """A step of its own, since the settings say where everything else is to go."""
+    if _SETTINGS not in bundle.zip.namelist():
+        raise NhsaError("this backup was made outside a project, so it has no settings file")
+    if not (path := _settings_file()):
+        raise NhsaError("there is no project here; make one with `scrapy nhsa init DIR`")
+    if not settings_differ(bundle):
+        return f"{path} is already as it was."
+    kept = path.with_name(f"{path.name}.{path.stat().st_mtime:.0f}.old")
+    kept.touch(0o600)
+    kept.write_bytes(path.read_bytes())
+    path.write_bytes(bundle.zip.read(_SETTINGS))
+    return f"Restored {path}. The file that was there is now {kept.name}."
+
+
+def _settings_file() -> Path | None:
+    module = sys.modules.get(os.environ.get("SCRAPY_SETTINGS_MODULE", ""))
+    return Path(module.__file__) if module and module.__file__ else None

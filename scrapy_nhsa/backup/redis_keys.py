@@ -1,0 +1,105 @@
+"""The Redis keys of the crawls, the tasks and the proxy pool. No other key is read or changed."""
+
+import re
+from typing import Any
+
+from redis.exceptions import ResponseError
+
+from scrapy_nhsa.backup.bundle import Bundle
+from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.core.connection import Connection, connect
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.scripts import Script
+from scrapy_nhsa.crawl.keys import Keys
+from scrapy_nhsa.crawl.machine import dead_workers
+from scrapy_nhsa.proxies.pool import ProxyPool
+from scrapy_nhsa.tasks.keys import LANES, TaskKeys
+
+_DUMP, _RESTORE = Script(__package__, "dump"), Script(__package__, "restore")
+_ANY_SPIDER = "\0"
+_MARKS = ("crawled_urls", "visited_urls", "links_queue", "url_queue", "checkpoint")
+
+Groups = dict[str, list[str]]
+"""Keys that are read, and written, at one instant; by the name that they share."""
+
+
+class RedisKeys(Part):
+    def save(self, bundle: Bundle) -> int:
+        with connect(self.options) as connection, connection.explained():
+            groups = self._groups(connection)
+            for number, keys in enumerate(groups.values()):
+                for position, dump in enumerate(_DUMP(connection.client, keys)):
+                    if dump:
+                        bundle.zip.writestr(f"redis/{number}-{position}", dump)
+            bundle.manifest["redis"] = {"names": self._names(connection), "groups": groups}
+        return len(bundle.below("redis"))
+
+    def in_the_way(self, bundle: Bundle) -> bool:
+        with connect(self.options) as connection, connection.explained():
+            then, names = bundle.manifest["redis"]["names"], self._names(connection)
+            if differing := [
+                f"{name} {then[name]!r}" for name in names if names[name] != then[name]
+            ]:
+                raise NhsaError(
+                    f"the backup's keys were named by {', '.join(differing)}, which differs here "
+                    "(a cluster adds braces); set the same, or add --skip redis"
+                )
+            for keys in [
+                *self._crawls(connection),
+                TaskKeys.from_options(self.options, connection),
+            ]:
+                if _has_workers(connection, keys):
+                    raise NhsaError(f"workers of {keys.prefix} are running; stop them first")
+            groups = self._groups(connection).values()
+            return any(connection.client.exists(*keys) for keys in groups)
+
+    def restore(self, bundle: Bundle) -> None:
+        saved: Groups = bundle.manifest["redis"]["groups"]
+        members = set(bundle.below("redis"))
+        with connect(self.options) as connection, connection.explained():
+            # A crawl that began after the backup goes too: the restored archive lacks its pages.
+            later = [keys for name, keys in self._groups(connection).items() if name not in saved]
+            for number, keys in enumerate([*saved.values(), *later]):
+                names = [f"{number}-{position}" for position in range(len(keys))]
+                dumps = [bundle.zip.read(f"redis/{n}") if n in members else b"" for n in names]
+                try:
+                    _RESTORE(connection.client, keys, dumps)
+                except ResponseError as error:
+                    if "payload version" not in str(error):
+                        raise
+                    raise NhsaError(
+                        f"Redis at {connection.address} cannot read the backup's keys; use the "
+                        "version that made them or a later one, or add --skip redis"
+                    ) from None
+
+    def _names(self, connection: Connection) -> dict[str, str]:
+        return {
+            "NHSA_KEY_PREFIX": Keys.of("%(spider)s", self.options, connection).prefix,
+            "NHSA_TASK_KEY_PREFIX": TaskKeys.from_options(self.options, connection).deployment,
+            "NHSA_PROXY_KEY": ProxyPool.from_options(connection, self.options).key,
+        }
+
+    def _groups(self, connection: Connection) -> Groups:
+        tasks = TaskKeys.from_options(self.options, connection)
+        pool = ProxyPool.from_options(connection, self.options)
+        return {
+            **{keys.prefix: keys.all for keys in self._crawls(connection)},
+            tasks.prefix: [*tasks.all, *map(tasks.lane, LANES), tasks.dead_letters],
+            pool.key: pool.keys,
+        }
+
+    def _crawls(self, connection: Connection) -> list[Keys]:
+        prefix = Keys.of(_ANY_SPIDER, self.options, connection).prefix
+        pattern = re.sub(r"[\\*?[]", r"\\\g<0>", prefix).replace(_ANY_SPIDER, "*")
+        keys = connection.client.scan_iter(f"{pattern}:*", count=10_000)
+        split = (key.decode(errors="replace").rpartition(":") for key in keys)
+        return [Keys(found) for found in sorted({head for head, _, end in split if end in _MARKS})]
+
+
+def _has_workers(connection: Connection, keys: Keys) -> bool:
+    client: Any = connection.client
+    seconds, _ = client.time()
+    alive = {
+        each.decode() for each in client.zrangebyscore(keys["heartbeats"], seconds * 1000, "+inf")
+    }
+    return bool(alive.difference(dead_workers(connection, keys)))

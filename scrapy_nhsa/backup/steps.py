@@ -1,0 +1,64 @@
+"""Making a backup, and restoring one."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+from scrapy_nhsa.backup.bundle import Bundle, create
+from scrapy_nhsa.backup.databases import Archive, MongoTasks, SqliteTasks
+from scrapy_nhsa.backup.files import Secrets, StoredFiles, save_settings
+from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.backup.redis_keys import RedisKeys
+from scrapy_nhsa.core.databases import mongo_url
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+
+UNITS = {
+    "redis": "Redis keys",
+    "archive": "documents",
+    "tasks": "tasks",
+    "files": "files",
+    "secrets": "secrets",
+}
+"""The parts, and what each counts."""
+
+Counts = dict[str, int]
+
+
+def _parts(options: Options, skip: Collection[str]) -> dict[str, Part]:
+    """In this order, whatever a part of a running service refers to is saved after it."""
+    tasks = MongoTasks if mongo_url(options) else SqliteTasks
+    kinds = zip(UNITS, (RedisKeys, Archive, tasks, StoredFiles, Secrets), strict=True)
+    return {name: kind(options) for name, kind in kinds if name not in skip}
+
+
+def back_up(options: Options, path: Path, skip: Collection[str] = ()) -> Counts:
+    with create(path) as bundle:
+        counts = {name: part.save(bundle) for name, part in _parts(options, skip).items()}
+        # Else a timer in the wrong folder would push out the good backups with empty ones.
+        if not any(count for name, count in counts.items() if name != "secrets"):
+            raise NhsaError(
+                f"there is nothing to back up in {options.data_dir} or the stores; "
+                "run this in the project's folder, with the service's settings"
+            )
+        bundle.manifest["counts"] = counts
+        save_settings(bundle)
+    return counts
+
+
+def restore(options: Options, bundle: Bundle, skip: Collection[str], *, force: bool) -> Counts:
+    """Every part is checked before the first is changed."""
+    counts = {name: count for name, count in bundle.manifest["counts"].items() if name not in skip}
+    parts = _parts(options, UNITS.keys() - counts)
+    taken = [UNITS[name] for name, part in parts.items() if part.in_the_way(bundle)]
+    if taken and not force:
+        raise NhsaError(
+            f"there are {', '.join(taken)} here already, and nothing was changed; "
+            "add --force to replace them with the backup's"
+        )
+    for part in parts.values():
+        part.restore(bundle)
+    return counts
+
+
+def describe(counts: Counts) -> str:
+    return ", ".join(f"{UNITS[name]} {count:,}" for name, count in counts.items())

@@ -1,0 +1,259 @@
+"""Backups, made and restored on real stores."""
+
+import argparse
+import json
+import stat
+from contextlib import contextmanager
+from importlib import import_module
+from zipfile import ZipFile
+
+import pytest
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.crawl.keys import Keys
+from scrapy_nhsa.crawl.member import Member
+from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.proxies.pool import ProxyPool
+from scrapy_nhsa.tasks.model import Submission
+from scrapy_nhsa.web.services import Services
+from scrapy_nhsa.web.tokens import TokenFile
+from tests.support.servers import RedisServer
+from tests.support.sites import Project
+from tests.support.storage import made_up_document, options_of
+
+PROXY = Proxy.parse("user:pass@127.0.0.1:1")
+
+
+class Site:
+    """One installation, whose commands run in this process."""
+
+    def __init__(self, folder, **settings):
+        self.data = folder / "data"
+        self.options = options_of(NHSA_DATA_DIR=self.data, **settings)
+
+    def command(self, name, *arguments):
+        module, parser = import_module(f"scrapy_nhsa.commands.{name}"), argparse.ArgumentParser()
+        module.add_arguments(parser)
+        module.run(parser.parse_args(map(str, arguments)), self.options)
+
+    def add(self, number):
+        """Something for every part of a backup."""
+        with Services(self.options) as services:
+            file = services.files.save(
+                "x", b"annex %d" % number, url="http://x.test/a.txt", name="附件"
+            )
+            services.archive.put(made_up_document(number, attachments=[file]))
+            services.archive.put(made_up_document(number, attachments=[file], content="已修订"))
+            services.archive.set_note("digest", str(number))
+            services.files.put(f"pages/00/{number}.html", b"page")
+            services.tasks.submit(Submission(url="http://x.test/", metadata={"token": "sealed"}))
+            services.connection.client.sadd(
+                f"spider:s{number}:crawled_urls", f"http://x.test/{number}"
+            )
+            ProxyPool(services.connection).add([PROXY])
+            TokenFile(self.data).add(f"t{number}", "read")
+
+    def contents(self):
+        with Services(self.options) as services:
+            client, records = services.connection.client, list(services.archive.records())
+            return {
+                "records": records,
+                "note": services.archive.notes().get("digest"),
+                "files": [services.files.get(r.document.attachments[0]["path"]) for r in records],
+                "found": services.index.ids("annex"),
+                "tasks": services.tasks.list().tasks,
+                "page": services.files.get("pages/00/1.html"),
+                "queue": client.lrange("crawl_tasks:normal_priority", 0, -1),
+                "crawls": {key: client.smembers(key) for key in client.keys("spider:*")},
+                "proxies": list(ProxyPool(services.connection).entries()),
+                "secrets": [(self.data / n).read_text() for n in ("api_token", "tokens.json")],
+            }
+
+
+@pytest.fixture
+def site(tmp_path, redis_server):
+    site = Site(tmp_path / "old", REDIS_URL=redis_server.url)
+    site.add(1)
+    return site
+
+
+@pytest.fixture
+def backup(site, tmp_path):
+    site.command("backup", path := tmp_path / "backup.zip")
+    return path
+
+
+@pytest.fixture(params=["sqlite and a folder", "mongodb and s3"])
+def new_site(request, tmp_path):
+    with RedisServer(tmp_path / "r1") as first, RedisServer(tmp_path / "r2") as second:
+        servers = [first, second]
+
+        def make(name):
+            settings = {"REDIS_URL": servers.pop().url}
+            if "mongodb" in request.param:
+                settings["NHSA_STORE_URL"] = request.getfixturevalue("mongo_server").new_url()
+                settings["NHSA_FILES_URL"] = request.getfixturevalue("s3_server").new_url()
+            return Site(tmp_path / name, **settings)
+
+        yield make
+
+
+def test_a_backup_restores_on_a_new_machine_and_over_later_data(new_site, tmp_path):
+    old, new, path = new_site("old"), new_site("new"), tmp_path / "backup.zip"
+    old.add(1)
+    before = old.contents()
+    assert before["tasks"][0].metadata["token"] == "sealed" and all(before.values())
+    old.command("backup", path)
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+    new.command("restore", path)
+    assert new.contents() == before
+
+    old.add(2)
+    later = old.contents()
+    with pytest.raises(NhsaError, match=r"Redis keys, documents, tasks, secrets here.*--force"):
+        old.command("restore", path)
+    assert old.contents() == later != before
+    old.command("restore", path, "--force")
+    assert old.contents() == before
+
+
+def test_damaged_databases_are_replaced(site, backup):
+    before = site.contents()
+    for name in ("archive", "tasks"):
+        (site.data / f"{name}.sqlite3").write_bytes(b"damaged" * 1000)
+    site.command("restore", backup, "--force")
+    assert site.contents() == before
+
+
+def test_other_programs_keys_are_neither_saved_nor_touched(site, redis, tmp_path):
+    redis.mset({"shop:state": "theirs", "spider:notes": "theirs"})
+    site.command("backup", path := tmp_path / "backup.zip")
+    redis.mset({"shop:state": "changed", "spider:notes": "changed"})
+    site.command("restore", path, "--force")
+    assert redis.mget("shop:state", "spider:notes") == ["changed"] * 2
+
+
+def test_keep_deletes_only_older_backups_and_a_folder_restores_the_newest(site, tmp_path):
+    folder = tmp_path / "backups"
+    site.command("backup", folder / "mine.zip")
+    for number in (2, 3, 4):
+        site.add(number)
+        site.command("backup", folder, "--keep", 2)
+    assert [path.name[:4] for path in sorted(folder.iterdir())] == ["mine", "nhsa", "nhsa"]
+
+    newest = site.contents()
+    site.add(5)
+    site.command("restore", folder, "--force")
+    assert site.contents() == newest
+
+
+def test_a_backup_that_is_empty_or_fails_leaves_the_good_ones(site, redis_server, tmp_path):
+    folder = tmp_path / "backups"
+    site.command("backup", folder)
+    good = [*folder.iterdir()]
+    with pytest.raises(NhsaError, match="nothing to back up"):
+        Site(tmp_path / "wrong", REDIS_URL=f"{redis_server.url}/1").command(
+            "backup", folder, "--keep", 1
+        )
+    with pytest.raises(NhsaError, match="exists already"):
+        site.command("backup", good[0])
+    redis_server.stop()
+    with pytest.raises(NhsaError, match="Redis"):
+        site.command("backup", folder, "--keep", 1)
+    assert [*folder.iterdir()] == good
+
+
+@contextmanager
+def members_of(path):
+    with ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    yield members
+    with ZipFile(path, "w") as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+
+
+def cut_short(path):
+    path.write_bytes(path.read_bytes()[:-200])
+
+
+def flip_a_byte(path):
+    with members_of(path):
+        pass  # Written again without compression, so that the text can be found.
+    path.write_bytes(path.read_bytes().replace(b"annex 1", b"annex 7"))
+
+
+def make_newer(path):
+    with members_of(path) as members:
+        members["manifest.json"] = json.dumps({**json.loads(members["manifest.json"]), "format": 2})
+
+
+def lead_outside(path):
+    with members_of(path) as members:
+        members["stored/../outside"] = b""
+
+
+def from_a_later_redis(path):
+    with members_of(path) as members:
+        for name in [name for name in members if name.startswith("redis/")]:
+            members[name] = members[name][:-10] + b"\xff" + members[name][-9:]
+
+
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (cut_short, "is damaged"),
+        (flip_a_byte, "fails its checksum"),
+        (make_newer, "newer release"),
+        (lead_outside, "not a path inside"),
+        (from_a_later_redis, "--skip redis"),
+    ],
+)
+def test_an_unusable_backup_changes_nothing(site, backup, harm, cause):
+    site.add(2)
+    before = site.contents()
+    harm(backup)
+    with pytest.raises(NhsaError, match=cause):
+        site.command("restore", backup, "--force")
+    assert site.contents() == before
+
+
+def test_keys_of_another_prefix_are_refused_and_tasks_come_back_without_them(
+    backup, redis_server, tmp_path
+):
+    staging = Site(tmp_path / "staging", REDIS_URL=redis_server.url, NHSA_TASK_KEY_PREFIX="staging")
+    with pytest.raises(NhsaError, match="NHSA_TASK_KEY_PREFIX"):
+        staging.command("restore", backup, "--force")
+    staging.command("restore", backup, "--skip", "redis")
+    with Services(staging.options) as services:
+        services.tasks.maintain()
+    assert redis_server.client.llen("staging:crawl_tasks:normal_priority") == 1
+
+
+def test_a_restore_is_refused_while_a_worker_lives(site, backup):
+    with Services(site.options) as services:
+        Member(services.connection, Keys("spider:s1"), lease_seconds=600).join(schedules=False)
+        with pytest.raises(NhsaError, match="workers of spider:s1 are running"):
+            site.command("restore", backup, "--force")
+
+
+def test_a_restored_project_has_its_settings_and_crawls_only_what_is_new(
+    tmp_path, scrapy, small_site
+):
+    old, new = (Project(tmp_path / name, scrapy) for name in ("old", "new"))
+    with (old.path / "settings.py").open("a") as settings:
+        print("NHSA_AUDIT_DAYS = 400", file=settings)
+    old.crawl(small_site).succeed()
+    assert "documents 9" in old.scrapy("nhsa", "backup").succeed().stdout
+
+    new.scrapy("nhsa", "restore", old.data / "backups", "--settings").succeed()
+    new.scrapy("nhsa", "restore", old.data / "backups").succeed()
+
+    assert (new.path / "settings.py").read_text() == (old.path / "settings.py").read_text()
+    assert len([*new.path.glob("settings.py.*.old")]) == 1
+    assert new.documents() == old.documents()
+    (published,) = small_site.publish()
+    small_site.hits()
+    new.crawl(small_site).succeed()
+    assert [path for path in small_site.hits() if "/art/" in path] == [published["path"]]

@@ -1,0 +1,169 @@
+"""The Compose file: checked by Compose, and its commands run as plain processes on loopback."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import httpx
+import pytest
+from pymongo import MongoClient
+from pymongo.errors import OperationFailure
+from redis import AuthenticationError, Redis
+
+from scrapy_nhsa.commands.init import write_project
+from tests.support import ROOT, wait_until
+from tests.support.servers import free_port, program
+from tests.support.tasks import TASKS
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(ROOT / "deploy", tmp_path / "deploy", ignore=lambda *_: [".env"])
+
+
+def run(*command, cwd, env=None):
+    return subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, timeout=180)
+
+
+def config(folder):
+    return run(program("docker-compose"), "--profile=jobs", "config", "--format=json", cwd=folder)
+
+
+def test_there_is_no_default_password_and_only_the_api_is_published(folder):
+    assert run("sh", "make-env.sh", cwd=folder).returncode == 0
+    lines = (folder / ".env").read_text().splitlines()
+    assert len({line.partition("=")[2] for line in lines}) == 5
+    assert run("sh", "make-env.sh", cwd=folder).returncode == 1
+    assert (folder / ".env").read_text().splitlines() == lines
+
+    services = json.loads(config(folder).stdout)["services"]
+    ports = [(name, p["host_ip"]) for name, s in services.items() for p in s.get("ports", [])]
+    assert ports == [("api", "127.0.0.1")]
+    assert all("healthcheck" in s for s in services.values() if "profiles" not in s)
+
+    for missing in lines:
+        (folder / ".env").write_text("\n".join(line for line in lines if line != missing))
+        refusal = config(folder)
+        assert refusal.returncode != 0 and missing.partition("=")[0] in refusal.stderr
+
+
+def test_the_image_copies_only_what_exists_and_is_let_into_the_context():
+    allowed = (ROOT / "deploy/Dockerfile.dockerignore").read_text().splitlines()
+    lines = (ROOT / "deploy/Dockerfile").read_text().splitlines()
+    sources = [name for line in lines if line.startswith("COPY") for name in line.split()[1:-1]]
+    assert "scrapy_nhsa" in sources
+    assert all((ROOT / name).exists() and f"!{name}" in allowed for name in sources)
+
+
+class Stack(ExitStack):
+    """Stands in for the engine: a name becomes a loopback port, and a volume a folder."""
+
+    def __init__(self, services, folder):
+        super().__init__()
+        self.services, self.folder = services, folder
+        self.ports = {name: free_port() for name in ("redis", "mongo", "minio", "api")}
+        self.places = {
+            "redis:6379": f"127.0.0.1:{self.ports['redis']}",
+            "mongo:27017": f"127.0.0.1:{self.ports['mongo']}",
+            "minio:9000": f"127.0.0.1:{self.ports['minio']}",
+        }
+        self.words = {"0.0.0.0": "127.0.0.1", "/data": "data", "/backups": f"{folder}/backups"}
+        self.words |= {"8081": str(self.ports["api"]), "http://127.0.0.1:8081": self.api}
+
+    @property
+    def api(self):
+        return f"http://127.0.0.1:{self.ports['api']}"
+
+    def _local(self, text):
+        for name, place in self.places.items():
+            text = text.replace(name, place)
+        return self.words.get(text, text)
+
+    def _prepare(self, name, words):
+        home = self.folder / name
+        (home / "data").mkdir(parents=True, exist_ok=True)
+        if "build" in self.services[name]:
+            write_project(home)
+        given = {
+            key: self._local(value) for key, value in self.services[name]["environment"].items()
+        }
+        first = [sys.executable, "-m", "scrapy"] if words[0] == "scrapy" else [program(words[0])]
+        where = {"cwd": home, "env": {**os.environ, "HOME": str(home), **given}}
+        return [*first, *map(self._local, words[1:])], where
+
+    def start(self, name, *more):
+        command, where = self._prepare(name, self.services[name]["command"])
+        log = self.enter_context((where["cwd"] / "log").open("a"))
+        process = subprocess.Popen([*command, *more], **where, stdout=log, stderr=log)
+        self.enter_context(process)
+        self.callback(process.kill)
+        return process
+
+    def log(self, name):
+        return (self.folder / name / "log").read_text()
+
+    def healthy(self, name):
+        command, where = self._prepare(name, self.services[name]["healthcheck"]["test"][1:])
+        return run(*command, **where).returncode == 0
+
+
+def start_stores(stack):
+    redis, mongo, minio = (stack.ports[name] for name in ("redis", "mongo", "minio"))
+    assert not stack.healthy("redis") and not stack.healthy("minio")
+    stack.start("redis", "--bind", "127.0.0.1", "--port", str(redis))
+    stack.start(
+        "mongo", "--dbpath=data", "--bind_ip=127.0.0.1", f"--port={mongo}", "--nounixsocket"
+    )
+    stack.start("minio", f"--address=127.0.0.1:{minio}", "--quiet")
+
+    # What the MongoDB image does at its first start. Its check needs mongosh, and is not run here.
+    first = stack.services["mongo"]["environment"]
+    user, password = (first[f"MONGO_INITDB_ROOT_{part}"] for part in ("USERNAME", "PASSWORD"))
+    with MongoClient("127.0.0.1", mongo, serverSelectionTimeoutMS=180_000) as client:
+        client.admin.command("createUser", user, pwd=password, roles=["root"])
+        with pytest.raises(OperationFailure, match="requires authentication"):
+            client.nhsa.crawl_tasks.find_one()
+    wait_until(lambda: stack.healthy("redis") and stack.healthy("minio"), "Redis and MinIO")
+    with Redis("127.0.0.1", redis, retry=None) as client, pytest.raises(AuthenticationError):
+        client.ping()
+    assert (stack.folder / "redis/appendonlydir").is_dir()
+
+
+def test_the_same_commands_run_a_task_a_crawl_and_a_backup(folder, tmp_path, pages, small_site):
+    run("sh", "make-env.sh", cwd=folder)
+    with (folder / ".env").open("a") as env:
+        print(f"NHSA_BASE_URL={small_site.url}", "NHSA_RATE_LIMIT=0", sep="\n", file=env)
+        print("NHSA_TASK_ALLOW_HOSTS=127.0.0.1", file=env)
+    services = json.loads(config(folder).stdout)["services"]
+    token = {"Authorization": f"Bearer {services['api']['environment']['NHSA_API_TOKEN']}"}
+
+    with Stack(services, tmp_path) as stack:
+        start_stores(stack)
+        assert not stack.healthy("api") and not stack.healthy("worker")
+        stack.start("api")
+        worker = stack.start("worker")
+        wait_until(lambda: "startup complete" in stack.log("api"), "the API")
+        assert stack.healthy("api")
+
+        api = stack.enter_context(httpx.Client(base_url=stack.api, headers=token, timeout=90))
+        task = api.post(TASKS, json={"url": pages.add()}).headers["Location"]
+        wait_until(lambda: api.get(task).json()["status"] == "completed", "the task")
+        assert "示例正文" in api.get(f"{task}/page").text
+        assert stack.healthy("worker")
+        worker.terminate()
+        assert worker.wait(120) == 0
+
+        for job in ("crawl", "backup"):
+            assert stack.start(job).wait(180) == 0, stack.log(job)
+        assert "documents 9, tasks 1" in stack.log("backup")
+
+        passwords = [
+            value for name, value in services["api"]["environment"].items() if "PASS" in name
+        ]
+        logs = "".join(map(stack.log, ("api", "worker", "crawl", "backup")))
+        assert len(passwords) == 3 and not any(password in logs for password in passwords)
+        entries = map(json.loads, stack.log("worker").splitlines())
+        assert any(e["status"] == "completed" and e["task_id"] and e["duration"] for e in entries)
