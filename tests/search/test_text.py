@@ -51,6 +51,13 @@ def test_text_with_little_chinese_is_not_misread(text, encoding):
     assert decode(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", [TEXT, "DRG\npilot", "\u3000\u3000一、总则\n以上"])
+@pytest.mark.parametrize("padding", ["", "\0", "\0\0"])
+def test_nul_bytes_alone_do_not_decide_the_encoding(text, encoding, padding):
+    assert decode(text.replace("\n", padding + "\n").encode(encoding)) == text
+
+
 def test_a_cut_last_character_spoils_only_itself():
     assert decode(TEXT.encode()[:-1]) == TEXT[:-1] + "\ufffd"
 

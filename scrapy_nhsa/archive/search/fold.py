@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterator
+from bisect import bisect
 from unicodedata import ucd_3_2_0 as unicode  # Frozen, so that every Python folds alike.
 
 _ALIKE = {
@@ -62,11 +62,9 @@ def fold(text: str) -> str:
     return _LOOSE_SPACE.sub("", _SPACES.sub(" ", fold_characters(text)))
 
 
-def origins(text: str) -> Iterator[int]:
-    """For each character of `fold(text)`, its position in `text`."""
-    spread = ((char, at) for at, source in enumerate(text) for char in _FOLDING[ord(source)])
-    for wanted in fold(text):
-        yield next(at for char, at in spread if char == wanted)
+def origin(text: str, at: int) -> int:
+    """Where in a short `text` the character `fold(text)[at]` comes from."""
+    return bisect(range(len(text)), at, key=lambda end: len(fold(text[: end + 1])))
 
 
 def tokens(folded: str) -> str:

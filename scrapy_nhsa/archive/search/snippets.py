@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from scrapy_nhsa.archive.search.fold import fold, origins
+from scrapy_nhsa.archive.search.fold import fold, origin
 
 BEFORE, AFTER = 30, 60
-_WINDOW = 1_000
+_WINDOW = 250
 _CONTROLS = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
 
 Span = tuple[int, int]
@@ -39,8 +39,10 @@ def excerpt(text: str, phrases: Sequence[str], attachment: str = "") -> Snippet 
     # Folding by windows stops at the first match, however long the text is.
     overlap = 2 * max(map(len, phrases))
     for start in range(0, len(text), _WINDOW):
-        if found := spans(text[start : _advance(text, start + _WINDOW, overlap)], phrases):
-            left, right = max(start + found[0][0] - BEFORE, 0), start + found[0][1] + AFTER
+        window = text[start : _advance(text, start + _WINDOW, overlap)]
+        for first, last in _matches(window, phrases)[:1]:
+            left = max(start + origin(window, first) - BEFORE, 0)
+            right = start + origin(window, last - 1) + 1 + AFTER
             shown = "…" * (left > 0) + text[left:right].strip() + "…" * (right < len(text))
             shown = " ".join(_CONTROLS.sub("", shown).split())
             return Snippet(shown, spans(shown, phrases), attachment)
@@ -57,16 +59,18 @@ def _advance(text: str, start: int, count: int) -> int:
 
 def spans(text: str, phrases: Sequence[str]) -> tuple[Span, ...]:
     """Where the folded phrases stand in a short text."""
-    folded = fold(text)
-    found = sorted(
-        match.span() for p in phrases if p in folded for match in re.finditer(re.escape(p), folded)
-    )
-    origin = list(origins(text)) if found else []
     merged: list[Span] = []
-    for first, last in found:
-        start, end = origin[first], origin[last - 1] + 1
+    for first, last in _matches(text, phrases):
+        start, end = origin(text, first), origin(text, last - 1) + 1
         if merged and start <= merged[-1][1]:
             start, previous_end = merged.pop()
             end = max(end, previous_end)
         merged.append((start, end))
     return tuple(merged)
+
+
+def _matches(text: str, phrases: Sequence[str]) -> list[Span]:
+    """In order, as positions in the folded text."""
+    folded = fold(text)
+    present = (re.escape(phrase) for phrase in phrases if phrase in folded)
+    return sorted(match.span() for pattern in present for match in re.finditer(pattern, folded))

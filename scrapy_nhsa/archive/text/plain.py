@@ -14,6 +14,7 @@ _MARKS = (
 )
 _BAD = "\N{REPLACEMENT CHARACTER}"
 _FOREIGN = re.compile("[\u0100-\u036f\u0400-\u07ff]")
+_MISREAD = re.compile("[\uac00-\uf8ff\ufffd]")  # What other bytes look like, read as UTF-16.
 _CHINESE = re.compile("[\u3000-\u9fff]")
 
 
@@ -26,7 +27,7 @@ def decode(data: bytes) -> str:
         text = data.decode(encoding, "replace").rstrip("\0\x1a")
         non_ascii = len(text) - len(text.encode("ascii", "ignore"))
         cut_short = text.endswith(_BAD)
-        if text.count(_BAD) + text.count("\0") - cut_short <= non_ascii // 20:
+        if text.count(_BAD) - cut_short <= non_ascii // 20:
             text = text.replace("\ufeff", "").replace("\0", "")
             return text.replace("\r\n", "\n").replace("\r", "\n")
     raise ValueError("not text in UTF-8, GB18030 or UTF-16")
@@ -37,12 +38,12 @@ def _candidates(data: bytes) -> tuple[str, ...]:
         if data.startswith(mark):
             return (encoding,)
     head = data[:65_536]
-    if b"\0" in head.rstrip(b"\0"):  # Only UTF-16 has NUL bytes, beside its ASCII.
+    as_utf8 = head.decode("utf-8", "replace")
+    if b"\0" in head and _BAD in as_utf8[:-1]:  # UTF-16 has a NUL byte beside each line end.
         for encoding in ("utf-16-le", "utf-16-be"):
             text = head.decode(encoding, "replace")
-            if _BAD not in text[:-1] and re.search("[\r\n\t]", text):
+            if re.search("[\r\n\t]", text) and len(_MISREAD.findall(text)) <= len(text) // 100:
                 return (encoding,)
-    as_utf8 = head.decode("utf-8", "replace")
     if _FOREIGN.search(as_utf8) and not _CHINESE.search(as_utf8):
         return ("gb18030", "utf-8")  # 目录 and 药品 in GBK are also valid UTF-8, for Ŀ¼ and ҩƷ.
     return ("utf-8", "gb18030")
