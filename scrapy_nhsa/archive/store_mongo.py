@@ -16,10 +16,10 @@ from typing import Any
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
 from scrapy_nhsa.archive.model import Change, CrawlRun, Known, Record
 from scrapy_nhsa.archive.store import FORMAT_VERSION, PAGE, DocumentStore, Step
-from scrapy_nhsa.core.databases import Mongo
-from scrapy_nhsa.core.extras import require
+from scrapy_nhsa.core.databases import Mongo, mongo_driver
 
-DuplicateKeyError = require("pymongo", extra="mongodb").errors.DuplicateKeyError
+pymongo = mongo_driver()
+DuplicateKeyError = pymongo.errors.DuplicateKeyError
 
 DATE = "document.publish_date"
 NEWEST_FIRST = [(DATE, -1), ("_id", -1)]
@@ -32,6 +32,11 @@ class MongoStore(DocumentStore):
         self._mongo = Mongo(url, store="archive", version=FORMAT_VERSION)
         self._db = self._mongo.db
         self.address = self._mongo.address
+        # A record that a failover could still undo must not be built on, nor move a cursor.
+        level = "majority" if self._db.write_concern.document.get("w") == "majority" else "local"
+        self._settled = self._db.records.with_options(
+            read_concern=pymongo.read_concern.ReadConcern(level)
+        )
         self._writer = threading.Lock()  # This process's threads would only make each other retry.
         self._indexed = False  # Left to the first write, so that a read-only user can open it.
 
@@ -74,7 +79,7 @@ class MongoStore(DocumentStore):
 
     def last_seq(self) -> int:
         with self._mongo.guard():
-            newest = self._db.records.find_one({}, ["id"], sort=[("_id", -1)])
+            newest = self._settled.find_one({}, ["id"], sort=[("_id", -1)])
             if newest is None:
                 return 0
             seq = int(newest["_id"])

@@ -7,6 +7,7 @@ from scrapy_nhsa.archive.files import open_files
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.verification import Crawl, Finding, Report, links_to_crawl, verify
 from scrapy_nhsa.commands.steer import add_spider, answer, printable
+from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.crawl.run import Run
 
@@ -36,6 +37,8 @@ def run(args: argparse.Namespace, options: Options) -> int:
         with open_store(options, create=bool(crawl.crawled)) as store, open_files(options) as files:
             files.ping()
             report = verify(crawl, store, files, spider=args.spider)
+            if not (report.documents or report.findings or waiting or failed):
+                raise NhsaError(f"neither Redis nor {store.address} knows a spider {args.spider!r}")
             queued = redis.queue_links(links_to_crawl(report, store)) if args.repair else 0
     counts = {"crawled": len(crawl.crawled), "waiting": waiting, "failed": failed, "queued": queued}
     value = {"ok": not report.problems, **counts, **asdict(report)}

@@ -4,9 +4,11 @@ import errno
 import sqlite3
 import threading
 import time
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs
 
@@ -62,6 +64,13 @@ def mongo_url(options: Options) -> str | None:
             "or be empty for SQLite in the data folder"
         )
     return url or None
+
+
+def mongo_driver() -> ModuleType:
+    with warnings.catch_warnings():
+        # Importing it warns of its own use of cryptography, which no user can act on.
+        warnings.filterwarnings("ignore", module=r"pymongo\.ocsp_support")
+        return require("pymongo", extra="mongodb")
 
 
 class Sqlite:
@@ -168,10 +177,11 @@ class Mongo:
 
     Several stores share it, each with its own version in the `formats` collection. Unless the URL
     says otherwise, a write returns once a majority of the members has it in its journal.
+    Reads always go to the primary, since writes are decided on them.
     """
 
     def __init__(self, url: str, *, store: str, version: int) -> None:
-        pymongo = require("pymongo", extra="mongodb")
+        pymongo = mongo_driver()
         location, _, query = url.partition("?")
         self.address = "mongodb://" + location.partition("://")[2].rpartition("@")[2]
         defaults = {
@@ -185,7 +195,7 @@ class Mongo:
         defaults = {name: value for name, value in defaults.items() if name.lower() not in given}
         try:
             self._client: MongoClient[dict[str, Any]] = pymongo.MongoClient(
-                url, tz_aware=True, **defaults
+                url, tz_aware=True, readPreference="primary", **defaults
             )
             self.db = self._client.get_default_database(DEFAULT_DATABASE)
         except (ValueError, pymongo.errors.PyMongoError):

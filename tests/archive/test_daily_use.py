@@ -144,6 +144,12 @@ def test_with_no_archive_a_command_says_so_and_makes_none(nhsa_project):
     assert not nhsa_project.data.exists() and not (nhsa_project.path / "out.csv").exists()
 
 
+def test_verify_does_not_pass_a_spider_that_nothing_knows(nhsa_project):
+    nhsa_project.store().close()
+    command = nhsa_project.scrapy("nhsa", "verify", "nsha")
+    assert command.wait() == 1 and "knows a spider 'nsha'" in command.log
+
+
 def test_verify_finds_each_kind_of_loss_and_repair_mends_it(nhsa_project, small_site, redis):
     def verify(*arguments):
         command = nhsa_project.scrapy("nhsa", "verify", "--json", *arguments)

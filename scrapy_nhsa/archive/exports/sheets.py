@@ -2,10 +2,12 @@
 
 import codecs
 import csv
+import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from pathlib import Path
 from typing import Any, BinaryIO
 
 from scrapy_nhsa.archive.exports.values import day_of, is_web_address, printable
@@ -72,7 +74,8 @@ def write_xlsx(records: Iterable[Record], stream: BinaryIO) -> None:
     from xlsxwriter.exceptions import FileCreateError
 
     with tempfile.TemporaryDirectory() as scratch:
-        book = Workbook(stream, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        path = Path(scratch, "book.xlsx")  # XlsxWriter cannot let go of a stream that fails.
+        book = Workbook(path, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         documents = _Sheet(book, "文件", [*DOCUMENT_COLUMNS.values()])
         files = _Sheet(book, "附件", FILE_COLUMNS)
         for record in records:
@@ -89,6 +92,8 @@ def write_xlsx(records: Iterable[Record], stream: BinaryIO) -> None:
             book.close()
         except FileCreateError as error:
             raise error.args[0] from None  # The OSError that it wraps.
+        with path.open("rb") as finished:
+            shutil.copyfileobj(finished, stream)
 
 
 def _row(record: Record) -> list[Cell]:
