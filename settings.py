@@ -11,6 +11,7 @@ COMMANDS_MODULE = "scrapy_nhsa.commands.crawl"
 ADDONS = {"scrapy_nhsa.Addon": 500}
 ITEM_PIPELINES = {"scrapy_nhsa.archive.pipeline.ArchivePipeline": 500}
 DOWNLOADER_MIDDLEWARES = {
+    "scrapy_nhsa.jcms.outdated.OutdatedListMiddleware": 90,
     "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
     "middlewares.proxy.ProxyMiddleware": 585,
 }
@@ -37,4 +38,5 @@ DOWNLOAD_VERIFY_CERTIFICATES = True
 
 DOWNLOAD_TIMEOUT = 60
 FEED_EXPORT_ENCODING = "utf-8"
+LOG_FORMATTER = "scrapy_nhsa.jcms.logs.LogFormatter"
 LOG_LEVEL = "INFO"

@@ -33,7 +33,7 @@ class Command(crawl.Command):
             raise UsageError
         crawler = None
         try:
-            crawler = self._crawler(args[0])
+            crawler = self._crawler_named(args[0])
             self._crawl(crawler, opts.spargs)
             summary.close(crawler)
         except NhsaError as error:
@@ -42,7 +42,7 @@ class Command(crawl.Command):
             print(f"Error: {error}", file=sys.stderr)
             self.exitcode = 1
 
-    def _crawler(self, name: str) -> Crawler:
+    def _crawler_named(self, name: str) -> Crawler:
         assert self.crawler_process
         if name not in (names := self.crawler_process.spider_loader.list()):
             raise SettingError(f"there is no spider {name!r}; the project has: {', '.join(names)}")

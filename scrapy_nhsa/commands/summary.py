@@ -42,7 +42,7 @@ def close(crawler: Crawler) -> None:
             print(*lines, sep="\n", file=sys.stderr if "stdout:" in feeds else None, flush=True)
     if worker.problem:
         raise NhsaError(worker.problem)
-    if view.status == "error":
+    if view.status == "error" or (view.faults and view.drained):
         raise NhsaError(f"{view.faults} of the run's requests failed; the last: {view.last_error}")
 
 

@@ -1,6 +1,5 @@
 """The demo's documents. All are made up, and each says so in its title and its text."""
 
-import hashlib
 import io
 import struct
 import zipfile
@@ -82,7 +81,8 @@ class Document:
 
     @property
     def file_stem(self) -> str:
-        return hashlib.sha256(f"{self.id}/{self.revision}".encode()).hexdigest()[:32]
+        """32 hexadecimal digits, as on the real site. The last ones are the document's number."""
+        return f"{self.revision:x}a{self.number}".rjust(32, "d")
 
     @property
     def files(self) -> list[str]:

@@ -31,6 +31,7 @@ class DemoSite:
         """Raise it, and the tokens of pages served before stop working."""
         self._numbers = itertools.count(1)
         self._visits = itertools.count(100)
+        self._by_number: dict[int, Document] = {}
         self.lists: dict[int, list[Document]] = {column: [] for column in COLUMNS}
         for column in COLUMNS:
             for age in reversed(range(sizes.get(column, 0))):
@@ -38,17 +39,19 @@ class DemoSite:
 
     @property
     def documents(self) -> dict[str, Document]:
-        return {document.id: document for rows in self.lists.values() for document in rows}
+        return {document.id: document for document in self._by_number.values()}
 
     def publish(self, column: int, day: date, position: int = 0) -> Document:
         document = Document(column, next(self._numbers), day)
         if column == 105:
             document.explains = next((one for one in self.lists[104] if one.day == day), None)
         self.lists[column].insert(position, document)
+        self._by_number[document.number] = document
         return document
 
     def withdraw(self, document: Document) -> None:
         self.lists[document.column_id].remove(document)
+        del self._by_number[document.number]
 
     def reply(self, path: str, fields: Mapping[str, str]) -> Reply:
         """The answer to a request; `fields` are those of its query and its form."""
@@ -61,7 +64,9 @@ class DemoSite:
             return Reply(200, self._window(fields).encode(), {"Content-Type": "text/xml"})
         if (found := re.fullmatch(r"/col/col(\d+)/index\.html", path)) and int(found[1]) in COLUMNS:
             return self._column(int(found[1]))
-        for document in self.documents.values():
+        if (found := re.search(r"(\d+)\.\w+$", fields.get("filename", path))) and (
+            document := self._by_number.get(int(found[1]))
+        ):
             if path == document.path:
                 return self._article(document)
             if fields.get("filename") in document.files:

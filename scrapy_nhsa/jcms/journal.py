@@ -1,5 +1,6 @@
 """What the spider tells the archive besides documents: its runs, and what the site withdrew."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Collection
 from typing import ParamSpec, TypeVar
@@ -11,7 +12,10 @@ from twisted.python.failure import Failure
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
+from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.databases import StorageError
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.crawl.worker import Worker
 
 P = ParamSpec("P")
@@ -31,7 +35,7 @@ class Journal:
         self._run = ""
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._item_error, signals.item_error)
-        crawler.signals.connect(self._close, signals.spider_closed)
+        crawler.signals.connect(self._close, signals.engine_stopped)  # The view is final then.
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
         """Use a store. None means that it failed, and that no lease is held any more."""
@@ -54,6 +58,7 @@ class Journal:
         known = {each.id for each in await self.known(column, withdrawn=False)}
         if known and not listed:  # Far likelier a broken page than the end of the column.
             message = f"column {column} lists nothing, but {len(known)} of its documents are known"
+            logger.error("%s", message)
             self._worker.report("list_error", "", message, fault=True)
             return
         for id in sorted(known.difference(listed)):
@@ -73,6 +78,8 @@ class Journal:
     def _item_error(self, failure: Failure) -> None:
         if isinstance(failure.value, StorageError):
             self._worker.abort("storage_error", "", str(failure.value))
+        elif isinstance(failure.value, NhsaError):
+            logger.error("%s", failure.value)
 
     async def _close(self) -> None:
         view, problem = self._worker.view, self._worker.problem
@@ -80,7 +87,11 @@ class Journal:
         if self._run and status in ("completed", "error", "stopped"):  # Else others carry on.
             message = problem or (view.last_error if status == "error" else "")
             try:
-                await self.archive.call(self.archive.store.finish_run, self._run, status, message)
+                await asyncio.to_thread(self._finish, status, message)
             except StorageError as error:
                 if not problem:
                     self._worker.problem = f"the run's outcome is not recorded: {error}"
+
+    def _finish(self, status: str, message: str) -> None:
+        with open_store(Options(self._crawler.settings)) as store:  # The pipeline's is closing.
+            store.finish_run(self._run, status, message)

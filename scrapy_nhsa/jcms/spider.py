@@ -27,6 +27,7 @@ from scrapy_nhsa.jcms.downloads import GONE, Download, Downloader, content_type
 from scrapy_nhsa.jcms.journal import Journal
 from scrapy_nhsa.jcms.links import Link
 from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window
+from scrapy_nhsa.jcms.outdated import Outdated
 from scrapy_nhsa.jcms.politeness import Refused, describe
 from scrapy_nhsa.jcms.reading import PER_PAGE, ListError, Reading
 from scrapy_nhsa.jcms.text import LayoutError, decode_page
@@ -91,7 +92,7 @@ class JcmsSpider(Spider):
             self.parse_list,
             errback=self.list_failed,
             cb_kwargs={"state": dict(vars(reading))},
-            meta={"download_maxsize": self._page_limit},
+            meta={"download_maxsize": self._page_limit, "run_arguments": self.run_arguments},
             dont_filter=True,
         )
         if reading.step == "page":
@@ -128,6 +129,8 @@ class JcmsSpider(Spider):
 
     def list_failed(self, failure: Failure) -> Request | None:
         """No list request is kept as failed: the next run reads the lists anyway."""
+        if isinstance(failure.value, Outdated):
+            return None
         request = _request_of(failure)
         reading = Reading(**request.cb_kwargs["state"])
         kind, message = self._explain(failure)

@@ -1,0 +1,52 @@
+"""What must hold after a crawl of the demo site or the replay site."""
+
+import hashlib
+import json
+
+FIELDS = ("title", "category", "column_id", "index", "document_number", "publish_date")
+
+
+def key(name):
+    return f"spider:nhsa:{name}"
+
+
+def errors(redis):
+    return [json.loads(entry) for entry in redis.lrange(key("errors"), 0, -1)]
+
+
+def articles(hits):
+    """The hits on articles' pages."""
+    return {path: count for path, count in hits.items() if path.startswith("/art/")}
+
+
+def assert_matches(documents, site, read_file):
+    """`documents`, by id, are the site's, and `read_file(path)` gives each of their files."""
+    expected = {each["id"]: each for each in site.expected()}
+    assert documents.keys() == expected.keys()
+    for id, wanted in expected.items():
+        document = documents[id]
+        assert {name: document[name] for name in FIELDS} == {name: wanted[name] for name in FIELDS}
+        assert document["url"] == site.url + wanted["path"]
+        assert wanted["phrase"] in document["content"]
+        assert [x["url"].rpartition("=")[2] for x in document["attachments"]] == wanted["files"]
+        in_file = any(name.endswith(".txt") for name in wanted["files"])
+        assert document["text_source"] == ("attachment" if in_file else "page")
+        assert bool(document["images"]) == in_file
+        for file in document["attachments"] + document["images"]:
+            data = read_file(file["path"])
+            assert (hashlib.sha256(data).hexdigest(), len(data)) == (file["sha256"], file["size"])
+            assert "/s_" not in file["url"]
+
+
+def assert_complete(project, site):
+    """The project's own archive holds the whole site."""
+    assert_matches(project.documents(), site, lambda path: (project.data / path).read_bytes())
+
+
+def failure(crawl):
+    """The one line that a failed crawl ends with."""
+    assert crawl.wait() == 1, crawl.log
+    assert "Traceback" not in crawl.log, crawl.log
+    [line] = [line for line in crawl.log.splitlines() if line.startswith("Error: ")]
+    assert crawl.log.endswith(f"{line}\n")
+    return line
