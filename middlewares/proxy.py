@@ -6,8 +6,12 @@ from scrapy import Request
 from scrapy.http import Response
 
 from scrapy_nhsa import middlewares
+from scrapy_nhsa.crawl.gate import HandedBack
+from scrapy_nhsa.crawl.worker import Worker
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
+from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.jcms.text import decode_page
+from scrapy_nhsa.proxies import PoolEmptyError
 
 # Each of the CMS's pages and list replies has one of these, and a redesign keeps the site's name.
 SITE_MARKS = re.compile(r"""<datastore|["'](ArticleTitle|SiteName|zoom)["']|国家医疗保障局""")
@@ -24,6 +28,8 @@ class ProxyMiddleware(middlewares.ProxyMiddleware):
     """Changes proxy only for a proxy's own faults. A refusal by the site is passed on."""
 
     def response_is_ban(self, request: Request, response: Response) -> bool | None:
+        if not isinstance(self.crawler.spider, JcmsSpider):  # A task, say, for any other site.
+            return super().response_is_ban(request, response)
         if self.is_tunnelled(request):  # The certificate vouches for it.
             return False
         if self.is_proxy_error(request, response):
@@ -45,6 +51,13 @@ class ProxyMiddleware(middlewares.ProxyMiddleware):
         if response.status in (404, 410) or self.is_proven(request):
             return False
         return None
+
+    def process_exception(self, request: Request, exception: Exception) -> Request | None:
+        """With no proxy left, end the run so that it can resume, and fail no page."""
+        if isinstance(exception, PoolEmptyError) and isinstance(self.crawler.spider, JcmsSpider):
+            Worker.of(self.crawler).abort("no_proxy", request.url, str(exception))
+            raise HandedBack(str(exception))
+        return super().process_exception(request, exception)
 
     def _is_substitute(self, request: Request, response: Response, text: str) -> bool | None:
         """For a 200 that has none of the site's marks."""

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import NotConfigured
+from scrapy.exceptions import IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.asyncio import is_asyncio_available
@@ -16,7 +16,9 @@ from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.crawl.internals import is_closing
+from scrapy_nhsa.crawl.gate import HandedBack
+from scrapy_nhsa.crawl.internals import Transfer, around_transfer
+from scrapy_nhsa.crawl.worker import Worker
 from scrapy_nhsa.proxies import faults
 from scrapy_nhsa.proxies.errors import PoolEmptyError, ProxyError
 from scrapy_nhsa.proxies.faults import Trail
@@ -47,9 +49,10 @@ class ProxyMiddleware:
         self._go_direct = options.flag("NHSA_PROXY_DIRECT_FALLBACK")
         self._attempts: WeakKeyDictionary[Request, Attempt] = WeakKeyDictionary()
         self._warned: set[str] = set()
+        self._worker = Worker.of(crawler)
         self._supply = Supply(options)
         self._rotation = self._supply.rotation
-        crawler.signals.connect(self._supply.start, signals.spider_opened)
+        crawler.signals.connect(self._start, signals.engine_started)
         crawler.signals.connect(self._supply.close, signals.spider_closed)
         crawler.signals.connect(self._take_back, signals.request_scheduled)
         crawler.signals.connect(self._catch_redirect, signals.response_downloaded)
@@ -116,16 +119,14 @@ class ProxyMiddleware:
             session = f"{self.crawler.spidercls.name}:{session}"
         try:
             attempt = await self._supply.acquire(
-                request.url, Trail.of(request).avoid, session, partial(is_closing, self.crawler)
+                request.url, Trail.of(request).avoid, session, partial(self._must_let_go, request)
             )
         except PoolEmptyError as error:
             self._out_of_proxies(request, error)
             self._lend(request, proxy=None)
             return None
         if attempt is None:
-            if request.callback is NO_CALLBACK:  # It would come straight back, not be queued.
-                raise PoolEmptyError("the crawl ended while the request waited for a proxy")
-            return request.replace(dont_filter=True)
+            return self._let_go(request)
         self._attempts[request] = attempt
         self._lend(request, proxy=attempt.proxy.url)
         if attempt.trial:
@@ -205,10 +206,6 @@ class ProxyMiddleware:
                 f"no proxy delivered the page within NHSA_PROXY_RETRY_TIMES; the last, "
                 f"{attempt.proxy}, gave {reason}"
             ) from None
-        if not self._rotation.others(attempt.host, trail.avoid) and (
-            error := self._supply.exhausted(attempt.host)
-        ):
-            self._out_of_proxies(request, error)
         return self._again(request, trail)
 
     def _needs_opinion(self, request: Request, attempt: "Attempt") -> bool:
@@ -253,6 +250,32 @@ class ProxyMiddleware:
 
     def _cap(self, request: Request) -> int:
         return int(request.meta.get("proxy_retry_times", self._retry_times))
+
+    # Waiting
+
+    def _start(self) -> None:
+        self._supply.start()
+        if not hasattr(self._worker, "pace") and not self._supply.pace.free:
+            around_transfer(self.crawler, self._paced)  # Otherwise the worker keeps the pace.
+
+    async def _paced(self, send: Transfer, request: Request) -> Response:
+        await self._supply.pace.wait(urlparse_cached(request).hostname or "")
+        return await send(request)
+
+    def _must_let_go(self, request: Request) -> bool:
+        paused = self._worker.schedules and self._worker.view.paused
+        return self._worker.stopping or (paused and request.callback is not NO_CALLBACK)
+
+    def _let_go(self, request: Request) -> Request:
+        """Back to the queue. A file or the like never came from there, but its page did."""
+        queued = request.callback is not NO_CALLBACK
+        if self._worker.schedules:
+            if not queued:
+                self._worker.frontier.abandon(hand_back=True)
+            raise HandedBack("the worker is pausing or stopping")
+        if not queued:
+            raise IgnoreRequest("the crawl ended while the request waited for a proxy")
+        return request.replace(dont_filter=True)
 
     # What the request carries
 

@@ -16,7 +16,7 @@ from typing import Any
 from parsel import Selector
 
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.proxies.address import Proxy, require_http
+from scrapy_nhsa.proxies.address import MAX_LENGTH, Proxy, require_http
 from scrapy_nhsa.proxies.errors import ListError
 
 MAX_BYTES = 16 * 2**20
@@ -34,8 +34,15 @@ _FIELDS = {
 }
 _LIST_FIELDS = ("data", "proxy_list", "results", "proxies", "list", "items", "result", "obj")
 _SUCCESS = {"0", "200", "success", "ok"}
-_COMMENT = re.compile(r"^(?:#|//|;).*|\s(?:#|//).*")
+# A comment, a fence around pasted text, or Excel's hint. `#,` begins a header.
+_SKIPPED_LINE = re.compile(r"^[ \t]*(?:(?:#(?![,;\t])|//|```).*|sep=.)$", re.MULTILINE)
+_COMMENT = re.compile(r"^[#;].*|\s(?:#|//).*")
+_DOTTED = r"(?:[\w-]{1,63}(?:\.[\w-]{1,63}){1,9}|localhost|\[[\w:]{2,39}\]):\d{1,5}"
+_AFTER_ADDRESS = re.compile(rf"((?<![\w.-]){_DOTTED}|@[\w-]{{1,63}}:\d{{1,5}})/?[\"']?[,;|]+")
+_BEFORE_ADDRESS = re.compile(rf"\n|[,;|](?=[\"']?(?:\w{{1,9}}://|{_DOTTED}))")
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060\x1a"))
+_CELL_LINES = 5
+_HEADER_LENGTH = 10_000
 _DELIMITERS = ",;\t|，"
 
 
@@ -48,6 +55,17 @@ class Listing:
     """The next page of a vendor's reply."""
     failure: str | None = None
     """Why a whole file or page is missing from it."""
+    entries: int = 0
+
+    def count(self, entries: int) -> None:
+        self.entries += entries
+        if self.entries > MAX_ENTRIES:
+            raise ListError(f"it has more than {MAX_ENTRIES:,} entries")
+
+    def extend(self, page: "Listing") -> None:
+        self.count(page.entries)
+        self.proxies += page.proxies
+        self.problems += page.problems
 
     def fail(self, error: Exception) -> None:
         kind = "" if isinstance(error, ListError) else f"{type(error).__name__}: "
@@ -55,9 +73,8 @@ class Listing:
 
     def take(self, place: str, entry: object) -> None:
         """Add a `Proxy`, the proxies of a line, or the one that a record describes."""
-        if len(self.proxies) + len(self.problems) >= MAX_ENTRIES:
-            raise ListError(f"it has more than {MAX_ENTRIES:,} entries")
         for part in _split(entry) if isinstance(entry, str) else [entry]:
+            self.count(1)
             try:
                 self.proxies.append(_proxy(part))
             except ListError as problem:
@@ -85,7 +102,7 @@ def decode(data: bytes) -> str:
 
 def read_list(text: str) -> Listing:
     """Raise `ListError` if the whole is unreadable; a bad entry is one of the `problems`."""
-    text = text.translate(_INVISIBLE)
+    text = _SKIPPED_LINE.sub("", re.sub(r"\r{0,2}\n|\r", "\n", text.translate(_INVISIBLE)))
     listing = Listing()
     if re.match(r"\s*(?:\{|\[(?![0-9a-f:.]+\]:))", text, re.IGNORECASE):
         entries = _json_entries(text, listing)
@@ -124,7 +141,7 @@ def _record(record: Mapping[Any, Any]) -> Proxy:
     # In a column, "HTTPS" says that the proxy reaches HTTPS sites, so only SOCKS is refused.
     if "http" not in kind.lower() and (socks := re.search(r"socks\w{0,2}", kind.lower())):
         require_http(socks[0])
-    host = _plain(host)
+    host = _plain(host[: MAX_LENGTH + 1])
     if port and not re.search(r"[.\]a-z].*:\d+/?$", host, re.IGNORECASE):
         port = re.sub(r"[,' ](?=\d{3}\b)|[.,]0{1,2}$", "", _plain(port))  # As a spreadsheet has it.
         bare = host.count(":") > 1 and "[" not in host and "@" not in host
@@ -159,28 +176,15 @@ def _split(line: str) -> Iterator[object]:
         return
     noted = False
     for word in line.split():
-        first, *rest = (part.strip("\"'") for part in re.split(r"[,;|]", word))
-        whole = word.strip(",;|").strip("\"'")
-        # A separator inside a login belongs to it, unless a whole address follows.
-        separates = re.search(r":\d+$", first) and first.count(":") != 3 and _is_proxy(first)
-        if rest and (separates or any("." in part and _is_proxy(part) for part in rest)):
-            if "@" in whole and "@" not in first and not separates:
-                yield from _split_logins(whole)
-            else:
-                yield from (part for part in (first, *rest) if ":" in part)
-            noted = True
-        elif rest and "@" in whole:
-            yield from _split_logins(whole)
-        elif ":" in whole or (whole and not noted and (whole.isascii() or word == line)):
-            yield whole
-
-
-def _split_logins(word: str) -> Iterator[str]:
-    """Cut only after `@host:port`, and drop a note that follows the last one."""
-    *entries, rest = re.sub(r"(@[^@,;|]+:\d+)[,;|]", "\\1\n", word).split("\n")
-    yield from entries
-    if ":" in rest or not entries:
-        yield rest
+        # A comma or a bar may belong to a password, so only those beside an address separate.
+        parts = _BEFORE_ADDRESS.split(_AFTER_ADDRESS.sub("\\1\n", word))
+        for position, part in enumerate(parts):
+            if ":" in part:
+                yield re.sub(r"^[^:]*[,;|]", "", part).strip("\"'")
+            elif position:
+                noted = True
+            elif part.strip(",;|") and not noted and (part.isascii() or part == line):
+                yield part
 
 
 # Whole lists, as (place, entry)
@@ -192,26 +196,38 @@ def _is_header(cells: Iterable[str]) -> bool:
     return not {_name(cell) for cell in cells}.isdisjoint(_FIELDS["host"].split())
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
-
-
 def _text_entries(text: str) -> Entries:
-    lines = [(n, line) for n, line in enumerate(re.split(r"\r*\n|\r", text), 1) if line.strip()]
-    lines = [(n, line) for n, line in lines if not re.match(r"\s*(#(?![,;\t])|//|sep=.$)", line)]
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
     for position, (_, line) in enumerate(lines[:10]):
-        delimiter = max(_DELIMITERS + " ", key=lambda d: (d in line and d != " ", line.count(d)))
-        header = _cells(line.strip(" "), delimiter)
-        if _is_header(header) and not re.search(r"[.:]\d{2}", line):
+        if len(line) > _HEADER_LENGTH or re.search(r"[.:]\d{2}", line):
+            continue
+        delimiter = max(_DELIMITERS, key=line.count)
+        if delimiter not in line and re.search(r"(?i)\s(port|端口)\b", line):
+            delimiter = " "
+        rows = _rows(lines[position:], delimiter)
+        _, header = next(rows)
+        if _is_header(header):
             # What stands above a header is a title, unless it is a proxy.
             yield from ((f"line {n}", top) for n, top in lines[:position] if _is_proxy(top))
-            for number, row in lines[position + 1 :]:
-                yield from _row(f"line {number}", header, _cells(row.strip(" "), delimiter))
+            for number, cells in rows:
+                yield from _row(f"line {number}", header, cells)
             return
     yield from ((f"line {number}", line) for number, line in lines)
+
+
+def _rows(lines: Sequence[tuple[int, str]], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """A quoted cell may run over a few lines. A quote that never closes costs only its own."""
+    position = 0
+    while position < len(lines):
+        number, line = lines[position]
+        window = (f"{text.strip(' ')}\n" for _, text in lines[position : position + _CELL_LINES])
+        reader = csv.reader(window, delimiter=delimiter, skipinitialspace=True, strict=True)
+        try:
+            yield number, next(reader)
+            position += reader.line_num
+        except csv.Error:
+            yield number, [cell.strip(' "') for cell in line.split(delimiter)]
+            position += 1
 
 
 def _row(place: str, header: Sequence[str], cells: Sequence[str]) -> Entries:
@@ -246,13 +262,13 @@ def _json_entries(text: str, listing: Listing) -> Entries:
     except RecursionError:
         raise ListError("its JSON is nested too deeply") from None
     except ValueError as error:
-        if not re.match(r"\s*\{.*\}[ \t,]*[\r\n]", text):
+        if not re.match(r"\s*\{.*\},?\s*\n\s*\{", text):
             raise ListError(f"it is not valid JSON: {error}") from None
-        for number, line in enumerate(text.splitlines(), 1):  # JSON Lines.
+        for number, line in enumerate(text.split("\n"), 1):  # JSON Lines.
             try:
-                yield f"line {number}", json.loads(line.rstrip(", "))
+                yield f"line {number}", json.loads(line.rstrip(", ") or '""')
             except (ValueError, RecursionError):
-                yield f"line {number}", line and None
+                yield f"line {number}", None
         return
     entries = reply
     while isinstance(entries, dict) and (name := _list_field(entries)):

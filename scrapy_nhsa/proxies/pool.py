@@ -64,7 +64,7 @@ class ProxyPool:
         self.connection, self.key, self.limit = connection, key, limit
         # With the pool's name as their hash tag, its private keys share its slot on a cluster.
         self._prefix = key if re.search(r"\{.+\}", key) else f"{{{key}}}"
-        self._keys = [key, *(f"{self._prefix}:{name}" for name in _PRIVATE)]
+        self.keys = [key, *(f"{self._prefix}:{name}" for name in _PRIVATE)]
 
     @classmethod
     def from_options(cls, connection: Connection, options: Options) -> Self:
@@ -139,7 +139,7 @@ class ProxyPool:
     def with_facts(self, entries: Sequence[Entry]) -> list[Entry]:
         members = [entry.proxy.member for entry in entries]
         with self._explained():
-            facts: Any = members and self.connection.client.hmget(self._keys[2], members)
+            facts: Any = members and self.connection.client.hmget(self.keys[2], members)
         return [
             replace(entry, facts=json.loads(known or "{}"))
             for entry, known in zip(entries, facts, strict=True)
@@ -167,7 +167,7 @@ class ProxyPool:
         self.call("mark")
 
     def call(self, script: str, *arguments: str | float, key: str | None = None) -> Any:
-        keys = [*self._keys, key] if key else self._keys
+        keys = [*self.keys, key] if key else self.keys
         with self._explained():
             return _script(script)(self.connection.client, keys, arguments)
 

@@ -16,7 +16,7 @@ from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.proxies.errors import ListError
-from scrapy_nhsa.proxies.lists import MAX_BYTES, MAX_ENTRIES, Listing, decode, read_list
+from scrapy_nhsa.proxies.lists import MAX_BYTES, Listing, decode, read_list
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -49,7 +49,7 @@ class BaseCrawler:
                     seen.add(url)
                     data = await self._fetch(session, url)
                     page = await self._thread.run(self._read, data)
-                    _merge(listing, page)
+                    listing.extend(page)
                     # The headers may hold a key, so paging stays with the one server.
                     url = urljoin(url, page.next_url or "")
                     if urlsplit(url)[:2] != urlsplit(first)[:2]:
@@ -115,7 +115,7 @@ class FileSource(BaseCrawler):
         return self._path.name
 
     async def collect(self, session: "ClientSession", listing: Listing) -> None:
-        _merge(listing, await self._thread.run(self._read_file))
+        listing.extend(await self._thread.run(self._read_file))
 
     def _read_file(self) -> Listing:
         beside_project = Path(closest_scrapy_cfg()).parent / self._path
@@ -132,7 +132,7 @@ class StdinSource(BaseCrawler):
         return "standard input"
 
     async def collect(self, session: "ClientSession", listing: Listing) -> None:
-        _merge(listing, await self._thread.run(self._read, sys.stdin.buffer.read(MAX_BYTES + 1)))
+        listing.extend(await self._thread.run(self._read, sys.stdin.buffer.read(MAX_BYTES + 1)))
 
 
 class SettingSource(BaseCrawler):
@@ -144,7 +144,7 @@ class SettingSource(BaseCrawler):
         return self._name
 
     async def collect(self, session: "ClientSession", listing: Listing) -> None:
-        _merge(listing, await self._thread.run(_listed, self._lines))
+        listing.extend(await self._thread.run(_listed, self._lines))
 
 
 def configured_sources(options: Options) -> list[BaseCrawler]:
@@ -202,10 +202,3 @@ def _listed(entries: Iterable[object]) -> Listing:
     for number, entry in enumerate(entries, 1):
         listing.take(f"entry {number}", entry)
     return listing
-
-
-def _merge(listing: Listing, page: Listing) -> None:
-    if len(listing.proxies) + len(page.proxies) > MAX_ENTRIES:
-        raise ListError(f"it has more than {MAX_ENTRIES:,} entries")
-    listing.proxies += page.proxies
-    listing.problems += page.problems

@@ -12,6 +12,7 @@ from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.errors import NhsaError, UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.crawl.pace import Pace
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.errors import PoolEmptyError
 from scrapy_nhsa.proxies.keeper import Keeper
@@ -53,6 +54,7 @@ class Supply:
         except NhsaError:
             self._release()
             raise
+        self.pace = Pace(self._pool.connection, options.number("NHSA_RATE_LIMIT", 0))
         self._tasks: list[asyncio.Task[None]] = []
         self._stale, self._used = asyncio.Event(), asyncio.Event()
         self._origin, self._test_host, self._first_use = "", "", 0.0
@@ -64,6 +66,7 @@ class Supply:
             self._tasks.append(asyncio.ensure_future(self._keep()))
 
     async def close(self) -> None:
+        self.pace.close()
         for task in self._tasks:
             task.cancel()
         with suppress(NhsaError, TimeoutError):
@@ -107,7 +110,7 @@ class Supply:
         drought = self._drought(host)
         return drought.seen > drought.since
 
-    def exhausted(self, host: str) -> PoolEmptyError | None:
+    def _exhausted(self, host: str) -> PoolEmptyError | None:
         """The error to raise, if no proxy has reached `host` for as long as requests may wait."""
         drought = self._drought(host)
         if drought.seen - drought.since < self._patience:
@@ -127,10 +130,10 @@ class Supply:
         if proxy := self.rotation.choose(host, avoid):
             return proxy
         self._keeper.hurry = True
+        if error := self._exhausted(host):
+            raise error
         if proxy := self.rotation.last_resort(host):
             return proxy
-        if error := self.exhausted(host):
-            raise error
         if not (drought := self._droughts[host]).announced:
             drought.announced = True
             logger.warning(
@@ -155,7 +158,7 @@ class Supply:
             if proxy != offer and (proxy.id in avoid or self.rotation.rests(proxy, host)):
                 proxy = await self._redis.run(self._pool.pin, session, offer, proxy)
         except UnavailableError:
-            if self.exhausted(host):
+            if self._exhausted(host):
                 raise
             return None  # Any other proxy would break the session.
         return proxy
