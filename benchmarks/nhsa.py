@@ -55,7 +55,8 @@ def measure(args, folder, scale):
     cpu = usage.ru_utime + usage.ru_stime
     mebibytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     with crawled.store() as store:
-        assert (count := store.count()) == sum(SIZES.values()) * scale
+        count = store.count()
+    assert count == sum(SIZES.values()) * scale
     print(f"{count:6} documents: {seconds:6.1f} s, {cpu:6.1f} s of CPU, {mebibytes:4.0f} MiB")
     return seconds, cpu, mebibytes
 
