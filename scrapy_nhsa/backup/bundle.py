@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +20,8 @@ from scrapy_nhsa.core.errors import FormatError, NhsaError
 
 FORMAT_VERSION = 1
 _MANIFEST = "manifest.json"
+_SCRATCH = ".nhsa-backup-"
+_ABANDONED_SECONDS = 2 * 86_400
 _NAMES = "nhsa-????????-??????-???.zip"
 
 
@@ -93,7 +97,10 @@ def read(path: Path, data_dir: Path) -> Iterator[Bundle]:
 def _scratch(parent: Path, *, blame: Path) -> Iterator[Path]:
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=parent, prefix=".nhsa-backup-") as folder:
+        for left in parent.glob(f"{_SCRATCH}*"):  # By a command that was killed.
+            if left.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                shutil.rmtree(left, ignore_errors=True)
+        with TemporaryDirectory(dir=parent, prefix=_SCRATCH) as folder:
             yield Path(folder)
     except OSError as error:
         raise disk_error(error, Path(error.filename or blame)) from None

@@ -1,6 +1,7 @@
 """The Redis keys of the crawls, the tasks and the proxy pool. No other key is read or changed."""
 
 import re
+from itertools import islice
 from typing import Any
 
 from redis.exceptions import ResponseError
@@ -16,7 +17,8 @@ from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.tasks.keys import LANES, TaskKeys
 
 _DUMP, _RESTORE = Script(__package__, "dump"), Script(__package__, "restore")
-_ANY_SPIDER = "\0"
+_ANY = "\0"
+_SCAN = 10_000
 _MARKS = ("crawled_urls", "visited_urls", "links_queue", "url_queue", "checkpoint")
 
 Groups = dict[str, list[str]]
@@ -71,6 +73,14 @@ class RedisKeys(Part):
                         f"Redis at {connection.address} cannot read the backup's keys; use the "
                         "version that made them or a later one, or add --skip redis"
                     ) from None
+            self._drop_status_cache(connection)
+
+    def _drop_status_cache(self, connection: Connection) -> None:
+        """It would tell of a later time than the restored tasks have reached."""
+        pattern = _pattern(TaskKeys.from_options(self.options, connection).status(_ANY))
+        cached = connection.client.scan_iter(pattern, count=_SCAN)
+        while keys := list(islice(cached, 500)):
+            connection.client.unlink(*keys)
 
     def _names(self, connection: Connection) -> dict[str, str]:
         return {
@@ -89,11 +99,17 @@ class RedisKeys(Part):
         }
 
     def _crawls(self, connection: Connection) -> list[Keys]:
-        prefix = Keys.of(_ANY_SPIDER, self.options, connection).prefix
-        pattern = re.sub(r"[\\*?[]", r"\\\g<0>", prefix).replace(_ANY_SPIDER, "*")
-        keys = connection.client.scan_iter(f"{pattern}:*", count=10_000)
+        prefix = Keys.of(_ANY, self.options, connection).prefix
+        keys = connection.client.scan_iter(_pattern(f"{prefix}:{_ANY}"), count=_SCAN)
         split = (key.decode(errors="replace").rpartition(":") for key in keys)
-        return [Keys(found) for found in sorted({head for head, _, end in split if end in _MARKS})]
+        heads = {head for head, _, end in split if end in _MARKS}
+        # One with more colons has another prefix, which merely begins like this one.
+        return [Keys(head) for head in sorted(heads) if head.count(":") == prefix.count(":")]
+
+
+def _pattern(key: str) -> str:
+    """For SCAN: `_ANY` matches anything, and all else only itself."""
+    return re.sub(r"[\\*?[]", r"\\\g<0>", key).replace(_ANY, "*")
 
 
 def _has_workers(connection: Connection, keys: Keys) -> bool:

@@ -1,13 +1,11 @@
 """How exceptions become replies. Every error is JSON with one field, `detail`."""
 
 import logging
-import sqlite3
-import sys
 
-import redis.exceptions
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from redis.exceptions import RedisClusterException, RedisError
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.redact import redact
@@ -15,31 +13,16 @@ from scrapy_nhsa.core.redact import redact
 logger = logging.getLogger(__name__)
 
 
-def outages() -> tuple[type[Exception], ...]:
-    """What Redis or a store raises when it cannot serve: down, full, loading or wrongly set up."""
-    kinds: list[type[Exception]] = [
-        NhsaError,
-        redis.exceptions.RedisError,
-        redis.exceptions.RedisClusterException,
-        sqlite3.OperationalError,
-    ]
-    if mongo := sys.modules.get("pymongo.errors"):  # Loaded if the store is MongoDB.
-        kinds.append(mongo.ConnectionFailure)
-    return tuple(kinds)
-
-
 def add_handlers(app: FastAPI) -> None:
-    for kind in outages():
+    for kind in (NhsaError, RedisError, RedisClusterException):
         app.add_exception_handler(kind, _unavailable)
     app.exception_handler(RequestValidationError)(_invalid)
     app.add_exception_handler(Exception, _broken)
 
 
 async def _unavailable(request: Request, error: Exception) -> JSONResponse:
-    detail = redact(str(error))
-    if not isinstance(error, NhsaError):
-        part = "Redis" if type(error).__module__.startswith("redis") else "The store"
-        detail = f"{part} is unavailable: {detail}"
+    """Routes answer a caller's mistakes themselves, so what gets here is an outage."""
+    detail = redact(str(error) if isinstance(error, NhsaError) else f"Redis failed: {error}")
     logger.warning("Answered 503", extra={"action": "request", "status": 503, "error": detail})
     return JSONResponse({"detail": detail}, 503, {"Retry-After": "5"})
 

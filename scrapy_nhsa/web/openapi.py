@@ -33,6 +33,9 @@ def describe_gate(description: dict[str, Any]) -> None:
     components = description.setdefault("components", {})
     components["securitySchemes"] = _SCHEMES
     components.setdefault("schemas", {})["Refusal"] = _REFUSAL
+    # A route may refuse a value in one sentence, where FastAPI itself gives a list.
+    invalid = components["schemas"]["HTTPValidationError"]["properties"]
+    invalid["detail"] = {"anyOf": [invalid["detail"], {"type": "string"}]}
     content = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
     for path, operations in description["paths"].items():
         for method, operation in operations.items():

@@ -31,6 +31,7 @@ def serve(options: Options, *, host: str, port: int, cert: str | None, key: str 
             log_config=None,
             access_log=False,  # It would hold query strings. The audit log takes its place.
             server_header=False,
+            limit_concurrency=2000,  # During an outage, requests must not pile up without end.
             timeout_keep_alive=75,
             timeout_graceful_shutdown=20,
         )

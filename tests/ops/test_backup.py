@@ -2,21 +2,27 @@
 
 import argparse
 import json
+import os
 import stat
+import threading
 from contextlib import contextmanager
 from importlib import import_module
 from zipfile import ZipFile
 
 import pytest
 
+from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.crawl.keys import Keys
 from scrapy_nhsa.crawl.member import Member
+from scrapy_nhsa.crawl.run import Run
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.tasks.model import Submission
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tokens import TokenFile
+from tests.support import wait_until
+from tests.support.checks import assert_complete
 from tests.support.servers import RedisServer
 from tests.support.sites import Project
 from tests.support.storage import made_up_document, options_of
@@ -47,9 +53,8 @@ class Site:
             services.archive.set_note("digest", str(number))
             services.files.put(f"pages/00/{number}.html", b"page")
             services.tasks.submit(Submission(url="http://x.test/", metadata={"token": "sealed"}))
-            services.connection.client.sadd(
-                f"spider:s{number}:crawled_urls", f"http://x.test/{number}"
-            )
+            crawl = services.run(f"s{number}").keys
+            services.connection.client.sadd(crawl["crawled_urls"], f"http://x.test/{number}")
             ProxyPool(services.connection).add([PROXY])
             TokenFile(self.data).add(f"t{number}", "read")
 
@@ -116,6 +121,8 @@ def test_a_backup_restores_on_a_new_machine_and_over_later_data(new_site, tmp_pa
     assert old.contents() == later != before
     old.command("restore", path, "--force")
     assert old.contents() == before
+    with connect(old.options) as connection:
+        assert connection.client.keys("task_status:*") == []
 
 
 def test_damaged_databases_are_replaced(site, backup):
@@ -127,16 +134,19 @@ def test_damaged_databases_are_replaced(site, backup):
 
 
 def test_other_programs_keys_are_neither_saved_nor_touched(site, redis, tmp_path):
-    redis.mset({"shop:state": "theirs", "spider:notes": "theirs"})
+    theirs = ["shop:checkpoint", "spider:notes", "spider:staging:nhsa:checkpoint"]
+    redis.mset(dict.fromkeys(theirs, "theirs"))
     site.command("backup", path := tmp_path / "backup.zip")
-    redis.mset({"shop:state": "changed", "spider:notes": "changed"})
+    redis.mset(dict.fromkeys(theirs, "changed"))
     site.command("restore", path, "--force")
-    assert redis.mget("shop:state", "spider:notes") == ["changed"] * 2
+    assert redis.mget(theirs) == ["changed"] * 3
 
 
 def test_keep_deletes_only_older_backups_and_a_folder_restores_the_newest(site, tmp_path):
     folder = tmp_path / "backups"
     site.command("backup", folder / "mine.zip")
+    (left := folder / ".nhsa-backup-killed").mkdir()
+    os.utime(left, (0, 0))
     for number in (2, 3, 4):
         site.add(number)
         site.command("backup", folder, "--keep", 2)
@@ -238,22 +248,27 @@ def test_a_restore_is_refused_while_a_worker_lives(site, backup):
             site.command("restore", backup, "--force")
 
 
-def test_a_restored_project_has_its_settings_and_crawls_only_what_is_new(
+def test_a_backup_made_in_mid_crawl_resumes_elsewhere_with_its_settings(
     tmp_path, scrapy, small_site
 ):
     old, new = (Project(tmp_path / name, scrapy) for name in ("old", "new"))
     with (old.path / "settings.py").open("a") as settings:
         print("NHSA_AUDIT_DAYS = 400", file=settings)
-    old.crawl(small_site).succeed()
-    assert "documents 9" in old.scrapy("nhsa", "backup").succeed().stdout
+    slow, gate = small_site.expected()[0]["path"], threading.Event()
+    small_site.before = lambda target: target != slow or gate.wait(300)
+    crawl = old.crawl(small_site)
+    with Run.open("nhsa", old.options) as run:
+        wait_until(lambda: run.status()["details_crawled"] == 8)
+    assert "documents 8" in old.scrapy("nhsa", "backup").succeed().stdout
+    crawl.kill()
+    gate.set()
 
     new.scrapy("nhsa", "restore", old.data / "backups", "--settings").succeed()
     new.scrapy("nhsa", "restore", old.data / "backups").succeed()
 
     assert (new.path / "settings.py").read_text() == (old.path / "settings.py").read_text()
     assert len([*new.path.glob("settings.py.*.old")]) == 1
-    assert new.documents() == old.documents()
-    (published,) = small_site.publish()
     small_site.hits()
     new.crawl(small_site).succeed()
-    assert [path for path in small_site.hits() if "/art/" in path] == [published["path"]]
+    assert [path for path in small_site.hits() if "/art/" in path] == [slow]
+    assert_complete(new, small_site)

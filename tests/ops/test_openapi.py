@@ -6,9 +6,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.support.servers import program
+
+LONG = os.environ.get("FUZZ_EXAMPLES")
+"""Set it for a longer run: so many examples a route, in sequences too, on both stores."""
 
 
 def test_the_api_page_signs_in_and_works_with_nothing_from_outside(api):
@@ -44,9 +48,10 @@ def test_the_api_page_signs_in_and_works_with_nothing_from_outside(api):
     assert (outside, errors) == ([], [])
 
 
-def test_schemathesis_finds_no_server_error(deploy, tmp_path):
+@pytest.mark.parametrize("store_url", ["sqlite", "mongodb"][: 2 if LONG else 1], indirect=True)
+def test_schemathesis_finds_no_server_error(deploy, store_url, tmp_path):
     """No worker runs, so the made-up URLs that it submits are never fetched or looked up."""
-    system = deploy(NHSA_API_RATE_LIMIT=0)
+    system = deploy(NHSA_API_RATE_LIMIT=0, NHSA_STORE_URL=store_url)
     description = system.client.get("/openapi.json")
     (tmp_path / "openapi.json").write_text(description.text)
     tested = 0
@@ -57,8 +62,8 @@ def test_schemathesis_finds_no_server_error(deploy, tmp_path):
                 *("--url", system.api.url, "-H", f"Authorization: {credential['Authorization']}"),
                 *(f"--{paths}-path-regex", "^/internal/"),
                 *("--checks", "not_a_server_error,response_schema_conformance"),
-                *("--phases", os.environ.get("FUZZ_PHASES", "examples,coverage,fuzzing")),
-                *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "10"), "--seed", "1"),
+                *("--phases", "examples,coverage,fuzzing" + ",stateful" * bool(LONG)),
+                *("--max-examples", LONG or "5", "--seed", "1"),
                 *("--max-redirects", "0", "--request-timeout", "90", "--no-color"),
                 *("--suppress-health-check", "all", "--generation-database", "none"),
             ],

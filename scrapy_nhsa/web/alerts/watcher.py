@@ -2,6 +2,7 @@
 
 import json
 import logging
+import socket
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
@@ -87,7 +88,7 @@ class Watcher:
         data = {"alert": reading.alert, "status": status, "timestamp": when}
         facts = {"action": "alert", "status": status}
         try:
-            channel.send(title, f"{reading.detail}\n{when}", data)
+            channel.send(title, f"{reading.detail}\n{when}, from {socket.gethostname()}", data)
         except DeliveryError as error:
             self._retry_at[channel.key] = time.monotonic() + self._term
             logger.error("Not sent, to be tried again: %s", title, extra={**facts, "error": error})
