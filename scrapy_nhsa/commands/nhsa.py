@@ -6,6 +6,7 @@ code or None.
 """
 
 import argparse
+import io
 import os
 import sys
 from importlib import import_module
@@ -75,6 +76,7 @@ class Command(ScrapyCommand):
                 raise UsageError(f"unknown subcommand {args[0]!r}")
             return
         assert self.settings is not None
+        _print_chinese()
         name, rest = args[0], args[1:] + ["-h"] * opts.help
         try:
             module = import_module(f"{__package__}.{name}")
@@ -89,3 +91,10 @@ class Command(ScrapyCommand):
             self.exitcode = 130
         except BrokenPipeError:  # As in `| head`. Python would complain again when it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _print_chinese() -> None:
+    """Under cron the locale is often ASCII, in which a document's title cannot be printed."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        knows_chinese = "医".encode(sys.stdout.encoding, "ignore")
+        sys.stdout.reconfigure(encoding=None if knows_chinese else "utf-8", errors="replace")

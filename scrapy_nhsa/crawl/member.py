@@ -83,7 +83,10 @@ class Member:
             self.keys,
             name,
             [lane.key for lane in lanes],
-            lanes=[{"name": x.name, "kind": x.kind, "take": bool(x.decode)} for x in lanes],
+            lanes=[
+                {"name": x.name, "kind": x.kind, "take": bool(x.decode), "most": x.most}
+                for x in lanes
+            ],
             worker=self.id,
             generation=self.generation,
             lease_ms=round(self.lease_seconds * 1000),

@@ -33,6 +33,8 @@ class Lane:
     key: str
     kind: Literal["list", "set", "zset"] = "list"
     decode: Callable[[bytes], Request | None] | None = None
+    most: int | None = None
+    """The most to take in the next round trip."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,7 @@ from scrapy_nhsa.crawl.scripts import StaleError
 logger = logging.getLogger(__name__)
 
 # Together they keep one script from holding Redis for long.
-BATCH_OPS = 1000
+BATCH_OPS = 500
 BATCH_BYTES = 2**20
 _RETRY_SECONDS = 0.25
 _COMPLAIN_SECONDS = 30

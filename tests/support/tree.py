@@ -122,7 +122,7 @@ class Crawl:
         name = f"worker{self.count}"
         spider = self.folder / f"{name}.py"
         spider.write_text(
-            "import os, time, scrapy\nfrom tests.support import tree_spider\n"
+            "import asyncio, os, time, scrapy\nfrom tests.support import tree_spider\n"
             f"class Spider(tree_spider.TreeSpider):\n    name = 'tree'\n{_indented(body)}"
         )
         settings = {"REDIS_URL": self.redis_url, "USER_AGENT": name, **settings}

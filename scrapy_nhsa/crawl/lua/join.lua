@@ -70,6 +70,8 @@ local function begin()
 end
 
 local function resume()
+  -- Work added after a clean end is a run of its own, although its counters go on.
+  if call('HGET', K.state, 'status') == 'completed' then call('HSET', K.meta, 'run', now) end
   if not meta.run then
     call('HSET', K.meta, 'run', now)
     if call('HGET', K.state, 'phase') == 'detail_crawling' then call('HSET', K.meta, 'started', 1) end

@@ -108,7 +108,8 @@ local function lease(want, phase)
     take_messages('links_queue', want.messages)
   end
   for _, lane in ipairs(args.lanes) do
-    if lane.take then take_messages(lane.name, want.messages) end
+    local limit = math.min(want.messages, #granted + (tonumber(lane.most) or math.huge))
+    if lane.take then take_messages(lane.name, limit) end
   end
   return scan
 end

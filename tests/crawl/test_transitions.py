@@ -1,0 +1,168 @@
+"""The Lua transitions, driven in any order by several workers."""
+
+import json
+from collections import Counter
+from itertools import count
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from scrapy_nhsa.crawl.keys import Keys
+from scrapy_nhsa.crawl.member import Member
+from scrapy_nhsa.crawl.model import problem
+from scrapy_nhsa.crawl.run import Run
+from scrapy_nhsa.crawl.scripts import StaleError
+
+KEYS = Keys("spider:model")
+workers = st.integers(0, 2)
+urls = st.integers(0, 11).map("http://site.test/{}".format)
+verdicts = st.sampled_from(["done", "done", "failed", "released", "delayed"])
+
+
+def url_of(member):
+    return json.loads(member)["url"] if member.startswith("{") else member
+
+
+class Transitions(RuleBasedStateMachine):
+    connection = redis = reached = None
+
+    def __init__(self):
+        super().__init__()
+        self.redis.flushall()
+        self.members = [Member(self.connection, KEYS, 3600) for _ in range(3)]
+        for member in self.members:
+            member.join()
+        self.held = [[], [], []]
+        self.accepted, self.done, self.links = set(), set(), count()
+
+    def exchange(self, worker, ops=(), take=0, lose_reply=False):
+        """Whether the operations took effect."""
+        member = self.members[worker]
+        want = {"requests": take, "messages": take, "room": {}, "base": take}
+        want["holding"] = bool(self.held[worker])
+        try:
+            if lose_reply:
+                heard = member.heard
+                member.exchange(ops, want=want)
+                member.heard = heard
+            self.held[worker] += member.exchange(ops, want=want).leases
+        except StaleError:
+            self.reached["stale"] += 1
+            self.held[worker] = []
+            member.join()
+            return False
+        return True
+
+    @initialize()
+    def begin_with_work_in_hand(self):
+        self.push(0, [f"http://site.test/first/{number}" for number in range(8)], False)
+        self.lease(0, 3, False)
+        self.lease(1, 3, False)
+
+    @rule(worker=workers, batch=st.lists(urls, min_size=1, max_size=4), lose_reply=st.booleans())
+    def push(self, worker, batch, lose_reply):
+        ops = [
+            {"op": "push", "member": u, "seen": u, "payload": "{}", "priority": 0} for u in batch
+        ]
+        if self.exchange(worker, ops, lose_reply=lose_reply):
+            self.accepted.update(batch)
+
+    @rule()
+    def add_a_link_by_hand(self):
+        url = f"http://site.test/document/{next(self.links)}"
+        self.redis.lpush(KEYS["links_queue"], json.dumps({"url": url}))
+        self.accepted.add(url)
+
+    @rule(worker=workers, take=st.integers(1, 5), lose_reply=st.booleans())
+    def lease(self, worker, take, lose_reply):
+        self.exchange(worker, take=take, lose_reply=lose_reply)
+
+    @precondition(lambda self: any(self.held))
+    @rule(data=st.data(), verdict=verdicts, lose_reply=st.booleans())
+    def settle(self, data, verdict, lose_reply):
+        worker = data.draw(st.sampled_from([n for n, held in enumerate(self.held) if held]))
+        entry = self.held[worker].pop(0)
+        url = url_of(entry.member.decode())
+        op = {
+            "done": {"crawled": url},
+            "failed": {"problem": problem("test", url, "no", fault=True), "keep": True},
+            "released": {"release": 0},
+            "delayed": {"release": 3_600_000},
+        }[verdict]
+        if self.exchange(worker, [{"op": "settle", "id": entry.id, **op}], lose_reply=lose_reply):
+            self.reached[verdict] += 1
+            if verdict == "done":
+                self.done.add(url)
+
+    @rule(worker=workers)
+    def settle_a_lease_of_another(self, worker):
+        for entry in self.held[worker - 1]:
+            op = {"op": "settle", "id": entry.id, "crawled": url_of(entry.member.decode())}
+            if entry.id not in {own.id for own in self.held[worker]}:
+                self.exchange(worker, [op])
+
+    @rule(worker=workers)
+    def fall_silent(self, worker):
+        self.redis.zadd(KEYS["heartbeats"], {self.members[worker].id: 0}, xx=True)
+        self.exchange(worker - 1)
+
+    @rule(worker=workers)
+    def leave_and_come_back(self, worker):
+        if self.exchange(worker):
+            self.members[worker].exchange(leave={"finished": False, "persist": True, "since": 0})
+            self.held[worker] = []
+            self.members[worker].join()
+
+    @rule()
+    def delays_run_out(self):
+        for text in self.redis.zrange(KEYS["delayed"], 0, -1):
+            self.redis.zadd(KEYS["delayed"], {text: 0})
+
+    @rule()
+    def retry(self):
+        Run(self.connection, KEYS).retry()
+
+    @invariant()
+    def each_request_is_in_exactly_one_place(self):
+        redis = self.redis
+        queue = redis.zrange(KEYS["url_queue"], 0, -1)
+        recovered = redis.zrange(KEYS["recovered"], 0, -1)
+        records = recovered + redis.zrange(KEYS["delayed"], 0, -1)
+        records += redis.hvals(KEYS["leases"]) + redis.hvals(KEYS["failed"])
+        members = queue + redis.lrange(KEYS["links_queue"], 0, -1)
+        members += [json.loads(record)["member"] for record in records]
+        done = redis.smembers(KEYS["crawled_urls"])
+        self.reached["recovered"] += bool(recovered)
+
+        assert Counter(map(url_of, members)) + Counter(done) == Counter(self.accepted)
+        assert done == self.done
+        assert set(redis.hkeys(KEYS["requests"])) == set(queue)
+
+    @invariant()
+    def a_live_worker_knows_of_each_of_its_leases(self):
+        leases = [json.loads(text) for text in self.redis.hvals(KEYS["leases"])]
+        known = {
+            (m.id, entry.id)
+            for m, held in zip(self.members, self.held, strict=True)
+            for entry in held
+        }
+        assert {(lease["worker"], lease["id"]) for lease in leases} <= known
+
+
+def test_each_accepted_request_is_waiting_leased_done_or_failed(connection, redis):
+    Transitions.connection, Transitions.redis, Transitions.reached = connection, redis, Counter()
+
+    run_state_machine_as_test(
+        Transitions, settings=settings(max_examples=40, stateful_step_count=40)
+    )
+
+    cases = {"done", "failed", "released", "delayed", "stale", "recovered"}
+    assert set(+Transitions.reached) == cases
