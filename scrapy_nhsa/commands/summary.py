@@ -34,8 +34,8 @@ _CARRIED = ("NHSA_DATA_DIR", "NHSA_KEY_PREFIX")
 def close(crawler: Crawler) -> None:
     """Print the summary, and raise NhsaError if the run, or this worker's part in it, failed."""
     worker = Worker.of(crawler)
-    view = worker.view
-    if view.run and isinstance(crawler.spider, JcmsSpider):
+    view, spider = worker.view, crawler.spider
+    if view.run and isinstance(spider, JcmsSpider):
         feeds = crawler.settings.getdict("FEEDS")
         with suppress(*([NhsaError] if worker.problem else [])):  # The store may be the problem.
             lines = _summary(crawler, view, has_problem=bool(worker.problem))
@@ -43,7 +43,9 @@ def close(crawler: Crawler) -> None:
     if worker.problem:
         raise NhsaError(worker.problem)
     if view.status == "error" or (view.faults and view.drained):
-        raise NhsaError(f"{view.faults} of the run's requests failed; the last: {view.last_error}")
+        last = spider.journal.last_fault if isinstance(spider, JcmsSpider) else view.last_error
+        many = f"{view.faults} requests failed, the last"
+        raise NhsaError(f"{many if view.faults > 1 else 'a request failed'}: {last}")
 
 
 def record_failed_start(crawler: Crawler, error: NhsaError) -> None:

@@ -137,12 +137,11 @@ def _attachments(anchors: list[HtmlElement], images: tuple[FileLink, ...]) -> tu
     names: dict[str, str] = {}
     previous = None
     for anchor in anchors:
-        url = anchor.get("href")
-        if not url or url in pictures or not is_file(url):
+        url, label = anchor.get("href"), anchor.text_content()
+        if not url or url in pictures or not (url in names or is_file(url, label)):
             continue
         # The editor splits one name over adjacent links when its styling changes.
         adjacent = previous is not None and previous.getnext() is anchor and not previous.tail
-        label = anchor.text_content()
         if not names.get(url, "").strip():
             names[url] = label
         elif adjacent and label != names[url]:

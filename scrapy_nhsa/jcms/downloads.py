@@ -1,5 +1,6 @@
 """Fetches a document's files and saves them, while its page is still leased."""
 
+import re
 from dataclasses import dataclass
 
 from scrapy import Request
@@ -13,7 +14,7 @@ from scrapy_nhsa.archive.text import decode
 from scrapy_nhsa.jcms.articles import FileLink, is_web_page
 from scrapy_nhsa.jcms.journal import Journal
 from scrapy_nhsa.jcms.politeness import Refused, describe
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.jcms.urls import Site, suffix_of
 
 GONE = (404, 410)
 TIMEOUT_SECONDS = 600
@@ -51,11 +52,12 @@ class Downloader:
             id,
             response.body,
             url=link.url,
-            name=link.name,
+            name=link.name if link.suffix else link.name + _offered_suffix(response),
             content_type=content_type(response),
         )
         if saved is None:
             return None
+        saved["name"] = link.name
         try:
             return Download(saved, decode(response.body).strip() if read else "")
         except ValueError:  # It is no text, whatever its name says.
@@ -85,6 +87,11 @@ class Downloader:
         if is_web_page(response.body):
             raise _Missing("the site sent a web page in its place", temporary=True)
         return response
+
+
+def _offered_suffix(response: Response) -> str:
+    header = (response.headers.get("Content-Disposition") or b"").decode("latin-1")
+    return next(filter(None, map(suffix_of, re.split('[";]', header))), "")
 
 
 def content_type(response: Response) -> str:

@@ -1,4 +1,4 @@
-"""What the spider tells the archive besides documents: its runs, and what the site withdrew."""
+"""What the spider tells the archive besides documents: runs, their faults, and withdrawals."""
 
 import asyncio
 import logging
@@ -16,6 +16,7 @@ from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.databases import StorageError
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.crawl.worker import Worker
 
 P = ParamSpec("P")
@@ -32,10 +33,21 @@ class Journal:
     def __init__(self, crawler: Crawler, spider: str) -> None:
         self._crawler, self._spider = crawler, spider
         self._worker = Worker.of(crawler)
-        self._run = ""
+        self._run = self._last_fault = ""
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._item_error, signals.item_error)
         crawler.signals.connect(self._close, signals.engine_stopped)  # The view is final then.
+
+    @property
+    def last_fault(self) -> str:
+        """The run's `last_error` may be a missing file, which is not why the run failed."""
+        return self._last_fault or self._worker.view.last_error
+
+    def log(self, message: str, *, fault: bool = True) -> None:
+        message = redact(message)
+        logger.log(logging.ERROR if fault else logging.WARNING, "%s", message)
+        if fault:
+            self._last_fault = message
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
         """Use a store. None means that it failed, and that no lease is held any more."""
@@ -58,7 +70,7 @@ class Journal:
         known = {each.id for each in await self.known(column, withdrawn=False)}
         if known and not listed:  # Far likelier a broken page than the end of the column.
             message = f"column {column} lists nothing, but {len(known)} of its documents are known"
-            logger.error("%s", message)
+            self.log(message)
             self._worker.report("list_error", "", message, fault=True)
             return
         for id in sorted(known.difference(listed)):
@@ -79,13 +91,13 @@ class Journal:
         if isinstance(failure.value, StorageError):
             self._worker.abort("storage_error", "", str(failure.value))
         elif isinstance(failure.value, NhsaError):
-            logger.error("%s", failure.value)
+            self.log(str(failure.value))
 
     async def _close(self) -> None:
         view, problem = self._worker.view, self._worker.problem
         status = "error" if problem else view.status
         if self._run and status in ("completed", "error", "stopped"):  # Else others carry on.
-            message = problem or (view.last_error if status == "error" else "")
+            message = problem or (self.last_fault if status == "error" else "")
             try:
                 await asyncio.to_thread(self._finish, status, message)
             except StorageError as error:

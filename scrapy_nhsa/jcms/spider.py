@@ -11,6 +11,7 @@ from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError
 from scrapy.http import Response
+from scrapy.settings import BaseSettings
 from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
@@ -67,9 +68,15 @@ class JcmsSpider(Spider):
         self._refresh_since = read_refresh(refresh, now().date())
         self._page_limit = _mebibytes(options, "NHSA_MAX_PAGE_MB", 10)
         self._worker = Worker.of(crawler)
-        self._journal = Journal(crawler, self.name)
+        self.journal = Journal(crawler, self.name)
         file_limit = _mebibytes(options, "NHSA_MAX_FILE_MB", 100)
-        self._downloader = Downloader(crawler, self.site, self._journal, file_limit)
+        self._downloader = Downloader(crawler, self.site, self.journal, file_limit)
+
+    @classmethod
+    def update_settings(cls, settings: BaseSettings) -> None:
+        super().update_settings(settings)
+        # A callback yields one thing at most, and Scrapy would start 100 tasks to take it.
+        settings.set("CONCURRENT_ITEMS", 1, "command")
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
@@ -153,10 +160,10 @@ class JcmsSpider(Spider):
     async def _collect(self, lease: Lease, reading: Reading, rows: list[Row]) -> None:
         column, since = reading.column, self._refresh_since
         category = self.categories[column]
-        withdrawn = {each.id for each in await self._journal.known(column, withdrawn=True)}
+        withdrawn = {each.id for each in await self.journal.known(column, withdrawn=True)}
         if complete := reading.step == "complete":
             logger.info("Column %d %s lists %d documents.", column, category, len(reading.seen))
-            await self._journal.withdraw_unlisted(column, reading.seen)
+            await self.journal.withdraw_unlisted(column, reading.seen)
         lease.collect(
             column,
             [asdict(row) | {"category": category} for row in rows],
@@ -178,7 +185,7 @@ class JcmsSpider(Spider):
         link = Link.read(entry, self.site, self.categories)
         has_page = self.site.owns(link.url) and not is_file(link.url)
         return Request(
-            link.url if has_page else "data:,",
+            link.url if has_page else f"data:,{link.url}",  # Answered with no download.
             self.parse_document if has_page else self.parse_row,
             errback=self.document_failed,
             cb_kwargs={"link": link},
@@ -222,7 +229,7 @@ class JcmsSpider(Spider):
         request = _request_of(failure)
         link: Link = request.cb_kwargs["link"]
         if isinstance(failure.value, HttpError) and failure.value.response.status in GONE:
-            await self._journal.withdraw(self.site.document_id(link.url, link.column_id))
+            await self.journal.withdraw(self.site.document_id(link.url, link.column_id))
             is_recent = link.collected_on >= (now() - GONE_FOR_GOOD).date().isoformat()
             self._fail(request, "gone", self._explain(failure)[1], fault=False, keep=is_recent)
         else:
@@ -244,7 +251,7 @@ class JcmsSpider(Spider):
                 if download.temporary:
                     self._fail(request, "file_error", message)
                 else:
-                    logger.warning("%s: %s", file.url, message)
+                    self.journal.log(f"{file.url}: {message}", fault=False)
                     self._worker.report("file_missing", file.url, message)
         lease.crawled(link.url)
 
@@ -280,7 +287,7 @@ class JcmsSpider(Spider):
         self, request: Request, kind: str, message: str, *, fault: bool = True, keep: bool = True
     ) -> None:
         if not (lease := self._worker.lease(request)).void:
-            logger.log(logging.ERROR if fault else logging.WARNING, "%s: %s", request.url, message)
+            self.journal.log(f"{request.url}: {message}", fault=fault)
             lease.fail(kind, message, fault=fault, keep=keep)
 
 

@@ -78,9 +78,13 @@ def file_name(url: str) -> str:
     return next((re.split(r"[/\\]", path)[-1] for path in paths if suffix_of(path)), "")
 
 
-def is_file(url: str) -> bool:
+def is_file(url: str, label: str = "") -> bool:
+    """By its name; or, for a download script that has none, by its path or the link's text."""
     parts = urlsplit(url)
-    is_script = parts.query and re.search("download|downfile", parts.path, re.IGNORECASE)
+    if re.search(r"(?i)(\.s?html?|/)$", parts.path or "/"):
+        return False
+    is_named = label.strip().startswith("附件") or suffix_of(label)
+    is_script = parts.query and (is_named or re.search("(?i)down|attach", parts.path))
     return bool(is_script or file_name(url))
 
 

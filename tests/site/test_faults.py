@@ -40,7 +40,7 @@ def test_a_redesign_and_a_short_list_are_errors_and_the_rest_goes_on(nhsa_projec
         site.answer(path["104_3"], body=page("长" * 50_000))
         site.answer("dataproxy", body="<datastore><recordset></recordset></datastore>")
         crawl = nhsa_project.crawl(site, NHSA_MAX_PAGE_MB=0.1)
-        assert "5 " in failure(crawl)
+        assert "5 requests failed" in failure(crawl)
         assert "stops at 45 of its 50 records" in crawl.log
         assert "47 new, 0 known, 3 failed" in crawl.stdout and "nhsa errors" in crawl.stdout
         assert reported(redis, site) == {
@@ -83,7 +83,7 @@ def test_annexes_are_saved_or_flagged_and_the_notice_is_kept(nhsa_project, small
     links = {
         "files/a.pdf": "附件1",
         f"{FILE}b.xlsx&token={'x' * 300}": "附件1",
-        "../c.wps": "../../../../outside",
+        "../get.do?id=c": "附件../../../../outside",
         f"{FILE}..%2F..%2F..%2Fd.zip": "/etc/passwd",
         f"{FILE}gone.pdf": "附件2",
         f"{FILE}huge.pdf": "附件3",
@@ -91,8 +91,10 @@ def test_annexes_are_saved_or_flagged_and_the_notice_is_kept(nhsa_project, small
     }
     below = "".join(f'<p><a href="{href}">{label}</a></p>' for href, label in links.items())
     site.answer(path["104_1"], body=page("见附件。", below=below))
-    for name in ("a.pdf", "b.xlsx", "c.wps", "d.zip"):
+    for name in ("a.pdf", "b.xlsx", "d.zip"):
         site.answer(name, body=f"made-up {name}", headers={})
+    offer = {"Content-Disposition": 'attachment; filename="../c.wps"'}
+    site.answer("get.do", body="made-up c.wps", headers=offer)
     site.answer("huge.pdf", body=b"0" * 2**20)
     site.answer(".txt", 404)
     site.answer(path["104_2"], 404)

@@ -200,6 +200,7 @@ def test_nesting_within_the_limit_and_any_depth_of_styling_are_read():
 def test_files_are_found_in_the_body_and_below_it_but_not_in_the_footer():
     parsed = article(
         f'<a href="{FILE}a.doc"><img src="/module/jslib/icons/word.png">方案</a>'
+        '<a href="/download/viewer.html?file=a.pdf">预览</a>'
         '<a href="/art/2026/1/1/art_105_1.html">解读</a><a href="https://example.test/">他站</a>',
         below='<a href="../b.PDF">附件1</a><a href="/download.do?id=9">表.xlsx</a>'
         '<div class="footer"><a href="/report.pdf">年报</a></div>',
