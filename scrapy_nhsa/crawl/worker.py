@@ -241,8 +241,10 @@ class Worker:
         assert self._pumping
         self.frontier.hand_back_ready()
         self._send_stats()
+        ran_dry = self.schedules and self.view.drained and reason not in ("shutdown", "stopped")
         self._leave = {
-            "finished": reason == "finished" or (self.view.drained and reason != "shutdown"),
+            "finished": reason == "finished" or ran_dry,
+            "own_queue": not self.schedules,
             "persist": self.terms.persist,
             "since": self.view.now,
         }

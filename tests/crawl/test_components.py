@@ -50,7 +50,7 @@ def test_a_crawl_fetches_each_page_once_and_fills_the_keys(crawl, tree, redis, r
         "details_crawled": 200,
         "saved_at": times["updated_at"],
     }
-    private = {key.split(":")[2] for key in redis.keys()} - set(PUBLIC)
+    private = {key.split(":")[2] for key in redis.scan_iter()} - set(PUBLIC)
     assert private == {"meta", "stats"}
 
 

@@ -73,12 +73,12 @@ def test_a_flush_is_complete_and_narrow(connection, redis, join):
     fill_every_key(join(Keys("spider:nhsa2")), redis)
     redis.zadd("proxies:universal", {"127.0.0.1:1": 10})
     redis.set("spider:nhsa", "unrelated")
-    others = {key: redis.execute_command("TYPE", key) for key in redis.keys()}
+    others = {key: redis.execute_command("TYPE", key) for key in redis.scan_iter()}
     fill_every_key(join(), redis)
 
     Run(connection, KEYS).flush(force=True)
 
-    assert {key: redis.execute_command("TYPE", key) for key in redis.keys()} == others
+    assert {key: redis.execute_command("TYPE", key) for key in redis.scan_iter()} == others
 
 
 def test_fifty_restarts_leave_no_trail(redis, join):
@@ -97,7 +97,7 @@ def test_a_hundred_batches_leave_memory_flat(redis, join):
         member = join(batch=f"batch-{number:03}")
         member.exchange(pushes(100))
         assert finish(member).view.details_crawled == 100
-        sizes.append(sum(redis.memory_usage(key, samples=0) for key in redis.keys()))
+        sizes.append(sum(redis.memory_usage(key, samples=0) for key in redis.scan_iter()))
 
     assert max(sizes[50:]) <= 1.05 * max(sizes[35:50])
     assert redis.llen(KEYS["batches"]) == 32
@@ -166,7 +166,7 @@ def test_a_finished_request_leaves_only_its_two_urls(redis, join):
 
     finish(member)
 
-    names = {key.removeprefix("spider:nhsa:") for key in redis.keys()}
+    names = {key.removeprefix("spider:nhsa:") for key in redis.scan_iter()}
     assert names == {"state", "progress", "checkpoint", "visited_urls", "crawled_urls", "meta"}
 
 

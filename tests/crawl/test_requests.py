@@ -114,7 +114,8 @@ WHOLE = r"""
         yield scrapy.Request(
             f"{self.site}/form", self.got, "POST", errback=self.lost, priority=7,
             body="name=%E5%8C%BB%E4%BF%9D&note=医保", cookies={"sid": "1"},
-            headers={"Accept": ["a/b", "c/d"]}, meta={"raw": b"\xff"}, cb_kwargs={"pair": (1, "二")},
+            headers={"Accept": ["a/b", "c/d"]}, meta={"raw": b"\xff"},
+            cb_kwargs={"pair": (1, "二")},
         )
     def got(self, response, pair):
         request = response.request

@@ -8,7 +8,7 @@
 --          ops      push, settle, report, abort, stats, started
 --          want     see lease.lua; with `start`, the worker offers to issue the start requests
 --          publish  whether to refresh `progress` and `checkpoint`
---          leave    {finished, persist, since}
+--          leave    {finished, own_queue, persist, since}
 -- Result   {view, leases, repeats, scan, left}
 -- Refused  "type", "format", "flushed"
 --          "stale"  the worker was dismissed, or Redis has lost calls that it answered. Its leases

@@ -95,7 +95,7 @@ if not live then
   call('HSET', K.meta, 'format', FORMAT, 'arguments', args.arguments)
   call('HSETNX', K.meta, 'generation', args.worker)
   call('HSETNX', K.meta, 'identity', args.identity)
-  if not args.schedules then call('HSET', K.meta, 'started', 1) end
+  if how == 'new' and not args.schedules then call('HSET', K.meta, 'started', 1) end
 end
 
 local peers = workers()

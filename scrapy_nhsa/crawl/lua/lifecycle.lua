@@ -84,6 +84,7 @@ local function leave(wish)
   if ended and not may_leave(wish.since) then return nil end
   dismiss(args.worker, false)
   local last = call('EXISTS', K.heartbeats) == 0
+  if wish.own_queue and not last then ended = false end -- Its peers have queues of their own.
   if ended then
     set_phase('completed')
     call('HSET', K.state, 'completed_at', timestamp,
