@@ -36,7 +36,9 @@ class ProxyMiddleware(middlewares.ProxyMiddleware):
             return super().response_is_ban(request, response)
         if 300 <= response.status < 400:
             target = response.urljoin((response.headers.get("Location") or b"").decode("latin-1"))
-            return False if _host(target) == _host(request.url) else None
+            if _host(target) == _host(request.url):
+                return False
+            return None if self.is_proven(request) else True
         if response.status >= 500:
             return super().response_is_ban(request, response)
 

@@ -3,12 +3,12 @@
 import logging
 import re
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest, NotConfigured
+from scrapy.exceptions import DownloadTimeoutError, IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.asyncio import is_asyncio_available
@@ -19,9 +19,9 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.crawl.gate import HandedBack
 from scrapy_nhsa.crawl.internals import Transfer, around_transfer
 from scrapy_nhsa.crawl.worker import Worker
-from scrapy_nhsa.proxies import faults
+from scrapy_nhsa.proxies import carried, faults
+from scrapy_nhsa.proxies.carried import Trail
 from scrapy_nhsa.proxies.errors import PoolEmptyError, ProxyError
-from scrapy_nhsa.proxies.faults import Trail
 
 if TYPE_CHECKING:
     from scrapy_nhsa.proxies.rotation import Attempt
@@ -29,9 +29,6 @@ if TYPE_CHECKING:
 __all__ = ["ProxyMiddleware"]
 
 logger = logging.getLogger(__name__)
-
-_LENT = "_pool_proxy"
-"""In `meta` while a request has a proxy of the pool: the values to put back afterwards."""
 
 
 class ProxyMiddleware:
@@ -55,7 +52,7 @@ class ProxyMiddleware:
         crawler.signals.connect(self._start, signals.engine_started)
         crawler.signals.connect(self._supply.close, signals.spider_closed)
         crawler.signals.connect(self._take_back, signals.request_scheduled)
-        crawler.signals.connect(self._catch_redirect, signals.response_downloaded)
+        crawler.signals.connect(self._intercept, signals.response_downloaded)
         crawler.signals.connect(self._land, signals.request_left_downloader)
 
     @classmethod
@@ -123,20 +120,15 @@ class ProxyMiddleware:
             )
         except PoolEmptyError as error:
             self._out_of_proxies(request, error)
-            self._lend(request, proxy=None)
+            carried.lend(request, proxy=None)
             return None
         if attempt is None:
             return self._let_go(request)
         self._attempts[request] = attempt
-        self._lend(request, proxy=attempt.proxy.url)
+        carried.lend_proxy(request, attempt.proxy)
         if attempt.trial:
             limit = min(meta.get("download_timeout") or self._supply.timeout, self._supply.timeout)
-            self._lend(request, download_timeout=limit)
-        # The login goes into the header alone, which `_land` removes, and never into `meta`.
-        request.headers.pop("Proxy-Authorization", None)
-        meta.pop("_auth_proxy", None)
-        if login := attempt.proxy.authorization:
-            request.headers["Proxy-Authorization"] = login
+            carried.lend(request, download_timeout=limit)
         self._count("requests")
         return None
 
@@ -149,7 +141,7 @@ class ProxyMiddleware:
             return request.replace(dont_filter=True, meta=request.meta | {"dont_cache": True})
         if verdict:
             return self._fail(request, attempt, reason, unreachable=response.status == 407)
-        held = "dont_redirect" in request.meta[_LENT]
+        held = carried.is_lent(request, "dont_redirect")
         if verdict is None and (held or self._needs_opinion(request, attempt)):
             return self._second_opinion(request, attempt)
         trail = Trail.of(request)
@@ -170,7 +162,8 @@ class ProxyMiddleware:
         faults.scrub(exception, attempt.proxy)
         if verdict:
             reason = faults.describe(exception)
-            return self._fail(request, attempt, reason, unreachable=unreachable, broken=True)
+            dropped = not isinstance(exception, DownloadTimeoutError)
+            return self._fail(request, attempt, reason, unreachable=unreachable, dropped=dropped)
         if verdict is None:
             if self._needs_opinion(request, attempt):
                 return self._second_opinion(request, attempt)
@@ -187,7 +180,7 @@ class ProxyMiddleware:
         reason: str,
         *,
         unreachable: bool,
-        broken: bool = False,
+        dropped: bool = False,
     ) -> Request:
         """Blame the proxy and return the request for another, or give up on the page."""
         self._count("failures")
@@ -198,7 +191,7 @@ class ProxyMiddleware:
         trail.failed.append(attempt.proxy.id)
         if not unreachable:
             # Weeding out untested proxies, or a pool that has died, says little of the page.
-            trail.spend(cheap=attempt.trial or (broken and dry))
+            trail.spend(cheap=attempt.trial or (dropped and dry))
         if trail.exceeds(self._cap(request)):
             self._settle(request, attempt)
             self._count("gave_up")
@@ -277,40 +270,29 @@ class ProxyMiddleware:
             raise IgnoreRequest("the crawl ended while the request waited for a proxy")
         return request.replace(dont_filter=True)
 
-    # What the request carries
-
-    def _lend(self, request: Request, **values: Any) -> None:
-        """Set keys of `meta` for this one attempt."""
-        lent = dict(request.meta.get(_LENT, {}))
-        for key, value in values.items():
-            lent.setdefault(key, [value, request.meta.get(key)])
-        request.meta.update(values, **{_LENT: lent})
+    # Signals
 
     def _take_back(self, request: Request) -> None:
-        """Undo `_lend`, in a retry, a redirect or any request made from a copy of `meta`."""
         self._attempts.pop(request, None)
-        for key, (value, before) in request.meta.pop(_LENT, {}).items():
-            if key in request.meta and request.meta[key] == value:  # Else the spider has set it.
-                del request.meta[key]
-                if before is not None:
-                    request.meta[key] = before
-                if key == "proxy":
-                    request.meta.pop("_auth_proxy", None)
-                    request.headers.pop("Proxy-Authorization", None)
+        carried.take_back(request)
 
     def _land(self, request: Request) -> "Attempt | None":
         if attempt := self._attempts.get(request):
             attempt.landed = True
-            request.headers.pop("Proxy-Authorization", None)
+            carried.drop_login(request)
         return attempt
 
-    def _catch_redirect(self, request: Request, response: Response) -> None:
-        """Scrapy would follow a proxy's redirect to its own page before `process_response`."""
-        attempt = self._attempts.get(request)
-        if attempt and response.status in (301, 302, 303, 307, 308):
+    def _intercept(self, request: Request, response: Response) -> None:
+        """Keep a proxy's own answer from the middlewares that run before `process_response`."""
+        if not (attempt := self._attempts.get(request)):
+            return
+        zipped = response.headers.get("Content-Encoding") == b"gzip"
+        if zipped and response.body and not response.body.startswith(b"\x1f\x8b"):
+            del response.headers["Content-Encoding"]  # The site's header over the proxy's page.
+        if response.status in (301, 302, 303, 307, 308):
             verdict = self.response_is_ban(request, response)
             if verdict or (verdict is None and self._needs_opinion(request, attempt)):
-                self._lend(request, dont_redirect=True)
+                carried.lend(request, dont_redirect=True)
             else:
                 self._supply.reached(attempt.host)
                 if verdict is None:

@@ -1,19 +1,13 @@
-"""Reads download errors, from either of Scrapy's HTTP handlers, and keeps a request's score."""
+"""Reads download errors, from either of Scrapy's HTTP handlers."""
 
 import re
-from dataclasses import asdict, dataclass, field
-from typing import Self
 from urllib.parse import quote
 
-from scrapy import Request, exceptions
+from scrapy import exceptions
 from twisted.internet import error as twisted
 from twisted.web.client import RequestTransmissionFailed
 
 from scrapy_nhsa.proxies.address import Proxy
-
-_TRAIL = "_proxy_trail"
-_REMEMBERED = 50
-_CHEAP_PER_RETRY = 10
 
 _UNREACHABLE = (
     exceptions.CannotResolveHostError,
@@ -29,41 +23,6 @@ _BROKEN = (
     RequestTransmissionFailed,
     OSError,
 )
-
-
-@dataclass
-class Trail:
-    """What a request remembers of its attempts, on any worker. Proxies are opaque ids here."""
-
-    failed: list[str] = field(default_factory=list)
-    suspects: list[str] = field(default_factory=list)
-    """Proxies whose answer may have been their own or the site's."""
-    spent: int = 0
-    settled: bool = False
-    """Several proxies have agreed that the site itself fails this page."""
-
-    @classmethod
-    def of(cls, request: Request) -> Self:
-        """A copy: a retry shares the values of its parent's `meta`."""
-        trail = cls(**request.meta.get(_TRAIL, {}))
-        trail.failed, trail.suspects = trail.failed[-_REMEMBERED:], trail.suspects[-_REMEMBERED:]
-        return trail
-
-    def attach(self, request: Request) -> None:
-        if self == Trail():
-            request.meta.pop(_TRAIL, None)
-        else:
-            request.meta[_TRAIL] = asdict(self)
-
-    @property
-    def avoid(self) -> set[str]:
-        return {*self.failed, *self.suspects}
-
-    def spend(self, *, cheap: bool) -> None:
-        self.spent += 1 if cheap else _CHEAP_PER_RETRY
-
-    def exceeds(self, retries: int) -> bool:
-        return self.spent > retries * _CHEAP_PER_RETRY
 
 
 def tunnel_status(error: Exception) -> int | None:

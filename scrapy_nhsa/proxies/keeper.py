@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
@@ -29,8 +30,7 @@ class Keeper:
         self, pool: ProxyPool, redis: Background, options: Options, listener: Listener | None = None
     ) -> None:
         self.sources = configured_sources(options)
-        self.hurry = False
-        """Set it while the pool has nothing to offer."""
+        self._hurry_until = 0.0
         self._pool, self._redis = pool, redis
         self._getter = Getter(pool, redis, options)
         self._tester = Tester(pool, redis, options, listener)
@@ -44,6 +44,10 @@ class Keeper:
     def busy(self) -> bool:
         """Whether a good proxy may be found in a moment."""
         return bool(self._unread) or self._testing or self._added.is_set()
+
+    def hurry(self) -> None:
+        """Call it again and again while the pool has nothing to offer."""
+        self._hurry_until = time.monotonic() + 2
 
     async def run(self, target: Callable[[], Awaitable[Target]]) -> None:
         """Run until cancelled, through outages of Redis. `target` is awaited before each test."""
@@ -75,12 +79,12 @@ class Keeper:
 
     @property
     def _fill_seconds(self) -> float:
-        return min(self._fill_interval, HURRY_SECONDS) if self.hurry else self._fill_interval
+        hurried = time.monotonic() < self._hurry_until
+        return min(self._fill_interval, HURRY_SECONDS if hurried else self._fill_interval)
 
     async def _pause(self) -> None:
-        clock = asyncio.get_running_loop().time
-        since = clock()
-        while (left := since + self._fill_seconds - clock()) > 0:
+        since = time.monotonic()
+        while (left := since + self._fill_seconds - time.monotonic()) > 0:
             await asyncio.sleep(min(left, 1))
 
     def _is_due(self, source: BaseCrawler) -> bool:

@@ -26,6 +26,7 @@ _REFRESH_SECONDS = 1
 _POLL_SECONDS = 0.1
 _CLOSE_SECONDS = 5
 _FORGET_SECONDS = 600
+_HOSTS = 10_000
 _COPY, _SPARES = 500, 200
 
 
@@ -102,8 +103,7 @@ class Supply:
 
     def reached(self, host: str) -> None:
         """The site has answered through some proxy."""
-        if self._droughts.pop(host, None):
-            self._keeper.hurry = False
+        self._droughts.pop(host, None)
 
     def missed(self, host: str) -> bool:
         """A proxy has failed. Returns whether none has worked since the failure before."""
@@ -129,7 +129,7 @@ class Supply:
             return None
         if proxy := self.rotation.choose(host, avoid):
             return proxy
-        self._keeper.hurry = True
+        self._keeper.hurry()
         if error := self._exhausted(host):
             raise error
         if proxy := self.rotation.last_resort(host):
@@ -146,6 +146,8 @@ class Supply:
         now, drought = time.monotonic(), self._droughts.get(host)
         # One that no request has felt for long is history, as for a worker that stood idle.
         if not drought or now - drought.seen > max(self._patience, _FORGET_SECONDS):
+            if len(self._droughts) >= _HOSTS:
+                del self._droughts[next(iter(self._droughts))]
             drought = self._droughts[host] = _Drought(now, now)
         drought.seen = now
         return drought

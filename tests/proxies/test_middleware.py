@@ -62,6 +62,7 @@ def test_every_kind_of_bad_proxy_costs_no_retry(network, crawl, put, scores, rea
     secure = network.site(https=True)
     modes = ["dead", "hang", "drop", "notice", "zipped notice", "gateway", b"not HTTP\r\n\r\n"]
     modes += [reply(302, Location=f"{site.url}/billing"), reply(200, "x" * 99)[:-50]]
+    modes += [reply(200, "Your balance", Content_Encoding="gzip")]
     bad = [network.proxy(mode) for mode in modes]
     locked = network.tinyproxy("tiny:other")
     locked.member = f"tiny:s3cret-wrong@{locked.address}"
@@ -266,3 +267,11 @@ def test_the_rate_limit_holds_over_all_proxies(network, crawl, put):
     put(100, *(network.proxy() for _ in range(5)))
     assert_delivered(crawl(*pages(site, 16), NHSA_RATE_LIMIT=4).results(), 16)
     assert site.seen[-1].at - site.seen[0].at > 2.5  # 3.75, less any delay of the first.
+
+
+def test_a_page_that_hangs_is_not_tried_through_every_proxy(network, crawl, put):
+    site = network.site(lambda _: None)
+    put(100, *(proxies := [network.proxy() for _ in range(8)]))
+    results = crawl(site.url + "/a", DOWNLOAD_TIMEOUT=1, NHSA_PROXY_RETRY_TIMES=1).results()
+    assert "DownloadTimeoutError" in results["/a"]["error"]
+    assert sum(len(proxy.seen) for proxy in proxies) <= 2

@@ -9,6 +9,7 @@ for i = 2, #ARGV, 2 do
   if not redis.call('ZSCORE', pool, ARGV[i]) then
     if size + added < limit then
       added = added + redis.call('ZADD', pool, NEW, ARGV[i])
+      redis.call('SREM', claimed, ARGV[i]) -- One that comes back is new to the round too.
       redis.call('HSET', facts, ARGV[i], ARGV[i + 1])
     else
       left_out = left_out + 1

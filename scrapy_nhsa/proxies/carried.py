@@ -1,0 +1,84 @@
+"""What a request carries in its `meta`: a proxy for one attempt, and a trail for the next."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from scrapy import Request
+
+from scrapy_nhsa.proxies.address import Proxy
+
+_LENT = "_pool_proxy"
+_TRAIL = "_proxy_trail"
+_REMEMBERED = 50
+_CHEAP_PER_RETRY = 10
+
+
+@dataclass
+class Trail:
+    """What a request remembers of its attempts, on any worker. Proxies are opaque ids here."""
+
+    failed: list[str] = field(default_factory=list)
+    suspects: list[str] = field(default_factory=list)
+    """Proxies whose answer may have been their own or the site's."""
+    spent: int = 0
+    settled: bool = False
+    """Several proxies have agreed that the site itself fails this page."""
+
+    @classmethod
+    def of(cls, request: Request) -> Self:
+        """A copy: a retry shares the values of its parent's `meta`."""
+        trail = cls(**request.meta.get(_TRAIL, {}))
+        trail.failed, trail.suspects = trail.failed[-_REMEMBERED:], trail.suspects[-_REMEMBERED:]
+        return trail
+
+    def attach(self, request: Request) -> None:
+        if self == Trail():
+            request.meta.pop(_TRAIL, None)
+        else:
+            request.meta[_TRAIL] = asdict(self)
+
+    @property
+    def avoid(self) -> set[str]:
+        return {*self.failed, *self.suspects}
+
+    def spend(self, *, cheap: bool) -> None:
+        self.spent += 1 if cheap else _CHEAP_PER_RETRY
+
+    def exceeds(self, retries: int) -> bool:
+        return self.spent > retries * _CHEAP_PER_RETRY
+
+
+def lend(request: Request, **values: Any) -> None:
+    """Set keys of `meta` for this one attempt."""
+    lent = dict(request.meta.get(_LENT, {}))
+    for key, value in values.items():
+        lent.setdefault(key, [value, request.meta.get(key)])
+    request.meta.update(values, **{_LENT: lent})
+
+
+def lend_proxy(request: Request, proxy: Proxy) -> None:
+    """The login goes into the header alone, never into `meta`."""
+    lend(request, proxy=proxy.url)
+    drop_login(request)
+    if proxy.authorization:
+        request.headers["Proxy-Authorization"] = proxy.authorization
+
+
+def is_lent(request: Request, key: str) -> bool:
+    return key in request.meta.get(_LENT, ())
+
+
+def take_back(request: Request) -> None:
+    """Undo `lend`, in a retry, a redirect or any request made from a copy of `meta`."""
+    for key, (value, before) in request.meta.pop(_LENT, {}).items():
+        if key in request.meta and request.meta[key] == value:  # Else the spider has set it.
+            del request.meta[key]
+            if before is not None:
+                request.meta[key] = before
+            if key == "proxy":
+                drop_login(request)
+
+
+def drop_login(request: Request) -> None:
+    request.meta.pop("_auth_proxy", None)
+    request.headers.pop("Proxy-Authorization", None)
