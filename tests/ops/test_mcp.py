@@ -104,4 +104,4 @@ def test_an_older_client_searches_and_reads_but_cannot_submit(tmp_path, archive)
 
         assert "has 1 attachments" in mcp.refusal("read_document", id="104_1", attachment=2)
         assert "no document" in mcp.refusal("read_document", id="104_9")
-        assert "not a date" in mcp.refusal("search_documents", words="医保", since="yesterday")
+        assert "not a date" in mcp.refusal("search_documents", words="医保", since="2026-13-45")
