@@ -26,20 +26,28 @@ from tests.support.proxies import Network
 from tests.support.servers import RedisServer
 from tests.support.sites import Project, serve_demo, serve_replay
 
-# The peer gets a ban policy that knows this vendor's notice, and retries enough to finish.
+SHARED_MIDDLEWARES = {
+    "benchmarks.proxies.ShortTimeout": 570,
+    "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
+}
+OURS = {"middlewares.proxy.ProxyMiddleware": 585}
+# At 585, and not at its own 620, the peer sees unzipped bodies too.
 PEER = {
-    "DOWNLOADER_MIDDLEWARES": json.dumps(
-        {
-            "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
-            "rotating_proxies.middlewares.RotatingProxyMiddleware": 584,
-            "rotating_proxies.middlewares.BanDetectionMiddleware": 585,
-            "scrapy_nhsa.middlewares.ProxyMiddleware": None,
-            "middlewares.proxy.ProxyMiddleware": None,
-        }
-    ),
+    "rotating_proxies.middlewares.RotatingProxyMiddleware": 584,
+    "rotating_proxies.middlewares.BanDetectionMiddleware": 585,
+}
+# It gets a ban policy that knows this vendor's notice, and retries enough to finish.
+PEER_SETTINGS = {
     "ROTATING_PROXY_BAN_POLICY": "benchmarks.proxies.PeerPolicy",
     "ROTATING_PROXY_PAGE_RETRY_TIMES": 50,
 }
+
+
+class ShortTimeout:
+    """Both give up on a hanging proxy after the same 10 seconds, for files too."""
+
+    def process_request(self, request):
+        request.meta["download_timeout"] = 10
 
 
 class PeerPolicy:
@@ -56,18 +64,18 @@ def crawl(folder, args):
         good, bad = network.mostly_bad(slow=args.slow)
         listed, expected = network.write_list(bad + good), site.expected()
         contenders = {
-            "scrapy-nhsa": ({}, {"NHSA_PROXY_ENABLED": 1, "NHSA_PROXY_SOURCES": listed}),
-            "scrapy-rotating-proxies": (PEER | {"ROTATING_PROXY_LIST_PATH": listed}, {}),
+            "scrapy-nhsa": (OURS, {"NHSA_PROXY_ENABLED": 1, "NHSA_PROXY_SOURCES": listed}),
+            "scrapy-rotating-proxies": (PEER, PEER_SETTINGS | {"ROTATING_PROXY_LIST_PATH": listed}),
         }
         times = []
-        for name, (settings, env) in contenders.items():
+        for name, (middlewares, settings) in contenders.items():
             front = network.site(behind=site.url)
             with RedisServer(folder / f"{name}-redis") as server:
                 project = Project(folder / name, Scrapy, REDIS_URL=server.url)
-                # Both give up on a hanging proxy after the same 10 seconds.
-                options = [f"-s{k}={v}" for k, v in (settings | {"DOWNLOAD_TIMEOUT": 10}).items()]
+                settings["DOWNLOADER_MIDDLEWARES"] = json.dumps(SHARED_MIDDLEWARES | middlewares)
+                options = [f"-s{k}={v}" for k, v in settings.items()]
                 started = time.monotonic()
-                process = project.crawl(front, *options, **env)
+                process = project.crawl(front, *options)
                 code = process.wait(1800)
                 times.append(time.monotonic() - started)
                 documents = project.documents()
@@ -80,7 +88,8 @@ def crawl(folder, args):
             print(
                 f"{name}: {times[-1]:.1f} s, exit code {code}, {whole} of {len(expected)} "
                 f"documents, {sent - answered} of {sent} requests wasted, {tests} tests logged, "
-                f"{len(front.direct)} direct"
+                f"{len(front.direct)} direct",
+                flush=True,
             )
     print(f"{times[1] / times[0]:.1f} times as fast")
 

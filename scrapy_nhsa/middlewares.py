@@ -222,6 +222,8 @@ class ProxyMiddleware:
 
     def _settle(self, request: Request, attempt: "Attempt", *, doubted: bool = False) -> None:
         """The page's own retries start afresh, and after a doubt through another proxy."""
+        if doubted:
+            self._rotation.site_failed(attempt.host)
         again = doubted and "proxy_session" not in request.meta
         Trail(failed=[attempt.proxy.id] if again else [], settled=doubted).attach(request)
 

@@ -53,6 +53,7 @@ class Rotation:
         self._worked: set[Proxy] = set()
         self._impostors: set[Proxy] = set()
         self._standings: OrderedDict[tuple[Proxy, str], _Standing] = OrderedDict()
+        self._ailing: dict[str, float] = {}
         self._attempts: WeakSet[Attempt] = WeakSet()
         self._marks: deque[tuple[Proxy, bool]] = deque(maxlen=10_000)
 
@@ -173,11 +174,19 @@ class Rotation:
     def doubt(self, attempt: Attempt) -> None:
         self._standing(attempt.proxy, attempt.host).doubted_at = self._clock()
 
+    def site_failed(self, host: str) -> None:
+        """Proxies have agreed on an error, so for a while `convict` takes errors for the site's."""
+        now = self._clock()
+        self._ailing = {h: until for h, until in self._ailing.items() if until > now}
+        self._ailing[host] = now + _DOUBT_SECONDS
+
     def convict(self, proxy: Proxy, host: str) -> None:
         """Another proxy got the page that this one did not.
 
         The site may have recovered in between, so a proxy that has worked is excused once.
         """
+        if self._clock() < self._ailing.get(host, 0):
+            return
         standing = self._standing(proxy, host)
         if proxy in self._worked and standing.excused_at is None:
             standing.excused_at = self._clock()

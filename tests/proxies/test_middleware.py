@@ -169,6 +169,14 @@ def test_the_sites_fault(network, crawl, put, scores):
     assert scores(*proxies) == [100] * 6
 
 
+def test_the_pool_is_intact_after_the_site_has_failed_everyone(network, crawl, put, scores):
+    site = network.site(lambda _: reply(503 if len(site.seen) < 100 else 200))
+    put(100, *(proxies := [network.proxy() for _ in range(6)]))
+    results = crawl(*pages(site, 80), RETRY_TIMES=100).results()
+    assert ["text" in result for result in results.values()] == [True] * 80
+    assert scores(*proxies) == [100] * 6
+
+
 @BOTH_HANDLERS
 def test_a_site_that_is_down_costs_the_proxies_nothing(network, crawl, put, scores, reactor):
     down = network.proxy("dead").address
