@@ -7,6 +7,7 @@ from typing import ParamSpec, TypeVar
 
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.exceptions import CloseSpider
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.archive.filters import Filter
@@ -79,6 +80,10 @@ class Journal:
     async def _open(self) -> None:
         if self._worker.problem:
             return
+        if not self._worker.view.run:
+            self._worker.problem = f"{self._spider} needs the scheduler of scrapy_nhsa.Addon"
+            logger.error("%s", self._worker.problem)
+            raise CloseSpider("cannot_start")
         if not (archive := self._crawler.get_item_pipeline(ArchivePipeline)):
             message = f"ITEM_PIPELINES must hold {ArchivePipeline.__module__}.ArchivePipeline"
             self._worker.abort("setting_error", "", message)

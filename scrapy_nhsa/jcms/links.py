@@ -1,10 +1,9 @@
 """An entry of `links_queue`: a document that waits to be crawled."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
-from scrapy_nhsa.jcms.articles import Article
 from scrapy_nhsa.jcms.text import clean_field, find_date
 from scrapy_nhsa.jcms.urls import Site, article_column
 
@@ -52,13 +51,3 @@ class Link:
     def is_article(self) -> bool:
         """Whether it is surely meant to be a document, and so worth another try."""
         return self.column_id > 0
-
-    def facts(self, article: Article) -> dict[str, Any]:
-        """The page has the last word; the list fills in what it leaves out."""
-        said = {name: getattr(article, name) for name in _SHARED if getattr(article, name)}
-        facts = asdict(self) | said | {"category": self.category or article.category}
-        del facts["collected_on"]
-        return facts
-
-
-_SHARED = ("title", "index", "document_number", "publish_date")

@@ -57,7 +57,14 @@ class PolitenessMiddleware:
             pooled=options.flag("NHSA_PROXY_ENABLED"),
         )
 
+    @property
+    def _on_trial(self) -> bool:
+        """`scrapy shell` and `scrapy fetch` join no run, and show what the site sends."""
+        return not self._worker.view.run
+
     def process_request(self, request: Request) -> None:
+        if self._on_trial:
+            return
         if self._worker.problem:
             raise IgnoreRequest(self._worker.problem)
         meta = request.meta
@@ -67,7 +74,8 @@ class PolitenessMiddleware:
             meta["download_timeout"] = min(timeout, FIRST_TIMEOUT_SECONDS) if hurried else timeout
 
     def process_exception(self, request: Request, exception: Exception) -> None:
-        if self._pooled or isinstance(exception, IgnoreRequest | DownloadCancelledError):
+        is_ours = isinstance(exception, IgnoreRequest | DownloadCancelledError)
+        if is_ours or self._pooled or self._on_trial:
             return
         self._failures += 1
         if self._failures >= (LATER_FAILURES if self._reached else FIRST_FAILURES):
@@ -81,7 +89,7 @@ class PolitenessMiddleware:
 
     async def process_response(self, request: Request, response: Response) -> Request | Response:
         url = urlparse_cached(request)
-        if url.scheme == "data":
+        if url.scheme == "data" or self._on_trial:
             return response
         self._reached, self._failures = True, 0
         # A robots.txt that may not be read sets no rules (RFC 9309).

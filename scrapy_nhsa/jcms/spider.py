@@ -23,7 +23,7 @@ from scrapy_nhsa.crawl.lease import Lease
 from scrapy_nhsa.crawl.worker import Worker
 from scrapy_nhsa.jcms.arguments import read_columns, read_refresh, read_site
 from scrapy_nhsa.jcms.articles import Article, FileLink, file_article, parse_article
-from scrapy_nhsa.jcms.body import text_to_markdown
+from scrapy_nhsa.jcms.documents import assemble
 from scrapy_nhsa.jcms.downloads import GONE, Download, Downloader, content_type
 from scrapy_nhsa.jcms.journal import Journal
 from scrapy_nhsa.jcms.links import Link
@@ -255,20 +255,7 @@ class JcmsSpider(Spider):
                     self._worker.report("file_missing", file.url, message)
         lease.crawled(link.url)
 
-        text, markdown = article.text, article.markdown
-        if article.text_files:
-            text = "\n\n".join(saved[file].text for file in article.text_files).strip()
-            markdown = f"{markdown}\n\n{text_to_markdown(text)}".strip()
-        return Document(
-            id=id,
-            **link.facts(article),
-            crawled_at=now().isoformat(timespec="seconds"),
-            content=text,
-            markdown=markdown,
-            text_source="none" if not text else "attachment" if article.text_files else "page",
-            attachments=[saved[file].file for file in article.attachments],
-            images=[saved[file].file for file in article.images],
-        )
+        return assemble(id, link, article, saved)
 
     # Failures
 

@@ -167,6 +167,25 @@ def test_a_site_that_refuses_is_left_alone_until_a_later_run(nhsa_project, redis
         assert_complete(nhsa_project, site)
 
 
+def test_an_outage_half_way_stops_the_run_and_the_next_one_ends_clean(nhsa_project, demo_site):
+    def hang_up(target):
+        if len(demo_site.requests) > 20:
+            raise ConnectionAbortedError
+
+    demo_site.before = hang_up
+    assert "cannot reach" in failure(nhsa_project.crawl(demo_site))
+    assert len(articles(demo_site.hits())) < 90
+
+    demo_site.before = lambda target: None
+    nhsa_project.crawl(demo_site).succeed()
+    assert_complete(nhsa_project, demo_site)
+
+
+def test_a_site_that_serves_pages_and_refuses_their_files_stops_the_run(nhsa_project, demo_site):
+    demo_site.answer("downfile", 403)
+    assert "run again later" in failure(nhsa_project.crawl(demo_site))
+
+
 def test_retry_after_is_waited_for_unless_it_is_too_long(nhsa_project, small_site):
     times = []
     small_site.before = lambda target: "col109" in target and times.append(time.monotonic())
@@ -190,7 +209,7 @@ def test_a_silent_site_is_given_up_long_before_its_requests_time_out(nhsa_projec
     with socket.create_server(("127.0.0.1", 0)) as listener:
         silent = SimpleNamespace(url=f"http://127.0.0.1:{listener.getsockname()[1]}")
         line = failure(nhsa_project.crawl(silent, "-s", "DOWNLOAD_TIMEOUT=3600"))
-    assert "cannot reach" in line and "10" in line
+    assert "cannot reach" in line and "longer than 10" in line
 
 
 @pytest.mark.parametrize("full", ["archive", "files"])
@@ -216,6 +235,7 @@ def test_a_disk_that_takes_no_more_stops_the_run(nhsa_project, demo_site, redis,
         (("-a", "colums=104"), "not colums="),
         (("-s", "NHSA_RATE_LIMIT=fast"), "NHSA_RATE_LIMIT must be a number"),
         (("-s", "NHSA_BACKOFF_SECONDS=-1"), "NHSA_BACKOFF_SECONDS must be a number"),
+        (("-s", "SCHEDULER=scrapy.core.scheduler.Scheduler"), "needs the scheduler"),
         (("-s", "NHSA_DATA_DIR=settings.py/data"), "settings.py"),
     ],
 )

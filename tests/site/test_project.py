@@ -82,3 +82,9 @@ def test_a_terminal_shows_a_bar_for_each_phase_and_no_chatter(nhsa_project, smal
     text = re.sub(r"\x1b\[[0-9;?]*\w", "", shown.decode())
     assert re.search(r"Lists +━+ 9/9", text) and re.search(r"Documents +━+ 9/9", text), text
     assert "HTTP 404" in text and "9 new" in text and "INFO" not in text
+
+
+def test_scrapy_fetch_shows_a_refusal_as_it_is(nhsa_project, small_site, redis):
+    small_site.answer("/col/", 403, "made-up refusal")
+    fetch = nhsa_project.scrapy("fetch", f"{small_site.url}/col/col104/index.html").succeed()
+    assert "made-up refusal" in fetch.stdout and not redis.keys()

@@ -1,0 +1,34 @@
+"""Makes a document of a list's link, its page and the page's files."""
+
+from collections.abc import Mapping
+
+from scrapy_nhsa.archive.model import Document
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.jcms.articles import Article, FileLink
+from scrapy_nhsa.jcms.body import text_to_markdown
+from scrapy_nhsa.jcms.downloads import Download
+from scrapy_nhsa.jcms.links import Link
+
+
+def assemble(id: str, link: Link, article: Article, saved: Mapping[FileLink, Download]) -> Document:
+    """The page has the last word on its facts; the list fills in what it leaves out."""
+    text, markdown = article.text, article.markdown
+    if article.text_files:
+        text = "\n\n".join(saved[file].text for file in article.text_files).strip()
+        markdown = f"{markdown}\n\n{text_to_markdown(text)}".strip()
+    return Document(
+        id=id,
+        url=link.url,
+        category=link.category or article.category,
+        column_id=link.column_id,
+        title=article.title or link.title,
+        index=article.index or link.index,
+        document_number=article.document_number or link.document_number,
+        publish_date=article.publish_date or link.publish_date,
+        crawled_at=now().isoformat(timespec="seconds"),
+        content=text,
+        markdown=markdown,
+        text_source="none" if not text else "attachment" if article.text_files else "page",
+        attachments=[saved[file].file for file in article.attachments],
+        images=[saved[file].file for file in article.images],
+    )
