@@ -14,9 +14,9 @@ from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.tasks.vault import Vault
 from tests.support import wait_until
 from tests.support.processes import Scrapy
-from tests.support.servers import RedisServer, free_port
+from tests.support.servers import RedisServer, free_port, program
 from tests.support.service import Service
-from tests.support.storage import options_of
+from tests.support.storage import MongoServer, Server, options_of
 
 TASKS = "/api/v1/crawl/tasks"
 SECRET_KEY = "a made-up key for the tests"
@@ -89,6 +89,49 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+class ShardedMongo(ExitStack):
+    """Two shards behind a `mongos`, with `crawl_tasks` spread by its hashed `_id`.
+
+    `kill` and `start` act on one shard.
+    """
+
+    def __init__(self, folder):
+        from pymongo import MongoClient
+
+        super().__init__()
+
+        def replica_set(name, role):
+            server = self.enter_context(MongoServer(folder / name, role, f"--replSet={name}"))
+            members = [{"_id": 0, "host": f"127.0.0.1:{server.port}"}]
+            with MongoClient(server.url, directConnection=True) as client:
+                client.admin.command("replSetInitiate", {"_id": name, "members": members})
+                wait_until(lambda: client.admin.command("hello")["isWritablePrimary"], name)
+            return server, f"{name}/127.0.0.1:{server.port}"
+
+        self._router = _Mongos(folder / "mongos", replica_set("config", "--configsvr")[1])
+        self.enter_context(self._router)
+        self._admin = self.enter_context(MongoClient(self._router.url)).admin
+        for name in ("one", "two"):
+            shard, address = replica_set(name, "--shardsvr")
+            self._admin.command("addShard", address)
+        self.kill, self.start = shard.kill, shard.start
+
+    def new_url(self):
+        url = self._router.new_url()
+        collection = f"{url.rpartition('/')[2]}.crawl_tasks"
+        self._admin.command("shardCollection", collection, key={"_id": "hashed"})
+        return url
+
+
+class _Mongos(MongoServer):
+    def __init__(self, folder, config):
+        Server.__init__(self, folder)
+        self.url = f"mongodb://127.0.0.1:{self.port}"
+        self.command = [program("mongos"), f"--configdb={config}", f"--port={self.port}"]
+        self.command += ["--bind_ip=127.0.0.1", "--nounixsocket", "--quiet"]
+        self.start()
 
 
 class Deployment(ExitStack):
