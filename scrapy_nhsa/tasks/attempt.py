@@ -19,7 +19,7 @@ from scrapy_nhsa.tasks.urls import endpoint
 T = TypeVar("T")
 
 META_KEY = "nhsa_attempt"
-_FRESH_SECONDS = 0.05
+_FRESH_SECONDS = 0.2
 
 
 class Blocking(Protocol):

@@ -11,7 +11,7 @@ from typing import Any, Self, TypeVar
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
-from scrapy.http import HtmlResponse, Response
+from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
@@ -36,7 +36,9 @@ from scrapy_nhsa.tasks.states import MAX_RETRY_DELAY, Outcome
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Reading = tuple[Response, Result]
 
+_SMALL_PAGE_BYTES = 200_000
 _UPKEEP_SECONDS = 2
 _OUTAGE_SECONDS = 1
 _PASSING = (403, 407, 408, 409, 412, 423, 425, 429)
@@ -120,15 +122,16 @@ class TaskSpider(Spider):
         )
 
     async def _fetched(self, response: Response) -> None:
-        assert response.request
         attempt: Attempt = response.meta[META_KEY]
-        task = attempt.task
-        assert task
+        request, task = response.request, attempt.task
+        assert request and task
+        got: Reading | Exception
         try:
             page = await self._render(attempt, task, response) if task.render else response
+            got = await self._read(task, page)
         except Exception as error:
-            return await self._end(response.request, attempt, error)
-        return await self._end(response.request, attempt, page)
+            got = error
+        await self._end(request, attempt, got)
 
     async def _failed(self, failure: Failure) -> None:
         request: Request = failure.request  # type: ignore[attr-defined]
@@ -149,7 +152,7 @@ class TaskSpider(Spider):
             response, wait_for=task.wait_for, jar=attempt.jar, fetch=fetch
         )
 
-    async def _end(self, request: Request, attempt: Attempt, got: Response | Exception) -> None:
+    async def _end(self, request: Request, attempt: Attempt, got: Reading | Exception) -> None:
         lease = Worker.of(self.crawler).lease(request)
         if not attempt.task and not isinstance(got, Withdrawn | HandedBack):
             lease.fail("task_error", _reason(got))  # Set aside, for upkeep to fail.
@@ -170,27 +173,29 @@ class TaskSpider(Spider):
             lease.release(delay, messages.write(task))
         return None
 
-    def _record(self, attempt: Attempt, task: Record, got: Response | Exception) -> Record | None:
+    def _record(self, attempt: Attempt, task: Record, got: Reading | Exception) -> Record | None:
         tries = self._service.tries
         tries.keep_cookies(task, attempt.jar.changes())
-        found = self._read(task, got) if isinstance(got, Response) else got
-        if isinstance(found, Result):
-            assert isinstance(got, Response)
-            key, address = tries.keep_page(task, got.body, page_suffix(got))
-            result = found.model_copy(update={"page": address, "url": found.url or got.url})
-            outcome = Outcome(attempt.seconds, result, key)
+        if isinstance(got, Exception):
+            outcome = Outcome(attempt.seconds, error=_reason(got), permanent=_is_permanent(got))
         else:
-            outcome = Outcome(attempt.seconds, error=_reason(found), permanent=_is_permanent(found))
+            page, result = got
+            key, address = tries.keep_page(task, page.body, page_suffix(page))
+            result = result.model_copy(update={"page": address, "url": result.url or page.url})
+            outcome = Outcome(attempt.seconds, result, key)
         return tries.end(task.id, attempt.lease, outcome)[0]
 
-    def _read(self, task: Record, response: Response) -> Result | Exception:
+    async def _read(self, task: Record, page: Response) -> Reading:
         try:
-            return self._extract(task.platform, response)
-        except NhsaError as error:
-            return error
-        except Exception as error:
+            # A thread costs an ordinary page more than it saves, as both want the interpreter.
+            if isinstance(page, TextResponse) and len(page.body) < _SMALL_PAGE_BYTES:
+                return page, self._extract(task.platform, page)
+            return page, await asyncio.to_thread(self._extract, task.platform, page)
+        except NhsaError:
+            raise
+        except Exception:
             logger.exception("The extractor failed", extra={"task_id": task.id})
-            return error
+            raise
 
     async def _blocking(self, function: Callable[..., T], /, *args: Any) -> T:
         loop = asyncio.get_running_loop()
