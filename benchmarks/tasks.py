@@ -48,9 +48,9 @@ class Stopwatch:
 def page(number):
     """A made-up notice, about as large and as slow to extract as a ministry's."""
     pick = random.Random(number).choices
-    words = "医疗 保障 基金 参保 人员 门诊 费用 结算 管理 服务 通知 地区 ，".split()
+    words = "医疗保障基金参保人员门诊费用结算管理服务通知地区，"
     menu = "".join(f'<li><a href="/col/{n}.html">栏目{n}</a></li>' for n in range(60))
-    text = "".join(f"<p><span>{''.join(pick(words, k=60))}。</span></p>" for _ in range(25))
+    text = "".join(f"<p><span>{''.join(pick(words, k=120))}。</span></p>" for _ in range(25))
     return (
         f'<html><head><meta charset="utf-8"><title>示例通知{number}</title></head><body>'
         f'<div class="nav"><ul>{menu}</ul></div><div class="content"><h1>示例通知{number}</h1>'

@@ -13,6 +13,7 @@ from scrapy_nhsa.tasks.errors import ConflictError, UnknownTaskError
 from scrapy_nhsa.tasks.model import Result, Submission
 from scrapy_nhsa.tasks.states import Outcome
 from tests.support import wait_until
+from tests.support.topologies import Cluster
 
 URL = "http://pages.test/1"
 NORMAL = "crawl_tasks:normal_priority"
@@ -287,3 +288,26 @@ def test_a_newer_store_is_refused(open_tasks, store_url, monkeypatch):
         open_tasks(NHSA_STORE_URL=store_url)
     with pytest.raises(FormatError, match="upgrade"):
         open_tasks(NHSA_STORE_URL=store_url)
+
+
+def test_on_a_cluster_all_keys_share_a_slot(open_tasks, tmp_path):
+    with Cluster(tmp_path / "cluster", "{tasks}") as cluster:
+        tasks = open_tasks(REDIS_URL=cluster.url, NHSA_TASK_RETRY_DELAY=0)
+        submit(tasks, max_retries=1)
+        assert [work(tasks, FAILURE).status for _ in range(2)] == ["retrying", "failed"]
+        tasks.maintain()
+        assert tasks.snapshot().dead_letters == 1
+        assert cluster.primary.client.llen("{tasks}:dead_letter_tasks") == 1
+
+
+def test_mongodb_has_the_documented_indexes(open_tasks, mongo_url):
+    from pymongo import MongoClient
+
+    submit(open_tasks(NHSA_STORE_URL=mongo_url))
+    with MongoClient(mongo_url) as client:
+        collection = client.get_default_database().crawl_tasks
+        indexes = [index["key"] for index in collection.index_information().values()]
+    assert [("status", 1), ("created_at", -1)] in indexes
+    assert [("platform", 1), ("status", 1)] in indexes
+    assert [("session_id", 1), ("created_at", -1)] in indexes
+    assert [("status", 1), ("retry_count", 1), ("max_retries", 1)] in indexes
