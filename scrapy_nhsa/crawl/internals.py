@@ -30,6 +30,18 @@ def around_handling(crawler: Crawler, wrapper: Callable[[Handle, Outcome, Reques
     engine._handle_downloader_output = partial(wrapper, engine._handle_downloader_output)
 
 
+def on_callback_error(crawler: Crawler, listener: Callable[[Failure, Request], None]) -> None:
+    """Hear of all that a callback or errback raises: `spider_error` leaves out `CloseSpider`."""
+    scraper: Any = crawler.engine.scraper
+    handle = scraper.handle_spider_error
+
+    def heard(failure: Failure, request: Request, response: Response | Failure) -> None:
+        listener(failure, request)
+        handle(failure, request, response)
+
+    scraper.handle_spider_error = heard
+
+
 def around_transfer(
     crawler: Crawler, wrapper: Callable[[Transfer, Request], Awaitable[Response]]
 ) -> None:

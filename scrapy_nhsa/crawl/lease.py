@@ -57,12 +57,14 @@ class Lease:
         """Add `message` to the end of a list lane, or to a set lane."""
         self._effects.setdefault("send", []).append([lane, _text(message)])
 
-    def fail(self, kind: str, message: str, *, fault: bool = True, keep: bool = True) -> None:
+    def fail(
+        self, kind: str, message: str, *, fault: bool = True, keep: bool = True, again: bool = True
+    ) -> None:
         """Report the request instead of marking it done. The first verdict stands.
 
-        With `keep` it is listed as failed, and the next run queues it again.
+        With `keep` it is listed as failed, and with `again` the next run queues it.
         """
-        self._verdict = self._verdict or self._failure(kind, message, fault, keep)
+        self._verdict = self._verdict or self._failure(kind, message, fault, keep, again)
 
     def release(self, delay: float = 0, entry: str | bytes | None = None) -> None:
         """Hand it back to its lane after `delay` seconds, as the message `entry` if given."""
@@ -73,7 +75,7 @@ class Lease:
         self, kind: str, message: str, *, fault: bool = True, keep: bool = True
     ) -> None:
         """Like `fail`, but the errback may overrule it with a verdict of its own, or `done`."""
-        self._presumed = self._failure(kind, message, fault, keep)
+        self._presumed = self._failure(kind, message, fault, keep, again=True)
 
     def done(self) -> None:
         """The errback has dealt with the download error: it is no failure."""
@@ -88,11 +90,13 @@ class Lease:
             op["id"] = self.entry.id
         return op
 
-    def _failure(self, kind: str, message: str, fault: bool, keep: bool) -> Op:
+    def _failure(self, kind: str, message: str, fault: bool, keep: bool, again: bool) -> Op:
         meta = self.request.meta
         reason = problem(kind, self.request.url, message, fault=fault)
-        # The next run issues its start requests anyway.
-        reason["next_run"] = "drop" if meta.get("is_start_request") else "queue"
+        if meta.get("is_start_request"):  # The next run issues it anyway.
+            reason["next_run"] = "drop"
+        elif again:
+            reason["next_run"] = "queue"
         verdict = {"problem": reason, "keep": keep}
         if "retry_times" in meta and self.entry and self.entry.payload:
             verdict["payload"] = with_retries_back(self.entry.payload)

@@ -4,7 +4,7 @@ from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import CloseSpider, IgnoreRequest
 from scrapy.http import Response
 from scrapy.spidermiddlewares.httperror import HttpError, HttpErrorMiddleware
 from twisted.internet.defer import Deferred
@@ -26,7 +26,7 @@ class Outcomes:
         self._marks_crawled = not getattr(crawler.spider, "two_phase", False)
         self._handling: dict[Response | Failure, Lease] = {}
         internals.around_handling(crawler, self._handle)
-        crawler.signals.connect(self._spider_error, signals.spider_error)
+        internals.on_callback_error(crawler, self._callback_error)
         crawler.signals.connect(self._item_error, signals.item_error)
 
     def _handle(
@@ -83,15 +83,19 @@ class Outcomes:
             return True
         return False
 
-    def _spider_error(self, failure: Failure, response: Response | Failure | None) -> None:
-        self._fail("spider_error", failure, response)
+    def _callback_error(self, failure: Failure, request: Request) -> None:
+        lease = self._frontier.leases[request]
+        if isinstance(failure.value, CloseSpider):
+            # The page may be unfinished. Queued again unasked, it might close every later run.
+            lease.fail(
+                "closed_spider", f"CloseSpider: {failure.value.reason}", fault=False, again=False
+            )
+        else:
+            lease.fail("spider_error", _describe(failure))
 
     def _item_error(self, failure: Failure, response: Response | Failure | None) -> None:
-        self._fail("item_error", failure, response)
-
-    def _fail(self, kind: str, failure: Failure, outcome: Response | Failure | None) -> None:
-        if outcome is not None and outcome in self._handling:
-            self._handling[outcome].fail(kind, _describe(failure))
+        if response is not None and response in self._handling:
+            self._handling[response].fail("item_error", _describe(failure))
 
 
 def _describe(failure: Failure) -> str:

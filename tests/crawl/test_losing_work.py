@@ -132,6 +132,22 @@ def test_a_page_whose_callback_or_pipeline_raises_is_fetched_by_the_next_run(cra
     assert tree.repeats == {"/1", "/2"}
 
 
+def test_a_page_whose_callback_closes_the_spider_is_kept_for_a_retry(crawl, tree):
+    tree.pages = 20
+    banned = """
+        def on_page(self, path):
+            if path == "/1":
+                raise scrapy.exceptions.CloseSpider("banned")
+    """
+    crawl.run(banned)
+
+    assert crawl.command("retry", "--json").json() == {"queued": 1}
+    crawl.run()
+
+    crawl.assert_whole()
+    assert tree.repeats == {"/1"}
+
+
 def test_a_request_that_kills_its_worker_is_set_aside(crawl, tree):
     tree.pages = 60
     deadly = """
