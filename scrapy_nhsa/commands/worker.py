@@ -14,7 +14,6 @@ from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.crawl.worker import Worker
-from scrapy_nhsa.jcms.politeness import PolitenessMiddleware
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
 from scrapy_nhsa.tasks.service import TaskService
@@ -90,8 +89,7 @@ def _settings(options: Options) -> Settings:
     middlewares: dict[Any, int | None] = {
         name: order
         for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
-        if order is None
-        or not issubclass(load_object(name), PolitenessMiddleware | ProxyMiddleware)
+        if order is None or not _for_the_site(load_object(name))
     }
     own = {
         "DOWNLOADER_MIDDLEWARES": {**middlewares, BeginMiddleware: 10, ProxyMiddleware: 585},
@@ -105,3 +103,11 @@ def _settings(options: Options) -> Settings:
         settings.set(name, value, "cmdline")
     settings.setdict(_DEFAULTS, "command")
     return settings
+
+
+def _for_the_site(middleware: type) -> bool:
+    """Such a one takes other sites' pages for refusals, or for a proxy's own."""
+    return any(
+        base is ProxyMiddleware or base.__module__.startswith("scrapy_nhsa.jcms.")
+        for base in getattr(middleware, "__mro__", ())
+    )

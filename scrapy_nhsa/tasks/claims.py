@@ -14,7 +14,7 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.crawl.member import Member
 from scrapy_nhsa.crawl.model import Op
 from scrapy_nhsa.tasks import messages, states
-from scrapy_nhsa.tasks.errors import ConflictError, UnknownTaskError
+from scrapy_nhsa.tasks.errors import ConflictError
 from scrapy_nhsa.tasks.model import Record, Task
 from scrapy_nhsa.tasks.queue import TaskQueue, priority_of
 from scrapy_nhsa.tasks.states import Outcome
@@ -54,7 +54,7 @@ class Claims:
                 self._leave(member)
 
     def renew(self, task_id: str, worker_id: str) -> Task:
-        task = self._find(task_id)
+        task = self._tries.find(task_id)
         lease, member, _ = self._held(task, worker_id)
         if not member.renew():
             raise ConflictError(f"The lease on task {task_id} has run out.")
@@ -64,7 +64,7 @@ class Claims:
 
     def report(self, task_id: str, worker_id: str, outcome: Outcome) -> Task:
         """A report that is sent twice, as after a lost reply, counts once and is no error."""
-        task = self._find(task_id)
+        task = self._tries.find(task_id)
         ends = ("completed",) if outcome.error is None else ("retrying", "failed")
         if task.worker_id == worker_id and task.status in ends:
             self._queue.note(task)
@@ -94,12 +94,6 @@ class Claims:
                 self._queue.turns.took(entry.lane)
                 return task
         return None
-
-    def _find(self, task_id: str) -> Record:
-        self._queue.ping()
-        if not (task := self._store.get(task_id)):
-            raise UnknownTaskError(f"There is no task {task_id}.")
-        return task
 
     def _held(self, task: Record, worker_id: str) -> tuple[str, Member, int]:
         parts = (task.lease or "").split(":")

@@ -96,6 +96,12 @@ class Submission(Input):
         description="A CSS selector. It needs `render`.",
     )
 
+    @field_validator("priority", "max_retries", mode="before")
+    @classmethod
+    def _whole(cls, number: Any) -> Any:
+        """In JSON, 1.0 is 1."""
+        return int(number) if isinstance(number, float) and number.is_integer() else number
+
     @field_validator("metadata")
     @classmethod
     def _fits(cls, metadata: dict[str, Any]) -> dict[str, Any]:

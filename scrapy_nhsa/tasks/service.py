@@ -91,12 +91,12 @@ class TaskService:
         return [self._shown(latest[task.id]) for task in tasks]
 
     def get(self, task_id: str) -> Task:
-        return self._shown(self._find(task_id))
+        return self._shown(self.tries.find(task_id))
 
     def page(self, task_id: str) -> bytes:
         """The page that a completed task fetched."""
         with suppress(MissingFileError):
-            if key := self._find(task_id).page_key:
+            if key := self.tries.find(task_id).page_key:
                 return self.files.get(key)
         raise UnknownTaskError(f"Task {task_id} has no page in this service's file store.")
 
@@ -124,7 +124,7 @@ class TaskService:
 
     def cancel(self, task_id: str) -> Task:
         """Cancelling twice is no error. Raises ConflictError if it has completed or failed."""
-        self._find(task_id)
+        self.tries.find(task_id)
         task, changed = self.store.change(task_id, states.cancel)
         if not task or task.status != "cancelled":
             raise ConflictError(f"Task {task_id} has already {task.status if task else 'ended'}.")
@@ -171,12 +171,6 @@ class TaskService:
         """Call this about once a second, from one thread. See `Upkeep`."""
         self.upkeep.step()
 
-    def _find(self, task_id: str) -> Record:
-        self.queue.ping()
-        if not (task := self.store.get(task_id)):
-            raise UnknownTaskError(f"There is no task {task_id}.")
-        return task
-
     def _repeats(self, tasks: Sequence[Record]) -> dict[str, Record]:
         found = {}
         for task in tasks:
@@ -199,10 +193,10 @@ class TaskService:
 
     def _requeue(self, letter: bytes) -> Task | None:
         task = self.tries.read(letter).task
-        self.store.add([task])
-        again, changed = self.store.change(task.id, states.requeue)
+        self.store.add([task])  # It may have expired, or be another program's.
+        again, _ = self.store.change(task.id, states.requeue)
         self.queue.drop_letter(letter)
-        if not (again and changed):
+        if not again or again.status != "pending":
             return None
         log("requeue", again)
         return self._shown(self._enqueue([again])[0])

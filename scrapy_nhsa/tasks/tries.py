@@ -14,6 +14,7 @@ from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.tasks import messages, states
 from scrapy_nhsa.tasks.cookies import Cookie
+from scrapy_nhsa.tasks.errors import UnknownTaskError
 from scrapy_nhsa.tasks.messages import Message
 from scrapy_nhsa.tasks.model import FINAL, Record
 from scrapy_nhsa.tasks.queue import TaskQueue
@@ -42,6 +43,12 @@ class Tries:
     ) -> None:
         self._store, self._files, self._queue, self._vault = store, files, queue, vault
         self._first_delay = options.number("NHSA_TASK_RETRY_DELAY", 5)
+
+    def find(self, task_id: str) -> Record:
+        self._queue.ping()
+        if not (task := self._store.get(task_id)):
+            raise UnknownTaskError(f"There is no task {task_id}.")
+        return task
 
     def read(self, entry: bytes, priority: int = 2) -> Message:
         return messages.read(entry, priority, self._vault)

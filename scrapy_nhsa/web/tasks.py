@@ -1,6 +1,6 @@
 """The routes of the crawl-task service."""
 
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Annotated, Any, Literal
@@ -90,7 +90,7 @@ class Report(Claimant):
 
 
 def router(services: Services) -> APIRouter:
-    routes = APIRouter(dependencies=[Depends(_mistakes, scope="function")])
+    routes = APIRouter(dependencies=[Depends(_mistakes)])
     routes.include_router(_public(services.tasks), prefix="/api/v1/crawl", tags=["tasks"])
     routes.include_router(_internal(services.tasks), prefix="/internal/tasks", tags=["workers"])
     return routes
@@ -202,7 +202,7 @@ def _internal(service: TaskService) -> APIRouter:
     return routes
 
 
-async def _mistakes() -> Any:
+async def _mistakes() -> AsyncIterator[None]:
     try:
         yield
     except UnknownTaskError as error:

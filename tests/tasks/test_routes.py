@@ -68,6 +68,7 @@ def test_only_the_url_is_required(api):
         ({"url": "pages.test/1"}, "http://"),
         ({"url": URL, "priority": "high"}, "priority"),
         ({"url": URL, "priority": True}, "priority"),
+        ({"url": URL, "priority": 1.5}, "priority"),
         ({}, "url"),
         ({"url": "ftp://pages.test/1"}, "url"),
         ({"url": "http://pages.test:99999/"}, "url"),
@@ -90,6 +91,11 @@ def test_refuse_at_the_door(api, body, named):
     assert reply.status_code in (400, 422)
     assert named in reply.text
     assert traces(api) == before
+
+
+def test_null_empty_text_and_whole_floats_are_read_as_their_senders_mean_them(api):
+    task = api.task(api.submit(URL, priority=1.0, max_retries=None, session_id=""))
+    assert (task["priority"], task["max_retries"], task["session_id"]) == (1, 3, None)
 
 
 def test_a_batch_is_queued_whole_or_not_at_all(api):

@@ -3,11 +3,14 @@
 import base64
 import json
 import signal
+import ssl
 import subprocess
 
 import pytest
+import trustme
 
 from tests.support import wait_until
+from tests.support.proxies import Tinyproxy
 from tests.support.servers import program
 from tests.support.tasks import TASKS, Deployment, article
 
@@ -251,6 +254,26 @@ def test_through_the_pool_the_name_is_judged_first_and_the_proxy_may_be_private(
     assert "NHSA_TASK_ALLOW_HOSTS" in service.run("http://private.test/page")["error"]
     assert service.run("http://pages.test/page")["result"]["title"] == "经代理"
     assert [headers["Host"] for headers in private_pages.hits["/page"]] == ["pages.test"]
+
+
+def test_https_is_verified_directly_and_through_a_real_proxy(deploy, shared, pages, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("localhost", "127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    pages.socket = context.wrap_socket(pages.socket, server_side=True)
+    url = pages.add().replace("http:", "https:")
+    assert "certificate" in shared.run(url, max_retries=0)["error"]
+
+    service, proxy = deploy(), Tinyproxy(tmp_path)
+    service.callback(proxy.close)
+    service.worker(
+        SSL_CERT_FILE=tmp_path / "authority.pem",
+        https_proxy=f"http://other.test:{proxy.port}",
+        no_proxy="localhost",
+    )
+    assert service.run(named(url, "localhost"), max_retries=0)["error"] is None
+    assert service.run(url, max_retries=0)["error"] is None
+    assert ["CONNECT 127.0.0.1" in line for line in proxy.seen] == [True]
 
 
 # The worker's life
