@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from scrapy_nhsa.web import health, metrics, pages, proxies, tasks
+from scrapy_nhsa.web import dashboard, health, metrics, pages, proxies, tasks
 from scrapy_nhsa.web.errors import add_handlers
 from scrapy_nhsa.web.gate import Gate
 from scrapy_nhsa.web.openapi import describe_gate
@@ -27,7 +27,7 @@ def create_app(services: Services) -> Gate:
         docs_url=None,
         redoc_url=None,
     )
-    for part in (tasks, proxies, health, metrics, pages):
+    for part in (dashboard, tasks, proxies, health, metrics, pages):
         app.include_router(part.router(services))
     app.mount("/docs/static", pages.swagger_files())
     add_handlers(app)

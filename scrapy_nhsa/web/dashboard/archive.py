@@ -1,0 +1,107 @@
+"""The archive's routes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+
+from scrapy_nhsa.archive.files import MissingFileError
+from scrapy_nhsa.archive.filters import FilterError
+from scrapy_nhsa.archive.search import QueryError, Results
+from scrapy_nhsa.web.dashboard import downloads
+from scrapy_nhsa.web.dashboard.library import Library, UnknownError
+from scrapy_nhsa.web.dashboard.model import (
+    ChangeQuery,
+    Changes,
+    ChangeSelection,
+    DocumentQuery,
+    DocumentSelection,
+    Overview,
+    Reading,
+)
+from scrapy_nhsa.web.services import Services
+
+WORKBOOKS_AT_ONCE = 2
+
+_Replies = dict[int | str, dict[str, Any]]
+_UNKNOWN: _Replies = {404: {"description": "The archive has no such thing."}}
+
+
+def router(services: Services) -> APIRouter:
+    library = Library(services.archive, services.index)
+    routes = APIRouter(
+        prefix="/api/v1/archive",
+        tags=["archive"],
+        dependencies=[Depends(_mistakes, scope="function")],
+    )
+    turns = asyncio.Semaphore(WORKBOOKS_AT_ONCE)
+
+    async def turn() -> AsyncIterator[None]:
+        """Those who wait for a workbook hold none of the threads that the other routes need."""
+        async with turns:
+            yield
+
+    excel: dict[str, Any] = {
+        "dependencies": [Depends(turn, scope="function")],
+        "response_class": Response,
+        "responses": {200: {"content": {downloads.XLSX: {}}}},
+    }
+
+    @routes.get("")
+    def overview() -> Overview:
+        """The columns with their sizes, and how the latest runs ended."""
+        return library.overview()
+
+    @routes.get("/documents")
+    def search(query: Annotated[DocumentQuery, Query()]) -> Results:
+        """Search; or without `q`, list the newest. The dates are those of publication."""
+        return library.search(query)
+
+    @routes.get("/documents.xlsx", **excel)
+    def export_documents(selection: Annotated[DocumentSelection, Query()]) -> Response:
+        """All that `/documents` finds, newest first."""
+        return downloads.workbook(library.documents(selection), selection.words or "documents")
+
+    @routes.get("/documents/{id:path}", responses=_UNKNOWN)
+    def read_document(
+        id: Annotated[str, Path(max_length=1000)],
+        version: Annotated[int | None, Query(ge=1, description="By default, the latest.")] = None,
+    ) -> Reading:
+        return library.read(id, version)
+
+    @routes.get(
+        "/files",
+        response_class=Response,
+        responses={200: {"content": {downloads.BYTES: {}, "image/*": {}}}, **_UNKNOWN},
+    )
+    def download_file(document: Annotated[str, Query(max_length=1000)], sha256: str) -> Response:
+        """An attachment or a picture of any version of a document, as a download."""
+        file = library.file(document, sha256)
+        try:
+            return downloads.stored_file(file, services.files.get(file["path"]))
+        except MissingFileError:
+            advice = "`scrapy nhsa verify --repair` queues it again"
+            raise UnknownError(f"{file['path']} is missing from the file store; {advice}") from None
+
+    @routes.get("/changes")
+    def list_changes(query: Annotated[ChangeQuery, Query()]) -> Changes:
+        """What is new, revised or withdrawn, latest first. The dates are when it was noticed."""
+        return library.changes(query)
+
+    @routes.get("/changes.xlsx", **excel)
+    def export_changes(selection: Annotated[ChangeSelection, Query()]) -> Response:
+        """Each document that `/changes` names, as it stands now."""
+        records = library.changed_documents(selection)
+        return downloads.workbook(records, selection.change or "changes")
+
+    return routes
+
+
+async def _mistakes() -> AsyncIterator[None]:
+    try:
+        yield
+    except UnknownError as error:
+        raise HTTPException(404, str(error)) from None
+    except (FilterError, QueryError) as error:
+        raise HTTPException(422, str(error)) from None

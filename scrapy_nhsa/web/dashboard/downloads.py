@@ -1,0 +1,63 @@
+"""Replies that a browser saves and never opens as a page."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, cast
+from urllib.parse import quote
+
+from fastapi import Response
+from fastapi.responses import StreamingResponse
+
+from scrapy_nhsa.archive.exports.sheets import write_xlsx
+from scrapy_nhsa.archive.filenames import safe_name
+from scrapy_nhsa.archive.model import File, Record
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.databases import disk_error
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+BYTES = "application/octet-stream"
+
+# The page shows these in <img>. SVG is not among them, as it can hold scripts.
+_PICTURES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif"}
+_POLICY = "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads"
+
+
+def stored_file(file: File, content: bytes) -> Response:
+    """Under its label on the site, with the suffix that it was stored with."""
+    path = PurePosixPath(file["path"])
+    label = file["name"].strip() or path.stem
+    stem = (
+        label[: -len(path.suffix)] if path.suffix and label.lower().endswith(path.suffix) else label
+    )
+    headers = _headers(safe_name(stem) + path.suffix)
+    return Response(content, media_type=_PICTURES.get(path.suffix, BYTES), headers=headers)
+
+
+def workbook(records: Iterable[Record], name: str) -> Response:
+    """Written whole, on disk, before the first byte is sent: a failure is then an error reply."""
+    try:
+        with ExitStack() as stack:
+            stream = cast("BinaryIO", stack.enter_context(tempfile.TemporaryFile()))
+            write_xlsx(records, stream)
+            size = stream.tell()
+            stream.seek(0)
+            stack.pop_all()
+    except OSError as error:
+        raise disk_error(error, Path(tempfile.gettempdir())) from error
+    headers = _headers(f"{safe_name(name)}-{now():%Y%m%d}.xlsx") | {"Content-Length": str(size)}
+    return StreamingResponse(_chunks(stream), media_type=XLSX, headers=headers)
+
+
+def _chunks(stream: BinaryIO) -> Iterator[bytes]:
+    with stream:
+        while chunk := stream.read(2**18):
+            yield chunk
+
+
+def _headers(name: str) -> dict[str, str]:
+    return {
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+        "Content-Security-Policy": _POLICY,
+    }

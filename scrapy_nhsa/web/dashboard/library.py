@@ -1,0 +1,149 @@
+"""Answers the questions that people ask of the archive. It never needs Redis."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from scrapy_nhsa.archive.diffs import diff_of
+from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.model import REAL_CHANGES, File, Record
+from scrapy_nhsa.archive.search import Results, SearchIndex
+from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.web.dashboard.changes import ChangeLog, Noticed
+from scrapy_nhsa.web.dashboard.model import (
+    ChangeQuery,
+    Changes,
+    ChangeSelection,
+    Column,
+    DocumentQuery,
+    DocumentSelection,
+    Overview,
+    Reading,
+    Step,
+    Text,
+    plain_hit,
+)
+
+RUNS = 10
+LISTED_DIFF_LINES = 12
+MAX_DIFF_LINES = 10_000
+MAX_ATTACHMENT_CHARACTERS = 2_000_000
+
+
+class UnknownError(NhsaError):
+    """The archive has no such document, version or file."""
+
+
+class Library:
+    """Blocking, and safe for threads."""
+
+    def __init__(self, store: DocumentStore, index: SearchIndex) -> None:
+        self._store, self._index, self._log = store, index, ChangeLog(store)
+
+    def overview(self) -> Overview:
+        columns = [
+            Column(
+                id=id,
+                name=name,
+                documents=self._store.count(Filter(columns=(id,))),
+                withdrawn=self._store.count(Filter(columns=(id,), withdrawn=True)),
+            )
+            for id, name in self._store.columns().items()
+        ]
+        return Overview(columns=columns, runs=self._store.runs(limit=RUNS))
+
+    def search(self, query: DocumentQuery) -> Results:
+        if not query.words:
+            ids = self._ids(query)
+            return Results(len(ids), [*map(plain_hit, self._latest(ids[query.part]))])
+        where = query.filter(current=query.current)
+        return self._index.search(
+            query.words, where, limit=query.limit, offset=query.offset, newest=query.newest
+        )
+
+    def documents(self, selection: DocumentSelection) -> Iterator[Record]:
+        return self._latest(self._ids(selection))
+
+    def changes(self, query: ChangeQuery) -> Changes:
+        noticed = self._noticed(query)
+        counts = Counter(each.change for each in noticed)
+        chosen = [each for each in noticed if query.change in (None, each.change)]
+        records = map(self._log.record, chosen[query.part])
+        return Changes(
+            total=len(chosen),
+            counts={change: counts[change] for change in REAL_CHANGES},
+            changes=[self._step(record, LISTED_DIFF_LINES) for record in records],
+        )
+
+    def changed_documents(self, selection: ChangeSelection) -> Iterator[Record]:
+        chosen = (
+            each for each in self._noticed(selection) if selection.change in (None, each.change)
+        )
+        return self._latest(dict.fromkeys(each.id for each in chosen))
+
+    def read(self, id: str, version: int | None) -> Reading:
+        history = self._history(id)
+        latest = history[-1]
+        shown = {record.version: record for record in history}.get(version or latest.version)
+        if shown is None:
+            raise UnknownError(f"{id} has no version {version}; its latest is {latest.version}")
+        steps = (record for record in reversed(history) if record.change in REAL_CHANGES)
+        return Reading(
+            document=shown.document.to_dict(),
+            version=shown.version,
+            latest=latest.version,
+            withdrawn=latest.withdrawn,
+            texts=self._texts(shown),
+            history=[self._step(record, MAX_DIFF_LINES) for record in steps],
+            related=self._index.related(id),
+        )
+
+    def file(self, id: str, sha256: str) -> File:
+        """Found through its document, so that no caller names a path in the file store."""
+        for record in reversed(self._history(id)):
+            for file in record.document.files:
+                if file["path"] and file["sha256"] == sha256:
+                    return file
+        raise UnknownError(f"no version of {id} has a file with that checksum")
+
+    def _ids(self, selection: DocumentSelection) -> list[str]:
+        """Newest first."""
+        where = selection.filter(current=selection.current)
+        if selection.words:
+            return self._index.ids(selection.words, where)
+        self._store.check(where)
+        known = sorted(self._store.known(where), key=lambda each: (each.publish_date, each.id))
+        return [each.id for each in reversed(known)]
+
+    def _latest(self, ids: Iterable[str]) -> Iterator[Record]:
+        return filter(None, map(self._store.get, ids))
+
+    def _noticed(self, selection: ChangeSelection) -> list[Noticed]:
+        where = selection.filter()
+        self._store.check(where)
+        noticed = self._log.select(where)
+        if not selection.words:
+            return noticed
+        found = {*self._index.ids(selection.words)}
+        return [each for each in noticed if each.id in found]
+
+    def _history(self, id: str) -> list[Record]:
+        if history := self._store.history(id):
+            return history
+        raise UnknownError(f"the archive has no document {id!r}; an id looks like 104_21472")
+
+    def _step(self, record: Record, most: int) -> Step:
+        return Step.of(record, diff_of(self._store, record), most)
+
+    def _texts(self, record: Record) -> dict[str, list[Text]]:
+        indexed, room = self._index.attachments(record.id), MAX_ATTACHMENT_CHARACTERS
+        texts: dict[str, list[Text]] = {}
+        for path in dict.fromkeys(file["path"] for file in record.document.attachments):
+            for part in indexed.get(path, ()) if path else ():
+                text, cut = part.text[:room], len(part.text) > room
+                room -= len(text)
+                shown = Text(
+                    name=part.name, status=part.status, reason=part.reason, text=text, cut=cut
+                )
+                texts.setdefault(path, []).append(shown)
+        return texts

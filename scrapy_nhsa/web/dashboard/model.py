@@ -1,0 +1,127 @@
+"""What the archive's routes are asked, and what they answer."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.model import Change, CrawlRun, Record
+from scrapy_nhsa.archive.search import Entry, Hit, Related
+from scrapy_nhsa.archive.text.model import Status
+
+MAX_PAGE = 100
+
+
+class Selection(BaseModel, extra="forbid"):
+    q: str = Field("", description="Words that a document must all hold.")
+    column: str = Field("", max_length=1000, description="Numbers or names: `104,政策解读`.")
+    since: str = Field("", max_length=100, description="`2026-1-5`, `20260105` or `yesterday`.")
+    until: str = Field("", max_length=100, description="This day is included.")
+
+    @property
+    def words(self) -> str:
+        return self.q.strip()
+
+    def filter(self, *, current: bool = False) -> Filter:
+        return Filter.parse(
+            columns=[self.column], since=self.since, until=self.until, current=current
+        )
+
+
+class DocumentSelection(Selection):
+    current: bool = Field(False, description="Leave out what the site has withdrawn.")
+
+
+class ChangeSelection(Selection):
+    change: Literal["new", "revised", "withdrawn"] | None = None
+
+
+class Paging(BaseModel):
+    limit: int = Field(20, ge=0, le=MAX_PAGE)
+    offset: int = Field(0, ge=0, lt=2**31)
+
+    @property
+    def part(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
+
+
+class DocumentQuery(DocumentSelection, Paging):
+    newest: bool = Field(False, description="Newest first, in place of best first.")
+
+
+class ChangeQuery(ChangeSelection, Paging):
+    pass
+
+
+class Column(BaseModel):
+    id: int
+    name: str
+    documents: int
+    withdrawn: int = Field(description="How many of `documents` the site no longer has.")
+
+
+class Overview(BaseModel):
+    columns: list[Column]
+    runs: list[CrawlRun] = Field(description="The latest, newest first.")
+
+
+class Step(BaseModel):
+    """Something that the site did to a document."""
+
+    change: Change
+    version: int
+    at: datetime
+    document: Entry
+    diff: list[str] = Field(description="Lines that begin with `- ` or `+ `.")
+    diff_lines: int = Field(description="More than `diff` holds, if that is cut.")
+
+    @classmethod
+    def of(cls, record: Record, diff: list[str], most: int) -> Self:
+        return cls(
+            change=record.change,
+            version=record.version,
+            at=record.at,
+            document=Entry(**_facts(record)),
+            diff=diff[:most],
+            diff_lines=len(diff),
+        )
+
+
+class Changes(BaseModel):
+    total: int
+    counts: dict[Change, int] = Field(description="Of each kind, whichever `change` is asked for.")
+    changes: list[Step]
+
+
+class Text(BaseModel):
+    """Of a file, or of one inside a ZIP. Unless it is `ok`, `reason` says why."""
+
+    name: str
+    status: Status
+    reason: str
+    text: str
+    cut: bool
+
+
+class Reading(BaseModel):
+    """One version of a document, with all that is known around it."""
+
+    document: dict[str, Any] = Field(description="The fields of a `.jsonl` export.")
+    version: int
+    latest: int
+    withdrawn: bool
+    texts: dict[str, list[Text]] = Field(description="By the `path` of each attachment.")
+    history: list[Step] = Field(description="Newest first.")
+    related: list[Related]
+
+
+def plain_hit(record: Record) -> Hit:
+    return Hit(**_facts(record), title_highlights=(), snippets=())
+
+
+def _facts(record: Record) -> dict[str, Any]:
+    names = ("id", "url", "title", "category", "column_id", "document_number", "publish_date")
+    return {name: getattr(record.document, name) for name in names} | {
+        "withdrawn": record.withdrawn
+    }

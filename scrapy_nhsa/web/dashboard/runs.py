@@ -1,0 +1,58 @@
+"""The routes that watch and steer a crawl."""
+
+import json
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Path
+
+from scrapy_nhsa.core.errors import NhsaError, UnavailableError
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.web.services import Services
+
+Spider = Annotated[str, Path(max_length=200, pattern=r"^[^\x00-\x1f{}]+$", examples=["nhsa"])]
+
+_ERROR_FIELDS = ("timestamp", "type", "url", "message")
+
+
+def router(services: Services) -> APIRouter:
+    routes = APIRouter(
+        prefix="/api/v1/runs/{spider}",
+        tags=["crawls"],
+        dependencies=[Depends(_refusals, scope="function")],
+        responses={409: {"description": "There is no such crawl, or its keys cannot be used."}},
+    )
+
+    @routes.get("")
+    def read_run(spider: Spider) -> dict[str, Any]:
+        """What `scrapy nhsa status --json` prints, and `errors`: the latest 100, newest first."""
+        run = services.run(spider)
+        errors = [
+            {name: redact(str(error.get(name) or "")) for name in _ERROR_FIELDS}
+            for error in run.errors()
+        ]
+        # Other programs write these keys too, and what they write need not be UTF-8.
+        text = json.dumps(run.status() | {"errors": errors}, ensure_ascii=False)
+        return dict(json.loads(text.encode(errors="replace")))
+
+    @routes.post("/retry")
+    def retry_failed(spider: Spider) -> dict[str, int]:
+        """Queue the failed requests again. `queued` is their number."""
+        return {"queued": services.run(spider).retry()}
+
+    @routes.post("/{action}")
+    def steer_run(spider: Spider, action: Literal["pause", "resume", "stop"]) -> dict[str, int]:
+        """`workers` is how many are alive to obey."""
+        run = services.run(spider)
+        return {"workers": {"pause": run.pause, "resume": run.resume, "stop": run.stop}[action]()}
+
+    return routes
+
+
+async def _refusals() -> AsyncIterator[None]:
+    try:
+        yield
+    except UnavailableError:
+        raise
+    except NhsaError as error:
+        raise HTTPException(409, str(error)) from None

@@ -1,0 +1,106 @@
+// One document: its text, files, versions and related documents.
+
+import { ARCHIVE, address, get, place } from "./api.js";
+import { diff } from "./diff.js";
+import { h, outsideLink } from "./dom.js";
+import { count, minute, size, t, word } from "./language.js";
+import { documentLink, facts } from "./listing.js";
+import { badge, card, empty, figure } from "./parts.js";
+import { highlighted, prose, wordsOf } from "./prose.js";
+
+const MATCHING_LINES = 20;
+
+export async function documentView({ query, setTitle }) {
+  const path = `${ARCHIVE}/documents/${encodeURIComponent(query.id ?? "")}`;
+  const reading = await get(path, { version: query.version });
+  const { document: item, texts, related } = reading;
+  const words = wordsOf(query.q);
+  const pictures = item.images.map((file) => picture(item, file));
+  setTitle(item.title);
+  return [
+    warnings(reading, query),
+    h("div.split", null,
+      h("div", null,
+        h("article.card", null,
+          h("h1", { lang: "zh-CN" }, highlighted(item.title, words)),
+          heading(item),
+          item.text_source === "attachment" && h("p.hint", null, t("以下正文取自附件。", "This text comes from an attachment.")),
+          item.content ? prose(item.content, words) : empty(t("页面没有文字，请看附件或图片。", "The page has no text; see its files or pictures."))),
+        item.attachments.length > 0 && card(t("附件", "Files"),
+          h("ul.plain", null, item.attachments.map((file) => attachment(item, file, texts[file.path] ?? [], words)))),
+        pictures.length > 0 && card(t("图片", "Pictures"), h("div.pictures", null, pictures))),
+      h("aside", null,
+        card(t("相关文件", "Related documents"), relations(related)),
+        card(t("版本", "Versions"), h("ol.plain", null, reading.history.map((step) => version(step, reading, query)))))),
+  ];
+}
+
+function warnings({ withdrawn, version, latest }, query) {
+  return [
+    withdrawn && h("p.notice.bad", null, t("网站已撤回此文件，以下为存档。", "The site has withdrawn this document. This is the archived copy.")),
+    version < latest && h("p.notice.warn", null,
+      t(`这是第 ${version} 版，不是最新版本。`, `This is version ${version}, not the latest. `),
+      h("a", { href: place({ ...query, version: null }) }, t("查看最新版本", "Read the latest"))),
+  ];
+}
+
+function heading(item) {
+  const named = ["document_number", "publish_date", "index"].filter((name) => item[name]);
+  return h("dl.heading", null,
+    item.category && figure(t("栏目", "Column"), item.category),
+    named.map((name) => figure(word(name), item[name])),
+    figure(t("来源", "Source"), outsideLink(item.url, t("网站原文 ↗", "Original page ↗"))));
+}
+
+const fileAddress = (item, file) => address(`${ARCHIVE}/files`, { document: item.id, sha256: file.sha256 });
+
+const notDownloaded = (file) =>
+  [outsideLink(file.url, file.name || file.url), " ", badge("missing"), h("p.hint", null, file.error)];
+
+function picture(item, file) {
+  if (!file.path) return h("div", null, notDownloaded(file));
+  return h("img", { src: fileAddress(item, file), alt: file.name || t("图片", "Picture"), loading: "lazy" });
+}
+
+function attachment(item, file, texts, words) {
+  if (!file.path) return h("li", null, notDownloaded(file));
+  const kind = file.path.match(/\.(\w+)$/)?.[1].toUpperCase();
+  return h("li", null,
+    h("a", { href: fileAddress(item, file) }, file.name || file.path.split("/").at(-1)), " ",
+    h("span.hint", null, [kind, size(file.size)].filter(Boolean).join(" · ")),
+    texts.map((part) => fileText(part, words, texts.length > 1)));
+}
+
+/** The lines that hold the words show at once; the whole text is built only when it is opened. */
+function fileText({ name, status, reason, text, cut }, words, named) {
+  const matching = words ? text.split("\n").filter((line) => words.test(line)) : [];
+  const ontoggle = ({ target }) => target.children.length === 1 && target.append(prose(text, words));
+  return h("div.part", null,
+    named && h("p.hint", null, name),
+    status !== "ok" && h("p.hint", null, badge(status), " ", reason),
+    matching.length > 0 && [
+      h("p.hint", null, t("含搜索词：", "With your words: "), count(matching.length, "行", "line")),
+      prose(matching.slice(0, MATCHING_LINES).join("\n"), words),
+    ],
+    text && h("details", { ontoggle }, h("summary", null, t("显示全文", "Show the text"))),
+    cut && h("p.hint", null, t("文字过长，未全部显示，请下载文件。", "The text is too long to show whole. Download the file.")));
+}
+
+function relations(related) {
+  if (!related.length) return empty(t("没有发现相关文件。", "None found."));
+  const entry = (each) => h("li", null, each.withdrawn && [badge("withdrawn"), " "], documentLink(each), facts(each));
+  return ["explained_by", "explains", "cites", "cited_by"].map((relation) => {
+    const entries = related.filter((each) => each.relation === relation);
+    return entries.length > 0 && [h("h3", null, word(relation)), h("ul.plain", null, entries.map(entry))];
+  });
+}
+
+function version(step, reading, query) {
+  const label = t(`第 ${step.version} 版`, `Version ${step.version}`);
+  const name = step.version === reading.version
+    ? h("b", null, label)
+    : h("a", { href: place({ ...query, version: step.version }) }, label);
+  return h("li", null,
+    h("p.step", null, badge(step.change), step.change !== "withdrawn" && name, h("span.hint", null, minute(step.at))),
+    diff(step));
+}

@@ -1,0 +1,50 @@
+// What the lists of documents share: the filters, an entry, and the state of the archive.
+
+import { address, place } from "./api.js";
+import { h } from "./dom.js";
+import { minute, t } from "./language.js";
+import { badge, field, select } from "./parts.js";
+
+export function searchBox(query, placeholder) {
+  const label = t("搜索", "Search");
+  return h("div.searchbox", null,
+    h("input", { type: "search", name: "q", value: query.q, placeholder, "aria-label": label }),
+    h("button.primary", null, label));
+}
+
+export function columnField(overview, query) {
+  const columns = overview.columns.map((column) => [column.id, column.name || column.id]);
+  const options = [["", t("全部栏目", "All columns")], ...columns];
+  return field(t("栏目", "Column"), select("column", options, query.column));
+}
+
+export function dateFields(sinceLabel, { since, until }) {
+  const input = (name, value) => h("input", { type: "date", name, value, max: "9999-12-31" });
+  return [field(sinceLabel, input("since", since)), field(t("至", "to"), input("until", until))];
+}
+
+export const excelLink = (path, query) =>
+  h("a.button", { href: address(path, query) }, t("导出 Excel", "Download Excel"));
+
+export const documentLink = (entry, q, label = entry.title) =>
+  h("a", { href: place({ view: "document", id: entry.id, q }), lang: "zh-CN" }, label);
+
+export function facts(entry) {
+  const texts = [entry.category, entry.document_number, entry.publish_date].filter(Boolean);
+  return h("p.facts", null, texts.map((text) => h("span", null, text)));
+}
+
+/** After a crawl that did not complete, an empty list must not read as "nothing new". */
+export function lastRunWarning({ runs: [run] }) {
+  if (!run || run.status === "completed") return null;
+  const text = run.status === "running"
+    ? t("抓取仍在进行或已中断，以下内容可能不完整。", "A crawl is under way or was interrupted, so this may be incomplete.")
+    : t("最近一次抓取没有完成，可能遗漏了文件或变更。", "The last crawl did not complete, so it may have missed documents or changes.");
+  return h("p.notice.warn", null, text, " ",
+    h("a", { href: place({ view: "crawl", spider: run.spider }) }, t("查看抓取", "See the crawl")));
+}
+
+export function lastRun({ runs: [run] }) {
+  return run && h("span", null,
+    t("最近抓取 ", "Last crawl "), minute(run.ended_at || run.started_at), " ", badge(run.status));
+}

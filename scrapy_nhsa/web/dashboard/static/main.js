@@ -1,0 +1,91 @@
+// The frame of the page, and which view its address names.
+
+import { get, place } from "./api.js";
+import { changesView } from "./changes.js";
+import { crawlView } from "./crawl.js";
+import { documentView } from "./document.js";
+import { h } from "./dom.js";
+import { switchLanguage, t } from "./language.js";
+import { problem } from "./parts.js";
+import { proxiesView } from "./proxies.js";
+import { searchView } from "./search.js";
+import { taskView, tasksView } from "./tasks.js";
+
+// A view takes {query, signal, canWrite, setTitle} and gives elements. `signal` ends with it.
+const VIEWS = [
+  { name: "search", build: searchView, label: ["搜索", "Search"] },
+  { name: "document", build: documentView, under: "search" },
+  { name: "changes", build: changesView, label: ["动态", "Changes"] },
+  { name: "crawl", build: crawlView, label: ["抓取", "Crawl"] },
+  { name: "tasks", build: tasksView, label: ["任务", "Tasks"] },
+  { name: "task", build: taskView, under: "tasks" },
+  { name: "proxies", build: proxiesView, label: ["代理", "Proxies"] },
+];
+
+const main = document.querySelector("main");
+const named = (name) => VIEWS.find((view) => view.name === name);
+let session;
+let shown = new AbortController();
+
+function frame(tab) {
+  const link = (view) => h("a",
+    { href: place({ view: view !== VIEWS[0] && view.name }), "aria-current": view === tab && "page" },
+    t(...view.label));
+  const onclick = () => {
+    switchLanguage();
+    show();
+  };
+  document.documentElement.lang = t("zh-CN", "en");
+  document.querySelector("header").replaceChildren(h("div", null,
+    h("a.brand", { href: "/" }, h("img", { src: "/dashboard/icon.svg", alt: "" }), t("医保政策档案", "Policy archive")),
+    h("nav", null, VIEWS.filter((view) => view.label).map(link)),
+    h("form.account", { method: "post", action: "/logout" },
+      session?.role === "read" && h("span.badge.plain", null, t("只读", "Read-only")),
+      h("button", { type: "button", lang: t("en", "zh-CN"), onclick }, t("English", "中文")),
+      h("button", { title: session?.name }, t("退出", "Sign out")))));
+}
+
+async function show() {
+  shown.abort();
+  const { signal } = (shown = new AbortController());
+  const query = Object.fromEntries(new URLSearchParams(location.search));
+  const view = named(query.view) ?? VIEWS[0];
+  const tab = named(view.under) ?? view;
+  let title = t(...tab.label);
+  let content;
+  main.setAttribute("aria-busy", "true");
+  try {
+    session ??= await get("/api/v1/dashboard/session");
+    const canWrite = session.role === "write";
+    content = await view.build({ query, signal, canWrite, setTitle: (text) => (title = text) });
+  } catch (error) {
+    content = problem(error);
+  }
+  if (signal.aborted) return;
+  const focused = main.contains(document.activeElement) && document.activeElement.name;
+  frame(tab);
+  main.replaceChildren(h("div", null, content));
+  main.removeAttribute("aria-busy");
+  document.title = `${title} · scrapy-nhsa`;
+  scrollTo(0, history.state?.scrolled ?? 0);
+  refocus(focused);
+}
+
+/** Whoever was in a field stays in it, though the form is built anew. */
+function refocus(name) {
+  const control = name && document.getElementsByName(name)[0];
+  (control || main).focus({ preventScroll: true });
+  if (control?.type === "search") control.setSelectionRange(control.value.length, control.value.length);
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href]:not([target])");
+  if (link?.pathname !== "/" || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  event.preventDefault();
+  history.replaceState({ scrolled: scrollY }, "");
+  history.pushState(null, "", link.href);
+  show();
+});
+history.scrollRestoration = "manual";
+addEventListener("popstate", show);
+show();

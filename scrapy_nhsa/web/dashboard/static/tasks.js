@@ -1,0 +1,136 @@
+// Crawl tasks: the list with its form, and one task with its result.
+
+import { get, place, send } from "./api.js";
+import { h, outsideLink, update } from "./dom.js";
+import { count, minute, number, second, t, word } from "./language.js";
+import { PAGE, badge, card, code, empty, field, figure, filters, live, select, table } from "./parts.js";
+import { prose } from "./prose.js";
+
+const CRAWL = "/api/v1/crawl";
+const UNFINISHED = ["pending", "queued", "processing", "retrying"];
+const STATUSES = [...UNFINISHED, "completed", "failed", "cancelled"];
+
+export function tasksView(context) {
+  const { status, cursor } = context.query;
+  const [hint, figures, list] = [h("div"), h("dl.figures"), h("div")];
+
+  const { notices, act, perform } = live(context, 3, async () => {
+    const { tasks, next } = await get("/api/v1/dashboard/tasks", { status, cursor, limit: PAGE });
+    const link = (to, label) => h("a.button", { href: place({ view: "tasks", status, cursor: to }) }, label);
+    update(list, taskTable(tasks, act), (cursor || next) && h("nav.pager", null,
+      cursor && link(null, t("最新", "Newest")), next && link(next, t("更早", "Older"))));
+
+    const queue = await get("/api/v1/dashboard/queue"); // Last, as only this needs Redis.
+    update(figures,
+      figure(t("排队中", "Waiting"), number(queue.waiting)),
+      figure(word("retrying"), number(queue.retrying)),
+      figure(t("失败待处理", "Failed, kept"), number(queue.dead_letters)),
+      figure(t("工作进程", "Workers"), number(queue.workers)));
+    update(hint, queue.waiting > 0 && !queue.workers && h("p.notice.warn", null,
+      t("有任务在排队，但没有工作进程。请在服务器上运行 ", "Tasks are waiting, but no worker is running. Run this on the server: "),
+      code("scrapy nhsa worker")));
+  });
+
+  const statuses = [["", t("全部", "All")], ...STATUSES.map((each) => [each, word(each)])];
+  return [
+    figures, hint,
+    context.canWrite && card(t("提交任务", "Submit tasks"), submission(perform)),
+    notices,
+    h("section.card", null,
+      h("div.bar", null, h("h2", null, t("任务", "Tasks")),
+        filters({ view: "tasks" }, select("status", statuses, status, { "aria-label": t("状态", "Status") }))),
+      list),
+  ];
+}
+
+function submission(perform) {
+  const urls = h("textarea", { name: "urls", rows: 2, required: true, spellcheck: "false", placeholder: "https://" });
+  const priority = select("priority", [[1, t("高", "High")], [2, t("普通", "Normal")], [3, t("低", "Low")]], "2");
+  const render = h("input", { type: "checkbox" });
+  const button = h("button.primary", null, t("提交", "Submit"));
+
+  async function submit() {
+    const lines = urls.value.split("\n").map((line) => line.trim()).filter(Boolean);
+    const tasks = lines.map((url) => ({ url, priority: Number(priority.value), render: render.checked }));
+    try {
+      await send("POST", `${CRAWL}/tasks/batch`, { tasks });
+    } catch (error) {
+      const refused = lines[error.detail?.[0]?.loc?.[2]];
+      if (refused) error.message = `${refused} — ${error.detail[0].msg}`;
+      throw error;
+    }
+    urls.value = "";
+    return t(`已提交 ${tasks.length} 个任务。`, `Submitted ${count(tasks.length, "", "task")}.`);
+  }
+
+  const onsubmit = (event) => {
+    event.preventDefault();
+    perform(button, submit);
+  };
+  return h("form.filters", { onsubmit },
+    h("div.whole", null, field(t("网址，每行一个", "Addresses, one a line"), urls)),
+    field(t("优先级", "Priority"), priority),
+    h("label.check", null, render, t("用浏览器加载", "Load in a browser")),
+    button);
+}
+
+function action({ id, status }, act) {
+  const name = encodeURIComponent(id);
+  if (status === "failed") {
+    return act(t("重新排队", "Requeue"), () => send("POST", `${CRAWL}/dead-letters/${name}/requeue`));
+  }
+  return UNFINISHED.includes(status) && act(t("取消", "Cancel"), () => send("DELETE", `${CRAWL}/tasks/${name}`));
+}
+
+function taskTable(tasks, act) {
+  if (!tasks.length) return empty(t("没有任务。", "No tasks."));
+  return table([t("页面", "Page"), t("状态", "Status"), t("提交时间", "Submitted"), ""], tasks.map((task) => [
+    [
+      h("a.address", { href: place({ view: "task", id: task.id }) }, task.result?.title || task.url),
+      task.result?.title && h("p.hint.address", null, task.url),
+      task.error && h("p.hint.address", null, task.error),
+    ],
+    badge(task.status),
+    h("time", null, minute(task.created_at)),
+    action(task, act),
+  ]));
+}
+
+export function taskView(context) {
+  const path = `${CRAWL}/tasks/${encodeURIComponent(context.query.id || "-")}`;
+  const body = h("div");
+  let settled = false;
+  const { notices, act } = live(context, 3, async () => {
+    if (settled) return;
+    const task = await get(path);
+    settled = ["completed", "cancelled"].includes(task.status);
+    update(body, details(task, path, act));
+  });
+  return [notices, body];
+}
+
+function details(task, path, act) {
+  const { result } = task;
+  const reasons = task.metadata.retry_reasons ?? [];
+  const known = [
+    [t("网址", "Address"), outsideLink(task.url)],
+    [t("提交时间", "Submitted"), second(task.created_at)],
+    [t("结束时间", "Ended"), second(task.completed_at)],
+    [t("重试", "Retries"), `${task.retry_count} / ${task.max_retries}`],
+    [t("作者", "Author"), result?.author],
+    [word("publish_date"), second(result?.publish_time)],
+    ["ID", task.id],
+  ].filter(([, value]) => value);
+  return [
+    h("div.bar", null, badge(task.status), h("div.controls", null,
+      action(task, act),
+      result?.page && h("a.button", { href: `${path}/page` }, t("下载原始页面", "Download the page")))),
+    h("article.card", null,
+      h("h1.address", null, result?.title || task.url),
+      h("dl.heading", null, known.map((pair) => figure(...pair))),
+      task.error && h("p.notice.bad", null, task.error),
+      result && prose(result.content)),
+    reasons.length > 0 && card(t("失败的尝试", "Tries that failed"),
+      h("ol.plain", null, reasons.map((reason) => h("li", null, reason)))),
+  ];
+}

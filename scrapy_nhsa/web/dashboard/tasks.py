@@ -1,0 +1,49 @@
+"""The task list as the page polls it: without the results, which can have megabytes each."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+from pydantic import BaseModel
+
+from scrapy_nhsa.tasks.errors import CursorError
+from scrapy_nhsa.tasks.model import Page, Result, Task
+from scrapy_nhsa.web.services import Services
+from scrapy_nhsa.web.tasks import Listing
+
+
+class Queue(BaseModel):
+    waiting: int
+    retrying: int
+    dead_letters: int
+    workers: int
+
+
+def router(services: Services) -> APIRouter:
+    routes = APIRouter(prefix="/api/v1/dashboard", tags=["dashboard"])
+
+    @routes.get("/tasks")
+    def list_task_headings(listing: Annotated[Listing, Query()]) -> Page:
+        """As `/api/v1/crawl/tasks`, with no metadata, and of each result only the title."""
+        try:
+            page = services.tasks.list(**dict(listing))
+        except CursorError as error:
+            raise HTTPException(422, str(error)) from None
+        return Page(tasks=[*map(_heading, page.tasks)], next=page.next)
+
+    @routes.get("/queue")
+    def read_queue() -> Queue:
+        """The tasks in Redis, and the live workers."""
+        seen = services.tasks.snapshot(1)
+        return Queue(
+            waiting=sum(seen.queued.values()),
+            retrying=seen.retrying,
+            dead_letters=seen.dead_letters,
+            workers=len(seen.workers),
+        )
+
+    return routes
+
+
+def _heading(task: Task) -> Task:
+    result = task.result and Result(title=task.result.title[:200])
+    return task.model_copy(update={"metadata": {}, "result": result})

@@ -1,0 +1,332 @@
+"""The dashboard in headless Chromium. Every test also fails on a script error, on a breach of the
+content security policy, and on a request to anywhere but the service."""
+
+import functools
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import openpyxl
+import pytest
+from playwright.sync_api import Error, expect, sync_playwright
+
+from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.proxies import ProxyPool
+from scrapy_nhsa.proxies.address import Proxy
+from tests.support import wait_until
+from tests.support.dashboard import AWKWARD, MARKUP, READ_TOKEN, REVISED, WITHDRAWN
+from tests.support.servers import free_port, program
+from tests.support.sites import serve_demo
+from tests.support.storage import options_of
+from tests.support.tasks import article
+
+PATIENCE_MS = 90_000
+THREAD = ThreadPoolExecutor(1)
+"""Playwright needs a thread with no event loop, and always the same one."""
+
+
+def in_browser(function):
+    @functools.wraps(function)
+    def run(*arguments, **named):
+        return THREAD.submit(function, *arguments, **named).result()
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = program("chromium")
+    expect.set_options(timeout=PATIENCE_MS)
+    playwright = in_browser(lambda: sync_playwright().start())()
+    try:
+        yield in_browser(playwright.chromium.launch)(
+            executable_path=path,
+            chromium_sandbox=os.geteuid() != 0,
+            args=[
+                "--disable-background-networking",
+                "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+            ],
+        )
+    finally:
+        in_browser(playwright.stop)()
+
+
+@pytest.fixture
+def visit(browser, board):
+    """Opens an address in a new profile, through the sign-in form."""
+    contexts, faults = [], []
+
+    def visit(address="/", token=board.api.token, locale="en-GB", **options):
+        contexts.append(browser.new_context(base_url=board.url, locale=locale, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        page.on("pageerror", faults.append)
+        page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
+        page.on("request", lambda r: r.url.startswith(f"{board.url}/") or faults.append(r.url))
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(address)
+        page.get_by_label("Token").fill(token)
+        button(page, "登录 Sign in").click()
+        expect(page.locator("main > div")).to_be_attached()
+        return page
+
+    yield visit
+    for context in contexts:
+        in_browser(context.close)()
+    assert faults == []
+
+
+@pytest.fixture
+def proxy(board):
+    """The masked name of a proxy in the pool. Nothing listens there, and nothing uses it."""
+    options = options_of(REDIS_URL=board.redis_server.url)
+    entry = Proxy.parse(f"user:hunter2@127.0.0.1:{free_port()}")
+    with connect(options) as connection:
+        pool = ProxyPool.from_options(connection, options)
+        pool.add([entry], "made-up")
+        yield str(entry)
+        pool.remove(entry)
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def link(within, name):
+    return within.get_by_role("link", name=name, exact=True)
+
+
+def card(page, title):
+    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def search(page, words):
+    page.get_by_role("searchbox").fill(words)
+    page.keyboard.press("Enter")
+
+
+def download(page, control, folder):
+    with page.expect_download() as started:
+        control.click()
+    path = folder / started.value.suggested_filename
+    started.value.save_as(path)
+    return path
+
+
+@in_browser
+def test_search_filter_page_and_download_in_excel(visit, tmp_path):
+    page = visit()
+    heading, entries = page.locator("h1"), page.locator(".entries > li")
+    expect(heading).to_have_text("30 documents")
+    link(page, "Next").click()
+    expect(entries).to_have_count(10)
+
+    search(page, "阿莫西林")
+    expect(heading).to_have_text("1 document")
+    expect(entries.locator("mark")).to_have_text("阿莫西林")
+    expect(entries.locator(".source")).to_contain_text("药品清单")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    book = download(page, link(page, "Download Excel"), tmp_path)
+    assert re.fullmatch(r"阿莫西林-\d{8}\.xlsx", book.name)
+    assert [row[0] for row in openpyxl.load_workbook(book).active.values] == ["编号", REVISED]
+
+    page.get_by_label("Column").select_option(label="政策解读")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+    page.go_back()
+    expect(heading).to_have_text("1 document")
+
+    page.get_by_label("Published from").fill("2026-02-01")
+    page.get_by_label("to", exact=True).fill("2026-01-01")
+    button(page, "Search").click()
+    expect(page.get_by_role("alert")).to_contain_text("is after the last")
+    expect(page.get_by_role("searchbox")).to_have_value("阿莫西林")
+
+
+@in_browser
+def test_a_document_with_its_files_versions_and_related_documents(visit, tmp_path):
+    page = visit("/?q=阿莫西林")
+    page.locator(".entries a").click()
+    body, files = page.locator("article"), card(page, "Files")
+    expect(body).to_contain_text("61%")
+    expect(body.get_by_role("cell", name="800元")).to_be_visible()
+    expect(files.locator("mark")).to_have_text("阿莫西林")
+    files.get_by_text("Show the text").click()
+    expect(files).to_contain_text("本文为演示而虚构")
+    assert download(page, link(files, "药品清单"), tmp_path).name == "药品清单.docx"
+
+    versions = card(page, "Versions")
+    expect(versions.locator("del").first).to_contain_text("60%")
+    expect(versions.locator("ins b").first).to_have_text("1")
+    link(versions, "Version 1").click()
+    expect(page.get_by_text("This is version 1")).to_be_visible()
+    expect(body).to_contain_text("60%")
+
+    card(page, "Related documents").get_by_role("link", name="政策解读").first.click()
+    expect(card(page, "Related documents").locator("h3").first).to_have_text("Explains")
+
+    page.goto("/?view=document&id=104_5")  # Its page is a picture.
+    card(page, "Pictures").scroll_into_view_if_needed()
+    expect(card(page, "Pictures").locator("img")).to_have_js_property("naturalWidth", 128)
+    page.goto(f"/?view=document&id={WITHDRAWN}")
+    expect(page.get_by_text("The site has withdrawn this document")).to_be_visible()
+
+
+@in_browser
+def test_what_changed_since_yesterday_in_chinese_and_then_in_english(visit):
+    page = visit(locale="zh-CN", timezone_id="America/Los_Angeles")
+    link(page, "修订 1").click()
+    expect(page.locator(".entries > li")).to_have_count(1)
+    expect(page.locator(".entries ins").first).to_contain_text("61%")
+    link(page, "近 30 天").click()
+    expect(page.locator(".entries > li")).to_have_count(2)
+
+    button(page, "English").click()
+    expect(link(page, "Revised 2")).to_have_attribute("aria-current", "true")
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("lang", "en")
+    button(page, "Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+@in_browser
+def test_crawled_markup_stays_text(visit, tmp_path):
+    def check():
+        expect(page.locator("main")).to_contain_text(MARKUP)
+        assert page.locator("main script, main [onerror], a[href^='javascript']").count() == 0
+        assert page.evaluate("window.ran") is None
+
+    page = visit("/?q=示例标记")
+    expect(page.locator(".entries h2 mark")).to_have_text("示例标记")  # After 𠮷 and an emoji.
+    check()
+    page.locator(".entries a").click()
+    expect(card(page, "Files")).to_contain_text("Format not searchable")
+    expect(card(page, "Files")).to_contain_text("Not downloaded")
+    assert download(page, link(page, "页面.html"), tmp_path).read_text() == MARKUP
+    check()
+    page.goto("/?view=changes&days=all")
+    check()
+    with pytest.raises(Error, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>markup</b>'")
+
+
+@in_browser
+def test_pause_resume_and_stop_a_crawl(visit, board, tmp_path):
+    with serve_demo({104: 2000}) as site:
+        site.answer("art_104_2000.html", 404)
+        env = {"REDIS_URL": board.redis_server.url, "NHSA_DATA_DIR": tmp_path}
+        crawl = board.project.crawl(site, "-a", "columns=104", NHSA_RATE_LIMIT=10, **env)
+        page = visit("/?view=crawl")
+        status = page.locator(".state .badge")
+        expect(card(page, "Progress by column")).to_contain_text("2,000 / 2,000")
+        expect(card(page, "Workers")).to_contain_text(str(crawl.process.pid))
+        expect(card(page, "Latest errors")).to_contain_text("art_104_2000.html")
+        expect(page.get_by_role("img", name=re.compile("at most [1-9]"))).to_be_visible()
+
+        button(page, "Pause").click()
+        expect(status).to_have_text("Paused")
+        asked = len(site.requests)
+        onlooker = visit("/?view=crawl", READ_TOKEN)
+        expect(onlooker.locator(".state .badge")).to_have_text("Paused")
+        expect(onlooker.locator(".controls button")).to_have_count(0)
+        assert len(site.requests) == asked
+
+        button(page, "Resume").click()
+        expect(status).to_have_text("Running")
+        wait_until(lambda: len(site.requests) > asked, "the crawl to go on")
+
+        button(page, "Stop").click()
+        expect(status).to_have_text("Stopped")
+        expect(page.get_by_text("scrapy crawl nhsa")).to_be_visible()
+        crawl.wait()
+
+
+@in_browser
+def test_submit_cancel_and_requeue_tasks(visit, board, pages):
+    unwanted, flaky = pages.add(), pages.add(article(title="示例任务"), [404, 200])
+    page = visit("/?view=tasks")
+    addresses = page.get_by_label("Addresses")
+
+    def row(url):
+        return page.get_by_role("row").filter(has_text=url)
+
+    addresses.fill(f"{flaky}\nftp://127.0.0.1/file")
+    button(page, "Submit").click()
+    expect(page.get_by_role("alert")).to_contain_text("ftp://127.0.0.1/file")
+    expect(addresses).to_have_value(f"{flaky}\nftp://127.0.0.1/file")
+
+    addresses.fill(f"{unwanted}\n\n{flaky}\n")
+    button(page, "Submit").click()
+    expect(page.get_by_text("no worker is running")).to_be_visible()
+    button(row(unwanted), "Cancel").click()
+    expect(row(unwanted)).to_contain_text("Cancelled")
+
+    worker = board.worker()
+    expect(row(flaky)).to_contain_text("404")
+    button(row(flaky), "Requeue").click()
+    link(page, "示例任务").click()
+    expect(page.locator("article")).to_contain_text("示例正文")
+    assert (len(pages.asked(flaky)), len(pages.asked(unwanted))) == (2, 0)
+    worker.kill()
+
+
+@in_browser
+def test_proxies_are_masked_and_only_a_writer_changes_anything(visit, proxy):
+    page = visit("/?view=proxies", READ_TOKEN)
+    expect(page.get_by_text(proxy)).to_be_visible()
+    expect(page.get_by_text("Read-only")).to_be_visible()
+    assert "hunter2" not in page.content() and not button(page, "Remove").count()
+    link(page, "Tasks").click()
+    expect(page.get_by_label("Status")).to_be_visible()
+    assert not button(page, "Submit").count()
+
+    page = visit("/?view=proxies")
+    button(page, "Remove").click()
+    expect(page.get_by_text("The pool is empty")).to_be_visible()
+
+
+@in_browser
+def test_a_form_on_another_origin_cannot_pause_a_crawl(visit, board, pages):
+    """Another port of the same host: the browser does send the cookie there."""
+    board.redis.hset("spider:other:state", "status", "running")
+    target = f"{board.url}/api/v1/runs/other/pause"
+    elsewhere = visit().context.new_page()
+    elsewhere.goto(pages.add(f'<form method="post" action="{target}"><button>Go</button></form>'))
+    with elsewhere.expect_response(target) as reply:
+        button(elsewhere, "Go").click()
+    assert reply.value.status == 403
+    assert not board.redis.hexists("spider:other:state", "paused")
+
+
+@in_browser
+def test_the_archive_works_while_redis_is_down_and_the_crawl_view_recovers(visit, board, tmp_path):
+    board.redis_server.stop()
+    try:
+        page = visit("/?q=阿莫西林")
+        assert download(page, link(page, "Download Excel"), tmp_path).stat().st_size
+        page.locator(".entries a").click()
+        expect(page.locator("article")).to_contain_text("61%")
+        link(page, "Changes").click()
+        expect(link(page, "Revised 1")).to_be_visible()
+        link(page, "Crawl").click()
+        expect(page.get_by_role("alert")).to_contain_text("unavailable")
+    finally:
+        board.redis_server.start()
+    expect(page.locator(".state .badge")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
+@in_browser
+def test_no_view_is_wider_than_a_phone(visit, proxy):
+    page = visit(viewport={"width": 360, "height": 740})
+    views = {
+        "q=示例标记": ".entries",
+        "view=changes&days=all": ".entries",
+        f"view=document&id={AWKWARD}": "article",
+        "view=crawl": ".rows",
+        "view=tasks": ".figures dd",
+        "view=proxies": ".rows",
+    }
+    for query, loaded in views.items():
+        page.goto(f"/?{query}")
+        expect(page.locator(loaded).first).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, query

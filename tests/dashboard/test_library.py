@@ -1,0 +1,58 @@
+"""What the dashboard reads from the archive, on both stores."""
+
+import pytest
+
+from scrapy_nhsa.archive.files import FolderFiles
+from scrapy_nhsa.archive.search import SearchIndex
+from scrapy_nhsa.web.dashboard import library as module
+from scrapy_nhsa.web.dashboard.model import ChangeQuery, DocumentQuery
+from tests.support.storage import made_up_document, made_up_file
+
+
+@pytest.fixture
+def files(tmp_path):
+    return FolderFiles(tmp_path / "data")
+
+
+@pytest.fixture
+def library(document_store, files, tmp_path):
+    with SearchIndex(document_store, files, tmp_path / "data") as index:
+        yield module.Library(document_store, index)
+
+
+def test_changes_follow_the_store_and_leave_out_a_copy_that_only_got_better(
+    library, document_store
+):
+    def seen():
+        return [(each.change, each.document.id) for each in library.changes(ChangeQuery()).changes]
+
+    assert (seen(), library.overview().columns) == ([], [])
+    document_store.put(made_up_document(1, attachments=[made_up_file(data=None)]))
+    assert seen() == [("new", "104_1")]
+
+    assert document_store.put(made_up_document(1, attachments=[made_up_file()])) == "amended"
+    document_store.put(made_up_document(2, publish_date=""))
+    document_store.withdraw("104_1")
+
+    assert seen() == [("withdrawn", "104_1"), ("new", "104_2"), ("new", "104_1")]
+    assert [hit.id for hit in library.search(DocumentQuery()).hits] == ["104_1", "104_2"]
+    (column,) = library.overview().columns
+    assert (column.name, column.documents, column.withdrawn) == ("政策法规", 2, 1)
+    reading = library.read("104_1", None)
+    assert reading.withdrawn and [step.change for step in reading.history] == ["withdrawn", "new"]
+
+
+def test_what_is_cut_says_so(library, document_store, files, monkeypatch):
+    monkeypatch.setattr(module, "MAX_ATTACHMENT_CHARACTERS", 5)
+    annexes = [
+        files.save("104_1", text.encode(), url=f"http://127.0.0.1/{text}.txt", name=text)
+        for text in ("一二三", "四五六")
+    ]
+    document_store.put(made_up_document(content="甲。", attachments=annexes))
+    document_store.put(made_up_document(content="乙。" * 20, attachments=annexes))
+
+    listed, reading = library.changes(ChangeQuery()).changes[0], library.read("104_1", None)
+
+    assert (len(listed.diff), listed.diff_lines, len(reading.history[0].diff)) == (12, 21, 21)
+    texts = [(part.text, part.cut) for (part,) in reading.texts.values()]
+    assert texts == [("一二三", False), ("四五", True)]
