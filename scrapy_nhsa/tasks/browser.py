@@ -20,6 +20,7 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.extras import require
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.tasks.cookies import Jar
+from scrapy_nhsa.tasks.urls import endpoint
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, BrowserContext, Page, Route
@@ -38,6 +39,7 @@ _OFFLINE = (
     "--disable-component-update",
 )
 _WITHOUT_TEXT = ("image", "media", "font", "ping", "eventsource")
+_CORS = "access-control-allow-origin"
 _TRANSPORT = ("content-length", "content-encoding", "transfer-encoding", "set-cookie")
 
 
@@ -168,28 +170,37 @@ class _Visit:
             return await route.abort()
         if main and self._ready:
             response, self._ready = self._ready, None
-        else:
-            self._jar.adopt(await self._context.cookies())
-            request = Request(
-                asked.url, method=asked.method, headers=asked.headers, body=asked.post_data_buffer
-            )
-            response = await self._fetch(request)
-            if main and response.status >= 300:
-                raise HttpError(response)
-            if main and response.url != request.url:
-                # The browser would follow an HTTP redirect by itself, past this handler.
-                self._ready = response
-                target = json.dumps(response.url).replace("<", "\\u003c")
-                onward = f"<script>location.replace({target})</script>"
-                return await route.fulfill(content_type="text/html", body=onward)
+            return await self._deliver(route, response)
+        self._jar.adopt(await self._context.cookies())
+        request = Request(
+            asked.url, method=asked.method, headers=asked.headers, body=asked.post_data_buffer
+        )
+        response = await self._fetch(request)
+        if main and response.status >= 300:
+            raise HttpError(response)
+        # Scrapy has followed any redirect. The browser would do that by itself, past this handler.
+        if main and response.url != request.url:
+            self._ready = response
+            target = json.dumps(response.url).replace("<", "\\u003c")
+            onward = f"<script>location.replace({target})</script>"
+            return await route.fulfill(content_type="text/html", body=onward)
+        foreign = endpoint(response.url) != endpoint(request.url) and _CORS not in response.headers
+        if foreign and asked.resource_type not in ("script", "stylesheet"):
+            return await route.abort()  # The page would read it as its own.
+        return await self._deliver(route, response)
+
+    async def _deliver(self, route: "Route", response: Response) -> None:
         for cookie in self._jar.unseen():
             with suppress(Exception):  # Chromium refuses some cookies that Python takes.
                 await self._context.add_cookies([cast("Any", cookie)])
         headers = {
-            str(name): value
+            str(name).lower(): value
             for name, value in response.headers.to_unicode_dict().items()
             if name.lower() not in _TRANSPORT
         }
+        headers.setdefault(
+            _CORS, "https://nobody.invalid"
+        )  # Or Playwright lets any origin read it.
         await route.fulfill(status=response.status, headers=headers, body=response.body)
 
 

@@ -103,13 +103,24 @@ def test_no_way_out_of_the_page_reaches_a_private_address(shared, pages, private
     assert pages.asked(hop) and private_pages.connections == 0
 
 
+def test_a_page_reads_another_origin_only_if_that_allows_it(shared, pages):
+    with type(pages)() as other:
+        closed = other.add("closed")
+        opened = other.add("open", headers={"Access-Control-Allow-Origin": "*"})
+        urls = [closed, pages.add("", 302, {"Location": closed}), opened]
+        script = f"""const read = url => fetch(url).then(reply => reply.text(), () => 'no');
+            show((await Promise.all({urls}.map(read))).join())"""
+        result = rendered(shared, pages.add(scripted(script)), wait_for="#text")
+    assert result["content"] == "no,no,open"
+
+
 def test_pages_render_side_by_side_and_a_cancelled_page_asks_for_no_more(shared, pages, gate):
     held, onward = pages.add("{}", headers=JSON, gate=gate), [pages.add() for _ in range(4)]
     urls = [
         pages.add(scripted(f"await fetch('{held}'); await fetch('{url}'); show('done')"))
         for url in onward
     ]
-    first = shared.submit(urls[0], render=True)
+    first = shared.submit(urls[0], render=True, wait_for="#text")
     wait_until(lambda: pages.asked(held), "the first page's script")
     shared.client.delete(f"{TASKS}/{first}")
     ids = [shared.submit(url, render=True, wait_for="#text") for url in urls[1:]]
