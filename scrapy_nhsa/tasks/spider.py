@@ -51,14 +51,15 @@ class TaskSpider(Spider):
 
     def __init__(self, service: TaskService, options: Options) -> None:
         super().__init__()
-        self.max_leases = options.integer("NHSA_TASK_CONCURRENCY", 5, minimum=1)
+        self._slots = options.integer("NHSA_TASK_CONCURRENCY", 5, minimum=1)
         self.worker_id = options.text("NHSA_WORKER_ID", f"{socket.gethostname()}-{os.getpid()}")
-        self.worker_notes = {"worker_id": self.worker_id, "slots": self.max_leases}
+        self.worker_notes = {"worker_id": self.worker_id, "slots": self._slots}
+        self._storing = 0
         self._service = service
         self._timeout = options.number("NHSA_TASK_TIMEOUT", 30, minimum=0.1)
         self._extract = Extractors(options)
         self._renderer = Renderer(options)
-        self._threads = ThreadPoolExecutor(self.max_leases, "nhsa-task")
+        self._threads = ThreadPoolExecutor(2 * self._slots, "nhsa-task")
         self._upkeep: asyncio.Task[None] | None = None
 
     @classmethod
@@ -70,6 +71,11 @@ class TaskSpider(Spider):
     async def start(self) -> AsyncIterator[Request]:
         return
         yield
+
+    @property
+    def max_leases(self) -> int:
+        """A task that only waits for the disk gives its slot to the next, up to a limit."""
+        return self._slots + min(self._storing, self._slots)
 
     def run_keys(self, connection: Connection) -> Keys:
         return self._service.queue.keys
@@ -153,7 +159,8 @@ class TaskSpider(Spider):
         )
 
     async def _end(self, request: Request, attempt: Attempt, got: Reading | Exception) -> None:
-        lease = Worker.of(self.crawler).lease(request)
+        worker = Worker.of(self.crawler)
+        lease = worker.lease(request)
         if not attempt.task and not isinstance(got, Withdrawn | HandedBack):
             lease.fail("task_error", _reason(got))  # Set aside, for upkeep to fail.
         lease.done()
@@ -161,10 +168,14 @@ class TaskSpider(Spider):
             return lease.release()
         if not attempt.task:
             return None
+        self._storing += 1
+        worker.pump.wake()
         try:
             task = await self._blocking(self._record, attempt, attempt.task, got)
         except HandedBack:
             return lease.release()
+        finally:
+            self._storing -= 1
         if task:
             self.crawler.stats.inc_value(f"tasks/{task.status}")
         if task and task.status == "retrying":

@@ -95,8 +95,7 @@ class Tries:
 
     def keep_page(self, task: Record, body: bytes, suffix: str) -> tuple[str, str]:
         """Its key in the file store, and its address. A later try writes over it."""
-        name = _digest(task.id)[:32]
-        key = f"pages/{name[:2]}/{name}{suffix}"
+        key = f"pages/{task.created_at.date()}/{_digest(task.id)[:32]}{suffix}"
         self._files.put(key, body)
         return key, key if self._files.local else f"{self._files.address}/{key}"
 

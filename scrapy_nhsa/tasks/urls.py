@@ -1,6 +1,7 @@
 """Which URLs a task may have, judged from their text alone."""
 
 import re
+from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
 from w3lib.url import safe_url_string
@@ -21,6 +22,7 @@ def clean_url(text: str) -> str:
     return url
 
 
+@lru_cache(maxsize=256)  # A task's URL is asked about several times.
 def endpoint(url: str) -> tuple[str, int]:
     """The host, in ASCII, and the port that Scrapy connects to for an http(s) URL."""
     try:
