@@ -19,7 +19,7 @@ class Addon:
 
     def update_settings(self, settings: Settings) -> None:
         _add(settings, "DOWNLOADER_MIDDLEWARES", "scrapy_nhsa.middlewares.ProxyMiddleware", 585)
-        if _is_trial():
+        if is_trial():
             return
         settings.set("SCHEDULER", _SCHEDULER, "addon")
         # Not issubclass, which any scheduler passes.
@@ -31,7 +31,11 @@ class Addon:
             )
             return
         settings.set("DUPEFILTER_CLASS", "scrapy_nhsa.dupefilter.DupeFilter", "addon")
-        _add(settings, "EXTENSIONS", "scrapy_nhsa.extensions.StatsExtension", 500)
+        add_stats_extension(settings)
+
+
+def add_stats_extension(settings: Settings) -> None:
+    _add(settings, "EXTENSIONS", "scrapy_nhsa.extensions.StatsExtension", 500)
 
 
 def _add(settings: Settings, name: str, component: str, order: int) -> None:
@@ -45,7 +49,7 @@ def _add(settings: Settings, name: str, component: str, order: int) -> None:
     settings[name][component] = order
 
 
-def _is_trial() -> bool:
+def is_trial() -> bool:
     """Whether this is `scrapy shell` or the like, which must not take a live crawl's requests."""
     words = [Path(word).name for word in sys.orig_argv if not word.startswith("-")]
     return any(

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Any, Self
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
@@ -45,9 +45,13 @@ class DupeFilter(BaseDupeFilter):
         return cls(crawler)
 
     @property
+    def has_own_fingerprint(self) -> bool:
+        return type(self).request_fingerprint is not DupeFilter.request_fingerprint
+
+    @property
     def identity(self) -> str:
         """A name for the way in which requests are told apart."""
-        if type(self).request_fingerprint is not DupeFilter.request_fingerprint:
+        if self.has_own_fingerprint:
             return global_object_name(type(self))
         fingerprinter = type(self._crawler.request_fingerprinter)
         return "url" if self._by_url else global_object_name(fingerprinter)
@@ -64,8 +68,10 @@ class DupeFilter(BaseDupeFilter):
     def request_seen(self, request: Request) -> bool:
         member = self._worker.member
         with member.connection.explained():
-            visited = member.keys["visited_urls"]
-            return not member.connection.client.sadd(visited, self.request_fingerprint(request))
+            client, visited = member.connection.client, member.keys["visited_urls"]
+            if (alias := self._alias(request)) and client.sismember(visited, alias):
+                return True
+            return not client.sadd(visited, self.request_fingerprint(request))
 
     def clear(self) -> None:
         """Forget every request, on all workers. This blocks; the queue stays."""
@@ -93,9 +99,15 @@ class DupeFilter(BaseDupeFilter):
             self._recent, self._older = set(), self._recent
         self._recent.add(self._local_name(request))
         mark = {"seen": self.request_fingerprint(request)}
-        if self._worker.joined.imported:
-            mark["alias"] = scrapy_redis_fingerprint(request)
+        if alias := self._alias(request):
+            mark["alias"] = alias
         return mark
+
+    def _alias(self, request: Request) -> str | None:
+        """The name under which scrapy-redis would have seen it, in a migrated crawl."""
+        if self._worker.joined.imported and not self.has_own_fingerprint:
+            return scrapy_redis_fingerprint(request)
+        return None
 
     def _local_name(self, request: Request) -> str:
         if self._raw_urls_count and is_plain(request):
@@ -110,3 +122,11 @@ def open_run(crawler: Crawler) -> Iterator[Run]:
     connection, keys = connect_spider(crawler.spider, Options(crawler.settings))
     with connection:
         yield Run(connection, keys)
+
+
+def __getattr__(name: str) -> Any:
+    if name == "RFPDupeFilter":  # scrapy-redis's name. Its module imports this one.
+        from scrapy_nhsa.compat.filters import RFPDupeFilter
+
+        return RFPDupeFilter
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

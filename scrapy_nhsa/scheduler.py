@@ -1,8 +1,11 @@
 """The scheduler: one queue for all workers, from which requests are leased, not popped."""
 
+import asyncio
 import logging
+from dataclasses import replace
 from typing import Self
 
+from redis import Redis
 from scrapy import Request, Spider, signals
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
@@ -12,7 +15,9 @@ from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 from scrapy.utils.misc import build_from_crawler, load_object
 from twisted.internet.defer import Deferred
 
+from scrapy_nhsa.compat import settings as compat
 from scrapy_nhsa.core.codec import CodecError
+from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.crawl import internals
 from scrapy_nhsa.crawl.start import SharedStart
@@ -32,6 +37,8 @@ class Scheduler(BaseScheduler):
         self._worker = Worker.of(crawler)
         self._worker.schedules = True
         self._start = SharedStart(self._worker)
+        self._options = Options(crawler.settings)
+        self._by_priority = True
         own = type(dupefilter).request_seen is DupeFilter.request_seen
         self._filter = dupefilter if own and isinstance(dupefilter, DupeFilter) else None
         crawler.signals.connect(self._idle, signals.spider_idle)
@@ -50,9 +57,20 @@ class Scheduler(BaseScheduler):
             )
         return cls(crawler, build_from_crawler(filter_class, crawler))
 
+    @property
+    def server(self) -> Redis:
+        """The crawl's blocking client, from `open` on."""
+        return self._worker.member.connection.client
+
+    @property
+    def persist(self) -> bool:
+        return self._options.flag("SCHEDULER_PERSIST", True)
+
     def open(self, spider: Spider) -> Deferred[None]:
         async def open_all() -> None:
+            compat.warn_of_settings(self._options, spider)
             await self._worker.open(getattr(self.df, "identity", "url"))
+            await self._follow_scrapy_redis(spider)
             await ensure_awaitable(self.df.open())
             internals.around_start(self._crawler, self._start.output)
 
@@ -77,6 +95,8 @@ class Scheduler(BaseScheduler):
             push |= self._filter.mark(request)
         elif filtered and self.df.request_seen(request):
             return self._drop_repeat(request)
+        if not self._by_priority:
+            push["priority"] = 0
         self._worker.frontier.push(push | self._start.mark_of(request))
         self._count("enqueued")
         return True
@@ -99,6 +119,14 @@ class Scheduler(BaseScheduler):
         """Remove every key of the crawl. This blocks. Live workers, this one too, then stop."""
         with open_run(self._crawler) as run:
             run.flush(force=True)
+
+    async def _follow_scrapy_redis(self, spider: Spider) -> None:
+        worker, options = self._worker, self._options
+        order = compat.Order.read(options)
+        worker.terms, self._by_priority = replace(worker.terms, lifo=order.lifo), order.by_priority
+        if compat.is_renamed(options) and not worker.joined.imported:
+            connection = worker.member.connection
+            await asyncio.to_thread(compat.warn_of_old_crawl, options, spider, connection)
 
     def _drop_repeat(self, request: Request) -> bool:
         assert self._crawler.spider

@@ -1,0 +1,137 @@
+"""Copies a stopped scrapy-redis crawl into one of ours. Every call blocks."""
+
+import hashlib
+import time
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrapy import Spider
+
+from scrapy_nhsa.compat import pickles
+from scrapy_nhsa.compat.old_crawl import OldCrawl
+from scrapy_nhsa.compat.old_requests import push_of
+from scrapy_nhsa.compat.settings import Order
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.scripts import Script
+from scrapy_nhsa.crawl.member import Member
+from scrapy_nhsa.crawl.model import Joined, Op, problem
+from scrapy_nhsa.crawl.run import Run
+
+_TAKE_OVER = Script(__package__, "take_over")
+_LEASE_SECONDS = 600
+_WATCH_SECONDS = 0.5
+
+
+@dataclass
+class Report:
+    requests: int = 0
+    requests_before: int = 0
+    """Taken over by an earlier migration."""
+    fingerprints: int = 0
+    fingerprints_before: int = 0
+    refused: list[dict[str, Any]] = field(default_factory=list)
+    """Each has its `position` in the order of reading, its `url` if known, and a `reason`."""
+
+
+@dataclass
+class Migration:
+    """Each request leaves a receipt in `visited_urls` as it is queued. So a second migration adds
+    only what the first did not, however far that or the crawl has got, and a flush undoes both."""
+
+    old: OldCrawl
+    new: Run
+    order: Order
+    spider_class: type[Spider] | None = None
+    dry_run: bool = False
+    run_start: bool = False
+
+    def __post_init__(self) -> None:
+        self._report = Report()
+        self._member = Member(self.new.connection, self.new.keys, _LEASE_SECONDS)
+        self._joined: Joined | None = None
+
+    def run(self) -> Report:
+        self._check_no_workers(len(self.new.status()["workers"]))
+        state = self.old.state()
+        time.sleep(_WATCH_SECONDS)
+        self._check_stopped(state)
+        try:
+            if self.run_start and not self.dry_run:
+                self._join()
+            for pushes in self._pushes():
+                self._queue(pushes)
+            for fingerprints in self.old.fingerprints():
+                self._adopt(fingerprints)
+        finally:
+            if self._joined:
+                self._member.exchange(leave={"finished": False, "persist": True, "since": 0})
+        self._check_stopped(state)
+        return self._report
+
+    def _pushes(self) -> Iterator[list[Op]]:
+        copies: Counter[bytes] = Counter()  # A list may hold one request many times, on purpose.
+        position = 0
+        for entries in self.old.entries():
+            pushes = []
+            for entry in entries:
+                position += 1
+                try:
+                    push = push_of(self.old.loads(entry), self.spider_class)
+                except Exception as error:
+                    why = problem("", pickles.url_in(entry), str(error), fault=False)
+                    refusal = {"position": position, "url": why["url"], "reason": why["message"]}
+                    self._report.refused.append(refusal)
+                    continue
+                copies[digest := hashlib.sha256(entry).digest()[:12]] += 1
+                push["seen"] = f"migrated:{digest.hex()}:{copies[digest]}"
+                pushes.append(push if self.order.by_priority else push | {"priority": 0})
+            if pushes:
+                yield pushes
+
+    def _queue(self, pushes: list[Op]) -> None:
+        new = self._count_unseen([push["seen"] for push in pushes])
+        self._report.requests += new
+        self._report.requests_before += len(pushes) - new
+        if new and not self.dry_run:
+            self._join()
+            self._member.exchange(pushes, lifo=self.order.lifo)
+
+    def _adopt(self, fingerprints: list[bytes]) -> None:
+        new = self._count_unseen(fingerprints)
+        self._report.fingerprints += new
+        self._report.fingerprints_before += len(fingerprints) - new
+        if new and not self.dry_run:
+            self._join()
+            with self.new.connection.explained():
+                self.new.connection.client.sadd(self.new.keys["visited_urls"], *fingerprints)
+
+    def _count_unseen(self, members: list[Any]) -> int:
+        with self.new.connection.explained():
+            seen = self.new.connection.client.smismember(self.new.keys["visited_urls"], members)
+        return len(members) - sum(seen)
+
+    def _join(self) -> None:
+        """Only once there is something to write, so that a needless migration changes nothing."""
+        if self._joined:
+            return
+        self._joined = joined = self._member.join()
+        self._check_no_workers(len(joined.peers))
+        flags = [int(not self.run_start), int(joined.identity is None)]
+        with self.new.connection.explained():
+            _TAKE_OVER(self.new.connection.client, [self.new.keys["meta"]], flags)
+
+    def _check_no_workers(self, count: int) -> None:
+        if count:
+            raise NhsaError(
+                f"{self.new.keys.prefix} has {count} live worker(s), which would not see the old "
+                "fingerprints. Stop them first: scrapy nhsa stop"
+            )
+
+    def _check_stopped(self, state: object) -> None:
+        if self.old.state() != state:
+            raise NhsaError(
+                f"{self.old.queue_key} is changing, so scrapy-redis is still running. "
+                "Stop all its workers, then migrate again."
+            )

@@ -1,0 +1,136 @@
+"""Gives scrapy-redis's settings their meaning, or says what to do instead."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+from scrapy import Spider
+from scrapy.utils.misc import load_object
+from scrapy.utils.python import global_object_name
+
+from scrapy_nhsa.compat import defaults, queues
+from scrapy_nhsa.core.connection import REDIS_ERRORS, Connection
+from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.options import Options
+
+logger = logging.getLogger(__name__)
+
+_ONLY_MIGRATE = "Only `scrapy nhsa migrate` reads it"
+_WITHOUT_EFFECT = {
+    "SCHEDULER_QUEUE_KEY": f"{_ONLY_MIGRATE}. To name the keys, set NHSA_KEY_PREFIX.",
+    "SCHEDULER_DUPEFILTER_KEY": f"{_ONLY_MIGRATE}. To name the keys, set NHSA_KEY_PREFIX.",
+    "SCHEDULER_SERIALIZER": f"{_ONLY_MIGRATE}. Requests are stored as JSON; remove it.",
+    "SCHEDULER_IDLE_BEFORE_CLOSE": "A worker waits as long as any other has work. To wait "
+    "longer, set NHSA_KEEP_WAITING, or MAX_IDLE_TIME_BEFORE_CLOSE for a RedisSpider.",
+    "STATS_KEY": "The stats are in the crawl's `stats` key. To name it, set NHSA_KEY_PREFIX.",
+    "REDIS_START_URLS_BATCH_SIZE": "Set the spider's redis_batch_size instead.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    lifo: bool
+    by_priority: bool
+
+    @classmethod
+    def read(cls, options: Options) -> Self:
+        """From `SCHEDULER_QUEUE_CLASS`, unless `NHSA_QUEUE_ORDER` is set."""
+        if options.get("NHSA_QUEUE_ORDER"):
+            return cls(options.choice("NHSA_QUEUE_ORDER", "", ("fifo", "lifo")) == "lifo", True)
+        queue = _queue_class(options) or queues.PriorityQueue
+        return cls(queue.lifo, queue.by_priority)
+
+
+def key_from(setting: str, pattern: str, **names: str) -> str:
+    try:
+        key = pattern % names
+    except (KeyError, TypeError, ValueError):
+        key = ""
+    if not key.strip():
+        holder = " ".join(f"%({name})s" for name in names)
+        raise SettingError(f"{setting} must be a key that may hold {holder}, not {pattern!r}")
+    return key
+
+
+def old_key(setting: str, spider: str, options: Options) -> str:
+    """The key that scrapy-redis names by `setting`."""
+    return key_from(setting, options.text(setting, getattr(defaults, setting)), spider=spider)
+
+
+def warn_of_settings(options: Options, spider: Spider) -> None:
+    for message in _warnings(options, spider):
+        logger.warning("%s", message)
+
+
+def warn_of_old_crawl(options: Options, spider: Spider, connection: Connection) -> None:
+    """Point to `migrate` if scrapy-redis has left requests. This blocks."""
+    with suppress(SettingError, *REDIS_ERRORS):  # An ACL user may be denied the key.
+        if connection.client.exists(key := old_key("SCHEDULER_QUEUE_KEY", spider.name, options)):
+            logger.warning(
+                "%s holds requests of scrapy-redis, which this crawl does not read. To take them "
+                "over, stop it and run: scrapy nhsa migrate %s",
+                key,
+                spider.name,
+            )
+
+
+def is_renamed(options: Options) -> bool:
+    """Whether the project names a filter or a queue as one written for scrapy-redis does."""
+    classes = getattr(load_object(options.settings["DUPEFILTER_CLASS"]), "__mro__", ())
+    names = {global_object_name(cls) for cls in classes}
+    return "scrapy_nhsa.compat.filters.RFPDupeFilter" in names or bool(
+        options.get("SCHEDULER_QUEUE_CLASS")
+    )
+
+
+def _warnings(options: Options, spider: Spider) -> Iterator[str]:
+    for name, advice in _WITHOUT_EFFECT.items():
+        if options.get(name) not in (None, 0, "0", getattr(defaults, name, None)):
+            yield f"{name} has no effect on this crawl. {advice}"
+    queue = _queue_class(options)
+    if options.get("SCHEDULER_QUEUE_CLASS") and (not queue or queue.__module__ != queues.__name__):
+        yield (
+            "SCHEDULER_QUEUE_CLASS names a class whose code is never run. Use PriorityQueue, "
+            "FifoQueue or LifoQueue of scrapy_nhsa.queue, and order requests by their priority."
+        )
+    try:
+        params = options.settings.getdict("REDIS_PARAMS")
+    except (TypeError, ValueError):
+        return  # Connecting names the mistake.
+    if "redis_cls" in params:
+        yield (
+            "The redis_cls of REDIS_PARAMS has no effect on the scheduler. For Sentinel or "
+            "Cluster, set REDIS_URL to a redis+sentinel:// or redis+cluster:// URL."
+        )
+    filter_class = load_object(options.settings["DUPEFILTER_CLASS"])
+    if any(cls.__module__.startswith("scrapy_redis.") for cls in filter_class.__mro__):
+        yield (
+            "DUPEFILTER_CLASS is still scrapy-redis's, which here forgets everything when a "
+            "worker closes. Use scrapy_nhsa.dupefilter.RFPDupeFilter."
+        )
+    if not is_renamed(options):
+        return
+    if options.get("SCHEDULER_PERSIST") is None:
+        yield (
+            "SCHEDULER_PERSIST is not set. Unlike in scrapy-redis it is on, so the next run skips "
+            "the pages of this one. Set it to True or False."
+        )
+    named = any(options.get(f"REDIS_{name}") is not None for name in ("URL", "HOST", "PORT", "DB"))
+    named |= bool(params.keys() & {"url", "host", "port", "db", "unix_socket_path"})
+    if not named and getattr(spider, "private_redis", True):
+        yield (
+            "No Redis is named, so this crawl runs a private one, where scrapy-redis would use "
+            "the local one. For that, set REDIS_URL to redis://localhost:6379."
+        )
+
+
+def _queue_class(options: Options) -> type[queues.Base] | None:
+    named: Any = options.get("SCHEDULER_QUEUE_CLASS", queues.PriorityQueue)
+    if isinstance(named, str):  # scrapy-redis itself may be gone.
+        named = named.replace("scrapy_redis.queue.", f"{queues.__name__}.")
+    with suppress(ImportError, NameError, TypeError, ValueError):
+        if issubclass(cls := load_object(named), queues.Base):
+            return cls  # type: ignore[no-any-return]
+    return None

@@ -1,0 +1,3 @@
+"""The names of `scrapy_redis.defaults`."""
+
+from scrapy_nhsa.compat.defaults import *  # noqa: F403

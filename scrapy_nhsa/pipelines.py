@@ -1,0 +1,101 @@
+"""The pipeline that pushes items to a Redis list."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, Self
+
+from redis import Redis
+from redis.exceptions import (
+    ClusterDownError,
+    ConnectionError,
+    OutOfMemoryError,
+    ReadOnlyError,
+    TimeoutError,
+)
+from scrapy import Spider
+from scrapy.crawler import Crawler
+from scrapy.settings import BaseSettings
+from scrapy.utils.asyncio import run_in_thread, sleep
+from scrapy.utils.misc import load_object
+from scrapy.utils.serialize import ScrapyJSONEncoder
+
+from scrapy_nhsa.addon import is_trial
+from scrapy_nhsa.compat import defaults
+from scrapy_nhsa.compat.clients import get_redis_from_settings
+from scrapy_nhsa.compat.settings import key_from
+from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.crawl import internals
+
+logger = logging.getLogger(__name__)
+
+default_serialize = ScrapyJSONEncoder().encode
+
+_PASSING_ERRORS = (ConnectionError, TimeoutError, ReadOnlyError, OutOfMemoryError, ClusterDownError)
+_RETRY_SECONDS = 0.5
+
+
+class RedisPipeline:
+    """Appends each item to `<spider>:items` before it lets the item go, and waits out an outage."""
+
+    crawler: Crawler | None = None
+    _waiting = False
+
+    def __init__(
+        self,
+        server: Redis,
+        key: str = defaults.PIPELINE_KEY,
+        serialize_func: Callable[[Any], str | bytes] = default_serialize,
+    ) -> None:
+        self.server = server
+        self.key = key
+        self.serialize = serialize_func
+
+    @classmethod
+    def from_settings(cls, settings: BaseSettings) -> Self:
+        options, given = Options(settings), dict[str, Any]()
+        if key := options.text("REDIS_ITEMS_KEY"):
+            given["key"] = key
+        if serializer := options.get("REDIS_ITEMS_SERIALIZER"):
+            given["serialize_func"] = load_object(serializer)
+        return cls(server=get_redis_from_settings(settings), **given)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        pipeline = cls.from_settings(crawler.settings)
+        pipeline.crawler = crawler
+        return pipeline
+
+    async def open_spider(self, spider: Spider | None = None) -> None:
+        """Refuses to start without Redis: a wrong address is no outage to wait out."""
+        if self.crawler and not is_trial():
+            options = Options(self.crawler.settings)
+            await run_in_thread(lambda: connect(options, private=False).close())
+
+    async def process_item(self, item: Any, spider: Spider | None = None) -> Any:
+        if not (spider := spider or (self.crawler.spider if self.crawler else None)):
+            raise NhsaError(f"{type(self).__name__}.from_crawler must set the pipeline's `crawler`")
+        while True:
+            try:
+                item = await run_in_thread(self._process_item, item, spider)
+            except _PASSING_ERRORS as error:
+                if internals.is_closing(spider.crawler):
+                    raise
+                if not self._waiting:
+                    logger.warning("Items wait for Redis; none is lost. %s", redact(str(error)))
+                self._waiting = True
+                await sleep(_RETRY_SECONDS)
+            else:
+                self._waiting = False
+                return item
+
+    def item_key(self, item: Any, spider: Spider) -> str:
+        """The list for `item`. Override it to sort items into several."""
+        return key_from("REDIS_ITEMS_KEY", self.key, spider=spider.name)
+
+    def _process_item(self, item: Any, spider: Spider) -> Any:
+        """Runs on a thread. Subclasses written for scrapy-redis override it by this name."""
+        self.server.rpush(self.item_key(item, spider), self.serialize(item))
+        return item
