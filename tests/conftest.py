@@ -26,3 +26,5 @@ for name in list(os.environ):
     ):
         del os.environ[name]
 os.environ["NHSA_BASE_URL"] = f"http://127.0.0.1:{free_port()}"
+# Scrapy's cookie handling would download the public suffix list.
+os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""

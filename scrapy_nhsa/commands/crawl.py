@@ -39,7 +39,8 @@ class Command(crawl.Command):
         except NhsaError as error:
             if crawler:
                 summary.record_failed_start(crawler, error)
-            print(f"Error: {error}", file=sys.stderr)
+            if not (crawler and summary.was_the_last_log_line(crawler)):
+                print(f"Error: {error}", file=sys.stderr)
             self.exitcode = 1
 
     def _crawler_named(self, name: str) -> Crawler:

@@ -46,7 +46,12 @@ def _look(crawl: Run, args: argparse.Namespace) -> tuple[dict[str, Any], str]:
 
 def _rows(status: dict[str, Any], spider: str) -> Iterator[tuple[str, str]]:
     yield "Status", "{status}, phase {phase}".format(**status)
-    if status["started_at"]:
+    if not status["started_at"]:
+        yield (
+            "",
+            "No run has begun under this prefix. Check the name, REDIS_URL and NHSA_KEY_PREFIX.",
+        )
+    else:
         yield "Started", "{started_at}, last heard {updated_at} (Beijing time)".format(**status)
     yield "Pages", "{details_crawled:,} crawled, {links_collected:,} collected".format(**status)
     yield "Queues", ", ".join(f"{name} {size:,}" for name, size in status["queues"].items())

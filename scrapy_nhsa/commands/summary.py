@@ -1,5 +1,6 @@
 """What `scrapy crawl` says when it ends: what it found, where that is, and what to run next."""
 
+import logging
 import os
 import shlex
 import shutil
@@ -56,6 +57,14 @@ def record_failed_start(crawler: Crawler, error: NhsaError) -> None:
             store.finish_run(run, "error", str(error))
 
 
+def was_the_last_log_line(crawler: Crawler) -> bool:
+    """Whether the worker could not join, and standard error already ends with the reason."""
+    worker, settings = Worker.of(crawler), crawler.settings
+    is_shown = settings.getbool("LOG_ENABLED") and not settings["LOG_FILE"]
+    is_shown = is_shown and settings["LOG_LEVEL"] not in ("CRITICAL", logging.CRITICAL)
+    return is_shown and bool(worker.problem) and not worker.view.run
+
+
 def _summary(crawler: Crawler, view: View, *, has_problem: bool) -> list[str]:
     options, name = Options(crawler.settings), crawler.spidercls.name
     with open_store(options) as store, open_files(options) as files:
@@ -77,6 +86,8 @@ def _summary(crawler: Crawler, view: View, *, has_problem: bool) -> list[str]:
         steps["nhsa errors" + f" {name}" * (name != "nhsa")] = "see what went wrong"
     if status in ("error", "stopped"):
         steps[f"crawl {name}"] = "fetch what is left"
+    elif Worker.of(crawler).joined.how == "resumed":
+        steps[f"crawl {name}"] = "look for new documents: this run only finished earlier work"
     if held:
         steps["nhsa search 医保"] = "search the documents"
         steps["nhsa export nhsa.xlsx"] = "open them in a spreadsheet"

@@ -126,10 +126,10 @@ def _params(options: Options) -> dict[str, Any]:
 
 def _open(url: str | None, params: dict[str, Any]) -> Connection:
     place = f"{params.get('host', 'localhost')}:{params.get('port', 6379)}"
-    address = _address(url) if url else params.get("unix_socket_path", place)
     try:
         if not url:
-            return Connection(Redis(**params), address)
+            return Connection(Redis(**params), params.get("unix_socket_path", place))
+        address = _address(url)
         for name in ("host", "port", "unix_socket_path"):
             params.pop(name, None)
         client = _from_url(url, params)
@@ -145,8 +145,12 @@ def _open(url: str | None, params: dict[str, Any]) -> Connection:
 
 
 def _address(url: str) -> str:
-    scheme, _, rest = url.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+    """Raises `ValueError` for a URL in which a password may have been taken for the host."""
+    parts = urlsplit(url)
+    path = "" if parts.scheme == "unix" else parts.path
+    if "@" in path + parts.query.partition("=")[0] + parts.fragment:
+        raise ValueError("a stray @")
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
 def _from_url(url: str, params: dict[str, Any]) -> Redis:

@@ -39,7 +39,7 @@ class Gate:
         self._deadline: float | None = None
 
     async def transfer(self, send: internals.Transfer, request: Request) -> Response:
-        self._check(request)
+        self.check(request)
         if self.paused or not self._pace.free:
             await self._wait(request)
         self._frontier.began(request)
@@ -53,12 +53,12 @@ class Gate:
         while True:
             while self._held:
                 await asyncio.sleep(_POLL_SECONDS)
-                self._check(request)
+                self.check(request)
             turn = asyncio.create_task(self._pace.wait(urlparse_cached(request).hostname or ""))
             try:
                 while not turn.done() and not self._held:
                     await asyncio.wait([turn], timeout=_POLL_SECONDS)
-                    self._check(request, waited=not turn.done())
+                    self.check(request, waited=not turn.done())
             finally:
                 turn.cancel()
             if not self._held:
@@ -68,7 +68,8 @@ class Gate:
     def _held(self) -> bool:
         return self.paused and not self._stopping()
 
-    def _check(self, request: Request, *, waited: bool = False) -> None:
+    def check(self, request: Request, *, waited: bool = False) -> None:
+        """Raises `HandedBack` if the request must not be sent."""
         lease, stopping = self._frontier.leases.get(request), self._stopping()
         if lease and lease.entry and (stopping or self.paused or lease.void):
             raise HandedBack("the worker is pausing or stopping")

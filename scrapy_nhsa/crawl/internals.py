@@ -4,6 +4,7 @@ Scrapy has no signal for "this request is fully handled", no way to wake its eng
 it a request, and no hook between a download slot and the wire.
 """
 
+import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from typing import Any, TypeAlias
@@ -50,12 +51,36 @@ def around_transfer(
     handlers.download_request_async = partial(wrapper, handlers.download_request_async)
 
 
+def withdraw_queued(crawler: Crawler, check: Callable[[Request], None]) -> None:
+    """Fail each request that waits in a download slot with what `check` raises for it, if any."""
+    for slot in list(crawler.engine.downloader.slots.values()):
+        for queued in list(slot.queue):
+            try:
+                check(queued[0])
+            except Exception:
+                slot.queue.remove(queued)
+                queued[1].errback(Failure())
+
+
 def around_start(
     crawler: Crawler, wrapper: Callable[[AsyncIterator[Any]], AsyncIterator[Any]]
 ) -> None:
     """Wrap the output of `start()`. Call it while the scheduler opens."""
     assert crawler.engine._start is not None
     crawler.engine._start = wrapper(crawler.engine._start)
+
+
+def spider_arguments(crawler: Crawler) -> dict[str, Any]:
+    """The keyword arguments of the spider. Scrapy keeps them nowhere but in its call of `crawl`,
+    so this finds them only while that call is building the components."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if (
+            frame.f_code.co_name in ("crawl", "crawl_async")
+            and frame.f_locals.get("self") is crawler
+        ):
+            return dict(frame.f_locals.get("kwargs", {}))
+    return {}
 
 
 async def start_afresh(crawler: Crawler) -> AsyncIterator[Any]:

@@ -1,17 +1,20 @@
-"""Joins a crawler to its run, as its settings and its spider say."""
+"""Joins a crawler to its run as its settings and spider say, and tells the user of it."""
 
+import hashlib
 import json
 import logging
 from dataclasses import dataclass
 from typing import Self
 
 from scrapy import Spider
+from scrapy.crawler import Crawler
 
 from scrapy_nhsa.core.connection import Connection, connect
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.crawl import internals
 from scrapy_nhsa.crawl.keys import Keys
 from scrapy_nhsa.crawl.member import Member
-from scrapy_nhsa.crawl.model import Joined, Lane
+from scrapy_nhsa.crawl.model import Joined, Lane, View
 
 logger = logging.getLogger(__name__)
 
@@ -52,11 +55,27 @@ def lanes_of(spider: Spider) -> list[Lane]:
     return list(spider.lanes()) if hasattr(spider, "lanes") else []
 
 
-def join(member: Member, spider: Spider, terms: Terms, identity: str, schedules: bool) -> Joined:
+def arguments_of(crawler: Crawler) -> dict[str, str]:
+    """The spider's arguments, each as a short digest: one may be a password."""
+    return {
+        name: "#" + hashlib.sha256(ascii(value).encode()).hexdigest()[:6]
+        for name, value in internals.spider_arguments(crawler).items()
+        if isinstance(value, str | int | float) and not name.startswith("_")  # Scrapyd's _job
+    }
+
+
+def join(
+    member: Member,
+    spider: Spider,
+    terms: Terms,
+    *,
+    arguments: dict[str, str],
+    identity: str,
+    schedules: bool,
+) -> Joined:
     member.lanes = lanes_of(spider)
     member.info["notes"] = getattr(spider, "worker_notes", {})
     member.connection.warn_of_eviction()
-    arguments = getattr(spider, "run_arguments", {})
     joined = member.join(
         arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
         identity=identity,
@@ -85,6 +104,18 @@ def warn_of_split_archive(member: Member, joined: Joined) -> None:
             "all documents. Set NHSA_STORE_URL and NHSA_FILES_URL to shared stores.",
             ", ".join(sorted(hosts)),
         )
+
+
+def announce_leaving(view: View, spider: str, terms: Terms) -> None:
+    if view.flushed:
+        logger.info(
+            "SCHEDULER_PERSIST is off: flushed the crawl's keys, dropping %d waiting requests.",
+            view.queued,
+        )
+    elif not terms.persist:
+        logger.info("SCHEDULER_PERSIST is off, but no flush: other workers are alive.")
+    elif view.faults:
+        logger.info("The run has %d failure(s). See: scrapy nhsa errors %s", view.faults, spider)
 
 
 def _announce(joined: Joined, member: Member, terms: Terms) -> None:

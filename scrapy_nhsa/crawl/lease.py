@@ -1,13 +1,15 @@
 """What is to be written when a request has been fully handled."""
 
+import hashlib
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from scrapy import Request
 
+from scrapy_nhsa.crawl.identity import url_identity
 from scrapy_nhsa.crawl.model import Entry, Op, problem
-from scrapy_nhsa.crawl.requests import with_retries_back
+from scrapy_nhsa.crawl.requests import SPENT, unspent
 
 
 @dataclass(eq=False)
@@ -93,13 +95,12 @@ class Lease:
     def _failure(self, kind: str, message: str, fault: bool, keep: bool, again: bool) -> Op:
         meta = self.request.meta
         reason = problem(kind, self.request.url, message, fault=fault)
-        if meta.get("is_start_request"):  # The next run issues it anyway.
-            reason["next_run"] = "drop"
-        elif again:
-            reason["next_run"] = "queue"
-        verdict = {"problem": reason, "keep": keep}
-        if "retry_times" in meta and self.entry and self.entry.payload:
-            verdict["payload"] = with_retries_back(self.entry.payload)
+        verdict = {"problem": reason | {"again": again}, "keep": keep}
+        if meta.get("is_start_request") and not meta.get("depth"):
+            # Each run issues it anew, and each failure must not add a record.
+            verdict["field"] = hashlib.sha256(url_identity(self.request).encode()).hexdigest()
+        if meta.keys() & SPENT and self.entry and self.entry.payload:
+            verdict["payload"] = unspent(self.entry.payload)
         return verdict
 
 

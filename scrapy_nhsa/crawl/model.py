@@ -1,5 +1,6 @@
 """What a worker and Redis tell each other."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self, TypeAlias
@@ -12,10 +13,13 @@ Op: TypeAlias = dict[str, Any]
 """One operation of `lua/exchange.lua`; `op` names it."""
 
 MAX_MESSAGE = 1000
+_LOGIN = re.compile(r"\w+://[^:/]*(:[^/]*@)")
 
 
 def problem(kind: str, url: str, message: str, *, fault: bool) -> dict[str, Any]:
     """An entry for `errors`. A fault makes the run end as `error`."""
+    if login := _LOGIN.match(url):  # Some errors quote it without the URL around it.
+        message = message.replace(login[1], ":***@")
     url, message = (redact(text[: 10 * MAX_MESSAGE])[:MAX_MESSAGE] for text in (url, message))
     return {"type": kind, "url": url, "message": message, "fault": fault}
 

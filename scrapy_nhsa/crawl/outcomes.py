@@ -17,6 +17,7 @@ from scrapy_nhsa.crawl.identity import url_identity
 from scrapy_nhsa.crawl.lease import Lease
 
 _GONE = (404, 410)
+_LOOP = "max redirections reached"
 
 
 class Outcomes:
@@ -62,7 +63,8 @@ class Outcomes:
 
     def _judge(self, outcome: Response | Failure, request: Request, lease: Lease) -> None:
         if isinstance(outcome, Failure):
-            if not isinstance(outcome.value, IgnoreRequest):  # Dropped on purpose, as if offsite.
+            # Any other ignored request is dropped on purpose, as one that is offsite.
+            if not isinstance(outcome.value, IgnoreRequest) or str(outcome.value) == _LOOP:
                 lease.presume_failed("request_error", _describe(outcome))
         elif not self._is_http_error(outcome):
             if self._marks_crawled:

@@ -14,6 +14,7 @@ from scrapy_nhsa.crawl.identity import suffix
 from scrapy_nhsa.crawl.model import Op
 
 MAX_PAYLOAD = 16 * 2**20
+SPENT = {"retry_times", "redirect_times", "redirect_ttl"}
 
 _WEB_URL = re.compile(r"https?://[^\s/?#]+(?:[/?][^#\r\n]*)?", re.IGNORECASE)
 _DEFAULTS: dict[str, Any] = {
@@ -100,10 +101,10 @@ class RequestCodec:
             raise CodecError(f"its {name} {value!r} is not a method of the spider") from None
 
 
-def with_retries_back(payload: bytes) -> str:
-    """The payload of a request that has used up its retries, as if it had used none."""
+def unspent(payload: bytes) -> str:
+    """The payload of a request, as if it had used none of its retries and redirects."""
     fields = json.loads(payload)
-    fields.get("meta", {}).pop("retry_times", None)
+    fields["meta"] = {k: v for k, v in fields.get("meta", {}).items() if k not in SPENT}
     return json.dumps(fields, separators=(",", ":"))
 
 

@@ -35,7 +35,7 @@ _REFUSALS: dict[str, tuple[type[NhsaError], str]] = {
     "arguments": (
         SettingError,
         "The live workers of {prefix} run with the arguments {found}, and this one has {wanted}. "
-        "Give the same ones, or wait for the run to end.",
+        "Give the same ones, wait for the run to end, or set another NHSA_KEY_PREFIX.",
     ),
     "old_batch": (
         SettingError,

@@ -55,6 +55,7 @@ class Worker:
         self.memory_epoch = 0
         """Grows whenever what was learnt of `visited_urls` may no longer hold."""
         self.stats_op: Callable[[], Op | None] = lambda: None
+        self._arguments = joining.arguments_of(crawler)
         self._pumping: asyncio.Task[None] | None = None
         self._closing: asyncio.Task[None] | None = None
         self._leave: dict[str, Any] | None = None
@@ -185,7 +186,14 @@ class Worker:
         connection, keys = joining.connect_spider(spider, options)
         self.member = Member(connection, keys, self.terms.lease_seconds)
         try:
-            self.joined = joining.join(self.member, spider, self.terms, identity, self.schedules)
+            self.joined = joining.join(
+                self.member,
+                spider,
+                self.terms,
+                arguments=getattr(spider, "run_arguments", self._arguments),
+                identity=identity,
+                schedules=self.schedules,
+            )
         except NhsaError:
             connection.close()
             raise
@@ -208,6 +216,7 @@ class Worker:
             self._stop("stopped")
         if view.paused or self.stopping:
             self.frontier.hand_back_ready()
+            internals.withdraw_queued(self.crawler, self._gate.check)
 
     async def _pump(self) -> None:
         try:
@@ -257,12 +266,7 @@ class Worker:
                 logger.error("Leaving without a word: %s", self.problem)
                 self._pumping.cancel()
                 break
-        if self.view.flushed:
-            logger.info(
-                "SCHEDULER_PERSIST is off: flushed the crawl's keys, dropping %d waiting requests.",
-                self.view.queued,
-            )
-        elif not self.terms.persist and self.problem is None:
-            logger.info("SCHEDULER_PERSIST is off, but no flush: other workers are alive.")
+        if self.problem is None:
+            joining.announce_leaving(self.view, self.crawler.spidercls.name, self.terms)
         self.pace.close()
         self.member.connection.close()

@@ -57,6 +57,8 @@ def test_a_bad_number_names_its_setting(value):
         "127.0.0.1:1",
         "http://127.0.0.1:1",
         "redis://:hunter/2@127.0.0.1:1",
+        "redis://:hunter?2@127.0.0.1:1",
+        "redis://:hunter#2@127.0.0.1:1",
         "redis+sentinel://:hunter@127.0.0.1:1",
         "redis+other://127.0.0.1:1/name",
     ],
@@ -76,6 +78,15 @@ def test_a_server_that_is_named_and_away_is_never_replaced(tmp_path, form):
         connect(options(REDIS_URL=form.format(f":hunter@{place}"), NHSA_DATA_DIR=tmp_path))
 
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_password_in_the_query_is_not_taken_for_the_address():
+    url = f"redis://127.0.0.1:{free_port()}"
+
+    with pytest.raises(UnavailableError, match=f"Redis at {url} ") as caught:
+        connect(options(REDIS_URL=f"{url}?password=ab@hunter"))
+
+    assert "hunter" not in str(caught.value)
 
 
 def test_every_way_to_name_a_server_reaches_the_same_database(tmp_path_factory):

@@ -245,6 +245,15 @@ def test_errors_keep_the_last_hundred_readably_and_without_secrets(redis, join):
     assert json.loads(errors[0]).keys() == {"timestamp", "type", "url", "message"}
 
 
+def test_a_urls_password_is_masked_wherever_the_message_quotes_it():
+    reported = problem("t", "http://u:hunter2@h/", "invalid hostname: u:hunter2@h", fault=True)
+
+    assert (reported["url"], reported["message"]) == (
+        "http://u:***@h/",
+        "invalid hostname: u:***@h",
+    )
+
+
 def test_steering_a_crawl_that_does_not_exist_creates_nothing(connection, redis):
     with pytest.raises(NhsaError, match="no crawl under spider:nhsa"):
         Run(connection, KEYS).pause()

@@ -132,6 +132,42 @@ def test_a_page_whose_callback_or_pipeline_raises_is_fetched_by_the_next_run(cra
     assert tree.repeats == {"/1", "/2"}
 
 
+@pytest.mark.parametrize("dont_filter", [False, True])
+def test_a_failed_start_request_has_one_record_and_is_fetched_in_the_end(crawl, tree, dont_filter):
+    seed = f"""
+        async def start(self):
+            yield scrapy.Request(self.site + "/a", dont_filter={dont_filter})
+    """
+    tree.answers["/a"] = 503
+    crawl.run(seed)
+    crawl.run(seed)
+    assert len(crawl.command("errors", "--failed", "--json").json()) == 1
+    del tree.answers["/a"]
+
+    crawl.run(seed)
+
+    assert set(crawl.items) == {"/a"}
+
+
+def test_endless_redirects_are_a_failure(crawl, tree, redis):
+    tree.answers |= {"/0" + "/moved" * hops: 302 for hops in range(30)}
+
+    crawl.run()
+
+    state = redis.hmget("spider:tree:state", "status", "last_error")
+    assert state == ["error", "IgnoreRequest: max redirections reached"]
+
+
+def test_a_stop_does_not_wait_out_the_download_delay(crawl, tree, redis):
+    worker = crawl.start(DOWNLOAD_DELAY=3600)
+    wait_until(lambda: crawl.items["/0"] and redis.hlen("spider:tree:leases") > 1, "waiting pages")
+
+    redis.hset("spider:tree:state", "status", "stopping")
+
+    worker.succeed(60)
+    assert redis.zcard("spider:tree:url_queue") == 10
+
+
 def test_a_page_whose_callback_closes_the_spider_is_kept_for_a_retry(crawl, tree):
     tree.pages = 20
     banned = """

@@ -77,6 +77,20 @@ def test_joining_and_leaving_never_erase_a_live_crawl(crawl, tree, redis):
     assert redis.keys() == []
 
 
+def test_a_worker_with_other_arguments_is_refused_without_showing_them(crawl, tree):
+    tree.hold("/0")
+    crawl.start(arguments=["password=hunter2", "_job=1"])
+    tree.wait_for("/0")
+
+    other = crawl.start(arguments=["password=hunter3"])
+    same = crawl.start(arguments=["password=hunter2", "_job=2"])
+
+    assert other.wait() == 1
+    assert 'run with the arguments {"password"' in other.log
+    assert "hunter" not in other.log
+    same.wait_for_log("Joining the run")
+
+
 def test_flush_on_start_crawls_everything_again(crawl, tree):
     tree.pages = 20
     crawl.run()

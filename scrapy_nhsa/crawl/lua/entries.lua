@@ -71,12 +71,24 @@ local function report(problem)
   if problem.fault then call('HINCRBY', K.meta, 'faults', 1) end
 end
 
--- Keeps an entry in `failed`. `problem.next_run` may tell the next run to "queue" or "drop" it.
-local function set_aside(entry, problem)
+-- Takes a record out of `failed`, and its fault off the run.
+local function unfail(field)
+  local entry = object(call('HGET', K.failed, field))
+  if not (entry and entry.problem) then return nil end
+  call('HDEL', K.failed, field)
+  if entry.problem.fault and entry.run == call('HGET', K.meta, 'run') then
+    call('HINCRBY', K.meta, 'faults', -1)
+  end
+  return entry
+end
+
+-- Keeps an entry in `failed`. With `problem.again`, the next run queues it again.
+local function set_aside(entry, problem, field)
   report(problem)
   entry.worker, entry.call, entry.problem = nil, nil, problem
   entry.timestamp, entry.ms, entry.run = timestamp, now, call('HGET', K.meta, 'run')
-  call('HSET', K.failed, entry.id, readable(entry))
+  if field then unfail(field) end
+  call('HSET', K.failed, field or entry.id, readable(entry))
 end
 
 -- The record in `text`. One that was damaged is set aside as it stands, and gives nil.
@@ -90,12 +102,11 @@ local function record(text)
     { type = 'bad_entry', url = '', message = 'a stored record is damaged', fault = true })
 end
 
--- failed -> waiting
-local function revive(id, entry)
-  call('HDEL', K.failed, id)
-  if entry.problem.fault and entry.run == call('HGET', K.meta, 'run') then
-    call('HINCRBY', K.meta, 'faults', -1)
-  end
+-- failed -> waiting. False if there is no such record.
+local function revive(field)
+  local entry = unfail(field)
+  if not entry then return false end
   entry.deaths = 0
   give_back(entry)
+  return true
 end

@@ -26,16 +26,13 @@ end
 
 -- Queues the failures from before `revive_before`, a batch a call.
 local function revive_failed()
-  local cursor, before, run = unpack(call('HMGET', K.meta, 'reviving', 'revive_before', 'run'))
+  local cursor, before = unpack(call('HMGET', K.meta, 'reviving', 'revive_before'))
   if not cursor then return end
   local found = call('HSCAN', K.failed, cursor, 'COUNT', BATCH)
   for i = 1, #found[2], 2 do
     local entry = object(found[2][i + 1])
-    local fate = entry and entry.problem and entry.ms <= tonumber(before) and entry.problem.next_run
-    if fate == 'drop' and entry.run ~= run then
-      call('HDEL', K.failed, found[2][i])
-    elseif fate then
-      revive(found[2][i], entry)
+    if entry and entry.problem and entry.problem.again and entry.ms <= tonumber(before) then
+      revive(found[2][i])
     end
   end
   if found[1] == '0' then

@@ -8,10 +8,6 @@ local refusal = unusable()
 if refusal then return refusal end
 local count = 0
 for _, id in ipairs(args.ids) do
-  local entry = object(call('HGET', K.failed, id))
-  if entry and entry.problem then
-    revive(id, entry)
-    count = count + 1
-  end
+  if revive(id) then count = count + 1 end
 end
 return cjson.encode({ count = count })

@@ -1,6 +1,6 @@
 -- settle.lua: leased -> done, failed or waiting. Only the worker that holds the lease can.
 -- op   id        the lease; absent for a request that another scheduler gave out
---      problem   it failed, and with `keep` is kept in `failed`
+--      problem   it failed, and with `keep` is kept in `failed`, under `field` if given
 --      release   hand it back after this many milliseconds
 --      member, payload   what to keep or hand back, if that has changed
 --      crawled   its member of crawled_urls
@@ -45,7 +45,7 @@ local function settle(op)
     call(lane.kind.send, lane.key, message[2])
   end
   if op.problem then
-    if entry and op.keep then set_aside(entry, op.problem) else report(op.problem) end
+    if entry and op.keep then set_aside(entry, op.problem, op.field) else report(op.problem) end
   elseif entry and op.release == 0 then
     give_back(entry)
   elseif entry and op.release then
