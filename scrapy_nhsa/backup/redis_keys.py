@@ -52,16 +52,12 @@ class RedisKeys(Part):
             ]:
                 if _has_workers(connection, keys):
                     raise NhsaError(f"workers of {keys.prefix} are running; stop them first")
-            groups = self._groups(connection).values()
-            return any(connection.client.exists(*keys) for keys in groups)
+            return any(connection.client.exists(*keys) for keys in _saved(bundle).values())
 
     def restore(self, bundle: Bundle) -> None:
-        saved: Groups = bundle.manifest["redis"]["groups"]
         members = set(bundle.below("redis"))
         with connect(self.options) as connection, connection.explained():
-            # A crawl that began after the backup goes too: the restored archive lacks its pages.
-            later = [keys for name, keys in self._groups(connection).items() if name not in saved]
-            for number, keys in enumerate([*saved.values(), *later]):
+            for number, keys in _saved(bundle).items():
                 names = [f"{number}-{position}" for position in range(len(keys))]
                 dumps = [bundle.zip.read(f"redis/{n}") if n in members else b"" for n in names]
                 try:
@@ -105,6 +101,13 @@ class RedisKeys(Part):
         heads = {head for head, _, end in split if end in _MARKS}
         # One with more colons has another prefix, which merely begins like this one.
         return [Keys(head) for head in sorted(heads) if head.count(":") == prefix.count(":")]
+
+
+def _saved(bundle: Bundle) -> dict[int, list[str]]:
+    """The groups of which the backup holds a key, by number. Others may be another project's."""
+    held = {int(member.partition("-")[0]) for member in bundle.below("redis")}
+    groups: Groups = bundle.manifest["redis"]["groups"]
+    return {number: keys for number, keys in enumerate(groups.values()) if number in held}
 
 
 def _pattern(key: str) -> str:

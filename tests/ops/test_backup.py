@@ -53,7 +53,7 @@ class Site:
             services.archive.set_note("digest", str(number))
             services.files.put(f"pages/00/{number}.html", b"page")
             services.tasks.submit(Submission(url="http://x.test/", metadata={"token": "sealed"}))
-            crawl = services.run(f"s{number}").keys
+            crawl = services.run("s1").keys
             services.connection.client.sadd(crawl["crawled_urls"], f"http://x.test/{number}")
             ProxyPool(services.connection).add([PROXY])
             TokenFile(self.data).add(f"t{number}", "read")
@@ -140,6 +140,12 @@ def test_other_programs_keys_are_neither_saved_nor_touched(site, redis, tmp_path
     redis.mset(dict.fromkeys(theirs, "changed"))
     site.command("restore", path, "--force")
     assert redis.mget(theirs) == ["changed"] * 3
+
+
+def test_crawls_that_the_backup_does_not_hold_are_left_alone(site, backup, redis):
+    redis.sadd("spider:theirs:visited_urls", "http://site.test/")
+    site.command("restore", backup, "--force")
+    assert redis.scard("spider:theirs:visited_urls") == 1
 
 
 def test_keep_deletes_only_older_backups_and_a_folder_restores_the_newest(site, tmp_path):
