@@ -57,9 +57,9 @@ def withdraw_queued(crawler: Crawler, check: Callable[[Request], None]) -> None:
         for queued in list(slot.queue):
             try:
                 check(queued[0])
-            except Exception:
+            except Exception as error:
                 slot.queue.remove(queued)
-                queued[1].errback(Failure())
+                queued[1].errback(error)
 
 
 def around_start(
