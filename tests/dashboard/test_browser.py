@@ -10,6 +10,7 @@ import openpyxl
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
+from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.proxies import ProxyPool
 from scrapy_nhsa.proxies.address import Proxy
@@ -56,13 +57,13 @@ def visit(browser, board):
     """Opens an address in a new profile, through the sign-in form."""
     contexts, faults = [], []
 
-    def visit(address="/", token=board.api.token, locale="en-GB", **options):
-        contexts.append(browser.new_context(base_url=board.url, locale=locale, **options))
+    def visit(address="/", token=board.api.token, locale="en-GB", url=board.url, **options):
+        contexts.append(browser.new_context(base_url=url, locale=locale, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", faults.append)
         page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-        page.on("request", lambda r: r.url.startswith(f"{board.url}/") or faults.append(r.url))
+        page.on("request", lambda r: r.url.startswith(f"{url}/") or faults.append(r.url))
         page.on("dialog", lambda dialog: dialog.accept())
         page.goto(address)
         page.get_by_label("Token").fill(token)
@@ -97,7 +98,7 @@ def link(within, name):
 
 
 def card(page, title):
-    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
+    return page.locator("section", has=page.get_by_role("heading", name=title, exact=True))
 
 
 def search(page, words):
@@ -156,7 +157,7 @@ def test_a_document_with_its_files_versions_and_related_documents(visit, tmp_pat
 
     versions = card(page, "Versions")
     expect(versions.locator("del").first).to_contain_text("60%")
-    expect(versions.locator("ins b").first).to_have_text("1")
+    expect(versions.locator("ins b").first).to_have_text("61")
     link(versions, "Version 1").click()
     expect(page.get_by_text("This is version 1")).to_be_visible()
     expect(body).to_contain_text("60%")
@@ -186,6 +187,21 @@ def test_what_changed_since_yesterday_in_chinese_and_then_in_english(visit):
     expect(page.locator("html")).to_have_attribute("lang", "en")
     button(page, "Sign out").click()
     expect(page.get_by_label("Token")).to_be_visible()
+
+
+@in_browser
+def test_an_empty_archive_and_a_failed_crawl_do_not_read_as_nothing_new(visit, service):
+    page = visit("/", service.token, url=service.url)
+    expect(page.get_by_text("The archive is empty")).to_be_visible()
+    with open_store(options_of(NHSA_DATA_DIR=service.data_dir)) as store:
+        store.start_run("made-up")
+        store.finish_run("made-up", "error", "the site answered HTTP 503")
+
+    link(page, "Changes").click()
+    expect(page.get_by_text("The last crawl did not complete")).to_be_visible()
+    link(page, "See the crawl").click()
+    expect(card(page, "Runs")).to_contain_text("the site answered HTTP 503")
+    expect(page.locator(".state .badge")).to_have_text("Idle")
 
 
 @in_browser
@@ -229,6 +245,11 @@ def test_pause_resume_and_stop_a_crawl(visit, board, tmp_path):
         expect(onlooker.locator(".state .badge")).to_have_text("Paused")
         expect(onlooker.locator(".controls button")).to_have_count(0)
         assert len(site.requests) == asked
+
+        site.answer("art_104_2000.html", times=0)
+        button(page, "Retry 1 failed").click()
+        expect(button(page, "Retry 1 failed")).to_have_count(0)
+        assert not board.redis.exists("spider:nhsa:failed")
 
         button(page, "Resume").click()
         expect(status).to_have_text("Running")

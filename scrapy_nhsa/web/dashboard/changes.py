@@ -45,8 +45,6 @@ class ChangeLog:
         return next(each for each in self._store.history(noticed.id) if each.seq == noticed.seq)
 
     def _catch_up(self) -> None:
-        if self._store.last_seq() < self._seq:  # An earlier backup was restored.
-            self._noticed, self._seq = [], 0
         for record in self._store.records(after=self._seq):
             if record.change in REAL_CHANGES:
                 column = record.document.column_id, record.document.category

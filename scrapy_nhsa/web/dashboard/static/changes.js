@@ -22,7 +22,7 @@ export async function changesView({ query }) {
     h("div.summary", null, periods(query, since), lastRun(overview)),
     lastRunWarning(overview),
     filters({ view: "changes", change, days: "all" },
-      searchBox(query, t("只看含这些词的文件", "Only documents with these words")),
+      searchBox(query, t("只看含这些词的文件", "With these words")),
       columnField(overview, query),
       dateFields(t("发现日期", "Noticed from"), { since, until })),
     found.error ? problem(found.error) : results(found, query, selection),

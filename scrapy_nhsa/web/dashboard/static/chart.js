@@ -3,8 +3,8 @@
 import { h, svg } from "./dom.js";
 import { t } from "./language.js";
 
-const MINUTES = 5;
-const SPAN = MINUTES * 60_000;
+const MINUTE = 60_000;
+const KEPT = 10 * MINUTE;
 const GAP = 15_000; // Samples further apart are not joined: nobody was looking in between.
 
 export class Chart {
@@ -12,14 +12,15 @@ export class Chart {
 
   add(rate) {
     const at = Date.now();
-    this.#samples = [...this.#samples.filter((sample) => sample.at > at - SPAN), { at, rate }];
+    this.#samples = [...this.#samples.filter((sample) => sample.at > at - KEPT), { at, rate }];
   }
 
   draw() {
     const peak = Math.max(...this.#samples.map((sample) => sample.rate));
     const top = roundUp(Math.max(peak, 1));
     const end = this.#samples.at(-1).at;
-    const x = ({ at }) => (100 - (100 * (end - at)) / SPAN).toFixed(2);
+    const minutes = Math.ceil((end - this.#samples[0].at) / MINUTE) || 1;
+    const x = ({ at }) => (100 - (100 * (end - at)) / (minutes * MINUTE)).toFixed(2);
     const y = ({ rate }) => (100 - (100 * rate) / top).toFixed(2);
     const shapes = this.#stretches().map((stretch) => {
       const line = `M${stretch.map((sample) => `${x(sample)},${y(sample)}`).join("L")}h0`;
@@ -31,7 +32,7 @@ export class Chart {
       ticks("y", [top, top / 2, 0]),
       svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": label },
         svg("path.grid", { d: "M0,0H100M0,50H100M0,100H100" }), shapes),
-      ticks("x", [t(`${MINUTES} 分钟前`, `${MINUTES} min ago`), t("现在", "now")]));
+      ticks("x", [t(`${minutes} 分钟前`, `${minutes} min ago`), t("现在", "now")]));
   }
 
   #stretches() {

@@ -46,7 +46,7 @@ export function crawlView(context) {
       card(t("速度（页/秒）", "Throughput (pages a second)"), graph)),
     card(t("工作进程", "Workers"), workers),
     card(t("最近的错误", "Latest errors"), errors),
-    card(t("历次抓取", "Earlier runs"), runs),
+    card(t("历次抓取", "Runs"), runs),
     filters({ view: "crawl" },
       field(t("查看其他爬虫", "Watch another spider"), h("input", { name: "spider", value: spider, required: true })),
       h("button", null, t("查看", "Show"))),
@@ -79,7 +79,7 @@ function totals(run) {
     figure(t("已抓取", "Crawled"), number(run.details_crawled)),
     figure(t("排队中", "Waiting"), number(run.queues.url_queue + run.queues.links_queue)),
     figure(t("错误", "Errors"), number(run.error_count)),
-    figure(t("页/秒", "Pages a second"), run.rate.toFixed(1)),
+    figure(t("页/秒", "Pages/s"), run.rate.toFixed(1)),
     figure(t("预计剩余", "Time left"), run.seconds_left ? duration(run.seconds_left) : "–"),
   ];
 }
@@ -102,7 +102,7 @@ function progress(columns, archived) {
 function workerTable(workers) {
   if (!workers.length) return empty(t("没有运行中的工作进程。", "No worker is running."));
   return table(
-    [t("主机", "Host"), "PID", t("处理中", "In hand"), t("已完成", "Done"), t("页/秒", "Pages a second"), t("上次心跳", "Last heard")],
+    [t("主机", "Host"), "PID", t("处理中", "In hand"), t("已完成", "Done"), t("页/秒", "Pages/s"), t("上次心跳", "Last heard")],
     workers.map((each) => [
       each.host, each.pid, number(each.held), number(each.done), each.rate,
       duration(Math.max(Math.round(each.seconds_silent), 0)) + t("前", " ago"),
@@ -112,7 +112,7 @@ function workerTable(workers) {
 function errorTable(errors) {
   if (!errors.length) return empty(t("没有错误。", "No errors."));
   return h("div.tall", null, table(
-    [t("时间", "Time"), t("类型", "Kind"), t("详情", "What happened")],
+    [t("时间", "Time"), t("类型", "Kind"), t("详情", "Details")],
     errors.map((each) => [
       h("time", null, second(each.timestamp)), code(each.type), [each.message, h("p.hint", null, outsideLink(each.url))],
     ])));

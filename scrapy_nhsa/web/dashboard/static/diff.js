@@ -4,6 +4,7 @@ import { h } from "./dom.js";
 import { number, t, word } from "./language.js";
 
 const LABEL = /^(title|index|document_number|publish_date|file): /;
+const UNIT = /\d+(?:\.\d+)?|[a-z]+|./gisu; // A figure or a Latin word changes as a whole.
 
 export function diff({ diff: lines, diff_lines: all }) {
   if (!all) return null;
@@ -23,7 +24,7 @@ export function diff({ diff: lines, diff_lines: all }) {
 }
 
 function against(text, other) {
-  const [a, b] = [Array.from(text), Array.from(other)];
+  const [a, b] = [text, other].map((each) => each.match(UNIT) ?? []);
   const shorter = Math.min(a.length, b.length);
   let [head, tail] = [0, 0];
   while (head < shorter && a[head] === b[head]) head++;

@@ -16,6 +16,10 @@ export async function documentView({ query, setTitle }) {
   const { document: item, texts, related } = reading;
   const words = wordsOf(query.q);
   const pictures = item.images.map((file) => picture(item, file));
+  const files = item.attachments.length > 0 && card(t("附件", "Files"),
+    h("ul.plain", null, item.attachments.map((file) => attachment(item, file, texts[file.path] ?? [], words))));
+  // Whoever searched for words that stand only in a file need not scroll past the text.
+  const filesFirst = files && files.querySelector("mark") && !words.test(item.content);
   setTitle(item.title);
   return [
     warnings(reading, query),
@@ -24,10 +28,10 @@ export async function documentView({ query, setTitle }) {
         h("article.card", null,
           h("h1", { lang: "zh-CN" }, highlighted(item.title, words)),
           heading(item),
+          filesFirst && files,
           item.text_source === "attachment" && h("p.hint", null, t("以下正文取自附件。", "This text comes from an attachment.")),
           item.content ? prose(item.content, words) : empty(t("页面没有文字，请看附件或图片。", "The page has no text; see its files or pictures."))),
-        item.attachments.length > 0 && card(t("附件", "Files"),
-          h("ul.plain", null, item.attachments.map((file) => attachment(item, file, texts[file.path] ?? [], words)))),
+        !filesFirst && files,
         pictures.length > 0 && card(t("图片", "Pictures"), h("div.pictures", null, pictures))),
       h("aside", null,
         card(t("相关文件", "Related documents"), relations(related)),

@@ -20,7 +20,8 @@ export function columnField(overview, query) {
 
 export function dateFields(sinceLabel, { since, until }) {
   const input = (name, value) => h("input", { type: "date", name, value, max: "9999-12-31" });
-  return [field(sinceLabel, input("since", since)), field(t("至", "to"), input("until", until))];
+  return h("div.dates", null,
+    field(sinceLabel, input("since", since)), field(t("至", "to"), input("until", until)));
 }
 
 export const excelLink = (path, query) =>
