@@ -12,9 +12,10 @@ from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
 
+from scrapy_nhsa.archive.error_pages import refuse_error_message
 from scrapy_nhsa.archive.files import FileStore, open_files
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.store import DocumentStore, open_store
+from scrapy_nhsa.archive.store import DocumentStore, Outcome, open_store
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.databases import StorageOutage
 from scrapy_nhsa.core.options import Options
@@ -70,9 +71,13 @@ class ArchivePipeline:
             assert self._crawler.spider is not None and self._crawler.stats is not None
             fields["crawled_at"] = fields.get("crawled_at") or now().isoformat(timespec="seconds")
             document, spider = Document.from_dict(fields), self._crawler.spider.name
-            outcome = await self.call(self.store.put, document, run=self.run_id, spider=spider)
+            outcome = await self.call(self._put, document, spider)
             self._crawler.stats.inc_value(f"archive/{outcome}")
         return item
+
+    def _put(self, document: Document, spider: str) -> Outcome:
+        refuse_error_message(document, self.store, self.files)
+        return self.store.put(document, run=self.run_id, spider=spider)
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a method of `store` or `files` off the event loop, riding out a short outage."""

@@ -59,6 +59,39 @@ def test_a_document_is_in_the_archive_when_the_pipeline_returns(pipeline_for, st
         finish(pipeline.process_item({"column_id": 104}))
 
 
+@pytest.mark.parametrize(
+    "message",
+    ["系统繁忙，请稍后再试！", "对不起，您访问的文章不存在。", '{"error": "404 Not Found"}'],
+)
+def test_an_error_message_replaces_neither_a_text_nor_a_file(pipeline_for, message):
+    pipeline, _ = pipeline_for()
+
+    def read(content="报销比例为70%。", annex=b"%PDF- made up"):
+        file = pipeline.files.save("104_1", annex, url="http://127.0.0.1/a.pdf", name="附件")
+        finish(pipeline.process_item(made_up_document(content=content, attachments=[file])))
+
+    read()
+    for reading in ({"content": message}, {"annex": message.encode("gbk")}):
+        with pytest.raises(DocumentError, match="gives an error message"):
+            read(**reading)
+    assert pipeline.store.last_seq() == 1
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("报销比例为70%。", "本通知已废止。"),
+        ("报销比例为70%。", "结算时如遇系统异常，可先行垫付。" * 10),
+        ("平台5日升级中，请稍后再试。", "平台6日升级中，请稍后再试。"),
+    ],
+)
+def test_a_short_text_or_one_about_errors_is_still_a_revision(pipeline_for, texts):
+    pipeline, crawler = pipeline_for()
+    for text in texts:
+        finish(pipeline.process_item(made_up_document(content=text)))
+    assert crawler.stats.counted == ["archive/new", "archive/revised"]
+
+
 def test_the_event_loop_goes_on_while_the_store_is_locked(pipeline_for, tmp_path):
     pipeline, _ = pipeline_for()
 

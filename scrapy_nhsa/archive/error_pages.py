@@ -1,0 +1,56 @@
+"""Tells the error messages that a site sends with status 200, as an article's text or as a file."""
+
+import re
+
+from scrapy_nhsa.archive.files import FileStore, MissingFileError
+from scrapy_nhsa.archive.model import Document, DocumentError, File
+from scrapy_nhsa.archive.revisions import visible
+from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.archive.text import decode
+
+MAX_CHARACTERS = 100
+MAX_FILE_BYTES = 300
+
+_ERROR = re.compile(
+    "(?:页面|网页|文章|信息|内容|稿件|资源|文件).{0,4}(?:不存在|未找到|找不到|无法显示)"
+    "|(?:系统|网站|服务器?|数据库|页面|访问|请求|加载|下载).{0,3}(?:繁忙|异常|出错|错误|失败|超时|频繁)"
+    "|正在(?:维护|升级)|(?:维护|升级)中|稍[后候](?:再|重)试|出错[了啦]|无权访问|拒绝访问"
+    "|notfound|badgateway|servererror|serviceunavailable|accessdenied|exception",
+    re.IGNORECASE,
+)
+
+
+def refuse_error_message(document: Document, store: DocumentStore, files: FileStore) -> None:
+    """Raise DocumentError if a reading would put an error message in place of a good copy.
+
+    A real notice may use the same words, so a first reading passes, as does one whose archived
+    copy had them too.
+    """
+    small = [file for file in document.files if file["path"] and file["size"] <= MAX_FILE_BYTES]
+    if not (small or _is_error(document.content)) or not (last := store.get(document.id)):
+        return
+    saved = {file["url"]: file for file in last.document.files if file["path"]}
+    texts = [(last.document.content, document.content)] + [
+        (_text(saved[file["url"]], files), _text(file, files))
+        for file in small
+        if file["url"] in saved and file["sha256"] != saved[file["url"]]["sha256"]
+    ]
+    for old, new in texts:
+        if _is_error(new) and not _is_error(old):
+            raise DocumentError(
+                f"{document.url} gives an error message, {' '.join(new.split())!r}; "
+                "the archived copy stays"
+            )
+
+
+def _is_error(text: str) -> bool:
+    shown = visible(text)
+    return len(shown) <= MAX_CHARACTERS and bool(_ERROR.search(shown))
+
+
+def _text(file: File, files: FileStore) -> str:
+    """Of a file that is small enough to be a message."""
+    try:
+        return decode(files.get(file["path"])) if file["size"] <= MAX_FILE_BYTES else ""
+    except (MissingFileError, ValueError):
+        return ""
