@@ -92,6 +92,43 @@ def test_word_gives_runs_tables_headers_and_text_boxes_but_no_deleted_text(reade
     assert file.text.split() == ["文本框", "长期护理保险", *TABLE.split()[1:], "页眉示例"]
 
 
+@pytest.mark.parametrize(
+    ("value", "code", "text"),
+    [
+        (0.1, "0%", "10%"),
+        (0.075, "0.00%", "7.50%"),
+        (0.85, "0.0%;[Red]-0.0%", "85.0%"),
+        (85, '0"%"', "85%"),
+        (12.5, "0.00", "12.50"),
+        (2.675, "0.00_);[Red]\\(0.00\\)", "2.68"),
+        (-1234.5, "#,##0.00", "-1,234.50"),
+        (12.5, '"¥"0.0#"元/片"', "¥12.5元/片"),
+        (1200, "0", "1200"),
+        (0.3, "#.##%", "30%"),
+        (7, "0000", "0007"),
+        (date(2026, 1, 5), '[$-804]yyyy"年"m"月"d"日";@', "2026年1月5日"),
+        (date(2026, 1, 5), 'yyyy"年"mm"月"', "2026年01月"),
+        (12500, "0.00E+00", "12500"),
+        (12500, '0!.0,"万"', "12500"),
+        (0.5, "[<1]0%;0", "0.5"),
+        ("待定", "0%", "待定"),
+    ],
+)
+def test_a_cell_reads_as_the_sheet_shows_it(reader, value, code, text):
+    (file,) = reader.read("a.xlsx", xlsx([], {"AB4": code}, AA4=0.25, AB4=value, AB5=0.25))
+
+    assert file.text == f"西药\n0.25\t{text}\n\t0.25"
+
+
+@pytest.mark.parametrize("make", [xlsx, xls, docx])
+def test_a_tables_row_is_one_line_and_keeps_its_columns(reader, make):
+    rows = [["分类", "药品", "备注"], ["", "阿司匹林\n肠溶片", "限\t门诊"]]
+
+    (file,) = reader.read("a", make(rows))
+
+    assert "\n分类\t药品\t备注\n\t阿司匹林 肠溶片\t限 门诊" in file.text
+
+
 def encrypted_xlsx():
     from msoffcrypto.format.ooxml import OOXMLFile
 

@@ -49,8 +49,8 @@ def docx(rows=ROWS, body_xml=""):
     return saved(document.save)
 
 
-def xlsx(rows=ROWS, **cells):
-    """The rows stand on the second sheet."""
+def xlsx(rows=ROWS, formats=None, **cells):
+    """The rows stand on the second sheet. `formats` gives cells their number formats."""
     from openpyxl import Workbook
 
     book = Workbook()
@@ -59,6 +59,8 @@ def xlsx(rows=ROWS, **cells):
         sheet.append(row)
     for place, value in cells.items():
         sheet[place] = value
+    for place, code in (formats or {}).items():
+        sheet[place].number_format = code
     return saved(book.save)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from io import BytesIO
 from zipfile import ZipFile
@@ -12,6 +12,7 @@ import pypdfium2
 import python_calamine
 from lxml import etree, html
 
+from scrapy_nhsa.archive.text.cells import number_formats, shown
 from scrapy_nhsa.archive.text.model import UnreadableError
 
 _WORD_PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
@@ -45,12 +46,25 @@ def word(package: ZipFile) -> Iterator[str]:
         root = etree.fromstring(package.read(name), parser)
         # Fallback repeats each text box, and rt is the pinyin above a character.
         etree.strip_elements(root, "{*}Fallback", "{*}moveFrom", "{*}del", "{*}pPr", "{*}rt")
-        for _, element in etree.iterwalk(root, tag=[f"{{*}}{tag}" for tag in ("t", *_WORD_MARKS)]):
-            yield _WORD_MARKS.get(etree.QName(element).localname, element.text or "")
+        for row in reversed([*root.iter("{*}tr")]):  # A table within a cell goes first.
+            line = _line("".join(_word_pieces(cell)) for cell in row.iter("{*}tc"))
+            row.clear()
+            row.tag, row.text = "t", f"\n{line}"
+        yield from _word_pieces(root)
 
 
-def workbook(data: bytes) -> Iterator[str]:
-    """Every sheet: a line for each row, with tabs between the cells."""
+def _word_pieces(root: etree._Element) -> Iterator[str]:
+    for element in root.iter([f"{{*}}{tag}" for tag in ("t", *_WORD_MARKS)]):
+        yield _WORD_MARKS.get(etree.QName(element).localname, element.text or "")
+
+
+def _line(cells: Iterable[str]) -> str:
+    """A table's row, with tabs between its cells. An empty cell keeps the next in its column."""
+    return "\t".join(" ".join(cell.split()) for cell in cells).rstrip()
+
+
+def workbook(data: bytes, package: ZipFile | None = None) -> Iterator[str]:
+    """Every sheet, with a line for each row. An XLSX's `package` gives its number formats."""
     try:
         book = python_calamine.CalamineWorkbook.from_filelike(BytesIO(data))
     except python_calamine.PasswordError as error:
@@ -65,16 +79,11 @@ def workbook(data: bytes) -> Iterator[str]:
         if sheet.start is None:
             continue
         yield f"{name}\n"
-        for row in sheet.iter_rows():
+        formats = number_formats(package, name) if package else {}
+        for number, row in enumerate(sheet.iter_rows()):  # From row 0, but the first used column.
             if row.count("") < len(row):
-                yield "\t".join(map(_cell, row)).strip() + "\n"
-
-
-def _cell(value: object) -> str:
-    # A spreadsheet shows 15 digits, so 0.1 + 0.2 reads 0.3 and 2000.0 reads 2000.
-    if isinstance(value, float):
-        return str(int(value)) if value.is_integer() else f"{value:.15g}"
-    return str(value)
+                codes, cells = formats.get(number, {}), enumerate(row, sheet.start[1])
+                yield _line(shown(value, codes.get(column, "")) for column, value in cells) + "\n"
 
 
 def web_page(text: str) -> Iterator[str]:

@@ -96,7 +96,7 @@ class Unpacker:
         if any(name.startswith("word/") for name in names):
             return formats.word(package)
         if kind == "ODS" or any(name.startswith("xl/") for name in names):
-            return formats.workbook(data)
+            return formats.workbook(data, package)
         raise _unsupported(kind)
 
     def _list(self, package: ZipFile, depth: int) -> list[ZipInfo]:
