@@ -40,7 +40,7 @@ def send(bot_server, monkeypatch):
 
 def listed(text):
     return [
-        (kind, int(n)) for kind, n in re.findall(r"【(新增|修订|撤下)】【示例】第(\d+)号", text)
+        (kind, int(n)) for kind, n in re.findall(r"【(新增|修订|撤回)】【示例】第(\d+)号", text)
     ]
 
 
@@ -55,14 +55,23 @@ def test_the_first_crawl_is_one_line_and_later_changes_are_listed_once(any_archi
     any_archive.store.withdraw("104_2", run=run)
     second = send(any_archive)
 
-    assert listed(second) == [("新增", 50), ("修订", 1), ("撤下", 2)]
-    assert second.startswith("医保政策动态：新增 1，修订 1，撤下 1")
+    assert listed(second) == [("新增", 50), ("修订", 1), ("撤回", 2)]
+    assert second.startswith("医保政策动态：新增 1，修订 1，撤回 1")
     assert "- 报销比例为70%。\n+ 报销比例为75%。" in second
     assert "art_104_50.html" in second
     assert "已归档" not in second
     assert send(any_archive) == ""
     assert "没有新的变化" in send(any_archive, always=True)
     assert listed(send(any_archive, "feishu")) == listed(second)
+
+
+def test_changed_facts_and_files_are_named_in_chinese(archive, send):
+    crawl(archive, [1], title="旧标题", files={"目录(一).txt": b"old"})
+    crawl(archive, [1], title="新标题", files={"目录(二).txt": b"new"})
+
+    assert "- 标题：旧标题\n- 附件：目录(一).txt\n+ 标题：新标题\n+ 附件：目录(二).txt" in send(
+        archive
+    )
 
 
 def test_a_first_crawl_in_several_runs_or_of_a_further_column_does_not_flood(archive, send):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -12,9 +13,17 @@ DIFF_LINES = 2
 """Of each sign."""
 LINE_LENGTH = 120
 
-_CHANGES = {"new": "新增", "revised": "修订", "withdrawn": "撤下"}
+_CHANGES = {"new": "新增", "revised": "修订", "withdrawn": "撤回"}
 _STATUSES = {"error": "抓取失败", "stopped": "抓取中止"}
 _UNFINISHED = "抓取未完成"
+_FACTS = {
+    "title": "标题",
+    "index": "索引号",
+    "document_number": "发文字号",
+    "publish_date": "发布日期",
+}
+_FACT = re.compile(rf"^([-+] )({'|'.join(_FACTS)}): ")
+_FILE = re.compile(r"^([-+] )file: (.*) \([^()]*\)$")
 
 
 def heading(title: str, changes: Counter[str], standing: Sequence[CrawlRun]) -> str:
@@ -27,7 +36,7 @@ def change(record: Record, diff: Sequence[str], words: Sequence[str]) -> str:
     document = record.document
     facts = (document.category, document.publish_date, document.document_number)
     shown = [
-        line
+        _in_chinese(line)
         for sign in "-+"
         for line in [each for each in diff if each.startswith(sign)][:DIFF_LINES]
     ]
@@ -40,6 +49,11 @@ def change(record: Record, diff: Sequence[str], words: Sequence[str]) -> str:
         f"另有 {len(diff) - len(shown)} 行改动" if len(diff) > len(shown) else "",
     ]
     return "\n".join(filter(None, lines))
+
+
+def _in_chinese(line: str) -> str:
+    """A diff's line, with its label translated, and a file's without its size and checksum."""
+    return _FILE.sub(r"\1附件：\2", _FACT.sub(lambda fact: f"{fact[1]}{_FACTS[fact[2]]}：", line))
 
 
 def first_crawl(columns: Counter[str]) -> str:
