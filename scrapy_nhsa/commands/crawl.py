@@ -6,6 +6,7 @@ rest is imported when it is needed.
 
 import argparse
 import asyncio
+import logging
 import sys
 
 from scrapy.commands import crawl
@@ -25,6 +26,9 @@ class Command(crawl.Command):
         is_typed = settings.getpriority("LOG_LEVEL") == SETTINGS_PRIORITIES["cmdline"]
         if sys.stderr.isatty() and is_default and not is_typed:  # The bars say the rest.
             settings.set("LOG_LEVEL", "WARNING", "cmdline")
+        if not settings["LOG_FILE"]:  # `run` says why a worker could not start: once is enough.
+            log = logging.getLogger("scrapy_nhsa.crawl.worker")
+            log.addFilter(lambda record: not isinstance(record.msg, NhsaError))
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         from scrapy_nhsa.commands import summary
@@ -39,8 +43,7 @@ class Command(crawl.Command):
         except NhsaError as error:
             if crawler:
                 summary.record_failed_start(crawler, error)
-            if not (crawler and summary.was_the_last_log_line(crawler)):
-                print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {error}", file=sys.stderr)
             self.exitcode = 1
 
     def _crawler_named(self, name: str) -> Crawler:

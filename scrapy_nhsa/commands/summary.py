@@ -1,6 +1,5 @@
 """What `scrapy crawl` says when it ends: what it found, where that is, and what to run next."""
 
-import logging
 import os
 import shlex
 import shutil
@@ -55,14 +54,6 @@ def record_failed_start(crawler: Crawler, error: NhsaError) -> None:
         with suppress(NhsaError), open_store(Options(crawler.settings), create=False) as store:
             store.start_run(run := uuid.uuid4().hex, spider=crawler.spidercls.name)
             store.finish_run(run, "error", str(error))
-
-
-def was_the_last_log_line(crawler: Crawler) -> bool:
-    """Whether the worker could not join, and standard error already ends with the reason."""
-    worker, settings = Worker.of(crawler), crawler.settings
-    is_shown = settings.getbool("LOG_ENABLED") and not settings["LOG_FILE"]
-    is_shown = is_shown and settings["LOG_LEVEL"] not in ("CRITICAL", logging.CRITICAL)
-    return is_shown and bool(worker.problem) and not worker.view.run
 
 
 def _summary(crawler: Crawler, view: View, *, has_problem: bool) -> list[str]:

@@ -97,7 +97,7 @@ class Worker:
             await asyncio.to_thread(self._join, identity)
         except NhsaError as error:
             self.problem = str(error)
-            logger.error("%s", error)
+            logger.error(error)
             internals.call_off(self.crawler)
             raise CloseSpider("cannot_start") from None
         assert self.crawler.spider

@@ -159,7 +159,13 @@ def test_endless_redirects_are_a_failure(crawl, tree, redis):
 
 
 def test_a_stop_does_not_wait_out_the_download_delay(crawl, tree, redis):
-    worker = crawl.start(DOWNLOAD_DELAY=3600)
+    # As a setting, it would hold the first page too on a machine that has just booted.
+    slow_down = """
+        def on_page(self, path):
+            for slot in self.crawler.engine.downloader.slots.values():
+                slot.delay, slot.lastseen = 3600, time.monotonic()
+    """
+    worker = crawl.start(slow_down)
     wait_until(lambda: crawl.items["/0"] and redis.hlen("spider:tree:leases") > 1, "waiting pages")
 
     redis.hset("spider:tree:state", "status", "stopping")

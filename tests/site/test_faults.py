@@ -250,7 +250,8 @@ def test_a_wrong_redis_password_is_one_line_and_a_failed_run(nhsa_project, small
     with RedisServer(tmp_path / "locked", "requirepass right", password="right") as server:
         url = server.url.replace("//", "//:made-up-secret@")
         crawl = nhsa_project.crawl(small_site, REDIS_URL=url)
-        assert str(server.port) in failure(crawl)
+        assert str(server.port) in (line := failure(crawl))
+        assert crawl.log.count(line.removeprefix("Error: ")) == 1
     assert "made-up-secret" not in crawl.log and not small_site.requests
     with nhsa_project.store() as store:
         assert store.last_run().status == "error"
