@@ -63,7 +63,7 @@ services:
 
   minio:
     <<: *service
-    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z}
+    image: ${MINIO_IMAGE:-minio/minio:RELEASE.2025-09-07T16-13-09Z}
     command: [minio, server, /data]
     environment:
       MINIO_ROOT_USER: nhsa
