@@ -41,7 +41,6 @@ def new_task(
         "updated_at": created,
         "login": login and vault.seal(login),
         "metadata": {**origin, **vault.seal_named(submission.metadata), "retry_reasons": []},
-        "fingerprint": vault.digest(json.dumps(dict(submission), sort_keys=True)),
     }
     return Record.model_validate(dict(submission) | own)
 

@@ -180,7 +180,7 @@ class Record(Task):
     login: str | None = None
     """The `user:password` of the submitted URL."""
     fingerprint: str = ""
-    """Of the submission, to tell a repeat from another use of the same idempotency key."""
+    """Of the whole request, to tell a repeat from another use of the same idempotency key."""
     page_key: str | None = None
     """The stored page's name in the file store."""
 

@@ -2,6 +2,7 @@
 
 import base64
 import builtins
+import json
 import logging
 import uuid
 from collections.abc import Mapping, Sequence
@@ -80,7 +81,12 @@ class TaskService:
             messages.new_task(each, self.vault, _keyed_id(key, number), origin or {})
             for number, each in enumerate(submissions)
         ]
-        earlier = self._repeats(tasks) if key else {}
+        earlier = {}
+        if key:
+            request = json.dumps([*map(dict, submissions)], sort_keys=True)
+            marked = {"fingerprint": self.vault.digest(request)}
+            tasks = [task.model_copy(update=marked) for task in tasks]
+            earlier = self._repeats(tasks)
         new = [task for task in tasks if task.id not in earlier]
         added = self.store.add(new) if new else []
         if len(added) < len(new):  # Another process had the same request at the same moment.

@@ -104,8 +104,10 @@ def test_an_idempotency_key_makes_one_task_however_many_ask_at_once(tasks, redis
         replies = list(pool.map(lambda _: tasks.submit_all(batch, "key"), range(6)))
     assert len({tuple(task.id for task in reply) for reply in replies}) == 1
     assert redis.llen(NORMAL) == tasks.hourly(now().date())[0].total_tasks == 2
-    with pytest.raises(ConflictError, match="Idempotency-Key"):
-        tasks.submit(Submission(url=URL, priority=1), "key")
+    for other in ([Submission(url=URL, priority=1)], batch[:1], batch * 2):
+        with pytest.raises(ConflictError, match="Idempotency-Key"):
+            tasks.submit_all(other, "key")
+    assert redis.llen(NORMAL) == 2
 
 
 def test_of_racing_endings_exactly_one_counts(tasks):
