@@ -17,6 +17,7 @@ from scrapy_nhsa.tasks.vault import Vault
 
 _ID: TypeAdapter[str] = TypeAdapter(TaskId)
 _BLANK = Submission.model_construct(url="")
+_STORE_ONLY = dict.fromkeys(("result", "lease", "page_key"))
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def new_task(
 
 def write(task: Record) -> str:
     """The same task always gives the same text, by which a dead letter is found again."""
-    return task.model_dump_json(exclude={"result", "lease", "page_key"})
+    return task.model_dump_json(exclude=set(_STORE_ONLY))
 
 
 def read(entry: bytes, priority: int, vault: Vault) -> Message:
@@ -62,7 +63,7 @@ def read(entry: bytes, priority: int, vault: Vault) -> Message:
         if task_id and "revision" in given:  # One of ours: its secrets are already sealed.
             with suppress(ValidationError):
                 Submission.model_validate({**fields, "metadata": {}})
-                return Message(Record.model_validate_json(entry))
+                return Message(Record.model_validate_json(entry).model_copy(update=_STORE_ONLY))
         if isinstance(metadata := fields.get("metadata"), dict):
             metadata.pop("retry_reasons", None)
         submission = Submission.model_validate(fields, strict=False)

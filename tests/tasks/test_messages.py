@@ -28,6 +28,11 @@ def test_our_own_message_holds_no_secret_and_reads_back():
     assert messages.read(entry.encode(), 3, VAULT) == messages.Message(OURS)
 
 
+def test_an_entry_cannot_name_a_stored_file_as_its_page():
+    entry = json.loads(messages.write(OURS)) | {"page_key": "secret_key", "lease": "a:1"}
+    assert messages.read(json.dumps(entry).encode(), 3, VAULT).task == OURS
+
+
 @pytest.mark.parametrize(
     "entry",
     [
