@@ -15,6 +15,7 @@ from scrapy_nhsa.crawl.keys import Keys
 from scrapy_nhsa.crawl.machine import dead_workers
 from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.tasks.keys import LANES, TaskKeys
+from scrapy_nhsa.tasks.queue import TaskQueue
 
 _DUMP, _RESTORE = Script(__package__, "dump"), Script(__package__, "restore")
 _ANY = "\0"
@@ -69,14 +70,15 @@ class RedisKeys(Part):
                         f"Redis at {connection.address} cannot read the backup's keys; use the "
                         "version that made them or a later one, or add --skip redis"
                     ) from None
-            self._drop_status_cache(connection)
+            self._rebuild_status_cache(connection)
 
-    def _drop_status_cache(self, connection: Connection) -> None:
-        """It would tell of a later time than the restored tasks have reached."""
-        pattern = _pattern(TaskKeys.from_options(self.options, connection).status(_ANY))
-        cached = connection.client.scan_iter(pattern, count=_SCAN)
+    def _rebuild_status_cache(self, connection: Connection) -> None:
+        """The old one tells of a later time than the restored tasks have reached."""
+        queue = TaskQueue(self.options, connection)
+        cached = connection.client.scan_iter(_pattern(queue.keys.status(_ANY)), count=_SCAN)
         while keys := list(islice(cached, 500)):
             connection.client.unlink(*keys)
+        queue.cache_waiting()
 
     def _names(self, connection: Connection) -> dict[str, str]:
         return {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -15,12 +16,15 @@ from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.crawl.model import Lane
 from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.keys import LANES, TaskKeys
-from scrapy_nhsa.tasks.model import Record, instant
+from scrapy_nhsa.tasks.model import FINAL, Record, instant
 
 PATIENCE = 10
 """A list has the next turn once so many tasks of higher priority have gone before it."""
 
-_OFFER, _NOTE, _SNAPSHOT = (Script(__package__, name) for name in ("offer", "note", "snapshot"))
+_BATCH = 1000
+_OFFER, _NOTE, _WAITING, _SNAPSHOT = (
+    Script(__package__, name) for name in ("offer", "note", "waiting", "snapshot")
+)
 
 
 @dataclass(frozen=True)
@@ -117,6 +121,34 @@ class TaskQueue:
         with self._explained():
             _NOTE(self._client, keys, [_cache_entry(task), letter])
 
+    def endings(self, task_ids: Sequence[str]) -> dict[str, int]:
+        """The revision of each that the status cache has as ended."""
+        with self._explained():
+            cached = cast("list[Any]", self._client.mget([*map(self.keys.status, task_ids)]))
+        return {
+            task_id: entry["revision"]
+            for task_id, entry in zip(task_ids, map(_object, cached), strict=True)
+            if entry.get("status") in FINAL and isinstance(entry.get("revision"), int)
+        }
+
+    def forget(self, task_id: str) -> None:
+        with self._explained():
+            self._client.delete(self.keys.status(task_id))
+
+    def cache_waiting(self) -> None:
+        """Enter in the status cache every task that has a message, lest it be pushed again."""
+        client: Any = self._client
+        *lists, leases, recovered, delayed = self._places
+        with self._explained():
+            held = [*client.hvals(leases), *client.zrange(recovered, 0, -1)]
+            held += client.zrange(delayed, 0, -1)
+            entries = [_object(record).get("member") for record in held]
+            entries += [entry for key in lists for entry in client.lrange(key, 0, -1)]
+            ids = [each for entry in entries if isinstance(each := _object(entry).get("id"), str)]
+            for start in range(0, len(ids), _BATCH):
+                batch = ids[start : start + _BATCH]
+                _WAITING(client, [*map(self.keys.status, batch)], batch)
+
     def letters(self, offset: int, limit: int) -> list[bytes]:
         with self._explained():
             found = self._client.lrange(self.keys.dead_letters, offset, offset + limit - 1)
@@ -165,6 +197,14 @@ class TaskQueue:
         more = [keys.dead_letters, keys["heartbeats"], keys["workers"], keys.recent]
         with self._explained():
             return dict(json.loads(_SNAPSHOT(self._client, self._places + more, [int(seconds)])))
+
+
+def _object(text: bytes | str | None) -> dict[str, Any]:
+    """Empty unless `text` is a JSON object: other programs write to these keys too."""
+    with suppress(ValueError, TypeError, RecursionError):
+        if isinstance(value := json.loads(text or ""), dict):
+            return value
+    return {}
 
 
 def _cache_entry(task: Record) -> str:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
+from itertools import count
 
 from scrapy_nhsa.archive.files import FileStore
 from scrapy_nhsa.core.clock import now
@@ -32,6 +33,7 @@ class Upkeep:
         self._keep = timedelta(days=min(options.number("NHSA_TASK_KEEP_DAYS", 30), 100_000))
         self._periods: dict[Callable[[], bool | None], float] = {
             self.show_stalled: 0,
+            self.undo_false_endings: 30,
             self.queue_missing: 3,
             self.fail_set_aside: 3,
             self.expire: 60,
@@ -49,9 +51,8 @@ class Upkeep:
     def show_stalled(self) -> None:
         """A task whose worker is gone is `queued` again, though no worker be left to take it."""
         running = self._store.oldest("processing", 0, _PAGE)
-        alive = (
-            self._queue.members() if running else set()
-        )  # Read second: workers join, then start.
+        # Read second, as a worker joins before it starts a task.
+        alive = self._queue.members() if running else set()
         for task in running:
             if holder(task.lease or "") not in alive:
                 waiting, changed = self._store.change(
@@ -60,6 +61,28 @@ class Upkeep:
                 if waiting and changed:
                     log("stall", waiting)
                     self._queue.note(waiting)
+
+    def undo_false_endings(self) -> None:
+        """An ending counts only if this store has it. Else `queue_missing` runs the task again."""
+        undone = 0
+        for status in UNFINISHED:
+            for skip in count(step=_PAGE):
+                ids = [task.id for task in self._store.oldest(status, skip, _PAGE)]
+                endings = self._queue.endings(ids) if ids else {}
+                false = [each for each in endings if self._is_behind(each, endings[each])]
+                for task_id in false:
+                    self._queue.forget(task_id)
+                undone += len(false)
+                if not false:
+                    break
+        if undone:
+            logger.error(
+                "%d tasks have ended in Redis but not in this store, and are queued again. Unless "
+                "the store was just restored, a worker is using another one: give every process "
+                "the same NHSA_STORE_URL, or on one machine the same NHSA_DATA_DIR.",
+                undone,
+                extra={"action": "recover"},
+            )
 
     def queue_missing(self) -> None:
         """Push the tasks that were stored but never queued, and those that Redis has lost.
@@ -90,3 +113,8 @@ class Upkeep:
 
     def expire(self) -> bool:
         return self._store.expire(now() - self._keep, _PAGE, self._files.delete) == _PAGE
+
+    def _is_behind(self, task_id: str, revision: int) -> bool:
+        """The store is written before the cache, so read after it, it is never the older."""
+        task = self._store.get(task_id)
+        return task is not None and task.revision < revision

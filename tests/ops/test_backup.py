@@ -11,14 +11,14 @@ from zipfile import ZipFile
 
 import pytest
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.crawl.keys import Keys
 from scrapy_nhsa.crawl.member import Member
 from scrapy_nhsa.crawl.run import Run
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.pool import ProxyPool
-from scrapy_nhsa.tasks.model import Submission
+from scrapy_nhsa.tasks.model import Result, Submission
+from scrapy_nhsa.tasks.states import Outcome
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tokens import TokenFile
 from tests.support import wait_until
@@ -121,8 +121,21 @@ def test_a_backup_restores_on_a_new_machine_and_over_later_data(new_site, tmp_pa
     assert old.contents() == later != before
     old.command("restore", path, "--force")
     assert old.contents() == before
-    with connect(old.options) as connection:
-        assert connection.client.keys("task_status:*") == []
+    with Services(old.options) as services:
+        client, (task,) = services.connection.client, before["tasks"]
+        assert client.keys("task_status:*") == [f"task_status:{task.id}".encode()]
+        services.tasks.maintain()
+        assert client.lrange("crawl_tasks:normal_priority", 0, -1) == before["queue"]
+
+
+def test_a_task_that_ended_after_the_backup_runs_again_though_redis_is_skipped(site, backup):
+    with Services(site.options) as services:
+        task = services.tasks.claims.take("w")
+        services.tasks.claims.report(task.id, "w", Outcome(1, Result(title="示例")))
+    site.command("restore", backup, "--force", "--skip", "redis")
+    with Services(site.options) as services:
+        services.tasks.maintain()
+        assert services.tasks.claims.take("w").id == task.id
 
 
 def test_damaged_databases_are_replaced(site, backup):

@@ -175,6 +175,24 @@ def test_what_redis_loses_is_queued_again_from_the_store(tasks, redis, lose):
     assert sorted(ids) == sorted(task.id for task in batch[1:])
 
 
+def test_a_waiting_tasks_cache_entry_outlasts_a_long_wait_and_an_ended_ones_a_day(tasks, redis):
+    key = f"task_status:{submit(tasks).id}"
+    assert redis.ttl(key) == pytest.approx(30 * 86_400, abs=600)
+    work(tasks, success())
+    assert redis.ttl(key) == pytest.approx(86_400, abs=600)
+
+
+def test_a_task_that_ended_in_another_store_is_run_again(tasks, open_tasks, tmp_path, caplog):
+    done, strayed = submit(tasks), submit(tasks)
+    work(tasks, success())
+    work(open_tasks(NHSA_DATA_DIR=tmp_path / "elsewhere"), success())
+    tasks.maintain()
+    assert "1 tasks have ended in Redis" in caplog.text and "NHSA_STORE_URL" in caplog.text
+    assert tasks.snapshot().queued["normal"] == 1
+    assert work(tasks, success()).id == strayed.id
+    assert tasks.queue.endings([done.id, strayed.id]) == {done.id: 2, strayed.id: 2}
+
+
 def test_a_task_is_accepted_when_redis_goes_just_after_it_was_stored(
     open_tasks, redis_server, monkeypatch
 ):

@@ -1,6 +1,7 @@
--- cache.lua: `task_status:{id}` holds JSON {id, status, revision, ...} for a day.
+-- cache.lua: `task_status:{id}` holds JSON {id, status, revision, ...}.
 -- It is written with each push, so it also tells whether Redis still has a task's message.
-local CACHE_SECONDS = 86400
+-- A task whose entry has expired is pushed again, so the entry of a push outlasts any wait.
+local NOTED_SECONDS, PUSHED_SECONDS = 86400, 30 * 86400
 local FINAL = { completed = true, failed = true, cancelled = true }
 
 -- The cached object, or nil. Another program may have written anything there.

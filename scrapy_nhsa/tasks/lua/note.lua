@@ -10,7 +10,7 @@
 local task, known = cjson.decode(ARGV[1]), cached(KEYS[1])
 if known and known.revision >= task.revision then return 0 end
 if task.status == 'failed' then redis.call('RPUSH', KEYS[2], ARGV[2]) end
-redis.call('SET', KEYS[1], ARGV[1], 'EX', CACHE_SECONDS)
+redis.call('SET', KEYS[1], ARGV[1], 'EX', NOTED_SECONDS)
 
 if task.status == 'completed' or task.status == 'failed' or task.status == 'retrying' then
   local now = tonumber(redis.call('TIME')[1])

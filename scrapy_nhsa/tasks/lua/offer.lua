@@ -21,7 +21,7 @@ for i = 1, #KEYS - PLACES do
   end
   if missing then
     redis.call('RPUSH', KEYS[tonumber(list)], message)
-    redis.call('SET', KEYS[PLACES + i], entry, 'EX', CACHE_SECONDS)
+    redis.call('SET', KEYS[PLACES + i], entry, 'EX', PUSHED_SECONDS)
     pushed = pushed + 1
   end
 end
