@@ -90,6 +90,11 @@ class Vault:
         return str(claims.get("sub") or "worker")
 
 
+def mask_named(metadata: Any) -> Any:
+    """A copy that shows none of the values that `seal_named` would seal."""
+    return _map_secrets(metadata, lambda _: "***")
+
+
 def _derive(key: str, purpose: bytes) -> bytes:
     return hmac.digest(key.encode(), purpose, "sha256")
 

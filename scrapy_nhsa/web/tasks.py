@@ -17,11 +17,13 @@ from scrapy_nhsa.tasks.model import Input, Name, Page, Result, Status, Submissio
 from scrapy_nhsa.tasks.service import MAX_BATCH, MAX_PAGE, TaskService
 from scrapy_nhsa.tasks.states import Outcome
 from scrapy_nhsa.tasks.store import HourlyMetrics
-from scrapy_nhsa.web.auth import worker, writer
+from scrapy_nhsa.tasks.vault import mask_named
+from scrapy_nhsa.web.auth import reader, worker, writer
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tokens import Caller
 
 Id = Annotated[str, Path(max_length=200)]
+Reader = Annotated[Caller, Depends(reader)]
 Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 _Replies = dict[int | str, dict[str, Any]]
 _UNKNOWN: _Replies = {404: {"description": "There is no such task."}}
@@ -129,14 +131,15 @@ def _public(service: TaskService) -> APIRouter:
         return Tasks(tasks=service.submit_all(batch.tasks, *sent))
 
     @routes.get("/tasks")
-    def list_tasks(listing: Annotated[Listing, Query()]) -> Page:
+    def list_tasks(listing: Annotated[Listing, Query()], caller: Reader) -> Page:
         """A page of tasks, newest first."""
         with _field(CursorError, "query", "cursor"):
-            return service.list(**dict(listing))
+            page = service.list(**dict(listing))
+        return Page(tasks=[_shown_to(caller, task) for task in page.tasks], next=page.next)
 
     @routes.get("/tasks/{id}", responses=_UNKNOWN)
-    def read_task(id: Id) -> Task:
-        return service.get(id)
+    def read_task(id: Id, caller: Reader) -> Task:
+        return _shown_to(caller, service.get(id))
 
     @routes.get(
         "/tasks/{id}/page",
@@ -154,9 +157,9 @@ def _public(service: TaskService) -> APIRouter:
         return service.cancel(id)
 
     @routes.get("/dead-letters")
-    def list_dead_letters(part: Annotated[Range, Query()]) -> DeadLetters:
+    def list_dead_letters(part: Annotated[Range, Query()], caller: Reader) -> DeadLetters:
         """Failed tasks, oldest first."""
-        tasks = service.dead_letters(part.limit, part.offset)
+        tasks = [_shown_to(caller, task) for task in service.dead_letters(part.limit, part.offset)]
         return DeadLetters(tasks=tasks, total=service.snapshot(1).dead_letters)
 
     @routes.post("/dead-letters/requeue")
@@ -200,6 +203,13 @@ def _internal(service: TaskService) -> APIRouter:
         return service.claims.report(id, report.worker_id or caller.name, report.outcome())
 
     return routes
+
+
+def _shown_to(caller: Caller, task: Task) -> Task:
+    """A read-only token is not given the secrets that others have submitted."""
+    if caller.role != "read":
+        return task
+    return task.model_copy(update={"metadata": mask_named(task.metadata)})
 
 
 async def _mistakes() -> AsyncIterator[None]:

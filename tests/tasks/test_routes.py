@@ -9,11 +9,12 @@ from tests.support.tasks import TASKS, Deployment
 
 URL = "http://pages.test/1"
 INTERNAL = "/internal/tasks"
+READ_TOKEN = "made-up-read-token"
 
 
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
-    with Deployment(tmp_path_factory.mktemp("tasks")) as deployment:
+    with Deployment(tmp_path_factory.mktemp("tasks"), NHSA_API_READ_TOKEN=READ_TOKEN) as deployment:
         yield deployment
 
 
@@ -175,6 +176,17 @@ def test_dead_letters_are_listed_and_requeued(api):
     assert api.client.get("/api/v1/crawl/dead-letters").json()["total"] == 0
     assert api.client.post(f"/api/v1/crawl/dead-letters/{task_id}/requeue").status_code == 409
     assert api.client.post("/api/v1/crawl/dead-letters/unknown/requeue").status_code == 404
+
+
+def test_a_read_only_token_sees_no_secret_of_a_task(api):
+    task_id = api.submit(URL, metadata={"order": 7, "site": {"password": "hunter2"}})
+    claim(api)
+    put(api, task_id, "result", status="failed", retry=False)
+    for path in (f"{TASKS}/{task_id}", f"{TASKS}?limit=1", "/api/v1/crawl/dead-letters"):
+        full = api.client.get(path).text
+        shown = api.api.anonymous.get(path, headers={"API-KEY": READ_TOKEN}).text
+        assert "hunter2" in full and shown == full.replace("hunter2", "***")
+    api.client.post("/api/v1/crawl/dead-letters/requeue")
 
 
 def test_a_token_and_a_jwt_each_open_only_their_own_routes(api):
