@@ -16,8 +16,9 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.crawl.worker import Worker
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
+from scrapy_nhsa.tasks.middlewares import BeginMiddleware, FreshRobotsMiddleware
 from scrapy_nhsa.tasks.service import TaskService
-from scrapy_nhsa.tasks.spider import BeginMiddleware, TaskSpider
+from scrapy_nhsa.tasks.spider import TaskSpider
 
 _FIXED: dict[str, Any] = {
     "SCHEDULER": "scrapy_nhsa.scheduler.Scheduler",
@@ -27,6 +28,11 @@ _FIXED: dict[str, Any] = {
     "SCHEDULER_PERSIST": True,
     "SCHEDULER_FLUSH_ON_START": False,
     "NHSA_BATCH": None,
+    "CLOSESPIDER_TIMEOUT": 0,
+    "CLOSESPIDER_TIMEOUT_NO_ITEM": 0,
+    "CLOSESPIDER_PAGECOUNT": 0,
+    "CLOSESPIDER_PAGECOUNT_NO_ITEM": 0,
+    "CLOSESPIDER_ERRORCOUNT": 0,
     # The guard holds only if every request takes this one way.
     "TWISTED_REACTOR_ENABLED": True,
     "TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor",
@@ -35,6 +41,9 @@ _FIXED: dict[str, Any] = {
     "DOWNLOAD_HANDLERS": {"http": GuardedHandler, "https": GuardedHandler},
     "HTTPCACHE_ENABLED": False,
     "COOKIES_ENABLED": False,  # Sessions are kept in the store, for all workers.
+    # Or an error page that the project's spiders ask to see would be a task's result.
+    "HTTPERROR_ALLOW_ALL": False,
+    "HTTPERROR_ALLOWED_CODES": [],
     "ITEM_PIPELINES": {},
     "FEEDS": {},
     "LOG_INSTALL_ROOT_HANDLER": False,
@@ -42,9 +51,11 @@ _FIXED: dict[str, Any] = {
 _DEFAULTS = {
     "DOWNLOAD_MAXSIZE": 50 * 2**20,
     "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "METAREFRESH_MAXDELAY": 10,  # A page that stays longer is there to be read.
     "TELNETCONSOLE_ENABLED": False,
     "REMOTE_CONTROL_ENABLED": False,
 }
+_ROBOTS = "scrapy.downloadermiddlewares.robotstxt.RobotsTxtMiddleware"
 _REJOIN = ("flushed", "stopped")
 """Reasons to close that say nothing about this worker: Redis lost its keys, or took it for gone."""
 
@@ -91,6 +102,8 @@ def _settings(options: Options) -> Settings:
         for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
         if order is None or not _for_the_site(load_object(name))
     }
+    if _ROBOTS not in middlewares:
+        middlewares |= {_ROBOTS: None, FreshRobotsMiddleware: 100}
     own = {
         "DOWNLOADER_MIDDLEWARES": {**middlewares, BeginMiddleware: 10, ProxyMiddleware: 585},
         "DOWNLOAD_TIMEOUT": options.number("NHSA_TASK_TIMEOUT", 30, minimum=0.1),

@@ -198,9 +198,8 @@ class _Visit:
             for name, value in response.headers.to_unicode_dict().items()
             if name.lower() not in _TRANSPORT
         }
-        headers.setdefault(
-            _CORS, "https://nobody.invalid"
-        )  # Or Playwright lets any origin read it.
+        # Without this header, Playwright lets any origin read it.
+        headers.setdefault(_CORS, "https://nobody.invalid")
         await route.fulfill(status=response.status, headers=headers, body=response.body)
 
 

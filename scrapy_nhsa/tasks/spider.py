@@ -220,23 +220,6 @@ class TaskSpider(Spider):
             await asyncio.sleep(_OUTAGE_SECONDS)
 
 
-class BeginMiddleware:
-    """The first downloader middleware."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        self._crawler = crawler
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
-
-    async def process_request(self, request: Request) -> Request | None:
-        spider, attempt = self._crawler.spider, Attempt.of(request)
-        if isinstance(spider, TaskSpider) and attempt and not attempt.task:
-            return await spider.begin(request, attempt)
-        return None
-
-
 def _reason(error: object) -> str:
     if isinstance(error, HttpError):
         return f"HTTP {error.response.status}"

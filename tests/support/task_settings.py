@@ -41,4 +41,8 @@ def die(response):
     os._exit(9)
 
 
+# What a project sets for its own spiders, and a worker must not take up.
+HTTPERROR_ALLOWED_CODES = [404]
+CLOSESPIDER_PAGECOUNT = 3
+
 NHSA_TASK_EXTRACTORS = {"shout": shout, "crash": crash, "die": die}

@@ -143,6 +143,14 @@ def test_a_passing_fault_is_retried_and_a_missing_page_is_not(shared, pages):
     )
 
 
+def test_a_page_that_moves_on_only_after_a_while_is_read_itself(shared, pages):
+    onward = pages.add(article(title="下一页"))
+    for seconds, title in ((3, "下一页"), (60, "示例页面")):
+        refresh = f'<head><meta http-equiv="refresh" content="{seconds};url={onward}">'
+        task = shared.run(pages.add(article().replace("<head>", refresh)))
+        assert task["result"]["title"] == title
+
+
 def test_a_users_extractor_is_picked_by_platform_and_its_fault_is_the_tasks(shared, pages):
     url = pages.add(article(title="quiet"))
     result = shared.run(url, platform="shout")["result"]
@@ -333,6 +341,16 @@ def test_in_the_project_on_the_private_redis_and_sqlite(serve, scrapy, nhsa_proj
     assert result["title"] == document["title"]
     assert result["publish_time"].startswith(document["publish_date"])
     assert result["extra"]["document_number"] == document["document_number"]
+
+
+def test_robots_txt_is_obeyed_and_read_again(deploy, pages):
+    service, url = deploy(), pages.add()
+    service.worker(SCRAPY_SETTINGS_MODULE="tests.tasks.robots_settings")
+    pages.add("User-agent: *\nDisallow: /", path="/robots.txt")
+    refused = service.run(url)
+    assert (refused["error"], refused["retry_count"]) == ("Forbidden by robots.txt", 0)
+    pages.add("", path="/robots.txt")
+    assert service.run(url)["status"] == "completed"
 
 
 def test_a_bad_setting_stops_the_worker_with_one_line(scrapy, redis_server):

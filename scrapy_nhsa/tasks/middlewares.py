@@ -1,0 +1,51 @@
+"""The downloader middlewares that only a task worker has."""
+
+import time
+from typing import Self
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
+
+from scrapy_nhsa.tasks.attempt import Attempt
+from scrapy_nhsa.tasks.spider import TaskSpider
+
+ROBOTS_SECONDS = 3600
+
+
+class BeginMiddleware:
+    """The first downloader middleware."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> Request | None:
+        spider, attempt = self._crawler.spider, Attempt.of(request)
+        if isinstance(spider, TaskSpider) and attempt and not attempt.task:
+            return await spider.begin(request, attempt)
+        return None
+
+
+class FreshRobotsMiddleware:
+    """Scrapy keeps every host's robots.txt until the crawl ends, and a worker's never does."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._forget()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    async def process_request(self, request: Request) -> None:
+        if time.monotonic() - self._since > ROBOTS_SECONDS:
+            self._forget()
+        await self._robots.process_request(request)
+
+    def _forget(self) -> None:
+        self._robots = RobotsTxtMiddleware.from_crawler(self._crawler)
+        self._since = time.monotonic()
