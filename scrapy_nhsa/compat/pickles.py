@@ -12,10 +12,12 @@ from typing import Any
 MAX_SIZE = 16 * 2**20
 MAX_VALUES = 2**20
 
-_PLAIN_CLASSES = {
+_PLAIN_CLASSES: dict[tuple[str, str], type] = {
     (cls.__module__, cls.__name__): cls
     for cls in (date, datetime, time, timedelta, timezone, Decimal, OrderedDict)
 }
+# Text that came from an XPath, as the `link_text` in every request of a CrawlSpider did.
+_PLAIN_CLASSES["lxml.etree", "_ElementUnicodeResult"] = str
 
 
 class _Unpickler(pickle.Unpickler):

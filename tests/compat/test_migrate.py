@@ -62,6 +62,20 @@ def test_a_crawl_stopped_half_way_ends_with_every_page_once(old_project, tree, r
     assert "WARNING" not in worker.log
 
 
+def test_a_crawl_spider_stopped_half_way_ends_with_every_page_once(old_project, tree, raw):
+    tree.pages = 150
+    raw.rpush("feed:ruled", "0")
+    old_project.crawl("ruled", CLOSESPIDER_PAGECOUNT=50)
+    waiting = raw.zcard("ruled:requests")
+
+    report = old_project.rename().run("nhsa", "migrate", "ruled", "--json").json()
+    old_project.drain("ruled")
+
+    assert (report["requests"], report["refused"]) == (waiting, [])
+    assert waiting > 0
+    assert tree.counts == Counter(tree.paths)
+
+
 def test_a_filter_that_builds_on_scrapy_rediss_fingerprint_still_matches(old_project, tree):
     old_project.add("settings", "DUPEFILTER_CLASS = 'shop.spiders.Filter'")
     old_project.add(
