@@ -1,7 +1,6 @@
 """Sends a spider's requests through the proxy pool."""
 
 import logging
-import re
 from functools import partial
 from typing import TYPE_CHECKING, Self
 from weakref import WeakKeyDictionary
@@ -21,7 +20,7 @@ from scrapy_nhsa.crawl.internals import Transfer, around_transfer
 from scrapy_nhsa.crawl.worker import Worker
 from scrapy_nhsa.proxies import carried, faults
 from scrapy_nhsa.proxies.carried import Trail
-from scrapy_nhsa.proxies.errors import PoolEmptyError, ProxyError
+from scrapy_nhsa.proxies.errors import PoolEmptyError
 
 if TYPE_CHECKING:
     from scrapy_nhsa.proxies.rotation import Attempt
@@ -38,17 +37,19 @@ class ProxyMiddleware:
     """
 
     def __init__(self, crawler: Crawler) -> None:
-        from scrapy_nhsa.proxies.supply import Supply  # Not for crawls that use no proxies.
+        # Slow to import, and the add-on loads this module for crawls with no proxies too.
+        from scrapy_nhsa.proxies.referee import Referee
+        from scrapy_nhsa.proxies.supply import Supply
 
         options = Options(crawler.settings)
         self.crawler = crawler
-        self._retry_times = options.integer("NHSA_PROXY_RETRY_TIMES", 5)
+        retry_times = options.integer("NHSA_PROXY_RETRY_TIMES", 5)
         self._go_direct = options.flag("NHSA_PROXY_DIRECT_FALLBACK")
         self._attempts: WeakKeyDictionary[Request, Attempt] = WeakKeyDictionary()
         self._warned: set[str] = set()
         self._worker = Worker.of(crawler)
         self._supply = Supply(options)
-        self._rotation = self._supply.rotation
+        self._referee = Referee(self._supply, retry_times, self._count)
         crawler.signals.connect(self._start, signals.engine_started)
         crawler.signals.connect(self._supply.close, signals.spider_closed)
         crawler.signals.connect(self._take_back, signals.request_scheduled)
@@ -87,22 +88,11 @@ class ProxyMiddleware:
 
     def is_proven(self, request: Request) -> bool:
         """Whether the request's proxy is at 100, or has delivered a page to this worker."""
-        return self._rotation.is_good(self._attempts[request].proxy)
+        return self._supply.rotation.is_good(self._attempts[request].proxy)
 
     def is_proxy_error(self, request: Request, response: Response) -> bool:
         """Whether this is an error page that a proxy has signed as its own."""
-        headers = response.headers
-        return (
-            response.status >= 400
-            and not self.is_tunnelled(request)
-            and bool(
-                response.status == 407
-                or "Proxy-Authenticate" in headers
-                or "X-Squid-Error" in headers
-                or b"error=" in (headers.get("Proxy-Status") or b"")
-                or re.search(rb"(?i)tinyproxy|privoxy|3proxy", headers.get("Server") or b"")
-            )
-        )
+        return not self.is_tunnelled(request) and faults.is_signed_error(response)
 
     # Scrapy's hooks
 
@@ -140,18 +130,15 @@ class ProxyMiddleware:
         if verdict and "cached" in response.flags:
             return request.replace(dont_filter=True, meta=request.meta | {"dont_cache": True})
         if verdict:
-            return self._fail(request, attempt, reason, unreachable=response.status == 407)
+            return self._referee.fail(request, attempt, reason, unreachable=response.status == 407)
         held = carried.is_lent(request, "dont_redirect")
-        if verdict is None and (held or self._needs_opinion(request, attempt)):
-            return self._second_opinion(request, attempt)
-        trail = Trail.of(request)
+        if verdict is None and (held or self._referee.needs_opinion(request, attempt)):
+            return self._referee.second_opinion(request, attempt)
         if "cached" not in response.flags:
             self._supply.reached(attempt.host)
             if verdict is False and response.status < 400:
-                self._rotation.succeed(attempt, request.meta.get("download_latency"))
-                for suspect in self._rotation.find(set(trail.suspects) - {attempt.proxy.id}):
-                    self._rotation.convict(suspect, attempt.host)
-        self._settle(request, attempt, doubted=verdict is None)
+                self._referee.credit(request, attempt)
+        self._referee.settle(request, attempt, doubted=verdict is None)
         return response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
@@ -163,88 +150,15 @@ class ProxyMiddleware:
         if verdict:
             reason = faults.describe(exception)
             dropped = not isinstance(exception, DownloadTimeoutError)
-            return self._fail(request, attempt, reason, unreachable=unreachable, dropped=dropped)
+            return self._referee.fail(
+                request, attempt, reason, unreachable=unreachable, dropped=dropped
+            )
         if verdict is None:
-            if self._needs_opinion(request, attempt):
-                return self._second_opinion(request, attempt)
+            if self._referee.needs_opinion(request, attempt):
+                return self._referee.second_opinion(request, attempt)
             self._supply.reached(attempt.host)  # The proxies work; the site does not.
-        self._settle(request, attempt, doubted=verdict is None)
+        self._referee.settle(request, attempt, doubted=verdict is None)
         return None
-
-    # Verdicts
-
-    def _fail(
-        self,
-        request: Request,
-        attempt: "Attempt",
-        reason: str,
-        *,
-        unreachable: bool,
-        dropped: bool = False,
-    ) -> Request:
-        """Blame the proxy and return the request for another, or give up on the page."""
-        self._count("failures")
-        if self._rotation.blame(attempt.proxy, attempt.host, attempt.started):
-            logger.debug("Proxy %s rests for %s: %s", attempt.proxy, attempt.host, reason)
-        dry = self._supply.missed(attempt.host)
-        trail = Trail.of(request)
-        trail.failed.append(attempt.proxy.id)
-        if not unreachable:
-            # Weeding out untested proxies, or a pool that has died, says little of the page.
-            trail.spend(cheap=attempt.trial or (dropped and dry))
-        if trail.exceeds(self._cap(request)):
-            self._settle(request, attempt)
-            self._count("gave_up")
-            raise ProxyError(
-                f"no proxy delivered the page within NHSA_PROXY_RETRY_TIMES; the last, "
-                f"{attempt.proxy}, gave {reason}"
-            ) from None
-        return self._again(request, trail)
-
-    def _needs_opinion(self, request: Request, attempt: "Attempt") -> bool:
-        """Whether a doubtful answer goes to another proxy, or counts as the site's own."""
-        trail = Trail.of(request)
-        confirmed = trail.suspects or trail.settled or "proxy_session" in request.meta
-        trail.suspects.append(attempt.proxy.id)
-        trail.spend(cheap=True)
-        return bool(
-            (attempt.trial or not confirmed)
-            and not trail.exceeds(self._cap(request))
-            and self._rotation.others(attempt.host, trail.avoid)
-        )
-
-    def _second_opinion(self, request: Request, attempt: "Attempt") -> Request:
-        self._rotation.doubt(attempt)
-        trail = Trail.of(request)
-        trail.suspects.append(attempt.proxy.id)
-        trail.spend(cheap=True)
-        return self._again(request, trail)
-
-    def _settle(self, request: Request, attempt: "Attempt", *, doubted: bool = False) -> None:
-        """The page's own retries start afresh, and after a doubt through another proxy."""
-        if doubted:
-            self._rotation.site_failed(attempt.host)
-        again = doubted and "proxy_session" not in request.meta
-        Trail(failed=[attempt.proxy.id] if again else [], settled=doubted).attach(request)
-
-    def _again(self, request: Request, trail: Trail) -> Request:
-        again = request.replace(dont_filter=True)
-        self._take_back(again)
-        trail.attach(again)
-        self._count("retries")
-        return again
-
-    def _out_of_proxies(self, request: Request, error: PoolEmptyError) -> None:
-        if not self._go_direct:
-            Trail().attach(request)
-            self._count("gave_up")
-            raise error from None
-        if (host := urlparse_cached(request).hostname or "") not in self._warned:
-            self._warned.add(host)
-            logger.warning("Going direct, as NHSA_PROXY_DIRECT_FALLBACK allows: %s", error)
-
-    def _cap(self, request: Request) -> int:
-        return int(request.meta.get("proxy_retry_times", self._retry_times))
 
     # Waiting
 
@@ -256,6 +170,15 @@ class ProxyMiddleware:
     async def _paced(self, send: Transfer, request: Request) -> Response:
         await self._supply.pace.wait(urlparse_cached(request).hostname or "")
         return await send(request)
+
+    def _out_of_proxies(self, request: Request, error: PoolEmptyError) -> None:
+        if not self._go_direct:
+            Trail().attach(request)
+            self._count("gave_up")
+            raise error from None
+        if (host := urlparse_cached(request).hostname or "") not in self._warned:
+            self._warned.add(host)
+            logger.warning("Going direct, as NHSA_PROXY_DIRECT_FALLBACK allows: %s", error)
 
     def _must_let_go(self, request: Request) -> bool:
         paused = self._worker.schedules and self._worker.view.paused
@@ -293,7 +216,7 @@ class ProxyMiddleware:
             del response.headers["Content-Encoding"]  # The site's header over the proxy's page.
         if response.status in (301, 302, 303, 307, 308):
             verdict = self.response_is_ban(request, response)
-            if verdict or (verdict is None and self._needs_opinion(request, attempt)):
+            if verdict or (verdict is None and self._referee.needs_opinion(request, attempt)):
                 carried.lend(request, dont_redirect=True)
             else:
                 self._supply.reached(attempt.host)

@@ -1,9 +1,10 @@
-"""Reads download errors, from either of Scrapy's HTTP handlers."""
+"""Reads proxies' error pages, and the download errors of either of Scrapy's HTTP handlers."""
 
 import re
 from urllib.parse import quote
 
 from scrapy import exceptions
+from scrapy.http import Response
 from twisted.internet import error as twisted
 from twisted.web.client import RequestTransmissionFailed
 
@@ -23,6 +24,17 @@ _BROKEN = (
     RequestTransmissionFailed,
     OSError,
 )
+
+
+def is_signed_error(response: Response) -> bool:
+    headers = response.headers
+    return response.status >= 400 and bool(
+        response.status == 407
+        or "Proxy-Authenticate" in headers
+        or "X-Squid-Error" in headers
+        or b"error=" in (headers.get("Proxy-Status") or b"")
+        or re.search(rb"(?i)tinyproxy|privoxy|3proxy", headers.get("Server") or b"")
+    )
 
 
 def tunnel_status(error: Exception) -> int | None:

@@ -1,0 +1,68 @@
+"""A whole list: tells its format, and gathers its proxies and its problems."""
+
+import re
+from dataclasses import dataclass, field
+
+from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.lists.entries import proxy_of, split_line
+from scrapy_nhsa.proxies.lists.tables import html_entries, text_entries
+from scrapy_nhsa.proxies.lists.vendors import read_json
+
+MAX_ENTRIES = 200_000
+
+# A comment, a fence around pasted text, or Excel's hint. `#,` begins a header.
+_SKIPPED_LINE = re.compile(r"^[ \t]*(?:(?:#(?![,;\t])|//|```).*|sep=.)$", re.MULTILINE)
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060\x1a"))
+
+
+@dataclass
+class Listing:
+    proxies: list[Proxy] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    """Such as `line 3: the port is not a number from 1 to 65535`."""
+    next_url: str | None = None
+    """The next page of a vendor's reply."""
+    failure: str | None = None
+    """Why a whole file or page is missing from it."""
+    entries: int = 0
+
+    def count(self, entries: int) -> None:
+        self.entries += entries
+        if self.entries > MAX_ENTRIES:
+            raise ListError(f"it has more than {MAX_ENTRIES:,} entries")
+
+    def extend(self, page: "Listing") -> None:
+        self.count(page.entries)
+        self.proxies += page.proxies
+        self.problems += page.problems
+
+    def fail(self, error: Exception) -> None:
+        kind = "" if isinstance(error, ListError) else f"{type(error).__name__}: "
+        self.failure = redact(f"{kind}{error}")[:300]
+
+    def take(self, place: str, entry: object) -> None:
+        """Add a `Proxy`, the proxies of a line, or the one that a record describes."""
+        for part in split_line(entry) if isinstance(entry, str) else [entry]:
+            self.count(1)
+            try:
+                self.proxies.append(proxy_of(part))
+            except ListError as problem:
+                if self.problems[-1:] != [text := f"{place}: {problem}"]:
+                    self.problems.append(text)
+
+
+def read_list(text: str) -> Listing:
+    """Raise `ListError` if the whole is unreadable; a bad entry is one of the `problems`."""
+    text = _SKIPPED_LINE.sub("", re.sub(r"\r{0,2}\n|\r", "\n", text.translate(_INVISIBLE)))
+    listing = Listing()
+    if re.match(r"\s*(?:\{|\[(?![0-9a-f:.]+\]:))", text, re.IGNORECASE):
+        entries, listing.next_url = read_json(text)
+    elif text.lstrip().startswith("<"):
+        entries = html_entries(text)
+    else:
+        entries = text_entries(text)
+    for place, entry in entries:
+        listing.take(place, entry)
+    return listing

@@ -1,0 +1,90 @@
+"""Acts on the verdict on an attempt: what the proxy pays, and where the request goes next."""
+
+import logging
+from collections.abc import Callable
+
+from scrapy import Request
+
+from scrapy_nhsa.proxies import carried
+from scrapy_nhsa.proxies.carried import Trail
+from scrapy_nhsa.proxies.errors import ProxyError
+from scrapy_nhsa.proxies.rotation import Attempt
+from scrapy_nhsa.proxies.supply import Supply
+
+logger = logging.getLogger(__name__)
+
+
+class Referee:
+    def __init__(self, supply: Supply, retry_times: int, count: Callable[[str], None]) -> None:
+        self._supply, self._rotation = supply, supply.rotation
+        self._retry_times, self._count = retry_times, count
+
+    def credit(self, request: Request, attempt: Attempt) -> None:
+        """The proxy has delivered the page, which speaks against those that did not."""
+        self._rotation.succeed(attempt, request.meta.get("download_latency"))
+        for suspect in self._rotation.find(set(Trail.of(request).suspects) - {attempt.proxy.id}):
+            self._rotation.convict(suspect, attempt.host)
+
+    def fail(
+        self,
+        request: Request,
+        attempt: Attempt,
+        reason: str,
+        *,
+        unreachable: bool,
+        dropped: bool = False,
+    ) -> Request:
+        """Blame the proxy and return the request for another, or give up on the page."""
+        self._count("failures")
+        if self._rotation.blame(attempt.proxy, attempt.host, attempt.started):
+            logger.debug("Proxy %s rests for %s: %s", attempt.proxy, attempt.host, reason)
+        dry = self._supply.missed(attempt.host)
+        trail = Trail.of(request)
+        trail.failed.append(attempt.proxy.id)
+        if not unreachable:
+            # Weeding out untested proxies, or a pool that has died, says little of the page.
+            trail.spend(cheap=attempt.trial or (dropped and dry))
+        if trail.exceeds(self._cap(request)):
+            self.settle(request, attempt)
+            self._count("gave_up")
+            raise ProxyError(
+                f"no proxy delivered the page within NHSA_PROXY_RETRY_TIMES; the last, "
+                f"{attempt.proxy}, gave {reason}"
+            ) from None
+        return self._again(request, trail)
+
+    def needs_opinion(self, request: Request, attempt: Attempt) -> bool:
+        """Whether a doubtful answer goes to another proxy, or counts as the site's own."""
+        trail = Trail.of(request)
+        confirmed = trail.suspects or trail.settled or "proxy_session" in request.meta
+        trail.suspects.append(attempt.proxy.id)
+        trail.spend(cheap=True)
+        return bool(
+            (attempt.trial or not confirmed)
+            and not trail.exceeds(self._cap(request))
+            and self._rotation.others(attempt.host, trail.avoid)
+        )
+
+    def second_opinion(self, request: Request, attempt: Attempt) -> Request:
+        self._rotation.doubt(attempt)
+        trail = Trail.of(request)
+        trail.suspects.append(attempt.proxy.id)
+        trail.spend(cheap=True)
+        return self._again(request, trail)
+
+    def settle(self, request: Request, attempt: Attempt, *, doubted: bool = False) -> None:
+        """The page's own retries start afresh, and after a doubt through another proxy."""
+        if doubted:
+            self._rotation.site_failed(attempt.host)
+        again = doubted and "proxy_session" not in request.meta
+        Trail(failed=[attempt.proxy.id] if again else [], settled=doubted).attach(request)
+
+    def _again(self, request: Request, trail: Trail) -> Request:
+        again = request.replace(dont_filter=True)
+        carried.take_back(again)
+        trail.attach(again)
+        self._count("retries")
+        return again
+
+    def _cap(self, request: Request) -> int:
+        return int(request.meta.get("proxy_retry_times", self._retry_times))
