@@ -60,7 +60,8 @@ class Proxy:
             raise ListError(f"longer than {MAX_LENGTH} characters")
         text = text.strip()
         if scheme := _SCHEME.match(text):
-            require_http(scheme[1])
+            if (kind := scheme[1].lower()) != "http":
+                raise unsupported(kind)
             text = re.sub(r"^([^:]*:\d+|.*@[^:]*:\d+)/$", r"\1", text[scheme.end() :])
         problems = []
         for form in _FORMS:
@@ -124,15 +125,14 @@ class Proxy:
         return f"<Proxy {self}>"
 
 
-def require_http(kind: str) -> None:
-    """Refuse a scheme that Scrapy's default download handler cannot use for every site."""
-    if (kind := kind.lower()) == "https":
-        raise ListError(
+def unsupported(kind: str) -> ListError:
+    """The refusal of a scheme that Scrapy's default download handler cannot use for every site."""
+    if kind == "https":
+        return ListError(
             "https:// proxies (TLS to the proxy itself) are not supported by Scrapy's download "
             "handler; an ordinary proxy that reaches HTTPS sites is written http://"
         )
-    if kind != "http":
-        raise ListError(f"{kind} proxies are not supported by Scrapy's download handler")
+    return ListError(f"{kind} proxies are not supported by Scrapy's download handler")
 
 
 def _host(text: str) -> str:

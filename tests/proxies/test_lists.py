@@ -36,7 +36,12 @@ def members(text):
         "192.0.2.1 8080\n192.0.2.2;3128;;",
         "Proxy list\n\nIP Address;Port;Type\n192.0.2.1;8080.0;HTTPS\n;;\n192.0.2.2;3,128;http\n",
         "sep=,\n#,端口,IP地址\n1,8080,192.0.2.1\n2,3128,192.0.2.2",
-        f"proxy\n{A}\n{B}",
+        f"proxy\n{A}\n{B},北京",
+        f"{A}、{B}",
+        f"{A},HTTP,SOCKS5\n{B},https",
+        "ip,port,user,pass\n192.0.2.1,8080,N/A,N/A\n192.0.2.2,3128,-,-,",
+        "ip,port,city\n192.0.2.1,8080,New York, US\n192.0.2.2,3128,",
+        json.dumps({"Code": 0, "RESULT": [{"IP": "192.0.2.1", "Port": 8080}, ["192.0.2.2", 3128]]}),
         "IP   PORT\n192.0.2.1  8080\n192.0.2.2  3128",
         'ip,port,note\n192.0.2.1,8080,"two\nlines"\n192.0.2.2,3128,"never closed',
         f"```json\n// from the vendor\n{json.dumps([A, B])}\n```",
@@ -74,6 +79,7 @@ def test_each_form_gives_the_clean_list(text):
         f"{A}:ann:pw|{B}:bob:pw",
         f"{A}@ann:pw\n192.0.2.2,3128,bob,pw",
         "ip,port,user,pass,country,city,asn\n192.0.2.1,8080,ann,pw,CN,,1\n192.0.2.2,3128,bob,pw,,,",
+        "IP,端口,账户,口令\n192.0.2.1,8080,ann,pw\n192.0.2.2,3128,bob,pw",
         f"代理\t用户名\t密码\n{A}\tann\tpw\n{B}\tbob\tpw",
         json.dumps(
             {
@@ -115,6 +121,8 @@ def test_encodings(encoding):
         (f"http://ann:p%40ss@{A}", "p@ss"),
         (f"ann:100%ff@{A}", "100%ff"),
         (f"ann:1234:{A}", "1234"),
+        (f"{A}:ann:socks5", "socks5"),
+        (f"proxy\n{A}:ann:p,w", "p,w"),
         ('host,port,user,password\n192.0.2.1,8080,ann,"a,""b"" #%41"', 'a,"b" #%41'),
     ],
 )
@@ -128,6 +136,12 @@ def test_awkward_passwords(line, password):
     [
         ("socks5://ann:s3cret@192.0.2.9:1080", "socks5 proxies are not supported"),
         ("socks5h://192.0.2.9:1080", "socks5h proxies are not supported"),
+        ("192.0.2.9:1080,SOCKS5", "socks5 proxies are not supported"),
+        ("socks4 192.0.2.9:1080", "socks4 proxies are not supported"),
+        ("192.0.2.9,1080,socks5,CN", "socks5 proxies are not supported"),
+        ("192.0.2.9,80,CN,Beijing", "name them in a first line"),
+        ("192.0.2.9\t80\t高匿\tHTTP", "name them in a first line"),
+        ("192.0.2.9,80,ann,s3cret,CN", "name them in a first line"),
         ("https://192.0.2.9:443", "https:// proxies"),
         ("ann:s3cret@192.0.2.9:99999", "port"),
         ("192.0.2.9:0:ann:s3cret", "port"),
@@ -145,6 +159,12 @@ def test_a_bad_line_is_numbered_and_costs_only_itself(line, problem):
     assert [proxy.member for proxy in listing.proxies] == [A, B]
     assert listing.problems[-1].startswith("line 3: ") and problem in listing.problems[-1]
     assert "s3cret" not in str(listing.problems)
+
+
+def test_a_password_cut_by_the_delimiter_is_reported():
+    listing = read_list("ip,port,user,pass\n192.0.2.1,8080,ann,pw\n192.0.2.9,80,bob,s3,cret")
+    assert [proxy.member for proxy in listing.proxies] == LOGINS[:1]
+    assert listing.problems[0].startswith("line 3: it has more cells than the header")
 
 
 def test_a_bad_record_is_numbered():

@@ -2,27 +2,33 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from scrapy_nhsa.proxies.address import MAX_LENGTH, Proxy, require_http
+from scrapy_nhsa.proxies.address import MAX_LENGTH, Proxy, unsupported
 from scrapy_nhsa.proxies.errors import ListError
 
 Entries = Iterator[tuple[str, object]]
-"""Each entry with its place in the list, such as `line 3`."""
+"""Each entry with its place in the list, such as `line 3`. It may be a `ListError`."""
 
 # Names of columns and JSON fields, in lower case and without punctuation; the surest first.
 _FIELDS = {
     "host": "server proxy proxyurl ipport hostport proxyaddress host hostname proxyhost ip "
     "ipaddress address addr proxyip url 代理 代理地址 代理ip ip地址 地址 主机 服务器",
-    "port": "port proxyport httpport portnumber 端口 端口号",
-    "username": "username user login proxyuser proxyusername account 用户名 用户 账号 帐号",
-    "password": "password pass pwd passwd proxypass proxypassword 密码",
+    "port": "port proxyport httpport porthttp portnumber 端口 端口号",
+    "username": "username user login proxyuser proxyusername proxylogin account "
+    "用户名 用户 账号 帐号 账户 帐户",
+    "password": "password pass pwd passwd proxypass proxypassword proxypwd 密码 口令",
     "kind": "protocol protocols scheme type proxytype version 协议 类型",
     "region": "countrycode country code region 国家",
 }
+_BLANKS = {"", "-", "n/a", "null", "none", "无"}
+# What public lists put where others have the login: a protocol, a grade, a country or an address.
+_DESCRIPTION = re.compile(
+    r"(?i:https?(/https)?|elite|anonymous|transparent)|[高普]?匿名?|透明|[A-Z]{2}|\d+(\.\d+){3}"
+)
 _COMMENT = re.compile(r"^[#;].*|\s(?:#|//).*")
 _DOTTED = r"(?:[\w-]{1,63}(?:\.[\w-]{1,63}){1,9}|localhost|\[[\w:]{2,39}\]):\d{1,5}"
 _AFTER_ADDRESS = re.compile(rf"((?<![\w.-]){_DOTTED}|@[\w-]{{1,63}}:\d{{1,5}})/?[\"']?[,;|]+")
@@ -36,9 +42,20 @@ def proxy_of(entry: object) -> Proxy:
         return Proxy.parse(entry)
     if isinstance(entry, Mapping):
         return _record(entry)
-    if isinstance(entry, list | tuple) and len(entry) in (2, 4):
-        return _record(dict(zip(_FIELDS, entry, strict=False)))
+    if isinstance(entry, list | tuple):
+        return _columns(entry)
+    if isinstance(entry, ListError):
+        raise entry
     raise ListError("neither an address nor a record with one")
+
+
+def _columns(cells: Sequence[object]) -> Proxy:
+    """With no header: host, port and perhaps the login."""
+    if len(cells) not in (2, 4) or any(_DESCRIPTION.fullmatch(str(cell)) for cell in cells[2:]):
+        raise ListError(
+            "its columns are not clearly host, port, user and password; name them in a first line"
+        )
+    return _record(dict(zip(_FIELDS, cells, strict=False)))
 
 
 def _record(record: Mapping[Any, Any]) -> Proxy:
@@ -49,16 +66,24 @@ def _record(record: Mapping[Any, Any]) -> Proxy:
     )
     if not host:
         raise ListError("no host")
-    # In a column, "HTTPS" says that the proxy reaches HTTPS sites, so only SOCKS is refused.
-    if "http" not in kind.lower() and (socks := re.search(r"socks\w{0,2}", kind.lower())):
-        require_http(socks[0])
+    if refusal := _only_socks(re.findall(r"\w+", kind)):
+        raise refusal
     host = _plain(host[: MAX_LENGTH + 1])
     if port and not re.search(r"[.\]a-z].*:\d+/?$", host, re.IGNORECASE):
         port = re.sub(r"[,' ](?=\d{3}\b)|[.,]0{1,2}$", "", _plain(port))  # As a spreadsheet has it.
         bare = host.count(":") > 1 and "[" not in host and "@" not in host
         host = f"[{host}]:{port}" if bare else f"{host}:{port}"
     proxy = replace(Proxy.parse(host), region=region[:64] if region.isprintable() else "")
-    return replace(proxy, username=username, password=password) if username or password else proxy
+    if {username.lower(), password.lower()} <= _BLANKS:
+        return proxy
+    return replace(proxy, username=username, password=password)
+
+
+def _only_socks(words: Sequence[str]) -> ListError | None:
+    """As a column or a note, "HTTPS" says that the proxy reaches HTTPS sites, so it may stay."""
+    words = [word.lower().strip("()[]") for word in words]
+    socks = next((word for word in words if re.fullmatch(r"socks\w{0,2}", word)), None)
+    return unsupported(socks) if socks and {"http", "https"}.isdisjoint(words) else None
 
 
 def _name(label: object) -> str:
@@ -68,7 +93,7 @@ def _name(label: object) -> str:
 def _plain(text: str) -> str:
     """Full-width forms as ASCII, and no spaces around the colon after a host."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("。", ".")
+        text = unicodedata.normalize("NFKC", text).replace("。", ".").replace("、", ",")
     return re.sub(r"(\.\w{1,63}) {0,9}: {0,9}(?=\d)", r"\1:", text.strip())
 
 
@@ -82,9 +107,15 @@ def split_line(line: str) -> Iterator[object]:
     """The entries of one line, without its comment and the notes after an address."""
     line = _COMMENT.sub("", _plain(line))
     cells = [cell.strip("\"'") for cell in re.split(r"[,;|\s]+", line.strip(",;|"))]
-    if len(cells) in (2, 4) and "." in cells[0] and ":" not in cells[0] and cells[1].isdigit():
-        yield cells  # Columns with no header: host, port and perhaps the login.
-        return
+    if refusal := _only_socks(cells):
+        yield refusal
+    elif len(cells) > 1 and "." in cells[0] and ":" not in cells[0] and cells[1].isdigit():
+        yield cells
+    else:
+        yield from _addresses(line)
+
+
+def _addresses(line: str) -> Iterator[str]:
     noted = False
     for word in line.split():
         # A comma or a bar may belong to a password, so only those beside an address separate.
@@ -98,5 +129,6 @@ def split_line(line: str) -> Iterator[object]:
                 yield part
 
 
-def is_header(cells: Iterable[str]) -> bool:
-    return not {_name(cell) for cell in cells}.isdisjoint(_FIELDS["host"].split())
+def has_column(cells: Iterable[str], field: str = "host") -> bool:
+    """Whether `cells` are a header that names `field`."""
+    return not {_name(cell) for cell in cells}.isdisjoint(_FIELDS[field].split())

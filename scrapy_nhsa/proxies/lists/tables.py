@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from parsel import Selector
 
 from scrapy_nhsa.proxies.errors import ListError
-from scrapy_nhsa.proxies.lists.entries import Entries, is_header, is_proxy
+from scrapy_nhsa.proxies.lists.entries import Entries, has_column, is_proxy
 
 _CELL_LINES = 5
 _HEADER_LENGTH = 10_000
@@ -24,7 +24,7 @@ def text_entries(text: str) -> Entries:
             delimiter = " "
         rows = _rows(lines[position:], delimiter)
         _, header = next(rows)
-        if is_header(header):
+        if has_column(header):
             # What stands above a header is a title, unless it is a proxy.
             yield from ((f"line {n}", top) for n, top in lines[:position] if is_proxy(top))
             for number, cells in rows:
@@ -49,7 +49,13 @@ def _rows(lines: Sequence[tuple[int, str]], delimiter: str) -> Iterator[tuple[in
 
 
 def _row(place: str, header: Sequence[str], cells: Sequence[str]) -> Entries:
-    if any(cell.strip() for cell in cells) and cells != header:
+    if not any(cell.strip() for cell in cells) or cells == header:
+        return
+    if len(header) == 1 < len(cells):  # The comma is a note's, or a password's.
+        yield place, ",".join(cells)
+    elif "".join(cells[len(header) :]).strip() and has_column(header, "password"):
+        yield place, ListError("it has more cells than the header; quote those with a delimiter")
+    else:
         yield place, dict(zip(header, cells, strict=False))
 
 
@@ -61,7 +67,7 @@ def html_entries(text: str) -> Entries:
             cells = [cell.xpath("normalize-space()").get("") for cell in row.xpath("td|th")]
             if header:
                 yield from _row(f"row {number}", header, cells)
-            elif is_header(cells):
+            elif has_column(cells):
                 header, found = cells, True
             elif cells and re.fullmatch(r"[\d.]{7,15}(:\d+)?", cells[0]):
                 found = True

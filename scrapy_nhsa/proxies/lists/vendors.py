@@ -6,7 +6,7 @@ from typing import Any
 
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.proxies.errors import ListError
-from scrapy_nhsa.proxies.lists.entries import Entries, is_header
+from scrapy_nhsa.proxies.lists.entries import Entries, has_column
 
 _LIST_FIELDS = ("data", "proxy_list", "results", "proxies", "list", "items", "result", "obj")
 _SUCCESS = {"0", "200", "success", "ok"}
@@ -45,7 +45,7 @@ def _unwrapped(value: Any) -> Any:
     while isinstance(value, dict):
         inner = map(_in_lower_case(value).get, _LIST_FIELDS)
         if (found := next((x for x in inner if isinstance(x, list | dict)), None)) is None:
-            return [value] if is_header(value) else None
+            return [value] if has_column(value) else None
         value = found
     return value
 
