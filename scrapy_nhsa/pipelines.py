@@ -1,7 +1,7 @@
 """The pipeline that pushes items to a Redis list."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 from redis import Redis
@@ -16,6 +16,7 @@ from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.settings import BaseSettings
 from scrapy.utils.asyncio import run_in_thread, sleep
+from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 from scrapy.utils.misc import load_object
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
@@ -70,13 +71,26 @@ class RedisPipeline:
 
     async def open_spider(self, spider: Spider | None = None) -> None:
         """Refuses to start without Redis: a wrong address is no outage to wait out."""
+        if not self.crawler and type(self).process_item is RedisPipeline.process_item:
+            raise self._no_crawler()
         if self.crawler and not is_trial():
             options = Options(self.crawler.settings)
             await run_in_thread(lambda: connect(options, private=False).close())
 
-    async def process_item(self, item: Any, spider: Spider | None = None) -> Any:
+    def process_item(self, item: Any, spider: Spider | None = None) -> Awaitable[Any]:
+        """Begins at once, as scrapy-redis's does: its subclasses may drop the result."""
         if not (spider := spider or (self.crawler.spider if self.crawler else None)):
-            raise NhsaError(f"{type(self).__name__}.from_crawler must set the pipeline's `crawler`")
+            raise self._no_crawler()
+        return ensure_awaitable(deferred_from_coro(self._store(item, spider)))
+
+    def item_key(self, item: Any, spider: Spider) -> str:
+        """The list for `item`. Override it to sort items into several."""
+        return key_from("REDIS_ITEMS_KEY", self.key, spider=spider.name)
+
+    def _no_crawler(self) -> NhsaError:
+        return NhsaError(f"{type(self).__name__}.from_crawler must set the pipeline's `crawler`")
+
+    async def _store(self, item: Any, spider: Spider) -> Any:
         while True:
             try:
                 item = await run_in_thread(self._process_item, item, spider)
@@ -90,10 +104,6 @@ class RedisPipeline:
             else:
                 self._waiting = False
                 return item
-
-    def item_key(self, item: Any, spider: Spider) -> str:
-        """The list for `item`. Override it to sort items into several."""
-        return key_from("REDIS_ITEMS_KEY", self.key, spider=spider.name)
 
     def _process_item(self, item: Any, spider: Spider) -> Any:
         """Runs on a thread. Subclasses written for scrapy-redis override it by this name."""

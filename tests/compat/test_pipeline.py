@@ -24,12 +24,32 @@ def test_a_subclass_written_for_scrapy_redis_works(project, redis):
         "    def process_item(self, item, spider):\n"
         "        return super().process_item({'path': item['path']}, spider)\n"
         "    def item_key(self, item, spider):\n"
-        "        return f'{spider.name}:{len(item[\"path\"])}'",
+        "        return f'{spider.name}:{len(item[\"path\"])}'\n"
+        "class Copier(RedisPipeline):\n"
+        "    def process_item(self, item, spider):\n"
+        "        super().process_item(item, spider)\n"
+        "        return item",
     )
 
-    project.crawl("plain", ITEM_PIPELINES='{"shop.spiders.Sorter": 1}')
+    project.crawl("plain", ITEM_PIPELINES='{"shop.spiders.Copier": 1, "shop.spiders.Sorter": 2}')
 
     assert (redis.llen("plain:2"), redis.llen("plain:3")) == (10, 50)
+    assert redis.llen("plain:items") == 60
+
+
+def test_a_subclass_that_could_store_no_item_stops_the_crawl_at_once(project, tree):
+    project.add(
+        "spiders",
+        "from scrapy_nhsa.pipelines import RedisPipeline\n"
+        "class Own(RedisPipeline):\n"
+        "    from_crawler = classmethod(lambda cls, crawler: cls.from_settings(crawler.settings))",
+    )
+
+    worker = project.run("crawl", "plain", ITEM_PIPELINES='{"shop.spiders.Own": 1}')
+
+    assert worker.wait() == 1
+    assert "Own.from_crawler must set the pipeline's `crawler`" in worker.log
+    assert not tree.hits
 
 
 def test_an_item_that_redis_refuses_keeps_its_page_unfinished(project, tree, redis):
