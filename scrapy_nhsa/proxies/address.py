@@ -103,8 +103,13 @@ class Proxy:
 
     @cached_property
     def id(self) -> str:
-        """Names it between workers, and tells nothing of its password."""
-        return hashlib.sha256(str(self).encode()).hexdigest()[:12]
+        """Names it between workers, in queued requests too.
+
+        A vendor's exits may differ only in their passwords, so one byte depends on that: too
+        little to confirm a guess.
+        """
+        shown, whole = (hashlib.sha256(x.encode()).hexdigest() for x in (str(self), self.member))
+        return shown[:12] + whole[:2]
 
     @property
     def authorization(self) -> str | None:

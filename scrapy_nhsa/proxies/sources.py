@@ -101,7 +101,9 @@ class UrlSource(BaseCrawler):
     @property
     def name(self) -> str:
         """Only the host: vendors put keys in the path as well as in the query."""
-        return re.split(r"[/?#]", self.urls[0].partition("://")[2])[0].rpartition("@")[2]
+        host = re.split(r"[/?#]", self.urls[0].partition("://")[2])[0].rpartition("@")[2]
+        # A password with a / in it is cut short there, and looks like a port.
+        return host if re.fullmatch(r"(\[.*\]|[^:]*)(:\d+)?", host) else "a URL"
 
 
 class FileSource(BaseCrawler):

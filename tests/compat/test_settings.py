@@ -38,6 +38,7 @@ def warnings_for(caplog, settings, spider=Spider):
         ({"SCHEDULER_QUEUE_CLASS": "gone.Queue"}, "never run"),
         ({"REDIS_PARAMS": {"redis_cls": "redis.RedisCluster"}}, "redis+cluster://"),
         ({"DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter"}, "still scrapy-redis's"),
+        ({"NHSA_PROXY_ENABLED": True}, "requests go direct"),
         ({"SCHEDULER_PERSIST": None}, "Set it to True or False"),
         ({"REDIS_HOST": None}, "redis://localhost:6379"),
     ],
@@ -52,6 +53,10 @@ def test_a_setting_that_cannot_apply_gets_advice(caplog, changes, advice):
     "settings",
     [
         {},
+        {
+            "NHSA_PROXY_ENABLED": 1,
+            "DOWNLOADER_MIDDLEWARES": {"middlewares.proxy.ProxyMiddleware": 1},
+        },
         RENAMED | {"SCHEDULER_QUEUE_KEY": "%(spider)s:requests", "SCHEDULER_IDLE_BEFORE_CLOSE": 0},
         RENAMED | {"SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.SpiderStack"},
     ],

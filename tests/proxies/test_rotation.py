@@ -70,3 +70,9 @@ def test_a_proxy_that_has_worked_is_excused_once(rotation, clock):
         clock[0] += 1
         rotation.convict(A, "site")
         assert rotation.take_marks() == marks
+
+
+def test_a_retry_tells_apart_exits_that_differ_only_in_their_passwords(rotation):
+    first, second = (Proxy("192.0.2.1", 1, "ann", f"pw_session-{name}") for name in "ab")
+    rotation.update([Entry(first, 100), Entry(second, 100)])
+    assert chosen(rotation, avoid={first.id}) == {second}

@@ -118,6 +118,11 @@ def test_paging_stays_with_the_vendor(network, fetch, pool):
     assert "another server" in harvest.listing.failure and not other.seen
 
 
+def test_a_url_is_named_without_its_secrets():
+    urls = ["http://ann:s3cret@v.test:81/s3cret?key=s3cret", "http://ann:s3cret/x@v.test/"]
+    assert [source(url).name for url in urls] == ["v.test:81", "a URL"]
+
+
 def test_settings_name_the_sources():
     def sources(**settings):
         return [s.urls or s.name for s in configured_sources(Options(Settings(settings)))]
