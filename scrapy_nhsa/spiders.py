@@ -81,6 +81,10 @@ class RedisMixin(_Base):
 
     # scrapy-redis's way, without leases: only for a spider that calls or overrides these.
 
+    def start_requests(self) -> Iterator[Request]:
+        """None, for a `start()` that asks: the first messages arrive as all others do."""
+        return iter(())
+
     def fetch_data(self, redis_key: str, batch_size: int) -> list[Any]:
         return self._start_key.pop(self.server, redis_key, batch_size)
 
@@ -88,7 +92,8 @@ class RedisMixin(_Base):
         return self._start_key.size(self.server, redis_key)
 
     def next_requests(self) -> Iterator[Request]:
-        for data in self.fetch_data(self._start_key.key, self._start_key.batch_size):
+        for data in self.fetch_data(self._key, self._start_key.batch_size):
+            self._busy_at = time.monotonic()
             try:
                 yield from self._requests_for(data)
             except Exception as error:
@@ -97,7 +102,7 @@ class RedisMixin(_Base):
                 Worker.of(self.crawler).report("bad_entry", text, message)
 
     def schedule_next_requests(self) -> None:
-        """Nothing to do unless `next_requests` is overridden: messages arrive by themselves."""
+        """Nothing to do if neither method is overridden: messages then arrive by themselves."""
         for request in self.next_requests() if self._pops_itself else ():
             self._busy_at = time.monotonic()
             self.crawler.engine.crawl(request)
@@ -107,8 +112,8 @@ class RedisMixin(_Base):
     def lanes(self) -> list[Lane]:
         if self._pops_itself:
             return []
-        key = self.redis_key or self._start_key.key  # A spider may change it after `setup_redis`.
-        return [Lane("start_urls", key, self._start_key.kind, self._take_message, self._room())]
+        kind = self._start_key.kind
+        return [Lane("start_urls", self._key, kind, self._take_message, self._room())]
 
     def run_keys(self, connection: Connection) -> Keys:
         keys = Keys.of(self.name, Options(self.settings), connection)
@@ -117,8 +122,14 @@ class RedisMixin(_Base):
         return keys
 
     @property
+    def _key(self) -> str:
+        """A spider may change `redis_key` after `setup_redis`."""
+        return self.redis_key or self._start_key.key
+
+    @property
     def _pops_itself(self) -> bool:
-        return type(self).next_requests is not RedisMixin.next_requests
+        names = ("next_requests", "schedule_next_requests")
+        return any(getattr(type(self), name) is not getattr(RedisMixin, name) for name in names)
 
     async def _open_start_key(self) -> None:
         worker = Worker.of(self.crawler)
@@ -131,8 +142,9 @@ class RedisMixin(_Base):
             await worker.open()
         if self._pops_itself:
             self.logger.warning(
-                "next_requests() is overridden, so start messages are taken without a lease, and "
-                "a crash may lose them. Override make_request_from_data() instead."
+                "next_requests() or schedule_next_requests() is overridden, so start messages are "
+                "taken without a lease, and a crash may lose them. Override "
+                "make_request_from_data() instead."
             )
         self.logger.info(
             "Reading start messages from the %s %s", self._start_key.kind, self.redis_key

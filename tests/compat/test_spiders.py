@@ -124,13 +124,20 @@ def test_messages_stay_in_their_key_while_the_spider_has_enough_to_do(project, t
     assert redis.llen(KEY) + redis.zcard("spider:fed:url_queue") + len(tree.hits) == 500
 
 
-def test_a_spider_with_its_own_next_requests_keeps_working(project, tree, redis):
+@pytest.mark.parametrize(
+    ("method", "use"),
+    [("next_requests", "yield "), ("schedule_next_requests", "self.crawler.engine.crawl")],
+)
+def test_a_spider_that_takes_its_own_messages_keeps_working(project, tree, redis, method, use):
     project.add(
         "spiders",
         "def tagged(self):\n"
         "    for request in RedisSpider.next_requests(self):\n"
-        "        yield request.replace(meta={'job': self.server.incr('jobs')})\n"
-        "Fed.next_requests = tagged",
+        f"        {use}(request.replace(meta={{'job': self.server.incr('jobs')}}))\n"
+        "async def start(self):\n"
+        "    for request in self.start_requests():\n"
+        "        yield request\n"
+        f"Fed.{method}, Fed.start = tagged, start",
     )
     redis.rpush(KEY, f"{tree.url}/a", "bad", f"{tree.url}/b")
 
@@ -138,6 +145,7 @@ def test_a_spider_with_its_own_next_requests_keeps_working(project, tree, redis)
 
     assert {item["path"]: item["job"] for item in project.items("fed")} == {"/a": 1, "/b": 2}
     assert "taken without a lease" in worker.log
+    assert "Traceback" not in worker.log
     assert "bad" in json.loads(redis.lindex("spider:fed:errors", 0))["url"]
 
 
