@@ -29,6 +29,8 @@ __all__ = ["ProxyMiddleware"]
 
 logger = logging.getLogger(__name__)
 
+_SOURCE_SETTINGS = ("NHSA_PROXY_SOURCES", "ROTATING_PROXY_LIST_PATH", "ROTATING_PROXY_LIST")
+
 
 class ProxyMiddleware:
     """A downloader middleware for priority 585, where it sees bodies unzipped.
@@ -58,7 +60,15 @@ class ProxyMiddleware:
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        if not Options(crawler.settings).flag("NHSA_PROXY_ENABLED"):
+        options = Options(crawler.settings)
+        if not options.flag("NHSA_PROXY_ENABLED"):
+            source = next(filter(options.get, _SOURCE_SETTINGS), None)
+            if source and options.get("NHSA_PROXY_ENABLED") is None:
+                logger.warning(
+                    "%s is set, but no request goes through the proxy pool without "
+                    "NHSA_PROXY_ENABLED. Set it to True or False.",
+                    source,
+                )
             raise NotConfigured
         if not is_asyncio_available():
             raise SettingError(

@@ -78,8 +78,7 @@ def warn_of_old_crawl(options: Options, spider: Spider, connection: Connection) 
 
 def is_renamed(options: Options) -> bool:
     """Whether the project names a filter or a queue as one written for scrapy-redis does."""
-    classes = getattr(load_object(options.settings["DUPEFILTER_CLASS"]), "__mro__", ())
-    names = {global_object_name(cls) for cls in classes}
+    names = _lineage(options.settings["DUPEFILTER_CLASS"])
     return "scrapy_nhsa.compat.filters.RFPDupeFilter" in names or bool(
         options.get("SCHEDULER_QUEUE_CLASS")
     )
@@ -104,8 +103,12 @@ def _warnings(options: Options, spider: Spider) -> Iterator[str]:
             "The redis_cls of REDIS_PARAMS has no effect on the scheduler. For Sentinel or "
             "Cluster, set REDIS_URL to a redis+sentinel:// or redis+cluster:// URL."
         )
-    filter_class = load_object(options.settings["DUPEFILTER_CLASS"])
-    if any(cls.__module__.startswith("scrapy_redis.") for cls in filter_class.__mro__):
+    if options.flag("NHSA_PROXY_ENABLED") and not _lists_proxy_middleware(options):
+        yield (
+            "NHSA_PROXY_ENABLED is set, but requests go direct: the scheduler alone brings no "
+            "ProxyMiddleware. Set ADDONS = {'scrapy_nhsa.Addon': 500}."
+        )
+    if "scrapy_redis.dupefilter.RFPDupeFilter" in _lineage(options.settings["DUPEFILTER_CLASS"]):
         yield (
             "DUPEFILTER_CLASS is still scrapy-redis's, which here forgets everything when a "
             "worker closes. Use scrapy_nhsa.dupefilter.RFPDupeFilter."
@@ -124,6 +127,18 @@ def _warnings(options: Options, spider: Spider) -> Iterator[str]:
             "No Redis is named, so this crawl runs a private one, where scrapy-redis would use "
             "the local one. For that, set REDIS_URL to redis://localhost:6379."
         )
+
+
+def _lists_proxy_middleware(options: Options) -> bool:
+    return any(
+        order is not None and "scrapy_nhsa.middlewares.ProxyMiddleware" in _lineage(name)
+        for name, order in options.settings.getdict("DOWNLOADER_MIDDLEWARES").items()
+    )
+
+
+def _lineage(component: Any) -> set[str]:
+    """The full names of a class and of its bases."""
+    return {global_object_name(cls) for cls in getattr(load_object(component), "__mro__", ())}
 
 
 def _queue_class(options: Options) -> type[queues.Base] | None:

@@ -28,9 +28,10 @@ def queued(process):
 def test_it_is_off_by_default_and_needs_no_redis(network, crawl):
     site = network.site()
     dead = f"redis://{network.proxy('dead').address}"
-    results = crawl(*pages(site, 1), NHSA_PROXY_ENABLED="", REDIS_URL=dead).results()
-    assert_delivered(results, 1)
+    process = crawl(*pages(site, 1), NHSA_PROXY_ENABLED="", REDIS_URL=dead, NHSA_PROXY_SOURCES="a")
+    assert_delivered(process.results(), 1)
     assert site.direct == ["/page/0"]
+    assert "NHSA_PROXY_SOURCES is set, but no request goes through" in process.log
 
 
 @BOTH_HANDLERS
