@@ -1,25 +1,40 @@
 """What differs between two versions of a document, for people to read."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from pathlib import PurePosixPath
 
-from scrapy_nhsa.archive.model import Document, Record
+from scrapy_nhsa.archive.files import FileStore, MissingFileError
+from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.revisions import FACTS, file_changes, visible
 from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.archive.text import TextReader
+from scrapy_nhsa.core.databases import StorageError
 
 MAX_COMPARED = 5_000
-"""Sentences between the first difference and the last. Past it they show as replaced wholesale."""
+"""Sentences between the first difference and the last. Past it, their order is not compared."""
 
 _SENTENCE = re.compile(r"[^\n。；！？]+[。；！？]*|[。；！？]+")
 
 
-def diff_of(store: DocumentStore, record: Record) -> list[str]:
-    """What a record changed in the text before it. Empty for a first version or a withdrawal."""
+def diff_of(store: DocumentStore, files: FileStore, record: Record) -> list[str]:
+    """What a record changed, on the page and then inside each attachment that it replaced.
+
+    Empty for a first version or a withdrawal.
+    """
     if record.version == 1 or record.withdrawn:
         return []
     earlier = [each for each in store.history(record.id) if each.seq < record.seq]
-    return diff(earlier[-1].document, record.document)
+    old, new = earlier[-1].document, record.document
+    lines = diff(old, new)
+    with TextReader() as reader:
+        for pair in _replaced(old, new):
+            before, after = (_sentences(_text(file, files, reader)) for file in pair)
+            if before and after:  # Against a scan, all of the other would show as changed.
+                lines += _sentences_changed(before, after)
+    return lines
 
 
 def diff(old: Document, new: Document) -> list[str]:
@@ -38,6 +53,35 @@ def diff(old: Document, new: Document) -> list[str]:
     return lines
 
 
+def _replaced(old: Document, new: Document) -> list[tuple[File, File]]:
+    """Attachments with their successors: those of the same label, or the only ones that differ."""
+
+    def annexes(document: Document, changed: list[File]) -> list[File]:
+        in_content = ".txt" if document.text_source == "attachment" else ()
+        saved = (file for file in changed if file["path"] and file in document.attachments)
+        return [file for file in saved if not file["path"].endswith(in_content)]
+
+    removed, added = map(annexes, (old, new), file_changes(old, new))
+    if len(removed) == len(added) == 1:
+        return [(removed[0], added[0])]
+    return [
+        pair
+        for name in dict.fromkeys(file["name"] for file in removed)
+        for pair in zip(
+            *([file for file in side if file["name"] == name] for side in (removed, added)),
+            strict=False,
+        )
+    ]
+
+
+def _text(file: File, files: FileStore, reader: TextReader) -> str:
+    try:
+        data = files.get(file["path"])
+    except (MissingFileError, StorageError):  # The change is told all the same.
+        return ""
+    return "\n".join(part.text for part in reader.read(PurePosixPath(file["path"]).name, data))
+
+
 def _sentences(text: str) -> list[str]:
     return [sentence.strip() for sentence in _SENTENCE.findall(text) if visible(sentence)]
 
@@ -48,14 +92,22 @@ def _sentences_changed(old: list[str], new: list[str]) -> Iterator[str]:
     tail = _common_length(a[start:][::-1], b[start:][::-1])
     old, new, a, b = (each[start : len(each) - tail] for each in (old, new, a, b))
     if max(len(a), len(b)) > MAX_COMPARED:  # Matching takes quadratic time.
-        blocks = [(0, len(a), 0, len(b))]
-    else:
-        blocks = [
-            code[1:] for code in SequenceMatcher(None, a, b).get_opcodes() if code[0] != "equal"
-        ]
-    for a_start, a_end, b_start, b_end in blocks:
-        yield from (f"- {sentence}" for sentence in old[a_start:a_end])
-        yield from (f"+ {sentence}" for sentence in new[b_start:b_end])
+        yield from (f"- {sentence}" for sentence in _surplus(old, a, b))
+        yield from (f"+ {sentence}" for sentence in _surplus(new, b, a))
+        return
+    for kind, a_start, a_end, b_start, b_end in SequenceMatcher(None, a, b).get_opcodes():
+        if kind != "equal":
+            yield from (f"- {sentence}" for sentence in old[a_start:a_end])
+            yield from (f"+ {sentence}" for sentence in new[b_start:b_end])
+
+
+def _surplus(sentences: list[str], keys: list[str], others: list[str]) -> Iterator[str]:
+    """The sentences whose keys are not matched, one for one, among the others."""
+    unmatched = Counter(others)
+    for sentence, key in zip(sentences, keys, strict=True):
+        unmatched[key] -= 1
+        if unmatched[key] < 0:
+            yield sentence
 
 
 def _common_length(a: list[str], b: list[str]) -> int:

@@ -11,6 +11,7 @@ from typing import Any
 from scrapy_nhsa.archive.diffs import diff_of
 from scrapy_nhsa.archive.exports.plain import one_line
 from scrapy_nhsa.archive.exports.values import printable
+from scrapy_nhsa.archive.files import open_files
 from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
 from scrapy_nhsa.archive.model import REAL_CHANGES, CrawlRun, Record
 from scrapy_nhsa.archive.store import DocumentStore, open_store
@@ -33,17 +34,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, options: Options) -> None:
     where = Filter.from_arguments(args)
-    with open_store(options, create=False) as store:
+    with open_store(options, create=False) as store, open_files(options) as files:
         if args.runs:
             _show_runs(store, as_json=args.json)
             return
         store.check(where)
         crawl = _chosen_run(store, args, where)
-        changes = _filtered(store, _chosen_changes(store, args.id, crawl), where)
+        records = _filtered(store, _chosen_changes(store, args.id, crawl), where)
+        changes = ((record, diff_of(store, files, record)) for record in records)
         if args.json:
-            _print_array(_as_json(store, record, whole=bool(args.id)) for record in changes)
+            _print_array(_as_json(*change, whole=bool(args.id)) for change in changes)
         else:
-            _show(store, changes, crawl)
+            _show(changes, crawl)
         if crawl and crawl.status != "completed":
             sys.stdout.flush()
             print(f"Warning: run {crawl.id} {_outcome(crawl)}", file=sys.stderr)
@@ -83,7 +85,7 @@ def _filtered(store: DocumentStore, changes: Iterable[Record], where: Filter) ->
             yield record
 
 
-def _as_json(store: DocumentStore, record: Record, *, whole: bool) -> dict[str, Any]:
+def _as_json(record: Record, diff: list[str], *, whole: bool) -> dict[str, Any]:
     document = record.document.to_dict()
     return {
         "id": record.id,
@@ -92,7 +94,7 @@ def _as_json(store: DocumentStore, record: Record, *, whole: bool) -> dict[str, 
         "at": record.at.isoformat(timespec="seconds"),
         "run": record.run,
         **(document if whole else {name: document[name] for name in _FACTS}),
-        "diff": diff_of(store, record),
+        "diff": diff,
     }
 
 
@@ -103,9 +105,9 @@ def _print_array(values: Iterable[object]) -> None:
     print("]")
 
 
-def _show(store: DocumentStore, changes: Iterable[Record], crawl: CrawlRun | None) -> None:
+def _show(changes: Iterable[tuple[Record, list[str]]], crawl: CrawlRun | None) -> None:
     tally: Counter[str] = Counter()
-    for record in changes:
+    for record, diff in changes:
         tally[record.change] += 1
         document = record.document
         facts = (record.id, document.category, document.publish_date, document.document_number)
@@ -113,7 +115,7 @@ def _show(store: DocumentStore, changes: Iterable[Record], crawl: CrawlRun | Non
             f"{record.change:10} {document.title}",
             "  ".join(filter(None, facts)),
             f"{document.url}  (noticed {_minute(stamp(record.at))})",
-            *diff_of(store, record),
+            *diff,
         ]
         print(printable(f"\n{'':11}".join(lines)), end="\n\n")
     scope = f" in run {crawl.id}, started {_minute(crawl.started_at)}" if crawl else ""

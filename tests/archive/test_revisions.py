@@ -4,10 +4,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapy_nhsa.archive.diffs import MAX_COMPARED, diff
+from scrapy_nhsa.archive.diffs import MAX_COMPARED, diff, diff_of
+from scrapy_nhsa.archive.files import FolderFiles
 from scrapy_nhsa.archive.revisions import is_revised, keep_the_good
+from scrapy_nhsa.archive.store import open_store
+from tests.support.annexes import ROWS, pdf, xlsx
 from tests.support.storage import made_up_document as document
 from tests.support.storage import made_up_file as file
+from tests.support.storage import options_of
 
 GOOD = {"content": "限额\t1\t23。", "index": "2026-02-00024", "attachments": [file()]}
 
@@ -62,6 +66,28 @@ def test_a_diff_accounts_for_every_sentence(old, new):
     removed, added = ([line[2:] for line in lines if line[0] == sign] for sign in "-+")
     assert Counter(old + added) == Counter(new + removed)
     assert bool(lines) == (old != new)
+
+
+def test_corrections_far_apart_in_a_very_long_text_show_alone():
+    text = "".join(f"第{n}条。" for n in range(3 * MAX_COMPARED))
+    new = document(content=text.replace("第1条", "第一条").replace("第14000条。", ""))
+    assert diff(document(content=text), new) == ["- 第1条。", "- 第14000条。", "+ 第一条。"]
+
+
+def test_a_replaced_attachment_shows_what_changed_inside_it(tmp_path):
+    files = FolderFiles(tmp_path)
+    dearer = [ROWS[0], ["阿司匹林肠溶片", 13], ROWS[2]]
+    versions = [
+        {"目录.xlsx": xlsx(), "说明.pdf": pdf("旧说明")},
+        {"说明.pdf": pdf(None), "目录.xlsx": xlsx(dearer), "新附件.pdf": pdf("新附件")},
+    ]
+    with open_store(options_of(NHSA_DATA_DIR=tmp_path)) as store:
+        for version in versions:
+            saved = [files.save("104_1", data, url=n, name=n) for n, data in version.items()]
+            store.put(document(attachments=saved))
+        lines = diff_of(store, files, store.get("104_1"))
+    assert [line[:7] for line in lines[:5]] == ["- file:"] * 2 + ["+ file:"] * 3
+    assert lines[5:] == ["- 阿司匹林肠溶片\t12.5", "+ 阿司匹林肠溶片\t13"]
 
 
 def test_one_correction_in_a_very_long_text_is_two_lines():

@@ -7,6 +7,7 @@ from datetime import date, timedelta
 import pytest
 
 from scrapy_nhsa.archive.diffs import diff_of
+from scrapy_nhsa.archive.files import FolderFiles
 from scrapy_nhsa.archive.filters import Filter, FilterError
 from scrapy_nhsa.archive.model import DocumentError, Known
 from scrapy_nhsa.archive.store import MAX_DOCUMENT_BYTES, PAGE, open_store
@@ -45,12 +46,12 @@ def test_the_same_reading_again_writes_nothing(store):
     assert store.get("104_1").document == document()
 
 
-def test_every_version_is_kept_and_a_change_back_is_a_change(store):
+def test_every_version_is_kept_and_a_change_back_is_a_change(store, tmp_path):
     texts = ["比例为70%。", "比例为75%。", "比例为70%。"]
     assert [store.put(document(content=text)) for text in texts] == ["new", "revised", "revised"]
     versions = store.versions("104_1")
     assert [(v.version, v.document.content) for v in versions] == [*enumerate(texts, 1)]
-    assert [diff_of(store, version) for version in versions] == [
+    assert [diff_of(store, FolderFiles(tmp_path), version) for version in versions] == [
         [],
         ["- 比例为70%。", "+ 比例为75%。"],
         ["- 比例为75%。", "+ 比例为70%。"],

@@ -136,7 +136,7 @@ class Digest:
                 columns[record.document.category or str(record.document.column_id)] += 1
                 counted = record.seq
             if not old or columns.total() <= LISTED_ANYWAY:
-                text = wording.change(record, diff_of(store, record), words)
+                text = wording.change(record, diff_of(store, self.index.files, record), words)
                 change = {"id": record.id, "change": record.change}
                 (few if old else items).append(Item(text, listed=record.seq, change=change))
         if columns.total() > LISTED_ANYWAY:

@@ -68,7 +68,7 @@ class SearchIndex:
         rebuild: bool = False,
     ) -> None:
         self.store = store
-        self._files = files
+        self.files = files
         self._patience = patience
         self._tables = _emptied(folder / FILE_NAME) if rebuild else Tables(folder / FILE_NAME)
         self._updating = threading.Lock()
@@ -90,7 +90,7 @@ class SearchIndex:
             return
         try:
             with TextReader() as reader:
-                indexer = Indexer(self._tables, self.store, self._files, reader)
+                indexer = Indexer(self._tables, self.store, self.files, reader)
                 indexer.catch_up(deadline, progress)
                 if time.monotonic() > self._retry_at:
                     indexer.retry_missing(deadline)
@@ -143,7 +143,7 @@ class SearchIndex:
     def matching(self, document: Document, searches: Iterable[str]) -> list[str]:
         """Those of the searches that find this very version, which need not be the latest."""
         with TextReader() as reader:
-            parts = Indexer(self._tables, self.store, self._files, reader).read(document)
+            parts = Indexer(self._tables, self.store, self.files, reader).read(document)
         texts = [document.title, document.document_number, document.content]
         folded = "\n".join(map(fold, texts + [part.file.text for part in parts]))
         return [words for words in searches if Query.parse(words).is_in(folded)]

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from scrapy_nhsa.archive.diffs import diff_of
 from scrapy_nhsa.archive.filters import Filter
@@ -25,6 +26,7 @@ from scrapy_nhsa.web.dashboard.model import (
 )
 
 RUNS = 10
+DIFFS_KEPT = 100
 LISTED_DIFF_LINES = 12
 MAX_DIFF_LINES = 10_000
 MAX_ATTACHMENT_CHARACTERS = 2_000_000
@@ -39,6 +41,7 @@ class Library:
 
     def __init__(self, store: DocumentStore, index: SearchIndex) -> None:
         self._store, self._index, self._log = store, index, ChangeLog(store)
+        self._diff = lru_cache(DIFFS_KEPT)(self._read_diff)  # It may have to parse attachments.
 
     def overview(self) -> Overview:
         columns = [
@@ -133,7 +136,12 @@ class Library:
         raise UnknownError(f"the archive has no document {id!r}; an id looks like 104_21472")
 
     def _step(self, record: Record, most: int) -> Step:
-        return Step.of(record, diff_of(self._store, record), most)
+        diff = self._diff(record.id, record.seq) if record.version > 1 else []
+        return Step.of(record, diff, most)
+
+    def _read_diff(self, id: str, seq: int) -> list[str]:
+        record = next(each for each in self._store.history(id) if each.seq == seq)
+        return diff_of(self._store, self._index.files, record)
 
     def _texts(self, record: Record) -> dict[str, list[Text]]:
         indexed, room = self._index.attachments(record.id), MAX_ATTACHMENT_CHARACTERS
