@@ -29,7 +29,12 @@ from scrapy_nhsa.tasks.model import Result
 Extractor = Callable[[Response], Result | Mapping[str, Any]]
 
 MAX_LINKS = 10_000
+MAX_TAGS = 300_000  # Time and memory go by the markup, not by the bytes.
 SETTING = "NHSA_TASK_EXTRACTORS"
+
+
+class UnfitError(NhsaError):
+    """The page or its result is past a limit, and would be so at another try."""
 
 
 class Extractors:
@@ -46,15 +51,18 @@ class Extractors:
             ) from None
 
     def __call__(self, platform: str, response: Response) -> Result:
-        found = self._by_platform.get(platform, generic)(response)
-        return Result.model_validate(found).checked()
+        result = Result.model_validate(self._by_platform.get(platform, generic)(response))
+        try:
+            return result.checked()
+        except ValueError as error:
+            raise UnfitError(str(error)) from None
 
 
 def generic(response: Response) -> Result:
     """The main text of any page, or the text of a file such as a PDF."""
     if not isinstance(response, HtmlResponse):
         return _file(response)
-    page = parse_html(page_text(response))
+    page = parse_html(_markup(response))
     facts = _facts(page)
     base = next(iter(_absolute(response.url, page.xpath("//base/@href"))), response.url)
     links = _absolute(base, page.xpath("//a/@href"))
@@ -84,7 +92,7 @@ def nhsa(response: Response) -> Result:
     """An article of the site, by the parser that the crawl uses. Its files are read as any file."""
     if not isinstance(response, HtmlResponse):
         return _file(response)
-    html, origin = page_text(response), urljoin(response.url, "/").removesuffix("/")
+    html, origin = _markup(response), urljoin(response.url, "/").removesuffix("/")
     article = parse_article(html, url=response.url, site=Site(origin, origin))
     page = parse_html(html)
     facts, files = _facts(page), [file.url for file in article.attachments]
@@ -113,6 +121,12 @@ def page_suffix(response: Response) -> str:
     if isinstance(response, HtmlResponse):
         return ".html"
     return suffix_of(response.url, "", _content_type(response))
+
+
+def _markup(response: Response) -> str:
+    if (tags := response.body.count(b"<")) > MAX_TAGS:
+        raise UnfitError(f"the page has {tags:,} tags; the limit is {MAX_TAGS:,}")
+    return page_text(response)
 
 
 def _content_type(response: Response) -> str:

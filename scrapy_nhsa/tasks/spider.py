@@ -27,7 +27,7 @@ from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.attempt import META_KEY, Attempt, Withdrawn
 from scrapy_nhsa.tasks.browser import Renderer
 from scrapy_nhsa.tasks.download import Unresolved
-from scrapy_nhsa.tasks.extract import Extractors, page_suffix
+from scrapy_nhsa.tasks.extract import Extractors, UnfitError, page_suffix
 from scrapy_nhsa.tasks.model import Record, Result
 from scrapy_nhsa.tasks.queue import priority_of
 from scrapy_nhsa.tasks.service import TaskService
@@ -234,5 +234,5 @@ def _is_permanent(error: Exception) -> bool:
     if isinstance(error, HttpError):
         return error.response.status < 500 and error.response.status not in _PASSING
     # A refused address, robots.txt, a redirect loop, or a page that is too large.
-    refused = isinstance(error, IgnoreRequest | DownloadCancelledError)
+    refused = isinstance(error, IgnoreRequest | DownloadCancelledError | UnfitError)
     return refused and not isinstance(error, Unresolved)

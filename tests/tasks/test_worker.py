@@ -151,6 +151,14 @@ def test_a_page_that_moves_on_only_after_a_while_is_read_itself(shared, pages):
         assert task["result"]["title"] == title
 
 
+def test_a_page_or_a_result_past_its_limit_is_not_tried_again(shared, pages):
+    markup = shared.run(pages.add("<br>" * 300_001))
+    assert markup["error"] == "the page has 300,001 tags; the limit is 300,000"
+    text = shared.run(pages.add("x" * 7 * 2**20, headers={"Content-Type": "text/plain"}))
+    assert text["error"].endswith(f"the limit is {12 * 2**20}")
+    assert (markup["retry_count"], text["retry_count"]) == (0, 0)
+
+
 def test_a_users_extractor_is_picked_by_platform_and_its_fault_is_the_tasks(shared, pages):
     url = pages.add(article(title="quiet"))
     result = shared.run(url, platform="shout")["result"]
