@@ -33,6 +33,9 @@ async def _invalid(request: Request, error: RequestValidationError) -> JSONRespo
         {"loc": each["loc"], "msg": redact(each["msg"]), "type": each["type"]}
         for each in error.errors()[:100]
     ]
+    if isinstance(error.body, bytes):  # It was not read as JSON, so no field is to blame.
+        problem = "The body must be a JSON object, sent as Content-Type: application/json."
+        detail = [{"loc": ["body"], "msg": problem, "type": "json_invalid"}]
     return JSONResponse({"detail": detail}, 422)
 
 

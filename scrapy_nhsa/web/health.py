@@ -42,6 +42,7 @@ def router(services: Services) -> APIRouter:
     routes = APIRouter(tags=["operations"])
     probes = _Probe(services.redis_problem), _Probe(services.store_problem)
 
+    @routes.head("/health", include_in_schema=False)  # As some monitors ask.
     @routes.get("/health", responses={503: {"model": Health, "description": "A part is down"}})
     async def health(response: Response) -> Health:
         """Whether Redis and the store answer. It needs no credential."""

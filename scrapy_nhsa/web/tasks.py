@@ -2,7 +2,8 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from datetime import date, datetime
+from datetime import date as Date
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Depends, Header, HTTPException, Path, Query, Request, Response
@@ -55,6 +56,14 @@ class Listing(BaseModel, extra="forbid"):
 class Range(BaseModel, extra="forbid"):
     limit: Limit = 10
     offset: int = Field(0, ge=0, lt=2**31)
+
+
+class Oldest(BaseModel, extra="forbid"):
+    limit: Limit = MAX_PAGE
+
+
+class Day(BaseModel, extra="forbid"):
+    date: Date | None = None
 
 
 class Claimant(Input):
@@ -163,9 +172,9 @@ def _public(service: TaskService) -> APIRouter:
         return DeadLetters(tasks=tasks, total=service.snapshot(1).dead_letters)
 
     @routes.post("/dead-letters/requeue")
-    def requeue_dead_letters(limit: Annotated[Limit, Query()] = MAX_PAGE) -> Tasks:
+    def requeue_dead_letters(oldest: Annotated[Oldest, Query()]) -> Tasks:
         """Queue the oldest dead letters again."""
-        return Tasks(tasks=service.requeue_oldest(limit))
+        return Tasks(tasks=service.requeue_oldest(oldest.limit))
 
     @routes.post("/dead-letters/{id}/requeue", responses=_UNKNOWN | _CONFLICT)
     def requeue_dead_letter(id: Id) -> Task:
@@ -173,9 +182,9 @@ def _public(service: TaskService) -> APIRouter:
         return service.requeue(id)
 
     @routes.get("/hourly-metrics")
-    def hourly_metrics(date: date | None = None) -> list[HourlyMetrics]:
+    def hourly_metrics(day: Annotated[Day, Query()]) -> list[HourlyMetrics]:
         """One row for each hour and platform of a day in Beijing, by default today."""
-        return service.hourly(date or now().date())
+        return service.hourly(day.date or now().date())
 
     return routes
 

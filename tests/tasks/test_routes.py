@@ -132,6 +132,25 @@ def test_a_bad_listing_names_its_parameter(api, query):
     assert reply.json()["detail"][0]["loc"] == ["query", query.partition("=")[0]]
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "name"),
+    [("POST", "dead-letters/requeue", "limt"), ("GET", "hourly-metrics", "day")],
+)
+def test_a_misspelt_parameter_is_not_taken_for_its_default(api, method, path, name):
+    reply = api.client.request(method, f"/api/v1/crawl/{path}?{name}=1")
+    assert (reply.status_code, reply.json()["detail"][0]["loc"]) == (422, ["query", name])
+
+
+@pytest.mark.parametrize("body", [{"data": {"url": URL}}, {"content": "nonsense"}])
+def test_a_body_that_is_not_json_is_told_so(api, body):
+    reply = api.client.post(TASKS, **body)
+    assert reply.status_code == 422 and "must be a JSON object" in reply.text
+
+
+def test_health_answers_head_too(api):
+    assert api.api.anonymous.head("/health").status_code == 200
+
+
 def test_a_listing_is_paged_newest_first(api):
     ids = [api.submit(URL, session_id="paged") for _ in range(3)]
     first = api.client.get(f"{TASKS}?session_id=paged&status=queued&limit=2").json()
