@@ -182,6 +182,18 @@ def test_a_waiting_tasks_cache_entry_outlasts_a_long_wait_and_an_ended_ones_a_da
     assert redis.ttl(key) == pytest.approx(86_400, abs=600)
 
 
+def test_a_rebuilt_cache_knows_waiting_running_and_retrying_tasks(open_tasks, redis):
+    tasks = open_tasks(NHSA_TASK_RETRY_DELAY=200)
+    ids = [submit(tasks).id for _ in range(3)]
+    work(tasks, FAILURE)
+    tasks.claims.take("w")
+    redis.rpush(NORMAL, "no task")
+    redis.delete(*(f"task_status:{each}" for each in ids))
+    tasks.queue.cache_waiting()
+    tasks.maintain()
+    assert redis.llen(NORMAL) == 2
+
+
 def test_a_task_that_ended_in_another_store_is_run_again(tasks, open_tasks, tmp_path, caplog):
     done, strayed = submit(tasks), submit(tasks)
     work(tasks, success())
@@ -314,6 +326,8 @@ def test_on_a_cluster_all_keys_share_a_slot(open_tasks, tmp_path):
     with Cluster(tmp_path / "cluster", "{tasks}") as cluster:
         tasks = open_tasks(REDIS_URL=cluster.url, NHSA_TASK_RETRY_DELAY=0)
         submit(tasks, max_retries=1)
+        tasks.queue.cache_waiting()
+        tasks.maintain()
         assert [work(tasks, FAILURE).status for _ in range(2)] == ["retrying", "failed"]
         tasks.maintain()
         assert tasks.snapshot().dead_letters == 1
