@@ -31,8 +31,8 @@ def run(args: argparse.Namespace, options: Options) -> None:
 def _look(options: Options, *, for_worker: bool) -> None:
     service = require("scrapy_nhsa.tasks.service", extra="web")
     with connect(options) as connection, service.TaskService(options, connection) as tasks:
-        tasks.ping_store()
-        tasks.files.ping()
+        tasks.queue.probe()
+        tasks.probe_stores()
         host = socket.gethostname()
         if for_worker and all(worker.host != host for worker in tasks.snapshot(1).workers):
             raise UnavailableError(f"No task worker of the host {host} has been heard from lately.")

@@ -22,8 +22,8 @@ PATIENCE = 10
 """A list has the next turn once so many tasks of higher priority have gone before it."""
 
 _BATCH = 1000
-_OFFER, _NOTE, _WAITING, _SNAPSHOT = (
-    Script(__package__, name) for name in ("offer", "note", "waiting", "snapshot")
+_OFFER, _NOTE, _WAITING, _SNAPSHOT, _WRITABLE = (
+    Script(__package__, name) for name in ("offer", "note", "waiting", "snapshot", "writable")
 )
 
 
@@ -100,6 +100,11 @@ class TaskQueue:
     def ping(self) -> None:
         with self._explained():
             self._client.ping()
+
+    def probe(self) -> None:
+        """Stricter than `ping`, which a server that is full or read-only answers too."""
+        with self._explained():
+            _WRITABLE(self._client, [self.keys.recent])
 
     def offer(self, tasks: Sequence[Record], *, emptied: bool = False) -> tuple[int, bool]:
         """Push those that Redis does not have. Say how many they were, and whether the lists were

@@ -170,8 +170,10 @@ class TaskService:
         """The queue now, and the tries of the last `seconds`, an hour at most. From Redis alone."""
         return self.queue.snapshot(seconds)
 
-    def ping_store(self) -> None:
-        self.store.ping()
+    def probe_stores(self) -> None:
+        """A task needs both the database and the file store."""
+        self.store.probe()
+        self.files.ping()
 
     def maintain(self) -> None:
         """Call this about once a second, from one thread. See `Upkeep`."""

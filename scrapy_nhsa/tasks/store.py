@@ -111,8 +111,8 @@ class TaskStore(ABC):
         """
 
     @abstractmethod
-    def ping(self) -> None:
-        """Raise StorageError if the store cannot be used."""
+    def probe(self) -> None:
+        """Raise StorageError unless the store takes a write. No data changes."""
 
     @abstractmethod
     def close(self) -> None: ...

@@ -106,9 +106,9 @@ class MongoTasks(TaskStore):
                 else:
                     self._cookies.delete_one({"_id": name})
 
-    def ping(self) -> None:
-        with self._guard():
-            self._tasks.find_one({"_id": ""})
+    def probe(self) -> None:
+        with self._guard():  # It matches nothing, and asks every shard.
+            self._tasks.update_many({"status": ""}, {"$set": {"status": ""}})
 
     def close(self) -> None:
         self._mongo.close()

@@ -137,8 +137,9 @@ class SqliteTasks(TaskStore):
                     values = [name, session_id, cookie, instant(now())]
                     db.execute("INSERT INTO task_sessions VALUES (?, ?, ?, ?)", values)
 
-    def ping(self) -> None:
+    def probe(self) -> None:
         self._db.query("SELECT 1 FROM crawl_tasks LIMIT 1")
+        self._db.query("PRAGMA application_id = 0")  # Unlike an UPDATE, it always reaches the disk.
 
     def close(self) -> None:
         self._db.close()

@@ -1,4 +1,4 @@
-"""`/health`: whether Redis and the store answer."""
+"""`/health`: whether Redis and the store take writes."""
 
 import asyncio
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def router(services: Services) -> APIRouter:
     @routes.head("/health", include_in_schema=False)  # As some monitors ask.
     @routes.get("/health", responses={503: {"model": Health, "description": "A part is down"}})
     async def health(response: Response) -> Health:
-        """Whether Redis and the store answer. It needs no credential."""
+        """Whether Redis and the store take writes. It needs no credential."""
         redis, store = await asyncio.gather(*(probe.state() for probe in probes))
         well = redis == store == "ok"
         response.status_code = 200 if well else 503

@@ -46,16 +46,15 @@ class Services:
         return Run(self.connection, Keys.of(spider, self.options, self.connection))
 
     def redis_problem(self) -> str | None:
-        return _problem(self.tasks.queue.ping)
+        return _problem(self.tasks.queue.probe)
 
     def store_problem(self) -> str | None:
-        """Of the database, or else of the file store: a task needs both."""
-        return _problem(self.tasks.ping_store) or _problem(self.files.ping)
+        return _problem(self.tasks.probe_stores)
 
 
-def _problem(ping: Callable[[], None]) -> str | None:
+def _problem(probe: Callable[[], None]) -> str | None:
     try:
-        ping()
+        probe()
     except UnavailableError as error:
         return str(error)
     return None

@@ -1,11 +1,13 @@
 """The metrics and the six alerts, with two real API processes and a local receiver."""
 
 import math
+import resource
 import threading
 import time
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
+from pymongo import MongoClient
 
 from tests.support import wait_until
 from tests.support.storage import MongoServer
@@ -125,8 +127,8 @@ def test_outages_give_503_and_one_alert_each_and_lose_no_task(
 
         def assert_down(**parts):
             for api in apis:
-                health = api.anonymous.get("/health")
-                assert (health.status_code, health.json()) == (503, {"status": "down", **parts})
+                state = api.anonymous.get("/health")
+                assert (state.status_code, state.json()) == (503, {"status": "down", **parts})
             for reply in (
                 apis[0].client.post(TASKS, json={"url": pages.add()}),
                 apis[1].client.get(f"{TASKS}/{accepted}"),
@@ -156,3 +158,41 @@ def test_outages_give_503_and_one_alert_each_and_lose_no_task(
         assert [(task["id"], task["status"]) for task in listed] == [(accepted, "queued")]
         assert receiver.all() == dict.fromkeys(("redis_down", "store_down"), ONCE_EACH_WAY)
         assert "made-up-token" not in apis[0].log + apis[1].log
+
+
+def health(api):
+    reply = api.anonymous.get("/health").json()
+    return reply["redis"], reply["store"]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it needs Linux")
+def test_a_full_redis_and_a_full_disk_are_outages_though_both_answer(deploy, scrapy, receiver):
+    system = deploy(**receiver.settings)
+    assert health(system.api) == ("ok", "ok")
+
+    system.redis.config_set("maxmemory", 1)
+    assert health(system.api) == ("down", "ok")
+    receiver.wait("redis_down", "firing")
+    command = scrapy("nhsa", "health", **system.api.env)
+    assert command.wait() == 1 and "is full" in command.log
+    system.redis.config_set("maxmemory", 0)
+    receiver.wait("redis_down", "resolved")
+
+    limit = system.api.process.pid, resource.RLIMIT_FSIZE
+    before = resource.prlimit(*limit, (0, resource.RLIM_INFINITY))
+    assert health(system.api) == ("ok", "down")
+    receiver.wait("store_down", "firing")
+    resource.prlimit(*limit, before)
+    receiver.wait("store_down", "resolved")
+    assert receiver.all() == dict.fromkeys(("redis_down", "store_down"), ONCE_EACH_WAY)
+
+
+def test_a_mongodb_that_takes_no_writes_is_down(deploy, mongo_url):
+    api = deploy(NHSA_STORE_URL=mongo_url).api
+    with MongoClient(mongo_url) as client:
+        client.admin.command("fsync", lock=True)
+        try:
+            assert health(api) == ("ok", "down")
+        finally:
+            client.admin.command("fsyncUnlock")
+    wait_until(lambda: health(api) == ("ok", "ok"))

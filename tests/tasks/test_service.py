@@ -326,6 +326,7 @@ def test_on_a_cluster_all_keys_share_a_slot(open_tasks, tmp_path):
     with Cluster(tmp_path / "cluster", "{tasks}") as cluster:
         tasks = open_tasks(REDIS_URL=cluster.url, NHSA_TASK_RETRY_DELAY=0)
         submit(tasks, max_retries=1)
+        tasks.queue.probe()
         tasks.queue.cache_waiting()
         tasks.maintain()
         assert [work(tasks, FAILURE).status for _ in range(2)] == ["retrying", "failed"]

@@ -74,4 +74,4 @@ def watchers(services: Services) -> list[Watcher]:
 
 
 def _outage(alert: str, title: str, problem: str | None) -> Reading:
-    return Reading(alert, title, bool(problem), problem or "It answers again.")
+    return Reading(alert, title, bool(problem), problem or "It works again.")
