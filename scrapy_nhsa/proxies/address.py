@@ -17,6 +17,7 @@ MAX_LENGTH = 1024
 _HOST = r"\[[^\]]*\]|[^:@\s]*"
 _SCHEME = re.compile(r"([a-z][a-z0-9]{1,9})://", re.IGNORECASE)
 _NAME = re.compile(r"(?:[\w-]{1,63}\.)*[a-z_][\w-]{0,62}\.?", re.ASCII)
+_IP = re.compile(r"[\d.]+|\[.*")
 _ADDRESS = rf"(?P<host>{_HOST}):(?P<port>[^:@]*)"
 _DOTTED = r"(?P<host>\[[^\]]*\]|[^:@\s.]+\.[^:@\s]+):(?P<port>\d+)"
 _LOGIN = r"(?P<user>[^:]*):(?P<password>.*)"
@@ -63,19 +64,35 @@ class Proxy:
             if (kind := scheme[1].lower()) != "http":
                 raise unsupported(kind)
             text = re.sub(r"^([^:]*:\d+|.*@[^:]*:\d+)/$", r"\1", text[scheme.end() :])
-        problems = []
+        problems, readings = [], {}
         for form in _FORMS:
             if match := form.fullmatch(text):
                 login = [match["user"] or "", match["password"] or ""]
                 if form is _URL_FORM:
                     login = [_decode(part) for part in login]
                 try:
-                    return cls(match["host"], _port(match["port"]), *login)
+                    readings[form] = cls(match["host"], _port(match["port"]), *login)
                 except ListError as problem:
                     problems.append(problem)
+        if readings:
+            return cls._surest(readings, is_url=bool(scheme))
         if problems:
             raise problems[0]
         raise ListError("not host:port, user:password@host:port or host:port:user:password")
+
+    @classmethod
+    def _surest(cls, readings: dict[re.Pattern[str], Self], *, is_url: bool) -> Self:
+        """A login such as `j.doe:1234` looks like an address. Taken for one, it would be shown."""
+        url = readings.get(_URL_FORM)
+        if url and is_url:
+            return url
+        likely = [p for p in readings.values() if _IP.fullmatch(p.host)] or [*readings.values()]
+        if url and url in likely and "." in url.host:
+            return url
+        first, *others = likely
+        if any(other.address != first.address for other in others):
+            raise ListError("it can be read in two ways; write http://user:password@host:port")
+        return first
 
     @classmethod
     def from_member(cls, member: str) -> Self:

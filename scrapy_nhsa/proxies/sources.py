@@ -170,7 +170,7 @@ def source(entry: object) -> BaseCrawler:
     if isinstance(entry, str):
         if re.match(r"https?://", entry, re.IGNORECASE):
             return UrlSource(entry)
-        if "://" in entry or re.search(r":\d+(:|$)", entry):
+        if "://" in entry or re.search(r":\d+(:|$)|:[^/\\].*@", entry):
             raise SettingError(
                 "a source of proxies is a file, an http(s) URL of a list, or a class; "
                 "single proxies go into a file or ROTATING_PROXY_LIST"

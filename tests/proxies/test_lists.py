@@ -38,6 +38,9 @@ def members(text):
         "sep=,\n#,端口,IP地址\n1,8080,192.0.2.1\n2,3128,192.0.2.2",
         f"proxy\n{A}\n{B},北京",
         f"{A}、{B}",
+        f"{A}<br>{B}</br>",
+        f"{A},2026-01-01 10:00:00\n{B} 2026/1/1 9:30",
+        "ip,port,proxy,server\n192.0.2.1,8080,yes,\n192.0.2.2,3128,,squid",
         f"{A},HTTP,SOCKS5\n{B},https",
         "ip,port,user,pass\n192.0.2.1,8080,N/A,N/A\n192.0.2.2,3128,-,-,",
         "ip,port,city\n192.0.2.1,8080,New York, US\n192.0.2.2,3128,",
@@ -151,6 +154,8 @@ def test_awkward_passwords(line, password):
         ("Updated 12:30", "host"),
         ("余额不足", "not host:port"),
         ("192.0.2.9:,300", "port"),
+        ("j.doe:1234:gateway.test:80", "two ways"),
+        ("gateway.test:80@ann:1234", "two ways"),
         ("x" * 5000, "longer than"),
     ],
 )
@@ -159,6 +164,21 @@ def test_a_bad_line_is_numbered_and_costs_only_itself(line, problem):
     assert [proxy.member for proxy in listing.proxies] == [A, B]
     assert listing.problems[-1].startswith("line 3: ") and problem in listing.problems[-1]
     assert "s3cret" not in str(listing.problems)
+
+
+@pytest.mark.parametrize(
+    ("line", "host"),
+    [
+        (f"j.doe:1234:{A}", "192.0.2.1"),
+        (f"j.doe:1234@{A}", "192.0.2.1"),
+        (f"{A}:j.doe:1234", "192.0.2.1"),
+        (f"{A}@j.doe:1234", "192.0.2.1"),
+        ("j.doe:1234@gateway.test:8080", "gateway.test"),
+        ("http://j.doe:1234@gateway:8080", "gateway"),
+    ],
+)
+def test_a_login_that_looks_like_an_address_is_not_taken_for_one(line, host):
+    assert read_list(line).proxies == [Proxy(host, 8080, "j.doe", "1234")]
 
 
 def test_a_password_cut_by_the_delimiter_is_reported():

@@ -103,6 +103,22 @@ def test_a_class_with_urls_and_parse_is_retried_and_isolated_by_page(network, fe
     assert site.seen[-1].headers["authorization"] == "Token made-up"
 
 
+def test_an_error_in_parse_shows_its_place_and_not_the_list(network, fetch):
+    site = network.site(lambda _: reply(200, "192.0.2.1:81:ann:s3cret"))
+
+    class Vendor(BaseCrawler):
+        urls = (site.url,)
+
+        def parse(self, html):
+            host, port = html.split(":", 1)
+            yield Proxy(host, int(port))
+
+    [harvest] = fetch(Vendor)
+
+    assert harvest.problems[0].startswith("Vendor failed: ValueError (test_sources.py, line ")
+    assert "invalid literal" in harvest.problems[0] and "s3cret" not in harvest.problems[0]
+
+
 def test_paging_stays_with_the_vendor(network, fetch, pool):
     other = network.site()
 
@@ -137,6 +153,7 @@ def test_settings_name_the_sources():
         ("no.such.Vendor", "cannot be imported"),
         ("scrapy.Spider", "not a subclass of BaseCrawler"),
         ("ann:s3cret@192.0.2.1:80", "single proxies go into a file"),
+        ("ann:s3cret@gateway.test", "single proxies go into a file"),
     ]:
         with pytest.raises(SettingError, match=problem):
             sources(NHSA_PROXY_SOURCES=[entry])

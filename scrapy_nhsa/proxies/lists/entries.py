@@ -30,6 +30,8 @@ _DESCRIPTION = re.compile(
     r"(?i:https?(/https)?|elite|anonymous|transparent)|[高普]?匿名?|透明|[A-Z]{2}|\d+(\.\d+){3}"
 )
 _COMMENT = re.compile(r"^[#;].*|\s(?:#|//).*")
+# Between addresses: a vendor's line break for browsers, or the time at which a proxy expires.
+_FILLER = re.compile(r"(?i)</?br ?/?>|(?<=[\s,;|])\d{4}[-/]\d\d?[-/]\d\d?[ T]\d\d?(:\d\d){1,2}\b")
 _DOTTED = r"(?:[\w-]{1,63}(?:\.[\w-]{1,63}){1,9}|localhost|\[[\w:]{2,39}\]):\d{1,5}"
 _AFTER_ADDRESS = re.compile(rf"((?<![\w.-]){_DOTTED}|@[\w-]{{1,63}}:\d{{1,5}})/?[\"']?[,;|]+")
 _BEFORE_ADDRESS = re.compile(rf"\n|[,;|](?=[\"']?(?:\w{{1,9}}://|{_DOTTED}))")
@@ -60,10 +62,13 @@ def _columns(cells: Sequence[object]) -> Proxy:
 
 def _record(record: Mapping[Any, Any]) -> Proxy:
     given = {_name(key): value for key, value in record.items() if value not in (None, "")}
-    host, port, username, password, kind, region = (
-        next((str(given[name]).strip() for name in names.split() if name in given), "")
+    hosts, *others = (
+        [str(given[name]).strip() for name in names.split() if name in given] or [""]
         for names in _FIELDS.values()
     )
+    # Beside an `ip`, a `proxy` may be a yes or no, and a `server` the name of a program.
+    host = next((host for host in hosts if re.search("[.:．。：]", host)), hosts[0])
+    port, username, password, kind, region = (values[0] for values in others)
     if not host:
         raise ListError("no host")
     if refusal := _only_socks(re.findall(r"\w+", kind)):
@@ -105,7 +110,7 @@ def is_proxy(text: str) -> bool:
 
 def split_line(line: str) -> Iterator[object]:
     """The entries of one line, without its comment and the notes after an address."""
-    line = _COMMENT.sub("", _plain(line))
+    line = _FILLER.sub(" ", _COMMENT.sub("", _plain(line))).strip()
     cells = [cell.strip("\"'") for cell in re.split(r"[,;|\s]+", line.strip(",;|"))]
     if refusal := _only_socks(cells):
         yield refusal

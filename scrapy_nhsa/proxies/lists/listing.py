@@ -1,7 +1,9 @@
 """A whole list: tells its format, and gathers its proxies and its problems."""
 
 import re
+import traceback
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.proxies.address import Proxy
@@ -39,8 +41,8 @@ class Listing:
         self.problems += page.problems
 
     def fail(self, error: Exception) -> None:
-        kind = "" if isinstance(error, ListError) else f"{type(error).__name__}: "
-        self.failure = redact(f"{kind}{error}")[:300]
+        text = str(error) if isinstance(error, ListError) else _describe(error)
+        self.failure = redact(text)[:300]
 
     def take(self, place: str, entry: object) -> None:
         """Add a `Proxy`, the proxies of a line, or the one that a record describes."""
@@ -66,3 +68,11 @@ def read_list(text: str) -> Listing:
     for place, entry in entries:
         listing.take(place, entry)
     return listing
+
+
+def _describe(error: Exception) -> str:
+    """An error of a source's own code, and where it arose. A `ValueError` quotes the list."""
+    text = re.sub(r"(?s)['\"].*", "...", str(error)) if isinstance(error, ValueError) else error
+    last = traceback.extract_tb(error.__traceback__)[-1:]
+    place = "".join(f" ({Path(frame.filename).name}, line {frame.lineno})" for frame in last)
+    return f"{type(error).__name__}{place}: {text}"
