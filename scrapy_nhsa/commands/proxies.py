@@ -91,12 +91,14 @@ def _remove(args: argparse.Namespace, pool: ProxyPool, *_: object) -> None:
 
 def _test(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> None:
     tester, target = Tester(pool, redis, options), Target.from_options(options)
+    target.warn_if_blind()
     print(f"{asyncio.run(tester.run_round(target))}. The pool holds {pool.count()}.")
 
 
 def _run(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> None:
     logs.configure(options)
     keeper, target = Keeper(pool, redis, options), Target.from_options(options)
+    target.warn_if_blind()
 
     async def same_target() -> Target:
         return target

@@ -59,6 +59,7 @@ class Supply:
         self._tasks: list[asyncio.Task[None]] = []
         self._stale, self._used = asyncio.Event(), asyncio.Event()
         self._origin, self._test_host, self._first_use = "", "", 0.0
+        self._found: set[Proxy] = set()  # Passed a test since the copy was last refreshed.
         self._droughts: dict[str, _Drought] = {}
 
     def start(self) -> None:
@@ -125,7 +126,8 @@ class Supply:
     def _choose(self, host: str, avoid: Collection[str]) -> Proxy | None:
         # While the first tests run, a short wait costs less than a request to a hanging proxy.
         early = time.monotonic() < self._first_use + 2 * self.timeout
-        if early and self._keeper.sources and self._keeper.busy and not self.rotation.has_good:
+        testing = self._keeper.sources and (self._keeper.busy or self._found)
+        if early and testing and not self.rotation.has_good:
             return None
         if proxy := self.rotation.choose(host, avoid):
             return proxy
@@ -173,6 +175,7 @@ class Supply:
                     await self._stale.wait()
                 await asyncio.sleep(0.15)  # The tester reports in batches.
             self._stale.clear()
+            found = set(self._found)
             try:
                 await asyncio.shield(self._redis.run(self._pool.mark, self.rotation.take_marks()))
                 self.rotation.update(
@@ -183,6 +186,7 @@ class Supply:
                 if not outage:
                     logger.warning("Going on with the proxies known so far: %s", error)
                 outage = True
+            self._found -= found
 
     async def _keep(self) -> None:
         try:
@@ -194,6 +198,8 @@ class Supply:
         await self._used.wait()  # A paused or idle crawl sends no tests to the site.
         self._used.clear()
         target = Target.from_options(self._options, self._origin)
+        if not self._test_host:
+            target.warn_if_blind()
         self._test_host = urlsplit(target.url).hostname or ""
         return target
 
@@ -204,4 +210,5 @@ class Supply:
         impostor, speed = failure == WRONG_PAGE, None if failure else seconds
         self.rotation.tested(proxy, self._test_host, impostor=impostor, seconds=speed)
         if not failure and not self.rotation.is_good(proxy):
+            self._found.add(proxy)
             self._stale.set()

@@ -1,6 +1,7 @@
 """Tests the pool's proxies by fetching one page through each."""
 
 import asyncio
+import logging
 import random
 import sys
 import time
@@ -20,6 +21,8 @@ from scrapy_nhsa.crawl.pace import Pace
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.pool import ProxyPool, read_member
 from scrapy_nhsa.proxies.rounds import Round
+
+logger = logging.getLogger(__name__)
 
 WRONG_PAGE = "page without the expected text"
 MAX_BODY = 2**20
@@ -62,6 +65,14 @@ class Target:
             return cls(f"{site}/", text)
         # Nothing is known of this site, not even that it has the file.
         return cls(f"{site}/robots.txt", statuses=(200, 301, 302, 303, 307, 308, 404))
+
+    def warn_if_blind(self) -> None:
+        """Over HTTPS a proxy cannot answer for the site. Over HTTP only the text tells."""
+        if not self.text and self.url.lower().startswith("http:"):
+            logger.warning(
+                "A proxy that answers with a page of its own passes the test, and that page may "
+                "be taken for the site's. Set NHSA_PROXY_TEST_TEXT to words of the test page."
+            )
 
     def shown_in(self, body: bytes, charset: str | None) -> bool:
         for encoding in (charset or "utf-8", "utf-8", "gb18030"):

@@ -250,6 +250,17 @@ def test_a_crawl_fills_and_tests_the_pool_by_itself(network, crawl, scores, sett
     assert scores(good, dead, impostor) == [100, 9, 9]
     assert [seen.target for seen in impostor.seen] == [f"{site.url}/"]
     assert "missing.txt failed: it cannot be read" in process.log
+    assert "Set NHSA_PROXY_TEST_TEXT" not in process.log
+
+
+def test_a_healthy_list_with_no_test_text_draws_that_warning_alone(network, crawl):
+    site, path = network.site(), network.write_list([network.proxy()])
+
+    process = crawl(*pages(site, 3), NHSA_PROXY_SOURCES=path)
+
+    assert_delivered(process.results(), 3)
+    [warning] = re.findall(r"scrapy_nhsa.* WARNING: .*", process.log)
+    assert "Set NHSA_PROXY_TEST_TEXT" in warning
 
 
 def test_a_crawl_goes_on_while_redis_is_away(network, crawl, put, redis_server):
