@@ -126,7 +126,7 @@ class Migration:
         if count:
             raise NhsaError(
                 f"{self.new.keys.prefix} has {count} live worker(s), which would not see the old "
-                "fingerprints. Stop them first: scrapy nhsa stop"
+                f"fingerprints. Stop them first: scrapy nhsa stop {self.old.spider}"
             )
 
     def _check_stopped(self, state: object) -> None:

@@ -17,7 +17,7 @@ _PICKLERS = ("pickle", "scrapy_redis.picklecompat", "scrapy_nhsa.picklecompat")
 
 class OldCrawl:
     def __init__(self, connection: Connection, spider: str, options: Options) -> None:
-        self.connection = connection
+        self.connection, self.spider = connection, spider
         self.queue_key = old_key("SCHEDULER_QUEUE_KEY", spider, options)
         self.seen_key = old_key("SCHEDULER_DUPEFILTER_KEY", spider, options)
         self.loads = _loader(options)

@@ -204,4 +204,5 @@ def test_a_crawl_points_to_migrate_which_waits_for_it_to_stop(project, tree, raw
 
     assert command.wait() == 1
     assert "1 live worker(s)" in command.log
+    assert "scrapy nhsa stop plain" in command.log
     assert "run: scrapy nhsa migrate plain" in worker.log
