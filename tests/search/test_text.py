@@ -14,6 +14,8 @@ from tests.support.annexes import docx, pdf, saved, xls, xlsx, zipped
 
 TEXT = "阿司匹林肠溶片\n二甲双胍缓释片"
 TABLE = "西药\n药品名称\t支付标准\n阿司匹林肠溶片\t12.5\n二甲双胍缓释片\t2000"
+A4, SEAL = (595, 842), (120, 120)
+WORD_HTML = '<html xmlns:w="urn:schemas-microsoft-com:office:word"><p>药品</p><p>目录</p></html>'
 OLE_WORD = b"\xd0\xcf\x11\xe0" + "WordDocument\0".encode("utf-16-le")
 
 
@@ -73,6 +75,10 @@ def test_a_cut_last_character_spoils_only_itself():
         ("a.et", xls, TABLE),
         ("no suffix", lambda: pdf(TEXT), TEXT),
         ("a.xls", lambda: "<table><tr><td>药品<td>12</table>".encode("gbk"), "药品\t12"),
+        ("a.xls", lambda: TABLE.partition("\n")[2].encode("gbk"), TABLE.partition("\n")[2]),
+        ("a.doc", lambda: WORD_HTML.encode("gbk"), "药品\n目录"),
+        ("sealed.pdf", lambda: pdf(TEXT, picture=SEAL), TEXT),
+        ("recognised.pdf", lambda: pdf(TEXT * 3, picture=A4), TEXT * 3),
         ("a.xlsx", lambda: xlsx([[date(2026, 1, 5), 0.1 + 0.2]]), "西药\n2026-01-05\t0.3"),
     ],
 )
@@ -120,11 +126,18 @@ def test_a_cell_reads_as_the_sheet_shows_it(reader, value, code, text):
     assert file.text == f"西药\n0.25\t{text}\n\t0.25"
 
 
-@pytest.mark.parametrize("make", [xlsx, xls, docx])
-def test_a_tables_row_is_one_line_and_keeps_its_columns(reader, make):
+def html(rows):
+    """As Word saves it, within a table that lays out the page."""
+    cells = ("".join(f"\n <td><p>{cell}</p></td>" for cell in row) for row in rows)
+    table = "".join(f"<tr>{each}\n</tr>\n" for each in cells)
+    return f"<table><tr><td>目录<table>{table}</table></td></tr></table>".encode()
+
+
+@pytest.mark.parametrize(("name", "make"), [("a", xlsx), ("a", xls), ("a", docx), ("a.xls", html)])
+def test_a_tables_row_is_one_line_and_keeps_its_columns(reader, name, make):
     rows = [["分类", "药品", "备注"], ["", "阿司匹林\n肠溶片", "限\t门诊"]]
 
-    (file,) = reader.read("a", make(rows))
+    (file,) = reader.read(name, make(rows))
 
     assert "\n分类\t药品\t备注\n\t阿司匹林 肠溶片\t限 门诊" in file.text
 
@@ -146,6 +159,9 @@ def encrypted_zip():
     [
         ("scan.pdf", lambda: pdf(None, None), "no_text", "2 of its 2 pages are scans"),
         ("half.pdf", lambda: pdf(TEXT, None), "partial", "1 of its 2 pages are scans"),
+        ("stamped.pdf", lambda: pdf("- 1 -", picture=A4), "partial", "1 of its 1 pages are scans"),
+        ("a.doc", lambda: b"<html>502</html>", "unsupported", "DOC"),
+        ("a.xls", lambda: b"\t<html>\n502</html>", "damaged", "a web page"),
         ("empty.txt", bytes, "no_text", "no text"),
         ("empty.zip", lambda: zipped({}), "no_text", "no files"),
         ("a.doc", lambda: OLE_WORD, "unsupported", "DOC"),

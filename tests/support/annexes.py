@@ -11,8 +11,11 @@ def saved(save):
     return buffer.getvalue()
 
 
-def pdf(*pages, password=None):
-    """Each page is a text, with line breaks, or None for a scan."""
+def pdf(*pages, password=None, picture=None):
+    """Each page is a text, with line breaks, or None for a scan.
+
+    `picture` is the width and height, in points, of one that lies under each text.
+    """
     from PIL import Image
     from reportlab.lib.utils import ImageReader
     from reportlab.pdfbase import cidfonts, pdfmetrics
@@ -24,6 +27,8 @@ def pdf(*pages, password=None):
         if page is None:
             canvas.drawImage(ImageReader(Image.new("L", (8, 8))), 50, 50)
         else:
+            if picture:
+                canvas.drawImage(ImageReader(Image.new("L", (8, 8))), 0, 0, *picture)
             text = canvas.beginText(50, 800)
             text.setFont("STSong-Light", 12)
             text.textLines(page)

@@ -15,6 +15,9 @@ from lxml import etree, html
 from scrapy_nhsa.archive.text.cells import number_formats, shown
 from scrapy_nhsa.archive.text.model import UnreadableError
 
+MAX_STAMP_CHARACTERS = 40
+"""A scanned page may carry so much text: a page number, a watermark or the scanner's name."""
+
 _WORD_PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
 _WORD_MARKS = {"p": "\n", "br": "\n", "cr": "\n", "tab": " ", "noBreakHyphen": "-"}
 
@@ -32,11 +35,20 @@ def pdf(data: bytes) -> Iterator[str]:
             with closing(page):
                 # PDFium writes U+FFFE for a hyphen at the end of a line.
                 text = page.get_textpage().get_text_range().replace("\ufffe", "-")
-                pictures = page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])
-                scans += not text.strip() and any(pictures)
+                scans += _is_scan(page, text)
             yield text.replace("\r\n", "\n") + "\n"
         if scans:
             raise UnreadableError("no_text", f"{scans} of its {len(document)} pages are scans")
+
+
+def _is_scan(page: pypdfium2.PdfPage, text: str) -> bool:
+    """Pictures and no text; or no more than a stamp, on pictures that fill half of the page."""
+    characters = len("".join(text.split()))
+    if characters > MAX_STAMP_CHARACTERS:
+        return False
+    boxes = [each.get_bounds() for each in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE])]
+    area = sum((right - left) * (top - bottom) for left, bottom, right, top in boxes)
+    return bool(boxes and (not characters or 2 * area >= page.get_width() * page.get_height()))
 
 
 def word(package: ZipFile) -> Iterator[str]:
@@ -87,11 +99,15 @@ def workbook(data: bytes, package: ZipFile | None = None) -> Iterator[str]:
 
 
 def web_page(text: str) -> Iterator[str]:
-    """Also the "XLS" of many web systems, which is an HTML or XML table."""
+    """Also the "XLS" and "DOC" of many web systems, which are HTML or XML."""
     root = html.document_fromstring(text.encode(), html.HTMLParser(encoding="utf-8"))
     etree.strip_elements(root, "script", "style", "xml", with_tail=False)
-    for element in root.iter("td", "th", "cell", "tr", "row", "p", "div", "br", "li"):
-        element.tail = ("\t" if element.tag in ("td", "th", "cell") else "\n") + (
-            element.tail or ""
-        )
-    yield root.text_content()
+    for element in root.iter("table", "tr", "row", "p", "div", "br", "li"):
+        element.tail = f"\n{element.tail or ''}"
+    for row in [*root.iter("tr", "row")]:
+        cells = [*row.iter("td", "th", "cell")]
+        if cells and row.find(".//table") is None:  # Else it only lays out the page.
+            line = _line(cell.text_content() for cell in cells)
+            row.clear()
+            row.text = f"\n{line}\n"
+    yield from (f"{line}\n" for line in root.text_content().split("\n") if line.strip())

@@ -17,6 +17,8 @@ from scrapy_nhsa.archive.text.plain import decode
 _PLAIN = {"TXT", "CSV", "TSV", "MD"}
 _BINARY = {"PDF", "DOCX", "XLSX", "XLS", "ZIP"}
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype|html|table|meta|\?xml)", re.IGNORECASE)
+_OFFICE_MARKUP = {"XLS": b"<table", "DOC": b"urn:schemas-microsoft-com:office:word"}
+_TABBED = re.compile(rb"(?!\s*<)[^\0\t\n]*\t[^\0\n]*\n")  # A first line of cells, as plain text.
 _LITTER = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|Thumbs\.db$|~\$)")
 
 
@@ -71,9 +73,9 @@ class Unpacker:
             return _open_ole(kind, data)
         if data.startswith(b"%PDF-") or (kind == "PDF" and b"%PDF-" in data[:1024]):
             return formats.pdf(data)
-        if kind in ("HTM", "HTML") or (kind == "XLS" and _is_table(data)):
+        if _is_web_page(kind, data):
             return formats.web_page(decode(data))
-        if kind in _PLAIN:
+        if kind in _PLAIN or (kind == "XLS" and _TABBED.match(data)):
             return [decode(data)]
         if kind in _BINARY:
             actual = "a web page" if _MARKUP.match(data) else "something else"
@@ -131,8 +133,11 @@ def _open_ole(kind: str, data: bytes) -> Iterable[str]:
     raise _unsupported("DOC" if kind == "DOCX" else kind)
 
 
-def _is_table(data: bytes) -> bool:
-    return bool(_MARKUP.match(data)) and b"<table" in data.lower()
+def _is_web_page(kind: str, data: bytes) -> bool:
+    """Under an office file's name, only with a sign that it is no error page."""
+    if sign := _OFFICE_MARKUP.get(kind):
+        return bool(_MARKUP.match(data)) and sign in data.lower()
+    return kind in ("HTM", "HTML")
 
 
 def _unsupported(kind: str) -> UnreadableError:
