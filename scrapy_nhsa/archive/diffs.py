@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from pathlib import PurePosixPath
 
@@ -88,8 +88,8 @@ def _sentences(text: str) -> list[str]:
 
 def _sentences_changed(old: list[str], new: list[str]) -> Iterator[str]:
     a, b = [*map(visible, old)], [*map(visible, new)]
-    start = _common_length(a, b)
-    tail = _common_length(a[start:][::-1], b[start:][::-1])
+    start = common_length(a, b)
+    tail = common_length(a[start:][::-1], b[start:][::-1])
     old, new, a, b = (each[start : len(each) - tail] for each in (old, new, a, b))
     if max(len(a), len(b)) > MAX_COMPARED:  # Matching takes quadratic time.
         yield from (f"- {sentence}" for sentence in _surplus(old, a, b))
@@ -110,6 +110,7 @@ def _surplus(sentences: list[str], keys: list[str], others: list[str]) -> Iterat
             yield sentence
 
 
-def _common_length(a: list[str], b: list[str]) -> int:
+def common_length(a: Sequence[str], b: Sequence[str]) -> int:
+    """Of the start that they share."""
     unequal = (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
     return next(unequal, min(len(a), len(b)))

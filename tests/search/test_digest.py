@@ -69,9 +69,28 @@ def test_changed_facts_and_files_are_named_in_chinese(archive, send):
     crawl(archive, [1], title="旧标题", files={"目录(一).txt": b"old"})
     crawl(archive, [1], title="新标题", files={"目录(二).txt": b"new"})
 
-    assert "- 标题：旧标题\n- 附件：目录(一).txt\n+ 标题：新标题\n+ 附件：目录(二).txt" in send(
-        archive
+    assert send(archive).endswith(
+        "- 标题：旧标题\n- old\n+ 标题：新标题\n+ new\n"
+        "删除附件：目录(一).txt\n新增附件：目录(二).txt"
     )
+
+
+def test_a_replaced_annex_shows_its_rows_and_those_with_a_watched_word_first(archive, send):
+    drugs = ["甲药", "乙药", "丙药", "丁药"]
+    for price in (10, 12):
+        crawl(archive, [1], files={"目录.xlsx": xlsx([[drug, price] for drug in drugs])})
+
+    assert send(archive).endswith(
+        "- 甲药 10\n- 乙药 10\n+ 甲药 12\n+ 乙药 12\n更换附件：目录.xlsx\n另有 4 行改动"
+    )
+    assert "- 丁药 10\n- 甲药 10\n+ 丁药 12\n" in send(archive, interest=Interest(("丁药",)))
+
+
+def test_a_correction_late_in_a_long_sentence_is_not_cut_off(archive, send):
+    for share in (70, 75):
+        crawl(archive, [1], content=f"{'各地应当统筹考虑，' * 30}报销比例为{share}%。")
+
+    assert re.search("\n- ….+比例为70%。\n\\+ ….+比例为75%。$", send(archive))
 
 
 def test_a_first_crawl_in_several_runs_or_of_a_further_column_does_not_flood(archive, send):

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from scrapy_nhsa.archive.diffs import common_length
 from scrapy_nhsa.archive.model import CrawlRun, Record
+from scrapy_nhsa.archive.search.fold import fold
+from scrapy_nhsa.archive.search.query import Query
 
 DEFAULT_TITLE = "医保政策动态"
 DIFF_LINES = 2
 """Of each sign."""
 LINE_LENGTH = 120
+CONTEXT = 30
+"""Characters kept before the difference, when a line is too long to show from its start."""
 
 _CHANGES = {"new": "新增", "revised": "修订", "withdrawn": "撤回"}
 _STATUSES = {"error": "抓取失败", "stopped": "抓取中止"}
@@ -23,7 +28,8 @@ _FACTS = {
     "publish_date": "发布日期",
 }
 _FACT = re.compile(rf"^([-+] )({'|'.join(_FACTS)}): ")
-_FILE = re.compile(r"^([-+] )file: (.*) \([^()]*\)$")
+_FILE = re.compile(r"([-+]) file: (.*) \([^()]*\)", re.DOTALL)
+_FILE_CHANGES = {"-+": "更换附件", "-": "删除附件", "+": "新增附件"}
 
 
 def heading(title: str, changes: Counter[str], standing: Sequence[CrawlRun]) -> str:
@@ -35,25 +41,51 @@ def heading(title: str, changes: Counter[str], standing: Sequence[CrawlRun]) -> 
 def change(record: Record, diff: Sequence[str], words: Sequence[str]) -> str:
     document = record.document
     facts = (document.category, document.publish_date, document.document_number)
-    shown = [
-        _in_chinese(line)
-        for sign in "-+"
-        for line in [each for each in diff if each.startswith(sign)][:DIFF_LINES]
-    ]
+    text = [line for line in diff if not _FILE.fullmatch(line)]
+    shown = _excerpt(text, words)
     lines = [
         f"【{_CHANGES[record.change]}】{_line(document.title, 300)}",
         _line(" · ".join(filter(None, facts))),
         document.url,
         f"关注词：{'、'.join(words)}" if words else "",
-        *map(_line, shown),
-        f"另有 {len(diff) - len(shown)} 行改动" if len(diff) > len(shown) else "",
+        *map(_line, [*shown, *_files(diff)]),
+        f"另有 {len(text) - len(shown)} 行改动" if len(text) > len(shown) else "",
     ]
     return "\n".join(filter(None, lines))
 
 
+def _excerpt(diff: Sequence[str], words: Sequence[str]) -> list[str]:
+    """A few lines of each sign, those with a watched word first."""
+    phrases = [phrase for word in words for phrase in Query.parse(word).phrases]
+    ranked = sorted(diff, key=lambda line: not any(phrase in fold(line) for phrase in phrases))
+    removed, added = (
+        [_in_chinese(line) for line in ranked if line.startswith(sign)][:DIFF_LINES]
+        for sign in "-+"
+    )
+    return [_from_difference(line, added) for line in removed] + [
+        _from_difference(line, removed) for line in added
+    ]
+
+
 def _in_chinese(line: str) -> str:
-    """A diff's line, with its label translated, and a file's without its size and checksum."""
-    return _FILE.sub(r"\1附件：\2", _FACT.sub(lambda fact: f"{fact[1]}{_FACTS[fact[2]]}：", line))
+    return _FACT.sub(lambda fact: f"{fact[1]}{_FACTS[fact[2]]}：", line)
+
+
+def _from_difference(line: str, others: Sequence[str]) -> str:
+    """Cut at their ends, two forms of a long sentence could read the same."""
+    sign, text = line[:2], line[2:]
+    same = max((common_length(text, other[2:]) for other in others), default=0)
+    return f"{sign}…{text[same - CONTEXT :]}" if same > LINE_LENGTH - CONTEXT else line
+
+
+def _files(diff: Sequence[str]) -> Iterator[str]:
+    """A line each for the files replaced under their labels, those removed and those added."""
+    signs: dict[str, set[str]] = {}
+    for file in filter(None, map(_FILE.fullmatch, diff)):
+        signs.setdefault(file[2], set()).add(file[1])
+    for kind, words in _FILE_CHANGES.items():
+        if names := [name for name in signs if signs[name] == set(kind)]:
+            yield f"{words}：{'、'.join(names)}"
 
 
 def first_crawl(columns: Counter[str]) -> str:
