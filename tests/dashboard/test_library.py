@@ -42,6 +42,18 @@ def test_changes_follow_the_store_and_leave_out_a_copy_that_only_got_better(
     assert reading.withdrawn and [step.change for step in reading.history] == ["withdrawn", "new"]
 
 
+def test_changes_with_a_word_include_the_revision_that_struck_it_out(
+    library, document_store, files
+):
+    for drugs in ("阿司匹林\n胰岛素", "胰岛素", "胰岛素\n青霉素"):
+        annex = files.save("104_1", drugs.encode(), url="http://127.0.0.1/a.txt", name="目录")
+        document_store.put(made_up_document(1, attachments=[annex]))
+
+    (struck,) = library.changes(ChangeQuery(q="阿司匹林")).changes
+
+    assert (struck.change, struck.version, struck.diff[-1]) == ("revised", 2, "- 阿司匹林")
+
+
 def test_what_is_cut_says_so(library, document_store, files, monkeypatch):
     monkeypatch.setattr(module, "MAX_ATTACHMENT_CHARACTERS", 5)
     annexes = [

@@ -27,6 +27,7 @@ from scrapy_nhsa.web.dashboard.model import (
 
 RUNS = 10
 DIFFS_KEPT = 100
+MATCHES_KEPT = 10_000
 LISTED_DIFF_LINES = 12
 MAX_DIFF_LINES = 10_000
 MAX_ATTACHMENT_CHARACTERS = 2_000_000
@@ -41,7 +42,8 @@ class Library:
 
     def __init__(self, store: DocumentStore, index: SearchIndex) -> None:
         self._store, self._index, self._log = store, index, ChangeLog(store)
-        self._diff = lru_cache(DIFFS_KEPT)(self._read_diff)  # It may have to parse attachments.
+        self._diff = lru_cache(DIFFS_KEPT)(self._read_diff)  # These may have to parse attachments.
+        self._held_before = lru_cache(MATCHES_KEPT)(self._match_before)
 
     def overview(self) -> Overview:
         columns = [
@@ -128,7 +130,17 @@ class Library:
         if not selection.words:
             return noticed
         found = {*self._index.ids(selection.words)}
-        return [each for each in noticed if each.id in found]
+        return [
+            each
+            for each in noticed
+            if each.id in found
+            or (each.change == "revised" and self._held_before(each.id, each.seq, selection.words))
+        ]
+
+    def _match_before(self, id: str, seq: int, words: str) -> bool:
+        """Striking a drug off a list is news of that drug."""
+        earlier = [each for each in self._store.history(id) if each.seq < seq]
+        return bool(self._index.matching(earlier[-1].document, [words]))
 
     def _history(self, id: str) -> list[Record]:
         if history := self._store.history(id):
