@@ -31,6 +31,7 @@ Extractor = Callable[[Response], Result | Mapping[str, Any]]
 MAX_LINKS = 10_000
 MAX_TAGS = 300_000  # Time and memory go by the markup, not by the bytes.
 SETTING = "NHSA_TASK_EXTRACTORS"
+_DOCUMENTS = (b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")
 
 
 class UnfitError(NhsaError):
@@ -111,6 +112,14 @@ def nhsa(response: Response) -> Result:
             "attachments": [{"url": file.url, "name": file.name} for file in article.attachments],
         },
     )
+
+
+def by_its_bytes(response: Response) -> Response:
+    """Scrapy takes a PDF with no control byte for text, and download scripts call anything HTML."""
+    if isinstance(response, TextResponse) and response.body.startswith(_DOCUMENTS):
+        kept = {name: getattr(response, name) for name in Response.attributes}
+        return Response(**kept)
+    return response
 
 
 def page_text(response: Response) -> str:

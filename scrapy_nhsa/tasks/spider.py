@@ -27,7 +27,7 @@ from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.attempt import META_KEY, Attempt, Withdrawn
 from scrapy_nhsa.tasks.browser import Renderer
 from scrapy_nhsa.tasks.download import Unresolved
-from scrapy_nhsa.tasks.extract import Extractors, UnfitError, page_suffix
+from scrapy_nhsa.tasks.extract import Extractors, UnfitError, by_its_bytes, page_suffix
 from scrapy_nhsa.tasks.model import Record, Result
 from scrapy_nhsa.tasks.queue import priority_of
 from scrapy_nhsa.tasks.service import TaskService
@@ -131,6 +131,7 @@ class TaskSpider(Spider):
         attempt: Attempt = response.meta[META_KEY]
         request, task = response.request, attempt.task
         assert request and task
+        response = by_its_bytes(response)
         got: Reading | Exception
         try:
             page = await self._render(attempt, task, response) if task.render else response

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import trustme
 
-from tests.support import wait_until
+from tests.support import annexes, wait_until
 from tests.support.proxies import Tinyproxy
 from tests.support.servers import program
 from tests.support.tasks import TASKS, Deployment, article
@@ -365,3 +365,11 @@ def test_a_bad_setting_stops_the_worker_with_one_line(scrapy, redis_server):
     worker = scrapy("nhsa", "worker", REDIS_URL=redis_server.url, NHSA_RENDER_TIMEOUT="soon")
     assert worker.wait() == 1
     assert "Error: NHSA_RENDER_TIMEOUT" in worker.log and "Traceback" not in worker.log
+
+
+@pytest.mark.parametrize("label", ["application/pdf", "application/octet-stream", "text/html"])
+def test_a_document_is_known_by_its_bytes_whatever_its_label(shared, pages, label):
+    for body, text in ((annexes.pdf("门诊报销"), "门诊报销"), (annexes.docx(), "长期护理保险")):
+        task = shared.run(pages.add(body, headers={"Content-Type": label}), max_retries=0)
+        assert task["status"] == "completed", task["error"]
+        assert task["result"]["content"].startswith(text)
