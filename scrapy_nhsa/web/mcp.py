@@ -1,5 +1,6 @@
 """The MCP server. Its tools' docstrings are what a model reads."""
 
+import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from pydantic import Field, ValidationError
 
 from scrapy_nhsa.archive.filters import Filter
@@ -69,7 +70,8 @@ class Tools:
         """A task's status and, once it is completed, its result with the page as Markdown.
 
         It waits up to `wait_seconds` for the task to end. For more of a long text, call again
-        with the result's `next_offset` as `offset`.
+        with the result's `next_offset` as `offset`. `extra` has the extractor's own fields, or why
+        a file could not be read.
         """
         deadline = time.monotonic() + wait_seconds
         while (task := self._services.tasks.get(id)).status not in FINAL:
@@ -84,13 +86,19 @@ class Tools:
                 **{
                     name: getattr(result, name)[:MAX_LISTED] for name in ("tags", "links", "images")
                 },
+                "extra": _if_short(result.extra),
                 **_page(result.markdown or result.content, offset),
             }
         return reply if task.status in FINAL else reply | self._worker_note()
 
     def crawl_status(self, spider: Name = "nhsa") -> Reply:
         """How the crawl of the site stands: status, phase, counts, columns, workers, last error."""
-        return self._services.run(spider).status()
+        status = self._services.run(spider).status()
+        if not status["started_at"]:
+            status["note"] = (
+                "No run has begun. Check the name, and this server's NHSA_DATA_DIR or REDIS_URL."
+            )
+        return status
 
     def search_documents(
         self,
@@ -171,6 +179,11 @@ def _page(text: str, offset: int) -> Reply:
     return {"text": text[offset:end], "next_offset": end if end < len(text) else None}
 
 
+def _if_short(fields: Reply) -> Reply:
+    fits = len(json.dumps(fields, ensure_ascii=False)) <= PAGE_CHARACTERS
+    return fields if fits else {"note": "It is too long for this tool. The HTTP API has it."}
+
+
 def _explained(tool: Callable[..., Reply]) -> Callable[..., Reply]:
     """The SDK hides the text of any error but a ToolError."""
 
@@ -187,8 +200,20 @@ def _explained(tool: Callable[..., Reply]) -> Callable[..., Reply]:
     return call
 
 
+class _Server(MCPServer[None]):
+    async def call_tool(
+        self, name: str, arguments: dict[str, Any], context: Any = None
+    ) -> CallToolResult | InputRequiredResult:
+        """The SDK drops an unknown argument, so a misspelt filter would find everything."""
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := [each for each in arguments if each not in known]):
+                raise ToolError(f"{name} has no {', '.join(unknown)}. It takes {', '.join(known)}.")
+        return await super().call_tool(name, arguments, context)
+
+
 def serve(options: Options, *, read_only: bool) -> None:
-    server: MCPServer[None] = MCPServer(
+    server = _Server(
         "scrapy-nhsa", instructions=_INSTRUCTIONS, version=version("scrapy-nhsa"), log_level=None
     )
     with Services(options) as services:

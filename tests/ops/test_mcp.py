@@ -61,6 +61,12 @@ def test_a_task_is_submitted_and_its_result_read(tmp_path, scrapy, redis_server,
         assert (done["status"], done["result"]["title"]) == ("completed", "示例页面")
         assert "门诊报销" in done["result"]["text"]
 
+        pdf = pages.add(b"%PDF-1.7\n\0", headers={"Content-Type": "application/pdf"})
+        broken = mcp.call("submit_task", url=pdf)
+        assert mcp.call("get_task", id=broken["id"], wait_seconds=50)["result"]["extra"]["unread"]
+
+        assert "no rendre" in mcp.refusal("submit_task", url=pages.add(), rendre=True)
+        assert "No run has begun" in mcp.call("crawl_status", spider="misspelt")["note"]
         assert "url" in mcp.refusal("submit_task", url="no scheme")
         assert "NHSA_TASK_ALLOW_HOSTS" in mcp.refusal("submit_task", url="http://127.0.0.2/")
         assert "no task x" in mcp.refusal("get_task", id="x")
@@ -104,4 +110,5 @@ def test_an_older_client_searches_and_reads_but_cannot_submit(tmp_path, archive)
 
         assert "has 1 attachments" in mcp.refusal("read_document", id="104_1", attachment=2)
         assert "no document" in mcp.refusal("read_document", id="104_9")
+        assert "takes words, columns" in mcp.refusal("search_documents", words="医保", column="104")
         assert "not a date" in mcp.refusal("search_documents", words="医保", since="2026-13-45")
