@@ -45,11 +45,13 @@ def _ask(address: str) -> None:
         connection = kind(url.hostname or "", url.port, timeout=_TIMEOUT)
     except (KeyError, ValueError, HTTPException):
         raise SettingError("--url must look like http://127.0.0.1:8081") from None
+    place = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
     try:
         with closing(connection):
             connection.request("GET", "/health")
             reply = connection.getresponse()
             if reply.status != 200:
-                raise UnavailableError(f"The API answered {reply.status}: {reply.read(200)!r}")
+                said = " ".join(reply.read(200).decode(errors="replace").split())
+                raise UnavailableError(f"The API at {place} answered {reply.status}: {said}")
     except (OSError, HTTPException) as error:
-        raise UnavailableError(f"The API at {url.hostname} does not answer: {error}") from None
+        raise UnavailableError(f"The API at {place} does not answer: {error}") from None

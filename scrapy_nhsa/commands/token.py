@@ -6,7 +6,7 @@ import json
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.extras import require
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.web.tokens import TokenFile, main_token
+from scrapy_nhsa.web.tokens import TokenFile, check_name, main_token
 
 _MAX_DAYS = 3660
 
@@ -36,6 +36,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
             file.revoke(args.name)
             print(f"Revoked {args.name}.")
         case "worker":
+            check_name(args.name)
             if not 0 < args.days <= _MAX_DAYS:
                 raise SettingError(f"--days must be above 0 and at most {_MAX_DAYS}")
             vault = require("scrapy_nhsa.tasks.vault", extra="web").Vault.from_options(options)

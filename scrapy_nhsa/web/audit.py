@@ -17,7 +17,7 @@ class AuditLog:
 
     def __init__(self, folder: Path, *, keep_days: int) -> None:
         self._folder = folder
-        self._keep = timedelta(days=keep_days)
+        self._keep = timedelta(days=min(keep_days, 100_000))  # Dates begin at the year 1.
         self._day = ""
 
     def write(self, **fields: object) -> None:

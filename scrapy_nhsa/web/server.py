@@ -1,11 +1,12 @@
 """Runs the app on uvicorn, over HTTP or HTTPS."""
 
+import asyncio
 import logging
 import signal
 import socket
 import ssl
 from contextlib import suppress
-from ipaddress import ip_address
+from ipaddress import ip_address, ip_network
 
 import uvicorn
 
@@ -18,14 +19,29 @@ from scrapy_nhsa.web.services import Services
 logger = logging.getLogger(__name__)
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """A closed TLS connection waits for the client's goodbye, which an idle one never sends."""
+        transports = [connection.transport for connection in self.server_state.connections]
+        peers = {transport: transport.get_extra_info("socket") for transport in transports}
+        stopping = asyncio.create_task(super().shutdown(sockets))
+        while not stopping.done():
+            await asyncio.wait([stopping], timeout=0.1)
+            for transport, peer in peers.items():
+                if peer and transport.is_closing():
+                    with suppress(OSError):
+                        peer.shutdown(socket.SHUT_RD)  # What is yet to be sent still goes out.
+        await stopping
+
+
 def serve(options: Options, *, host: str, port: int, cert: str | None, key: str | None) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests in progress."""
-    tls = _tls_context(cert, key)
+    tls, proxies = _tls_context(cert, key), _trusted_proxies(options)
     with _listen(host, port) as listener, Services(options) as services, running_jobs(services):
         config = uvicorn.Config(
             create_app(services),
             ssl_context_factory=(lambda *_: tls) if tls else None,
-            forwarded_allow_ips=options.strings("NHSA_API_TRUSTED_PROXIES"),
+            forwarded_allow_ips=proxies,
             ws="none",
             lifespan="on",
             log_config=None,
@@ -44,7 +60,17 @@ def serve(options: Options, *, host: str, port: int, cert: str | None, key: str 
         # uvicorn raises the signal again once it has stopped, and the stores are yet to be closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            _Server(config).run([listener])
+
+
+def _trusted_proxies(options: Options) -> list[str]:
+    """uvicorn would take a name or a slip in silence, and then match nobody."""
+    name = "NHSA_API_TRUSTED_PROXIES"
+    given = options.strings(name)
+    try:
+        return given if given == ["*"] else [str(ip_network(each, strict=False)) for each in given]
+    except ValueError:
+        raise options.invalid(name, "addresses or networks, such as 127.0.0.1,10.0.0.0/8") from None
 
 
 def _listen(host: str, port: int) -> socket.socket:

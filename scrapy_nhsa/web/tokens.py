@@ -44,6 +44,11 @@ def main_token(options: Options) -> str:
     return kept_secret(options, "NHSA_API_TOKEN", "api_token")
 
 
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        raise SettingError("A token's name is 1 to 64 letters, digits, and any of _ . @ -")
+
+
 class Record(TypedDict):
     role: Role
     sha256: str
@@ -73,8 +78,7 @@ class TokenFile:
 
     def add(self, name: str, role: Role) -> str:
         """Return the new token, which cannot be had again."""
-        if not _NAME.fullmatch(name):
-            raise SettingError("A token's name is 1 to 64 letters, digits, and any of _ . @ -")
+        check_name(name)
         token = secrets.token_hex(32)
         with self._edit() as records:
             if name in (*records, _MAIN.name, _READER.name):

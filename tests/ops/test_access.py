@@ -1,5 +1,6 @@
 """Credentials, roles, browser sessions, HTTPS and the audit log, on a real service."""
 
+import json
 import re
 import ssl
 import stat
@@ -78,6 +79,8 @@ def test_a_workers_jwt_opens_the_internal_routes_and_no_others(api, token):
     assert (api.audit()[-1]["caller"], api.audit()[-1]["role"]) == ("go-1", "worker")
     assert api.anonymous.get(TASKS, headers=jwt).status_code == 403
     assert api.client.post(CLAIM, json={"worker_id": "go-1"}).status_code == 403
+    nameless = token("worker", "")
+    assert nameless.wait() == 1 and "name is 1 to 64" in nameless.log
 
 
 def test_a_browser_writes_only_from_the_services_own_pages(api):
@@ -132,13 +135,18 @@ def test_each_access_is_audited_without_its_secrets(api, read_only):
     assert "hunter2" not in api.log
 
 
-def test_https_with_a_certificate(serve, tmp_path):
+def write_certificate(folder):
     authority, trust = trustme.CA(), ssl.create_default_context()
     authority.configure_trust(trust)
     certificate = authority.issue_cert("127.0.0.1")
-    certificate.cert_chain_pems[0].write_to_path(tmp_path / "cert.pem")
-    certificate.private_key_pem.write_to_path(tmp_path / "key.pem")
+    certificate.cert_chain_pems[0].write_to_path(folder / "cert.pem")
+    certificate.private_key_pem.write_to_path(folder / "key.pem")
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    return trust
 
+
+def test_https_with_a_certificate(serve, scrapy, tmp_path):
+    trust = write_certificate(tmp_path)
     api = serve("--cert", "cert.pem", "--key", "key.pem", verify=trust)
 
     assert api.client.get(TASKS).status_code == 200
@@ -146,10 +154,31 @@ def test_https_with_a_certificate(serve, tmp_path):
     assert "Secure" in reply.headers["set-cookie"]
     with pytest.raises(httpx.TransportError):
         httpx.get(f"http://127.0.0.1:{api.port}/health", timeout=90)
-    api.client.close()
-    api.anonymous.close()
+    scrapy("nhsa", "health", "--url", api.url, SSL_CERT_FILE="ca.pem").succeed()
+    doubter = scrapy("nhsa", "health", "--url", api.url)
+    assert doubter.wait() == 1 and api.url in doubter.log and "certificate" in doubter.log
+
+    api.client.get(TASKS)  # Its connection stays open, and idle.
     api.signal()
-    assert api.wait() == 0
+    assert api.wait() == 0 and '"ERROR"' not in api.log
+
+
+def test_a_stop_sends_the_rest_of_a_reply_to_a_slow_reader(serve, tmp_path):
+    trust = write_certificate(tmp_path)
+    api = serve("--cert", "cert.pem", "--key", "key.pem", verify=trust)
+    batch = [{"url": "http://x.test/", "metadata": {"note": "x" * 60_000}}] * 150
+    api.client.post(f"{TASKS}/batch", json={"tasks": batch}).raise_for_status()
+    with api.client.stream("GET", TASKS, params={"limit": 150}) as reply:
+        api.signal()
+        api.wait_for_log("Waiting for connections to close")
+        assert len(json.loads(reply.read())["tasks"]) == 150
+    assert api.wait() == 0 and '"ERROR"' not in api.log
+
+
+def test_a_trusted_proxy_names_the_caller(serve):
+    api = serve(NHSA_API_TRUSTED_PROXIES="127.0.0.1/24")
+    api.client.get(TASKS, headers={"X-Forwarded-For": "127.9.9.9"})
+    assert api.audit()[-1]["address"] == "127.9.9.9"
 
 
 @pytest.mark.parametrize(
@@ -157,9 +186,10 @@ def test_https_with_a_certificate(serve, tmp_path):
     [
         ({"NHSA_API_TLS_CERT": "absent.pem"}, "Cannot load the certificate absent.pem"),
         ({"NHSA_API_RATE_LIMIT": "fast"}, "NHSA_API_RATE_LIMIT must be a number"),
+        ({"NHSA_API_TRUSTED_PROXIES": "nginx"}, "NHSA_API_TRUSTED_PROXIES must be addresses"),
         ({"REDIS_URL": f"redis://:hunter2@127.0.0.1:{free_port()}"}, "is unavailable"),
     ],
-    ids=["certificate", "setting", "redis"],
+    ids=["certificate", "setting", "proxies", "redis"],
 )
 def test_a_bad_start_is_one_line_that_names_the_cause(scrapy, settings, cause):
     process = scrapy("nhsa", "serve", "--port", 0, **settings)

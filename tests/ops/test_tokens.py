@@ -89,6 +89,12 @@ def test_audit_files_past_their_term_are_removed(tmp_path):
     assert json.loads(today.read_text())["path"] == "/医保\n"
 
 
+def test_a_term_that_means_for_ever_removes_no_audit_file(tmp_path):
+    (tmp_path / "2001-01-01.jsonl").touch()
+    AuditLog(tmp_path, keep_days=999_999).write(path="/metrics")
+    assert len([*tmp_path.iterdir()]) == 2
+
+
 def test_an_audit_entry_that_cannot_be_written_goes_to_the_log(tmp_path, caplog):
     (tmp_path / "audit").touch()
     AuditLog(tmp_path / "audit", keep_days=10).write(path="/metrics")
