@@ -12,7 +12,8 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.secret import draft
 
 _FOLDERS = (FOLDER, "pages")
-_SECRETS = ("api_token", "tokens.json", "secret_key")
+_KEY = "secret_key"
+_SECRETS = ("api_token", "tokens.json", _KEY)
 _SETTINGS = "settings.py"
 
 
@@ -51,6 +52,8 @@ class Secrets(Part):
 
     def restore(self, bundle: Bundle) -> None:
         for path, text in self._saved(bundle).items():
+            if path.name == _KEY and path.exists() and path.read_bytes() != text.encode():
+                _keep_aside(path)  # Tasks that this restore leaves may be sealed with it.
             with draft(path, text) as new:
                 new.replace(path)
 
@@ -81,11 +84,16 @@ def restore_settings(bundle: Bundle) -> str:
         raise NhsaError("there is no project here; make one with `scrapy nhsa init DIR`")
     if not settings_differ(bundle):
         return f"{path} is already as it was."
+    kept = _keep_aside(path)
+    path.write_bytes(bundle.zip.read(_SETTINGS))
+    return f"Restored {path}. The file that was there is now {kept.name}."
+
+
+def _keep_aside(path: Path) -> Path:
     kept = path.with_name(f"{path.name}.{path.stat().st_mtime:.0f}.old")
     kept.touch(0o600)
     kept.write_bytes(path.read_bytes())
-    path.write_bytes(bundle.zip.read(_SETTINGS))
-    return f"Restored {path}. The file that was there is now {kept.name}."
+    return kept
 
 
 def _settings_file() -> Path | None:

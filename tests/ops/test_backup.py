@@ -138,6 +138,16 @@ def test_a_task_that_ended_after_the_backup_runs_again_though_redis_is_skipped(s
         assert services.tasks.claims.take("w").id == task.id
 
 
+def test_a_replaced_key_is_kept_for_the_tasks_that_stay(backup, redis_server, tmp_path):
+    other = Site(tmp_path / "other", REDIS_URL=f"{redis_server.url}/1")
+    other.add(1)
+    other.command("restore", backup, "--force", "--skip", "tasks")
+    (kept,) = other.data.glob("secret_key.*.old")
+    assert stat.S_IMODE(kept.stat().st_mode) == 0o600
+    other.options.settings.set("NHSA_OLD_SECRET_KEYS", kept.read_text())
+    assert other.contents()["tasks"][0].metadata["token"] == "sealed"
+
+
 def test_damaged_databases_are_replaced(site, backup):
     before = site.contents()
     for name in ("archive", "tasks"):

@@ -102,6 +102,11 @@ class Stack(ExitStack):
         self.callback(process.kill)
         return process
 
+    def run(self, name, *words):
+        """As `docker compose run NAME WORDS`."""
+        command, where = self._prepare(name, words)
+        return run(*command, **where)
+
     def log(self, name):
         return (self.folder / name / "log").read_text()
 
@@ -132,7 +137,9 @@ def start_stores(stack):
     assert (stack.folder / "redis/appendonlydir").is_dir()
 
 
-def test_the_same_commands_run_a_task_a_crawl_and_a_backup(folder, tmp_path, pages, small_site):
+def test_the_same_commands_run_a_task_a_crawl_a_backup_and_a_restore(
+    folder, tmp_path, pages, small_site
+):
     run("sh", "make-env.sh", cwd=folder)
     with (folder / ".env").open("a") as env:
         print(f"NHSA_BASE_URL={small_site.url}", "NHSA_RATE_LIMIT=0", sep="\n", file=env)
@@ -143,7 +150,7 @@ def test_the_same_commands_run_a_task_a_crawl_and_a_backup(folder, tmp_path, pag
     with Stack(services, tmp_path) as stack:
         start_stores(stack)
         assert not stack.healthy("api") and not stack.healthy("worker")
-        stack.start("api")
+        server = stack.start("api")
         worker = stack.start("worker")
         wait_until(lambda: "startup complete" in stack.log("api"), "the API")
         assert stack.healthy("api")
@@ -159,6 +166,15 @@ def test_the_same_commands_run_a_task_a_crawl_and_a_backup(folder, tmp_path, pag
         for job in ("crawl", "backup"):
             assert stack.start(job).wait(180) == 0, stack.log(job)
         assert "documents 9, tasks 1" in stack.log("backup")
+
+        later = api.post(TASKS, json={"url": pages.add()}).headers["Location"]
+        server.terminate()
+        assert server.wait(120) == 0
+        restored = stack.run("backup", "scrapy", "nhsa", "restore", "/backups", "--force")
+        assert restored.returncode == 0, restored.stderr
+        stack.start("api")
+        wait_until(lambda: stack.log("api").count("startup complete") == 2, "the API")
+        assert (api.get(f"{task}/page").status_code, api.get(later).status_code) == (200, 404)
 
         passwords = [
             value for name, value in services["api"]["environment"].items() if "PASS" in name
