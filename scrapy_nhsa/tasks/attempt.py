@@ -8,13 +8,12 @@ from typing import Any, Protocol, Self, TypeVar
 from scrapy import Request
 from scrapy.exceptions import DownloadTimeoutError, IgnoreRequest
 from scrapy.http import Response
-from w3lib.http import basic_auth_header
 
 from scrapy_nhsa.tasks.cookies import Jar
 from scrapy_nhsa.tasks.messages import Message
 from scrapy_nhsa.tasks.model import Record
 from scrapy_nhsa.tasks.service import TaskService
-from scrapy_nhsa.tasks.urls import endpoint
+from scrapy_nhsa.tasks.urls import authorization, endpoint
 
 T = TypeVar("T")
 
@@ -101,5 +100,4 @@ class Attempt:
         assert self.task
         self.jar.send(request)
         if self._login and endpoint(request.url) == endpoint(self.task.url):
-            user, _, password = self._login.partition(":")
-            request.headers["Authorization"] = basic_auth_header(user, password, "utf-8")
+            request.headers["Authorization"] = authorization(self._login)

@@ -31,7 +31,8 @@ Extractor = Callable[[Response], Result | Mapping[str, Any]]
 MAX_LINKS = 10_000
 MAX_TAGS = 300_000  # Time and memory go by the markup, not by the bytes.
 SETTING = "NHSA_TASK_EXTRACTORS"
-_DOCUMENTS = (b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf")
+_DOCUMENTS = (b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"Rar!\x1a", b"7z\xbc\xaf")
+_FILES = (*_DOCUMENTS, b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
 class UnfitError(NhsaError):
@@ -116,7 +117,7 @@ def nhsa(response: Response) -> Result:
 
 def by_its_bytes(response: Response) -> Response:
     """Scrapy takes a PDF with no control byte for text, and download scripts call anything HTML."""
-    if isinstance(response, TextResponse) and response.body.startswith(_DOCUMENTS):
+    if isinstance(response, TextResponse) and response.body.startswith(_FILES):
         kept = {name: getattr(response, name) for name in Response.attributes}
         return Response(**kept)
     return response
@@ -129,7 +130,9 @@ def page_text(response: Response) -> str:
 def page_suffix(response: Response) -> str:
     if isinstance(response, HtmlResponse):
         return ".html"
-    return suffix_of(response.url, "", _content_type(response))
+    suffix = suffix_of(response.url, "", _content_type(response))
+    mislabelled = suffix in (".htm", ".html", ".txt") and response.body.startswith(_FILES)
+    return "" if mislabelled else suffix
 
 
 def _markup(response: Response) -> str:

@@ -9,6 +9,7 @@ from scrapy.downloadermiddlewares.robotstxt import RobotsTxtMiddleware
 
 from scrapy_nhsa.tasks.attempt import Attempt
 from scrapy_nhsa.tasks.spider import TaskSpider
+from scrapy_nhsa.tasks.urls import authorization, split_login
 
 ROBOTS_SECONDS = 3600
 
@@ -27,7 +28,18 @@ class BeginMiddleware:
         spider, attempt = self._crawler.spider, Attempt.of(request)
         if isinstance(spider, TaskSpider) and attempt and not attempt.task:
             return await spider.begin(request, attempt)
+        return _without_login(request)
+
+
+def _without_login(request: Request) -> Request | None:
+    """A redirect or a page may name a login, which Scrapy would take for a part of the host."""
+    url, login = split_login(request.url)
+    if url == request.url:
         return None
+    bare = request.replace(url=url)
+    if login:
+        bare.headers["Authorization"] = authorization(login)
+    return bare
 
 
 class FreshRobotsMiddleware:

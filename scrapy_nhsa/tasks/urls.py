@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from urllib.parse import unquote, urlsplit
 
+from w3lib.http import basic_auth_header
 from w3lib.url import safe_url_string
 
 MAX_URL_LENGTH = 8192
@@ -39,7 +40,11 @@ def split_login(url: str) -> tuple[str, str | None]:
     """The URL without its `user:password@`, and that pair."""
     parts = urlsplit(url)
     login, _, host = parts.netloc.rpartition("@")
-    if not login:
-        return url, None
     pair = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-    return url.replace(parts.netloc, host, 1), pair
+    return url.replace(parts.netloc, host, 1), pair if login else None
+
+
+def authorization(login: str) -> bytes:
+    """The header's value for a `user:password`."""
+    user, _, password = login.partition(":")
+    return basic_auth_header(user, password, "utf-8")

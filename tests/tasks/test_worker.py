@@ -207,6 +207,17 @@ def test_a_login_does_not_follow_a_redirect_to_another_host(shared, pages):
     assert pages.asked(elsewhere)[0]["Authorization"] is None
 
 
+def test_a_login_in_a_redirect_is_used_for_that_host_and_shown_nowhere(shared, pages):
+    last = named(pages.add(), "other.test")
+    locked = redirect(pages, last)
+    task = shared.run(redirect(pages, locked.replace("://", "://me:hunter3@")))
+    assert (task["status"], task["result"]["url"]) == ("completed", last)
+    sent = [pages.asked(url)[0]["Authorization"] for url in (locked, last)]
+    assert sent == [f"Basic {base64.b64encode(b'me:hunter3').decode()}", None]
+    assert "hunter3" not in json.dumps(task) + shared.process.log
+    assert shared.run(pages.add().replace("://", "://@"))["status"] == "completed"
+
+
 def test_the_log_is_json_with_the_tasks_fields(shared, pages):
     task = shared.run(pages.add())
     shared.wait_until_drained()
@@ -373,3 +384,5 @@ def test_a_document_is_known_by_its_bytes_whatever_its_label(shared, pages, labe
         task = shared.run(pages.add(body, headers={"Content-Type": label}), max_retries=0)
         assert task["status"] == "completed", task["error"]
         assert task["result"]["content"].startswith(text)
+    picture = shared.run(pages.add(b"\x89PNG\r\n\x1a\n", headers={"Content-Type": label}))["result"]
+    assert picture["content"] == "" and picture["extra"]["unread"]
