@@ -1,6 +1,7 @@
 """`/health`: whether Redis and the store take writes."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Literal
 
@@ -11,6 +12,7 @@ from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.web.services import Services
 
 PATIENCE_SECONDS = 5
+REST_SECONDS = 0.1
 
 State = Literal["ok", "down"]
 
@@ -30,12 +32,20 @@ class _Probe:
         self._problem = problem
         self._thread = Background("health")
         self._asking: asyncio.Task[str | None] | None = None
+        self._rested_at = 0.0
 
     async def state(self) -> State:
         if self._asking is None or self._asking.done():
-            self._asking = asyncio.create_task(self._thread.run(self._problem))
+            self._asking = asyncio.create_task(self._ask())
         done, _ = await asyncio.wait([self._asking], timeout=PATIENCE_SECONDS)
         return "ok" if done and done.pop().result() is None else "down"
+
+    async def _ask(self) -> str | None:
+        """A probe writes, and anyone may ask for one: it must leave the store free for tasks."""
+        await asyncio.sleep(self._rested_at - time.monotonic())
+        problem = await self._thread.run(self._problem)
+        self._rested_at = time.monotonic() + REST_SECONDS
+        return problem
 
 
 def router(services: Services) -> APIRouter:

@@ -9,6 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pymongo import MongoClient
 
+from scrapy_nhsa.web.health import REST_SECONDS
 from tests.support import wait_until
 from tests.support.storage import MongoServer
 from tests.support.tasks import TASKS
@@ -196,3 +197,9 @@ def test_a_mongodb_that_takes_no_writes_is_down(deploy, mongo_url):
         finally:
             client.admin.command("fsyncUnlock")
     wait_until(lambda: health(api) == ("ok", "ok"))
+
+
+def test_callers_of_health_leave_the_store_a_rest_between_probes(api):
+    began = time.monotonic()
+    assert {health(api) for _ in range(6)} == {("ok", "ok")}
+    assert time.monotonic() - began >= 5 * REST_SECONDS  # A slow machine only adds to it.
