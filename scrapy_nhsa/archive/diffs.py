@@ -16,6 +16,9 @@ from scrapy_nhsa.core.databases import StorageError
 MAX_COMPARED = 5_000
 """Sentences between the first difference and the last. Past it, their order is not compared."""
 
+MAX_ROW = 1_000
+"""Characters of a table's row that counts as one sentence, so that a note stays with its drug."""
+
 _SENTENCE = re.compile(r"[^\n。；！？]+[。；！？]*|[。；！？]+")
 
 
@@ -83,7 +86,10 @@ def _text(file: File, files: FileStore, reader: TextReader) -> str:
 
 
 def _sentences(text: str) -> list[str]:
-    return [sentence.strip() for sentence in _SENTENCE.findall(text) if visible(sentence)]
+    def divide(line: str) -> list[str]:
+        return [line] if "\t" in line.strip() and len(line) <= MAX_ROW else _SENTENCE.findall(line)
+
+    return [each.strip() for line in text.split("\n") for each in divide(line) if visible(each)]
 
 
 def _sentences_changed(old: list[str], new: list[str]) -> Iterator[str]:

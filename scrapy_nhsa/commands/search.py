@@ -52,6 +52,8 @@ def run(args: argparse.Namespace, options: Options) -> None:
     other = args.related is not None or args.unread or args.update
     if args.words and other:
         raise NhsaError("--related, --unread and --update take no search words")
+    if (args.limit or 0) < 0:
+        raise NhsaError(f"--limit cannot be negative, as {args.limit} is; 0 shows all")
     if args.words or not (other or args.rebuild):
         Query.parse(words)  # Before a first indexing, which takes a while.
     with open_index(options, rebuild=args.rebuild) as index:
@@ -60,9 +62,9 @@ def run(args: argparse.Namespace, options: Options) -> None:
             limit = DEFAULT_LIMIT if args.limit is None and not args.json else args.limit
             listing = _hits(index.search(words, where, limit=limit or None, newest=args.newest))
         elif args.related is not None:
-            listing = _related(index, args.related, where)
+            listing = _related(index, args.related, where, args.limit or None)
         elif args.unread:
-            listing = _unread(index, where)
+            listing = _unread(index, where, args.limit or None)
         else:
             documents, unread = index.store.count(), len(index.unread())
             summary = f"The index holds {documents} document(s)."
@@ -86,31 +88,37 @@ def _update(index: SearchIndex) -> None:
         )
 
 
+def _summary(what: str, total: int, shown: int) -> str:
+    more = f" These are the first {shown}; --limit 0 shows all."
+    return f"{total} {what}.{more * (shown < total)}"
+
+
 def _hits(results: Results) -> Listing:
-    summary = f"{results.total} document(s) found."
-    if len(results.hits) < results.total:
-        summary += f" These are the first {len(results.hits)}; --limit 0 shows all."
+    summary = _summary("document(s) found", results.total, len(results.hits))
     entries = [
         [*_heading(hit, hit.title_highlights), *map(_marked, hit.snippets)] for hit in results.hits
     ]
     return Listing([asdict(hit) for hit in results.hits], entries, summary)
 
 
-def _related(index: SearchIndex, id: str, where: Filter) -> Listing:
+def _related(index: SearchIndex, id: str, where: Filter, limit: int | None) -> Listing:
     if index.store.get(id) is None:
         raise NhsaError(f"the archive has no document {id!r}; an id looks like 104_21472")
     index.store.check(where)
     passing = {known.id for known in index.store.known(where)}
-    related = [each for each in index.related(id) if each.id in passing]
+    found = [each for each in index.related(id) if each.id in passing]
+    related = found[:limit]
     entries = [
         [Text(f"{RELATIONS[each.relation]} (by {', '.join(each.via)}):"), *_heading(each)]
         for each in related
     ]
-    return Listing([*map(asdict, related)], entries, f"{len(related)} related document(s).")
+    summary = _summary("related document(s)", len(found), len(related))
+    return Listing([*map(asdict, related)], entries, summary)
 
 
-def _unread(index: SearchIndex, where: Filter) -> Listing:
-    unread = index.unread(where)
+def _unread(index: SearchIndex, where: Filter, limit: int | None) -> Listing:
+    found = index.unread(where)
+    unread = found[:limit]
     data = [
         {**asdict(entry), "attachment": file.name, "status": file.status, "reason": file.reason}
         for entry, file in unread
@@ -119,7 +127,8 @@ def _unread(index: SearchIndex, where: Filter) -> Listing:
         [*_heading(entry), _plain(f"{file.name}: {file.status} ({file.reason})", "yellow")]
         for entry, file in unread
     ]
-    return Listing(data, entries, f"{len(unread)} file(s) whose text cannot be had in full.")
+    summary = _summary("file(s) whose text cannot be had in full", len(found), len(unread))
+    return Listing(data, entries, summary)
 
 
 def _heading(entry: Entry, highlights: tuple[Span, ...] = ()) -> list[Text]:

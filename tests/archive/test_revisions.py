@@ -68,6 +68,16 @@ def test_a_diff_accounts_for_every_sentence(old, new):
     assert bool(lines) == (old != new)
 
 
+def test_a_changed_row_of_a_table_shows_whole():
+    row = "阿司匹林\t限：1.门诊；2.住院。"
+    new = document(content=f"\t说明。\n{row.replace('住院', '急诊')}")
+    assert diff(document(content=f"\t说明。已删去。\n{row}"), new) == [
+        "- 已删去。",
+        f"- {row}",
+        "+ 阿司匹林\t限：1.门诊；2.急诊。",
+    ]
+
+
 def test_corrections_far_apart_in_a_very_long_text_show_alone():
     text = "".join(f"第{n}条。" for n in range(3 * MAX_COMPARED))
     new = document(content=text.replace("第1条", "第一条").replace("第14000条。", ""))

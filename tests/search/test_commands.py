@@ -31,6 +31,22 @@ def test_search_shows_matches_relations_and_unread_files(archive, scrapy):
     assert "the search text is empty" in empty.log
 
 
+def test_the_limit_holds_for_every_listing(archive, scrapy):
+    policy = archive.add(1, title="集采办法", files={"甲.wps": b"1", "乙.wps": b"2"})
+    for number in (2, 3):
+        archive.add(number, content="见《集采办法》")
+
+    def search(*arguments):
+        return scrapy("nhsa", "search", *arguments, NHSA_DATA_DIR=archive.folder)
+
+    assert len(search("--related", policy, "--limit", "1", "--json").json()) == 1
+    shown = search("--unread", "--limit", "1").succeed().stdout
+    assert "2 file(s) whose text cannot be had in full. These are the first 1" in shown
+    assert "乙.wps" not in shown
+    assert (negative := search("--unread", "--limit", "-1")).wait() == 1
+    assert "--limit cannot be negative" in negative.log
+
+
 def test_digest_goes_on_past_a_refusal_and_exits_1(archive, scrapy, bot_server, mail_server):
     archive.add(1)
     box = mail_server()
