@@ -70,7 +70,7 @@ def number_formats(package: ZipFile, sheet: str) -> Codes:
 
 
 def _find(package: ZipFile, part: str, path: str) -> list[etree._Element]:
-    return etree.fromstring(package.read(part), etree.XMLParser(**_PARSING)).findall(path)
+    return list(etree.fromstring(package.read(part), etree.XMLParser(**_PARSING)).iterfind(path))
 
 
 def _styles(package: ZipFile) -> dict[int, str]:
