@@ -45,6 +45,7 @@ _FIXED: dict[str, Any] = {
     "HTTPERROR_ALLOW_ALL": False,
     "HTTPERROR_ALLOWED_CODES": [],
     "ITEM_PIPELINES": {},
+    "CONCURRENT_ITEMS": 1,  # Scrapy starts this many coroutines for every page.
     "FEEDS": {},
     "LOG_INSTALL_ROOT_HANDLER": False,
 }
