@@ -29,8 +29,7 @@ def diff_of(store: DocumentStore, files: FileStore, record: Record) -> list[str]
     """
     if record.version == 1 or record.withdrawn:
         return []
-    earlier = [each for each in store.history(record.id) if each.seq < record.seq]
-    old, new = earlier[-1].document, record.document
+    old, new = store.as_of(record.id, record.seq - 1).document, record.document
     lines = diff(old, new)
     with TextReader() as reader:
         for pair in _replaced(old, new):

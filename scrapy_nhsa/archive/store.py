@@ -183,6 +183,10 @@ class DocumentStore(ABC):
     def history(self, id: str) -> list[Record]:
         """All of a document's records, oldest first."""
 
+    def as_of(self, id: str, seq: int) -> Record:
+        """A document's latest record when the log ended at `seq`. It must have had one."""
+        return [record for record in self.history(id) if record.seq <= seq][-1]
+
     def versions(self, id: str) -> list[Record]:
         """The best copy of each version of a document, oldest first."""
         return list({r.version: r for r in self.history(id) if not r.withdrawn}.values())

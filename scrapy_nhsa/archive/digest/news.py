@@ -30,7 +30,7 @@ class Interest:
                 continue
             versions = [record]
             if record.change == "revised":  # Striking a watched drug off a list is news too.
-                versions += [r for r in index.store.history(record.id) if r.seq < record.seq][-1:]
+                versions.append(index.store.as_of(record.id, record.seq - 1))
             found = {
                 word for each in versions for word in index.matching(each.document, self.words)
             }

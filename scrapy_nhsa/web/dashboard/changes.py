@@ -42,7 +42,7 @@ class ChangeLog:
             ]
 
     def record(self, noticed: Noticed) -> Record:
-        return next(each for each in self._store.history(noticed.id) if each.seq == noticed.seq)
+        return self._store.as_of(noticed.id, noticed.seq)
 
     def _catch_up(self) -> None:
         for record in self._store.records(after=self._seq):

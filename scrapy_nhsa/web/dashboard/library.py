@@ -139,8 +139,7 @@ class Library:
 
     def _match_before(self, id: str, seq: int, words: str) -> bool:
         """Striking a drug off a list is news of that drug."""
-        earlier = [each for each in self._store.history(id) if each.seq < seq]
-        return bool(self._index.matching(earlier[-1].document, [words]))
+        return bool(self._index.matching(self._store.as_of(id, seq - 1).document, [words]))
 
     def _history(self, id: str) -> list[Record]:
         if history := self._store.history(id):
@@ -152,8 +151,7 @@ class Library:
         return Step.of(record, diff, most)
 
     def _read_diff(self, id: str, seq: int) -> list[str]:
-        record = next(each for each in self._store.history(id) if each.seq == seq)
-        return diff_of(self._store, self._index.files, record)
+        return diff_of(self._store, self._index.files, self._store.as_of(id, seq))
 
     def _texts(self, record: Record) -> dict[str, list[Text]]:
         indexed, room = self._index.attachments(record.id), MAX_ATTACHMENT_CHARACTERS
