@@ -26,6 +26,7 @@ _TEXT = r'((?:"[^"]*"|\\.|[ ¥￥$%()\u3000-\u9fff])*)'
 _NUMBER = re.compile(rf"{_TEXT}(?=[#0])([#,]*)(0*)(?:\.(0*)(#*))?{_TEXT}")
 _DATE = re.compile("(yyyy年)?mm?月(dd?日)?")
 _PARSING = {"resolve_entities": False, "huge_tree": True}
+_DAMAGE = (LookupError, ValueError, etree.XMLSyntaxError)
 
 
 def shown(value: object, code: str = "") -> str:
@@ -58,37 +59,49 @@ def _unquoted(text: str) -> str:
     return re.sub(r'["\\]', "", text)
 
 
-def number_formats(package: ZipFile, sheet: str) -> Codes:
+class NumberFormats:
     """Calamine gives no formats. A part that is missing or damaged costs only them."""
-    found: Codes = {}
-    with suppress(LookupError, ValueError, etree.XMLSyntaxError):
-        if styles := _styles(package):
-            for row, column, style in _cells(package, _sheet_part(package, sheet)):
-                if style in styles:
-                    found.setdefault(row, {})[column] = styles[style]
-    return found
+
+    def __init__(self, package: ZipFile) -> None:
+        self._package = package
+        self._styles: dict[int, str] = {}
+        self._parts: dict[str, str] = {}
+        with suppress(*_DAMAGE):
+            self._styles, self._parts = _styles(package), _sheet_parts(package)
+
+    def of(self, sheet: str) -> Codes:
+        found: Codes = {}
+        with suppress(*_DAMAGE):
+            if self._styles:
+                for row, column, style in _cells(self._package, self._parts[sheet]):
+                    if style in self._styles:
+                        found.setdefault(row, {})[column] = self._styles[style]
+        return found
 
 
-def _find(package: ZipFile, part: str, path: str) -> list[etree._Element]:
-    return list(etree.fromstring(package.read(part), etree.XMLParser(**_PARSING)).iterfind(path))
+def _parse(package: ZipFile, part: str) -> etree._Element:
+    return etree.fromstring(package.read(part), etree.XMLParser(**_PARSING))
 
 
 def _styles(package: ZipFile) -> dict[int, str]:
     """The format of each cell style that has one."""
-    own = _find(package, "xl/styles.xml", "{*}numFmts/{*}numFmt")
+    root = _parse(package, "xl/styles.xml")
+    own = root.iterfind("{*}numFmts/{*}numFmt")
     codes = _BUILT_IN | {int(each.attrib["numFmtId"]): each.get("formatCode", "") for each in own}
-    ids = (int(xf.get("numFmtId", 0)) for xf in _find(package, "xl/styles.xml", "{*}cellXfs/{*}xf"))
+    ids = (int(xf.get("numFmtId", 0)) for xf in root.iterfind("{*}cellXfs/{*}xf"))
     return {style: codes[id] for style, id in enumerate(ids) if id in codes}
 
 
-def _sheet_part(package: ZipFile, sheet: str) -> str:
-    links = _find(package, "xl/_rels/workbook.xml.rels", "{*}Relationship")
+def _sheet_parts(package: ZipFile) -> dict[str, str]:
+    links = _parse(package, "xl/_rels/workbook.xml.rels").iterfind("{*}Relationship")
     targets = {link.get("Id"): link.get("Target", "") for link in links}
     ids = {
         each.get("name"): each.xpath("string(@*[local-name() = 'id'])")
-        for each in _find(package, "xl/workbook.xml", "{*}sheets/{*}sheet")
+        for each in _parse(package, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet")
     }
-    return f"xl/worksheets/{basename(targets[ids[sheet]])}"
+    return {
+        name: f"xl/worksheets/{basename(targets[id])}" for name, id in ids.items() if id in targets
+    }
 
 
 def _cells(package: ZipFile, part: str) -> Iterator[tuple[int, int, int]]:

@@ -12,7 +12,7 @@ import pypdfium2
 import python_calamine
 from lxml import etree, html
 
-from scrapy_nhsa.archive.text.cells import number_formats, shown
+from scrapy_nhsa.archive.text.cells import NumberFormats, shown
 from scrapy_nhsa.archive.text.model import UnreadableError
 
 MAX_STAMP_CHARACTERS = 40
@@ -81,6 +81,7 @@ def workbook(data: bytes, package: ZipFile | None = None) -> Iterator[str]:
         book = python_calamine.CalamineWorkbook.from_filelike(BytesIO(data))
     except python_calamine.PasswordError as error:
         raise UnreadableError("encrypted", "it needs a password") from error
+    number_formats = NumberFormats(package) if package else None
     for name in book.sheet_names:
         try:
             sheet = book.get_sheet_by_name(name)
@@ -91,7 +92,7 @@ def workbook(data: bytes, package: ZipFile | None = None) -> Iterator[str]:
         if sheet.start is None:
             continue
         yield f"{name}\n"
-        formats = number_formats(package, name) if package else {}
+        formats = number_formats.of(name) if number_formats else {}
         for number, row in enumerate(sheet.iter_rows()):  # From row 0, but the first used column.
             if row.count("") < len(row):
                 codes, cells = formats.get(number, {}), enumerate(row, sheet.start[1])
