@@ -41,6 +41,10 @@ class Trail:
     def avoid(self) -> set[str]:
         return {*self.failed, *self.suspects}
 
+    def suspect(self, proxy_id: str) -> None:
+        self.suspects.append(proxy_id)
+        self.spend(cheap=True)
+
     def spend(self, *, cheap: bool) -> None:
         self.spent += 1 if cheap else _CHEAP_PER_RETRY
 

@@ -57,8 +57,7 @@ class Referee:
         """Whether a doubtful answer goes to another proxy, or counts as the site's own."""
         trail = Trail.of(request)
         confirmed = trail.suspects or trail.settled or "proxy_session" in request.meta
-        trail.suspects.append(attempt.proxy.id)
-        trail.spend(cheap=True)
+        trail.suspect(attempt.proxy.id)
         return bool(
             (attempt.trial or not confirmed)
             and not trail.exceeds(self._cap(request))
@@ -68,8 +67,7 @@ class Referee:
     def second_opinion(self, request: Request, attempt: Attempt) -> Request:
         self._rotation.doubt(attempt)
         trail = Trail.of(request)
-        trail.suspects.append(attempt.proxy.id)
-        trail.spend(cheap=True)
+        trail.suspect(attempt.proxy.id)
         return self._again(request, trail)
 
     def settle(self, request: Request, attempt: Attempt, *, doubted: bool = False) -> None:
