@@ -122,7 +122,7 @@ def test_a_mongodb_restart_is_ridden_out_and_a_long_outage_is_an_error(
         url = f"{server.new_url()}?serverSelectionTimeoutMS=1000"
         patient, _ = pipeline_for(NHSA_STORE_URL=url, NHSA_STORE_PATIENCE=180)
         hasty, _ = pipeline_for(NHSA_STORE_URL=url, NHSA_STORE_PATIENCE=0)
-        finish(write(patient, 1))
+        assert finish(write(patient, 1)) == [made_up_document(1)]
         server.kill()
         assert [type(error) for error in finish(write(hasty, 8, 9))] == [StorageOutage] * 2
 
