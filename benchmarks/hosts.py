@@ -23,11 +23,11 @@ from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.exceptions import CloseSpider
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Leave, Push
+from scrapy_nhsa.redis.connection import connect
 from tests.support.servers import RedisServer
 
 KEYS = Keys("spider:hosts")

@@ -19,10 +19,10 @@ from pathlib import Path
 from PIL import Image
 from rapidocr import RapidOCR
 
-from scrapy_nhsa.archive.search.fold import fold
+from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.text import TextReader
-from scrapy_nhsa.archive.text.ocr import Ocr
-from scrapy_nhsa.archive.text.recognizer import THREADS
+from scrapy_nhsa.documents.ocr.reader import Ocr
+from scrapy_nhsa.documents.ocr.recognizer import THREADS
 from tests.support.pictures import drawn, encoded
 
 LEAST_ACCURACY = 0.95

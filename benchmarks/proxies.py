@@ -16,10 +16,10 @@ from pathlib import Path
 
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.proxies import Proxy, ProxyPool
 from scrapy_nhsa.proxies.rotation import Rotation
+from scrapy_nhsa.redis.connection import connect
 from tests.support import SHARED
 from tests.support.processes import Scrapy
 from tests.support.proxies import Network

@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import median
 
 from scrapy_nhsa.archive.search import SearchIndex
-from scrapy_nhsa.archive.store_sqlite import SqliteStore
+from scrapy_nhsa.archive.store.sqlite import SqliteStore
 from scrapy_nhsa.storage.files import FolderFiles
 from tests.support.storage import made_up_document
 

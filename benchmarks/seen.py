@@ -13,12 +13,12 @@ import time
 from redis import Redis
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Leave, Terms
+from scrapy_nhsa.redis.connection import connect
 from tests.support.servers import RedisServer
 
 KEYS = Keys("spider:seen")

@@ -16,7 +16,7 @@ from statistics import median, quantiles
 from redis import Redis
 from rq import Queue
 
-from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.model import Result, Submission
 from scrapy_nhsa.tasks.service import TaskService

@@ -20,8 +20,7 @@ from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.errors import SettingError, UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import run_of
-from scrapy_nhsa.engine.identity import is_plain, scrapy_redis_fingerprint, url_identity
-from scrapy_nhsa.engine.joining import read_compact
+from scrapy_nhsa.engine.codec.identity import is_plain, scrapy_redis_fingerprint, url_identity
 from scrapy_nhsa.engine.scrapy_redis_subclasses import (
     address_of,
     building,
@@ -30,6 +29,7 @@ from scrapy_nhsa.engine.scrapy_redis_subclasses import (
     overrides,
     scrapy_redis_key,
 )
+from scrapy_nhsa.engine.worker.joining import read_compact
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.ops import Push
 

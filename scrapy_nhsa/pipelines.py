@@ -24,11 +24,11 @@ from scrapy_nhsa import defaults
 from scrapy_nhsa.compat.clients import get_redis_from_settings
 from scrapy_nhsa.compat.keys import key_from
 from scrapy_nhsa.core.command_line import is_inspection_command
-from scrapy_nhsa.core.connection import connect, reconnect_if_demoted
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.retry import Retry
 from scrapy_nhsa.engine import run_of
+from scrapy_nhsa.redis.connection import connect, reconnect_if_demoted
 
 default_serialize = ScrapyJSONEncoder().encode
 

@@ -1,18 +1,4 @@
-"""The scheduler: one queue for all workers, from which requests are leased, not popped.
-
-A request's way, from `yield` to its acknowledgement:
-
-1. `Scheduler.enqueue_request` has `engine/codec.py` write it and `dupefilter.py` mark it.
-2. It waits in `engine/outbox.py`, until `engine/sync.py` sends it with `leases/client.py`.
-3. `leases/lua/exchange.lua` queues it, and later leases it to a worker.
-4. There it waits in `engine/held.py`, until `Scheduler.next_request` gives it to Scrapy.
-5. `engine/gate.py` lets it onto the wire.
-6. `engine/output.py` passes on what its callback yields, less what `engine/repeats.py` drops.
-7. `engine/ack.py` waits for its callback and items, and ends its `engine/lease.py`. The
-   acknowledgement follows the requests that it yielded through steps 2 and 3.
-
-A request that cannot be written waits in `engine/local.py` instead of Redis.
-"""
+"""The scheduler: one queue for all workers, from which requests are leased, not popped."""
 
 import asyncio
 import logging
@@ -35,20 +21,21 @@ from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.dupefilter import DupeFilter, RFPDupeFilter, build_filter
-from scrapy_nhsa.engine import garbage, internals, output, run_of, scrapy_redis_settings
-from scrapy_nhsa.engine.ack import describe
-from scrapy_nhsa.engine.codec import bare_push
-from scrapy_nhsa.engine.feeds import Feeds
-from scrapy_nhsa.engine.lease import parent_is_revoked, parent_lease
-from scrapy_nhsa.engine.repeats import RepeatShortcut
+from scrapy_nhsa.engine import internals, run_of, scrapy_redis_settings
+from scrapy_nhsa.engine.codec.requests import bare_push
+from scrapy_nhsa.engine.codec.values import CodecError
+from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
+from scrapy_nhsa.engine.items.feeds import Feeds
 from scrapy_nhsa.engine.scrapy_redis_subclasses import (
     check_scheduler,
     is_built_from_server,
     overrides,
 )
-from scrapy_nhsa.engine.start import SharedStart
-from scrapy_nhsa.engine.values import CodecError
-from scrapy_nhsa.engine.worker import Worker
+from scrapy_nhsa.engine.worker import garbage, output
+from scrapy_nhsa.engine.worker.ack import describe
+from scrapy_nhsa.engine.worker.repeats import RepeatShortcut
+from scrapy_nhsa.engine.worker.start import SharedStart
+from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import Problem, Push
 
 logger = logging.getLogger(__name__)

@@ -17,12 +17,12 @@ from scrapy_nhsa.compat.messages import request_from
 from scrapy_nhsa.compat.start_key import StartKey
 from scrapy_nhsa.compat.text import bytes_to_str
 from scrapy_nhsa.core.command_line import is_inspection_command
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.engine import RunSpec, Source, run_of, scheduler_of
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Lane
+from scrapy_nhsa.redis.connection import Connection
 
 if TYPE_CHECKING:
     _Base = Spider

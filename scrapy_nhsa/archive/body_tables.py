@@ -3,7 +3,7 @@
 from itertools import groupby
 
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.text.model import Table
+from scrapy_nhsa.documents.model import Table
 
 
 def tables_of(document: Document) -> list[Table]:

@@ -7,7 +7,7 @@ from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.pages import PAGES_FOLDER
 from scrapy_nhsa.archive.revisions import is_revised
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.archive.store_base import IDENTITY
+from scrapy_nhsa.archive.store.base import IDENTITY
 from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, FileStore
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from scrapy_nhsa.archive.furniture import without_closing_line
 from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.revisions import (
     changed_facts,
@@ -18,7 +17,8 @@ from scrapy_nhsa.archive.revisions import (
     visible,
 )
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.archive.text.store import StoredTexts
+from scrapy_nhsa.archive.text_store import StoredTexts
+from scrapy_nhsa.documents.html.boilerplate import without_closing_line
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import FileStore
 

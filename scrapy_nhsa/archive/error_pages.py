@@ -5,7 +5,7 @@ import re
 from scrapy_nhsa.archive.model import Document, DocumentError, File
 from scrapy_nhsa.archive.revisions import visible
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.archive.text import decode
+from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.storage.files import FileStore, MissingFileError
 
 MAX_CHARACTERS = 100

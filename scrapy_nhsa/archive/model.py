@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.model import BodyTable
 from scrapy_nhsa.storage.files import File as File
 
 Change = Literal["new", "revised", "withdrawn", "amended"]
@@ -17,14 +18,6 @@ DEFAULT_SPIDER = "nhsa"
 
 class DocumentError(NhsaError):
     """This one document cannot be archived; others can."""
-
-
-class BodyTable(TypedDict):
-    """A table in a document's body. A merged cell's text stands in every place that it covers."""
-
-    name: str
-    """The line above the table."""
-    rows: list[list[str]]
 
 
 class Page(TypedDict):

@@ -4,8 +4,8 @@ import hashlib
 import re
 from dataclasses import replace
 
-from scrapy_nhsa.archive.furniture import without_closing_line
 from scrapy_nhsa.archive.model import Document, File
+from scrapy_nhsa.documents.html.boilerplate import without_closing_line
 
 FACTS = ("title", "index", "document_number", "publish_date")
 SIGNATURE = ("issuer", "signed_date")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from scrapy_nhsa.archive import store as archive
 from scrapy_nhsa.archive.copying import copy_documents
-from scrapy_nhsa.archive.store_base import FORMAT_VERSION as ARCHIVE_FORMAT
-from scrapy_nhsa.archive.store_base import SQLITE_NAME
-from scrapy_nhsa.archive.store_sqlite import SqliteStore
+from scrapy_nhsa.archive.store.base import FORMAT_VERSION as ARCHIVE_FORMAT
+from scrapy_nhsa.archive.store.base import SQLITE_NAME
+from scrapy_nhsa.archive.store.sqlite import SqliteStore
 from scrapy_nhsa.backup.bundle import Bundle
 from scrapy_nhsa.backup.part import Part
 from scrapy_nhsa.core.disks import full_disk_message, is_full
@@ -48,7 +48,7 @@ class Archive(Part):
         _refuse_newer(bundle, "archive", ARCHIVE_FORMAT)
         if not (url := mongo_url(self.options)):
             return _has_rows(self.options.data_dir / SQLITE_NAME, "records")
-        from scrapy_nhsa.archive.store_mongo import MongoStore
+        from scrapy_nhsa.archive.store.mongo import MongoStore
 
         with MongoStore(url) as store:
             return store.last_seq() > 0
@@ -57,7 +57,7 @@ class Archive(Part):
         path = bundle.unpack(SQLITE_NAME)
         if not (url := mongo_url(self.options)):
             return _replace_sqlite(path, self.options.data_dir / SQLITE_NAME)
-        from scrapy_nhsa.archive.store_mongo import MongoStore
+        from scrapy_nhsa.archive.store.mongo import MongoStore
 
         backup = str(bundle.path)
         with SqliteStore(path) as source, MongoStore(url) as target, target.replacing(backup):

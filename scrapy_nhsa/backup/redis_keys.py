@@ -8,12 +8,12 @@ from redis.exceptions import ResponseError
 
 from scrapy_nhsa.backup.bundle import Bundle
 from scrapy_nhsa.backup.part import Part
-from scrapy_nhsa.core.connection import Connection, connect
 from scrapy_nhsa.core.errors import FormatError, NhsaError
-from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.machine import dead_workers
 from scrapy_nhsa.proxies.pool import ProxyPool
+from scrapy_nhsa.redis.connection import Connection, connect
+from scrapy_nhsa.redis.scripts import Script
 from scrapy_nhsa.tasks.keys import LANES, TaskKeys
 from scrapy_nhsa.tasks.queue import TaskQueue
 

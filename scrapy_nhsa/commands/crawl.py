@@ -32,7 +32,7 @@ class Command(crawl.Command):
             log.addFilter(lambda record: not isinstance(record.msg, NhsaError))
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        from scrapy_nhsa.commands import summary
+        from scrapy_nhsa.commands.terminal import summary
 
         if len(args) != 1:
             raise UsageError
@@ -56,7 +56,7 @@ class Command(crawl.Command):
         return create_crawler(self, name)
 
     def _crawl(self, crawler: Crawler, arguments: dict[str, str]) -> None:
-        from scrapy_nhsa.commands.progress import watching
+        from scrapy_nhsa.commands.terminal.progress import watching
 
         assert self.crawler_process
         with watching(crawler):

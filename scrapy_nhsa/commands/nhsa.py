@@ -20,38 +20,56 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import provide_roots
 
-SUBCOMMANDS = {
-    "init": "Write a ready project into a folder",
-    "demo": "Crawl a small made-up site, with no network",
-    "check": "Try the site in about ten requests, and say what holds",
-    "daily": "Crawl, update the search index, and send the digest",
-    "run": "Crawl with a process for each core, and restart any that dies",
-    "status": "Show a run: its state, workers, queues and time left",
-    "errors": "List a run's latest errors, or its failed requests",
-    "pause": "Pause all workers",
-    "resume": "Let paused workers go on",
-    "stop": "Stop all workers; the run can resume",
-    "retry": "Queue failed requests again, or forget a URL",
-    "flush": "Delete a crawl's Redis keys",
-    "migrate": "Take over a stopped scrapy-redis crawl",
-    "search": "Search the archive",
-    "compare": "Show what differs between two documents and their tables",
-    "cite": "Print a document's citation",
-    "changes": "List new, revised and withdrawn documents",
-    "export": "Write the archive to a file",
-    "digest": "Send what is new to a chat group or by e-mail",
-    "verify": "Compare Redis, the archive and its files",
-    "reparse": "Read the archive's kept pages again, without the site",
-    "copy": "Copy the archive to other stores",
-    "proxies": "Fill, list and test the proxy pool",
-    "serve": "Run the web service and the dashboard",
-    "worker": "Run a worker for the web service's tasks",
-    "token": "Manage the web service's tokens",
-    "health": "Check Redis, the store, and with --worker this host's worker",
-    "mcp": "Run the MCP server",
-    "backup": "Back up the stores and settings",
-    "restore": "Restore a backup",
+GROUPS = {
+    "site": "Crawl a government site",
+    "archive": "Read the archive",
+    "runs": "Run and steer any spider",
+    "service": "Services and backups",
 }
+"""The packages of subcommands, each with its heading in the help."""
+
+SUBCOMMANDS = {
+    "site": {
+        "init": "Write a ready project into a folder",
+        "demo": "Crawl a small made-up site, with no network",
+        "check": "Try the site in about ten requests, and say what holds",
+        "daily": "Crawl, update the search index, and send the digest",
+    },
+    "archive": {
+        "search": "Search the archive",
+        "compare": "Show what differs between two documents and their tables",
+        "cite": "Print a document's citation",
+        "changes": "List new, revised and withdrawn documents",
+        "export": "Write the archive to a file",
+        "digest": "Send what is new to a chat group or by e-mail",
+        "verify": "Compare Redis, the archive and its files",
+        "reparse": "Read the archive's kept pages again, without the site",
+        "copy": "Copy the archive to other stores",
+    },
+    "runs": {
+        "run": "Crawl with a process for each core, and restart any that dies",
+        "status": "Show a run: its state, workers, queues and time left",
+        "errors": "List a run's latest errors, or its failed requests",
+        "pause": "Pause all workers",
+        "resume": "Let paused workers go on",
+        "stop": "Stop all workers; the run can resume",
+        "retry": "Queue failed requests again, or forget a URL",
+        "flush": "Delete a crawl's Redis keys",
+        "migrate": "Take over a stopped scrapy-redis crawl",
+    },
+    "service": {
+        "proxies": "Fill, list and test the proxy pool",
+        "serve": "Run the web service and the dashboard",
+        "worker": "Run a worker for the web service's tasks",
+        "token": "Manage the web service's tokens",
+        "health": "Check Redis, the store, and with --worker this host's worker",
+        "mcp": "Run the MCP server",
+        "backup": "Back up the stores and settings",
+        "restore": "Restore a backup",
+    },
+}
+
+GROUP_OF = {name: group for group, names in SUBCOMMANDS.items() for name in names}
 
 
 class Command(ScrapyCommand):
@@ -74,12 +92,14 @@ class Command(ScrapyCommand):
         parser.add_argument("-h", "--help", action="store_true")
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        if not args or args[0] not in SUBCOMMANDS:
-            table = "".join(f"  {name:9}{text}\n" for name, text in SUBCOMMANDS.items())
-            sys.stdout.write(
-                f"Usage: scrapy nhsa {self.syntax()}\n\n{table}\n"
-                "Each takes -h for its options, and -s NAME=VALUE for a setting.\n"
-            )
+        group = GROUP_OF.get(args[0]) if args else None
+        if group is None:
+            print(f"Usage: scrapy nhsa {self.syntax()}")
+            for key, heading in GROUPS.items():
+                print(f"\n{heading}:")
+                for name, text in SUBCOMMANDS[key].items():
+                    print(f"  {name:9}{text}")
+            print("\nEach takes -h for its options, and -s NAME=VALUE for a setting.")
             if args:
                 raise UsageError(f"unknown subcommand {args[0]!r}")
             return
@@ -88,8 +108,10 @@ class Command(ScrapyCommand):
         provide_roots()
         name, rest = args[0], args[1:] + ["-h"] * opts.help
         try:
-            module = import_module(f"{__package__}.{name}")
-            parser = ScrapyArgumentParser(f"scrapy nhsa {name}", description=SUBCOMMANDS[name])
+            module = import_module(f"{__package__}.{group}.{name}")
+            parser = ScrapyArgumentParser(
+                f"scrapy nhsa {name}", description=SUBCOMMANDS[group][name]
+            )
             module.add_arguments(parser)
             self.exitcode = module.run(parser.parse_args(rest), Options(self.settings)) or 0
             sys.stdout.flush()

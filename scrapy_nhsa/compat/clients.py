@@ -8,8 +8,8 @@ from scrapy.settings import BaseSettings
 from scrapy.utils.misc import load_object
 
 from scrapy_nhsa import defaults
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.redis.connection import connect
 
 
 def get_redis(*, url: str | None = None, redis_cls: Any = Redis, **params: Any) -> Redis:

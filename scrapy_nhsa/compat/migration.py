@@ -13,12 +13,12 @@ from scrapy_nhsa.compat import pickles
 from scrapy_nhsa.compat.old_crawl import OldCrawl
 from scrapy_nhsa.compat.old_requests import push_of
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.engine import Order
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.ops import Leave, Problem, Push, Terms
 from scrapy_nhsa.leases.replies import Joined
+from scrapy_nhsa.redis.scripts import Script
 
 _TAKE_OVER = Script(__package__, "take_over")
 _LEASE_SECONDS = 600

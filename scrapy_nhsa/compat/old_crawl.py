@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from scrapy_nhsa.compat import pickles
 from scrapy_nhsa.compat.keys import old_key
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.errors import FormatError, NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.redis.connection import Connection
 
 BATCH = 200
 

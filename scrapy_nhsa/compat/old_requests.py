@@ -5,8 +5,8 @@ from typing import Any
 
 from scrapy import Request, Spider
 
-from scrapy_nhsa.engine.classes import loaded_class
-from scrapy_nhsa.engine.codec import RequestCodec
+from scrapy_nhsa.engine.codec.classes import loaded_class
+from scrapy_nhsa.engine.codec.requests import RequestCodec
 from scrapy_nhsa.leases.ops import Push
 
 

@@ -13,8 +13,8 @@ from scrapy_nhsa import defaults
 from scrapy_nhsa.compat.keys import key_from
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.leases.keys import Keys
+from scrapy_nhsa.redis.scripts import Script
 
 _POP_LIST = Script(__package__, "pop_list")
 

@@ -4,19 +4,17 @@ A spider says what it needs in a `RunSpec`, and it or any component gets its par
 `run_of(crawler)`. Only the Scrapy components at the top of the package use the other modules.
 """
 
-from scrapy_nhsa.engine.gate import HandedBack
+from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.internals import (
     PROXY_LOGIN_META,
     create_crawler,
     record_arguments,
     scheduler_of,
 )
-from scrapy_nhsa.engine.joining import read_compact
-from scrapy_nhsa.engine.lease import Lease
 from scrapy_nhsa.engine.run import Run, run_of
 from scrapy_nhsa.engine.scrapy_redis_settings import Order
 from scrapy_nhsa.engine.spec import RunSpec, Source
-from scrapy_nhsa.engine.stats import read_stats
+from scrapy_nhsa.engine.state.stats import read_stats
 from scrapy_nhsa.engine.supervised import (
     BREAKDOWNS,
     SUPERVISOR_VARIABLE,
@@ -24,6 +22,8 @@ from scrapy_nhsa.engine.supervised import (
     Stage,
     WorkerStatus,
 )
+from scrapy_nhsa.engine.worker.gate import HandedBack
+from scrapy_nhsa.engine.worker.joining import read_compact
 
 __all__ = [
     "BREAKDOWNS",

@@ -13,23 +13,24 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncio import is_asyncio_available
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.engine import internals, joining
-from scrapy_nhsa.engine.arguments import Arguments
-from scrapy_nhsa.engine.gate import DownloadGate
-from scrapy_nhsa.engine.held import HeldRequests
-from scrapy_nhsa.engine.lease import Lease
-from scrapy_nhsa.engine.outbox import Outbox
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.held.held import HeldRequests
+from scrapy_nhsa.engine.held.lease import Lease
+from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.state.arguments import Arguments
 from scrapy_nhsa.engine.supervised import SupervisorLink
-from scrapy_nhsa.engine.worker import Worker
+from scrapy_nhsa.engine.worker import joining
+from scrapy_nhsa.engine.worker.gate import DownloadGate
+from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Problem
 from scrapy_nhsa.leases.ratelimit import HostRateLimiter
 from scrapy_nhsa.leases.replies import Joined, RunSnapshot
+from scrapy_nhsa.redis.connection import Connection
 
 logger = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from scrapy.utils.python import global_object_name
 
 from scrapy_nhsa import defaults
 from scrapy_nhsa import queue as queues
-from scrapy_nhsa.core.connection import REDIS_ERRORS, Connection
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine.scrapy_redis_subclasses import overrides
 from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.redis.connection import REDIS_ERRORS, Connection
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from scrapy import Request, Spider
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Lane
 from scrapy_nhsa.leases.scripts import Extension
+from scrapy_nhsa.redis.connection import Connection
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,9 +18,9 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
-from scrapy_nhsa.engine.joining import WorkerSettings
-from scrapy_nhsa.engine.supervised_feeds import separate_feeds
-from scrapy_nhsa.engine.worker import Worker
+from scrapy_nhsa.engine.items.supervised_feeds import separate_feeds
+from scrapy_nhsa.engine.worker.joining import WorkerSettings
+from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.replies import RunSnapshot
 
 SUPERVISOR_VARIABLE = "SCRAPY_NHSA_SUPERVISOR"

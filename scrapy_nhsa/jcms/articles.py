@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from lxml.html import HtmlElement
 
-from scrapy_nhsa.archive.model import BodyTable
 from scrapy_nhsa.archive.revisions import fingerprint
+from scrapy_nhsa.documents.html.body import Body, as_shown, read_body, tidy
+from scrapy_nhsa.documents.html.signature import read_date
+from scrapy_nhsa.documents.html.text import LayoutError, clean, clean_field, find_date, parse_html
+from scrapy_nhsa.documents.model import BodyTable
 from scrapy_nhsa.jcms.baseline import baseline_text
-from scrapy_nhsa.jcms.body import Body, as_shown, read_body, tidy
 from scrapy_nhsa.jcms.layout import find_body, find_zoom, has_too_many_tags, meta
-from scrapy_nhsa.jcms.signature import read_date
-from scrapy_nhsa.jcms.text import LayoutError, clean, clean_field, find_date, parse_html
 from scrapy_nhsa.jcms.urls import Site, file_name, is_file, is_picture, suffix_of
 
 PARSER_VERSION = 2

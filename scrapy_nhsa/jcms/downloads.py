@@ -11,7 +11,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import File
-from scrapy_nhsa.archive.text import decode
+from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.jcms.articles import FileLink, is_web_page
 from scrapy_nhsa.jcms.politeness import Refused, describe
 from scrapy_nhsa.jcms.recorder import RunRecorder

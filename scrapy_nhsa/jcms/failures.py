@@ -5,11 +5,11 @@ from scrapy.exceptions import DownloadCancelledError
 from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
+from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.jcms.cursor import ListError
 from scrapy_nhsa.jcms.layout import TooLargeError
 from scrapy_nhsa.jcms.politeness import Refused, describe
 from scrapy_nhsa.jcms.replies import CutOffError
-from scrapy_nhsa.jcms.text import LayoutError
 
 _TYPES = (  # Each before its base class.
     (TooLargeError, "too_large"),

@@ -4,7 +4,7 @@ from lxml.etree import Comment
 from lxml.html import HtmlElement
 
 from scrapy_nhsa.core.text import PAGE_END, without_end_tags
-from scrapy_nhsa.jcms.text import LayoutError, clean, parse_html
+from scrapy_nhsa.documents.html.text import LayoutError, clean, parse_html
 
 MAX_TAGS = 200_000
 

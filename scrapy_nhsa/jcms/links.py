@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.jcms.text import clean_field, find_date
+from scrapy_nhsa.documents.html.text import clean_field, find_date
 from scrapy_nhsa.jcms.urls import Site, article_column
 
 

@@ -17,10 +17,10 @@ from scrapy.utils.httpobj import urlparse_cached
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import certificate_advice
+from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import Run, run_of
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
 from scrapy_nhsa.jcms.probes import PROBE, serves_any
-from scrapy_nhsa.jcms.text import decode_page
 from scrapy_nhsa.jcms.urls import article_column
 
 REFUSING = (403, 412, 429)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from scrapy import Request
 from scrapy.http import Response
 
+from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import HandedBack, run_of
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
 from scrapy_nhsa.jcms.spider import JcmsSpider
-from scrapy_nhsa.jcms.text import decode_page
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.proxies import PoolEmptyError
 

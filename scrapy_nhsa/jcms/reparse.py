@@ -9,13 +9,13 @@ from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.model import Document, DocumentError, File, Record
 from scrapy_nhsa.archive.pages import load_page
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.archive.text import decode
+from scrapy_nhsa.documents.html.text import LayoutError
+from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.jcms.articles import FileLink
 from scrapy_nhsa.jcms.documents import assemble
 from scrapy_nhsa.jcms.downloads import Download
 from scrapy_nhsa.jcms.links import Link
 from scrapy_nhsa.jcms.pages import as_read, parse_page
-from scrapy_nhsa.jcms.text import LayoutError
 from scrapy_nhsa.storage.files import FileStore
 
 ReparseResult = Literal["amended", "unchanged", "no_page", "withdrawn", "failed"]

@@ -9,8 +9,8 @@ import zipfile
 
 from scrapy.http import Response
 
+from scrapy_nhsa.documents.html.text import LayoutError, decode_page
 from scrapy_nhsa.jcms.layout import has_its_end
-from scrapy_nhsa.jcms.text import LayoutError, decode_page
 
 _TRAILERS = {b"%PDF-": b"%%EOF", b"\x89PNG": b"IEND\xaeB`\x82", b"\xff\xd8\xff": b"\xff\xd9"}
 _PADDING = b"\0 \t\r\n"

@@ -16,6 +16,7 @@ from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import RunSpec, run_of
 from scrapy_nhsa.jcms import nhsa, progress
 from scrapy_nhsa.jcms.arguments import read_columns, read_refresh, read_site, read_withdraw
@@ -32,7 +33,6 @@ from scrapy_nhsa.jcms.pages import keep_page
 from scrapy_nhsa.jcms.recorder import RunRecorder
 from scrapy_nhsa.jcms.replies import page_text
 from scrapy_nhsa.jcms.review import WithdrawalReview
-from scrapy_nhsa.jcms.text import LayoutError
 from scrapy_nhsa.jcms.urls import is_file, listed_column
 from scrapy_nhsa.leases.ops import Requeue
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from w3lib.url import canonicalize_url, safe_url_string
 
-from scrapy_nhsa.core.connection import Connection, connect
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.leases import scripts
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.machine import dead_workers
 from scrapy_nhsa.leases.ops import Lane
 from scrapy_nhsa.leases.replies import Census, DeadLetter, RunSnapshot
+from scrapy_nhsa.redis.connection import Connection, connect
 
 if TYPE_CHECKING:
     from scrapy_nhsa.core.options import Options

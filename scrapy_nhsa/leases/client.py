@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.leases import scripts
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.machine import dead_workers, this_process
 from scrapy_nhsa.leases.ops import Lane, LeaseRequest, Leave, Op, Sharing, Stall, Terms, to_wire
 from scrapy_nhsa.leases.replies import Delivery, Joined, Reply, RunSnapshot, Shared
+from scrapy_nhsa.redis.connection import Connection
 
 
 @dataclass

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
-from scrapy_nhsa.core.connection import Connection
+from scrapy_nhsa.redis.connection import Connection
 
 if TYPE_CHECKING:
     from scrapy_nhsa.core.options import Options

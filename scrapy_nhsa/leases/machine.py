@@ -12,8 +12,8 @@ from typing import Any
 
 from redis import ResponseError
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.leases.keys import Keys
+from scrapy_nhsa.redis.connection import Connection
 
 
 def this_process() -> dict[str, Any]:

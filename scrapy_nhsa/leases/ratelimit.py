@@ -8,10 +8,10 @@ from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
 
-from scrapy_nhsa.core.connection import REDIS_ERRORS, Connection
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.leases.keys import rate_limit_key
 from scrapy_nhsa.leases.scripts import script
+from scrapy_nhsa.redis.connection import REDIS_ERRORS, Connection
 
 _RETRY_MS = 500
 

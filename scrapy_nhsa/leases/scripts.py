@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.errors import FormatError, NhsaError, SettingError, UnavailableError
-from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.leases.keys import FORMAT, LAYOUT, PUBLIC, Keys
 from scrapy_nhsa.leases.ops import Lane
 from scrapy_nhsa.leases.replies import SUSPECT_DEATHS
+from scrapy_nhsa.redis.connection import Connection
+from scrapy_nhsa.redis.scripts import Script
 
 _HEADER = "local FORMAT, SUSPECT, PUBLIC, LAYOUT = {}, {}, {}, {{ {} }}".format(
     FORMAT,

@@ -17,13 +17,13 @@ from typing import Any, NamedTuple, Self, cast
 from redis.exceptions import ResponseError
 
 from scrapy_nhsa.core.clock import stamp
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.errors import FormatError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.errors import AmbiguousNameError, ListError, PoolEmptyError
 from scrapy_nhsa.proxies.settings import DEFAULT_KEY, DEFAULT_LIMIT, ProxySettings
+from scrapy_nhsa.redis.connection import Connection
+from scrapy_nhsa.redis.scripts import Script
 
 GOOD = 100
 SESSION_SECONDS = 3600

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.errors import NhsaError, UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.periodic import PeriodicJob
@@ -21,6 +20,7 @@ from scrapy_nhsa.proxies.rotation import Attempt, Rotation
 from scrapy_nhsa.proxies.settings import ProxySettings
 from scrapy_nhsa.proxies.sources import configured_sources
 from scrapy_nhsa.proxies.tester import WRONG_PAGE, Target
+from scrapy_nhsa.redis.connection import connect
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from scrapy_nhsa.core.connection import REDIS_ERRORS
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.retry import Retry
 from scrapy_nhsa.core.threads import Background
@@ -16,6 +15,7 @@ from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.proxies.settings import ProxySettings
 from scrapy_nhsa.proxies.sources import BaseCrawler, UrlSource
 from scrapy_nhsa.proxies.tester import Listener, RoundResult, Target, Tester
+from scrapy_nhsa.redis.connection import REDIS_ERRORS
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from scrapy_nhsa.storage.filenames import safe_name, suffix_of
 
 FOLDER = "files"
 TEXT_FOLDER = "text"
-"""The text that was read from the files; `archive.text.store` describes it."""
+"""The text that was read from the files; `archive.text_store` describes it."""
 
 
 class File(TypedDict):

@@ -16,18 +16,18 @@ from trafilatura import bare_extraction
 from trafilatura.settings import Document
 from trafilatura.xml import xmltotxt
 
-from scrapy_nhsa.archive.text import TextReader
-from scrapy_nhsa.archive.text.model import FileText
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.text import PAGE_END, without_end_tags
+from scrapy_nhsa.documents.html.body import text_to_markdown
+from scrapy_nhsa.documents.html.passages import complete, missing_frames
+from scrapy_nhsa.documents.html.text import clean, decode_page, find_date, parse_html
+from scrapy_nhsa.documents.model import FileText
+from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.jcms.articles import parse_article
-from scrapy_nhsa.jcms.body import text_to_markdown
-from scrapy_nhsa.jcms.text import clean, decode_page, find_date, parse_html
 from scrapy_nhsa.jcms.urls import Site
 from scrapy_nhsa.storage.filenames import suffix_of
 from scrapy_nhsa.tasks.model import Result
-from scrapy_nhsa.tasks.passages import complete, missing_frames
 
 Extractor = Callable[[Response], Result | Mapping[str, Any]]
 

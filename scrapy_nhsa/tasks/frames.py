@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from lxml import etree
 from lxml.html import HtmlElement, tostring
 
-from scrapy_nhsa.jcms.text import parse_html
-from scrapy_nhsa.tasks.passages import FRAME_MARK
+from scrapy_nhsa.documents.html.passages import FRAME_MARK
+from scrapy_nhsa.documents.html.text import parse_html
 
 if TYPE_CHECKING:
     from playwright.async_api import Frame

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.keys import Keys
+from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.tasks.settings import TaskSettings
 
 LANES = ("high", "normal", "low")

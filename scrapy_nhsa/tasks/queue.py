@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, cast
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.scripts import Script
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.ops import Lane
 from scrapy_nhsa.leases.replies import DeadLetter
+from scrapy_nhsa.redis.connection import Connection
+from scrapy_nhsa.redis.scripts import Script
 from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.keys import LANES, TaskKeys
 from scrapy_nhsa.tasks.model import FINAL, StoredTask, instant

@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from datetime import date, datetime
 from typing import Self
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.storage.files import MissingFileError, open_files
 from scrapy_nhsa.tasks import messages, states
 from scrapy_nhsa.tasks.claims import Claims

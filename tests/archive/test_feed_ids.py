@@ -6,7 +6,7 @@ import shutil
 import feedparser
 
 from scrapy_nhsa.archive.store import open_store
-from scrapy_nhsa.commands import export
+from scrapy_nhsa.commands.archive import export
 from tests.support.storage import made_up_document, options_of
 
 

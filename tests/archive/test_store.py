@@ -10,7 +10,7 @@ from scrapy_nhsa.archive.diffs import diff_of
 from scrapy_nhsa.archive.filters import Filter, FilterError
 from scrapy_nhsa.archive.model import DocumentError, Known
 from scrapy_nhsa.archive.store import open_store
-from scrapy_nhsa.archive.store_base import MAX_DOCUMENT_BYTES, PAGE
+from scrapy_nhsa.archive.store.base import MAX_DOCUMENT_BYTES, PAGE
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.storage.files import FolderFiles
 from tests.support.storage import made_up_document as document

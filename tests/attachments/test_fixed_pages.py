@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from scrapy_nhsa.archive.text import Limits, Table
-from scrapy_nhsa.archive.text.garble import is_garbled
-from scrapy_nhsa.archive.text.unpack import Unpacker
+from scrapy_nhsa.documents.garble import is_garbled
+from scrapy_nhsa.documents.unpack import Unpacker
 from tests.support.annexes import pdf, saved
 from tests.support.fixed_pages import Rule, Text, ofd, placed_pdf, ruled
 

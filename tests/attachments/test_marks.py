@@ -11,7 +11,7 @@ from olefile import OleFileIO
 from PIL import Image
 
 from scrapy_nhsa.archive.text import Limits
-from scrapy_nhsa.archive.text.unpack import Unpacker
+from scrapy_nhsa.documents.unpack import Unpacker
 from tests.support.annexes import saved, xls, xlsx
 from tests.support.fixed_pages import Text, placed_pdf
 from tests.support.marks import DRAWN_XLS, MARKS_DOC, drawn_xlsx, marks_docx

@@ -9,9 +9,9 @@ from olefile import OleFileIO
 from PIL import Image
 
 from scrapy_nhsa.archive.text import Limits, Table
-from scrapy_nhsa.archive.text.doc_file import _level
-from scrapy_nhsa.archive.text.numbering import spell
-from scrapy_nhsa.archive.text.unpack import Unpacker
+from scrapy_nhsa.documents.numbering import spell
+from scrapy_nhsa.documents.unpack import Unpacker
+from scrapy_nhsa.documents.word.doc_file import _level
 from tests.support.annexes import docx, saved, zipped
 from tests.support.word import NAMESPACE, RULES_DOC, level, numbering, paragraph, rules_docx, run
 

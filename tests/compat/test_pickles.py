@@ -13,7 +13,7 @@ from scrapy.http import JsonRequest
 
 from scrapy_nhsa.compat import pickles
 from scrapy_nhsa.compat.old_requests import push_of
-from scrapy_nhsa.engine.codec import RequestCodec
+from scrapy_nhsa.engine.codec.requests import RequestCodec
 
 URL = "http://a.test/p"
 REQUEST = pickles.dumps(Request(URL, meta={"a": [1, "b"]}).to_dict())

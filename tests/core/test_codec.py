@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.engine import values as codec
-from scrapy_nhsa.engine.values import CodecError
+from scrapy_nhsa.engine.codec import values as codec
+from scrapy_nhsa.engine.codec.values import CodecError
 from tests.support.values import REFUSED, Offer, anatomy, values
 
 

@@ -9,16 +9,16 @@ from pathlib import Path
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.errors import SettingError, UnavailableError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.redis.connection import connect
 from tests.support import wait_until
 from tests.support.servers import RedisServer, free_port
 
 USER = """
 import sys
 from scrapy.settings import Settings
-from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.core.options import Options
 connection = connect(Options(Settings({"NHSA_DATA_DIR": sys.argv[1]})))
 connection.client.incr("users")

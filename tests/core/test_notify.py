@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from scrapy_nhsa import notify
+from scrapy_nhsa.core import notify
 from scrapy_nhsa.core.errors import SettingError
-from scrapy_nhsa.notify import DeliveryError, open_channels
+from scrapy_nhsa.core.notify import DeliveryError, open_channels
 from tests.support.receivers import PATHS, SECRET, TOKEN
 
 

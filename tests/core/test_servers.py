@@ -6,12 +6,12 @@ import pytest
 from redis.exceptions import ResponseError
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import ScriptError, connect
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Terms
+from scrapy_nhsa.redis.connection import ScriptError, connect
 from tests.support import ROOT, wait_until
 from tests.support.relay import Relay
 from tests.support.servers import RedisServer, needs_redis_7

@@ -8,11 +8,11 @@ import certifi
 import pytest
 import trustme
 
-from scrapy_nhsa.commands import health
+from scrapy_nhsa.commands.service import health
 from scrapy_nhsa.core import tls
 from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.notify import DeliveryError, open_channels
 from scrapy_nhsa.demo.server import _Server
-from scrapy_nhsa.notify import DeliveryError, open_channels
 from scrapy_nhsa.storage.files import open_files
 from tests.support.sites import serve_demo
 from tests.support.storage import options_of

@@ -1,8 +1,8 @@
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.redis.connection import connect
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.engine.line_exporters import written_by_record
-from scrapy_nhsa.engine.line_file import LineFile
+from scrapy_nhsa.engine.items.line_exporters import written_by_record
+from scrapy_nhsa.engine.items.line_file import LineFile
 from tests.support import wait_until
 
 

@@ -11,7 +11,7 @@ from scrapy.settings import Settings
 
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.engine.arguments import Arguments
+from scrapy_nhsa.engine.state.arguments import Arguments
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys

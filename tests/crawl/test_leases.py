@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from scrapy_nhsa.core.connection import ScriptError
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
@@ -22,6 +21,7 @@ from scrapy_nhsa.leases.ops import (
     Sharing,
     Terms,
 )
+from scrapy_nhsa.redis.connection import ScriptError
 
 KEYS = Keys("spider:unit")
 ONE = LeaseRequest(requests=1, messages=0, default_room=1, start=True)

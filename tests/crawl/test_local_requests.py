@@ -3,7 +3,7 @@
 import pytest
 
 from scrapy_nhsa.dupefilter import RFPDupeFilter
-from scrapy_nhsa.engine.outbox import Outbox
+from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Ack, LeaseRequest, Push
@@ -139,7 +139,8 @@ def test_kills_do_not_condemn_a_page_whose_local_requests_get_done(crawl, tree, 
 def test_start_waits_while_many_wait(crawl):
     many = """
         async def start(self):
-            from scrapy_nhsa.engine import run_of, start
+            from scrapy_nhsa.engine import run_of
+            from scrapy_nhsa.engine.worker import start
             start.ENOUGH_WAITING, most = 5, 0
             for n in range(40):
                 most = max(most, run_of(self.crawler).worker.held.local.waiting)
@@ -155,7 +156,7 @@ def test_start_waits_while_many_wait(crawl):
 def test_past_the_limit_a_page_fails_and_the_next_run_goes_on(crawl, tree, redis):
     tree.pages, tree.fanout = 7, 6
     limited = f"""{LAMBDAS}
-    from scrapy_nhsa.engine import local
+    from scrapy_nhsa.engine.held import local
     local.MOST_WAITING = 4
     """
     assert "4 such requests wait in this worker already" in crawl.run(limited).log

@@ -11,10 +11,10 @@ from scrapy import Request
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http import Response
 
-from scrapy_nhsa.engine.cookies import SharedCookies
-from scrapy_nhsa.engine.identity import url_identity
-from scrapy_nhsa.engine.redirects import logs_in, redirect_of
-from scrapy_nhsa.engine.shared import SharedValues
+from scrapy_nhsa.engine.codec.identity import url_identity
+from scrapy_nhsa.engine.state.cookies import SharedCookies
+from scrapy_nhsa.engine.state.shared import SharedValues
+from scrapy_nhsa.engine.worker.redirects import logs_in, redirect_of
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Ack, EndStart, Fail, LeaseRequest, Leave, Problem, Push, Sharing

@@ -12,9 +12,9 @@ from scrapy.http import HtmlResponse, JsonRequest
 from scrapy.spiders import CrawlSpider, Rule
 from scrapy.utils.request import fingerprint
 
-from scrapy_nhsa.engine.codec import RequestCodec
-from scrapy_nhsa.engine.identity import scrapy_redis_fingerprint, url_identity
-from scrapy_nhsa.engine.values import CodecError
+from scrapy_nhsa.engine.codec.identity import scrapy_redis_fingerprint, url_identity
+from scrapy_nhsa.engine.codec.requests import RequestCodec
+from scrapy_nhsa.engine.codec.values import CodecError
 from tests.support import wait_until
 from tests.support.values import REFUSED, anatomy, any_values, values, with_attribute
 

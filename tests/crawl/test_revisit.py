@@ -13,9 +13,9 @@ from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.demo.site import Reply
-from scrapy_nhsa.engine.codec import RequestCodec
-from scrapy_nhsa.engine.lease import Lease
-from scrapy_nhsa.engine.revisit import read_revisit
+from scrapy_nhsa.engine.codec.requests import RequestCodec
+from scrapy_nhsa.engine.held.lease import Lease
+from scrapy_nhsa.engine.worker.revisit import read_revisit
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys

@@ -179,7 +179,7 @@ def test_a_second_ctrl_c_kills_the_workers_under_one_bar(env, tree, tmp_path):
 
 
 def test_it_gives_up_on_workers_that_keep_dying(env, tmp_path, monkeypatch, capfd):
-    from scrapy_nhsa.commands import supervisor
+    from scrapy_nhsa.commands.runs import supervisor
 
     monkeypatch.setattr(supervisor, "MOST_VAIN_RESTARTS", 1)
     monkeypatch.chdir(tmp_path)

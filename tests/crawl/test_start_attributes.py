@@ -9,7 +9,7 @@ import pytest_twisted
 from scrapy import Spider
 from scrapy.utils.defer import deferred_from_coro
 
-from scrapy_nhsa.engine.attributes import StartAttributes
+from scrapy_nhsa.engine.state.attributes import StartAttributes
 
 
 class Shop(Spider):

@@ -9,10 +9,10 @@ from playwright.sync_api import Error, expect
 
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.daily.state import DailyResult, DailyState
 from scrapy_nhsa.proxies import ProxyPool
 from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.redis.connection import connect
 from tests.support import wait_until
 from tests.support.browser import button, card, download, in_browser, link, search
 from tests.support.dashboard import AWKWARD, MARKUP, READ_TOKEN, REVISED, WITHDRAWN

@@ -14,7 +14,7 @@ from pymongo import MongoClient
 from pymongo.errors import OperationFailure
 from redis import AuthenticationError, Redis
 
-from scrapy_nhsa.commands.init import write_project
+from scrapy_nhsa.commands.site.init import write_project
 from scrapy_nhsa.storage.files import open_files
 from tests.support import ROOT, wait_until
 from tests.support.servers import free_port, program

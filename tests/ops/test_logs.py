@@ -4,7 +4,7 @@ import logging
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapy_nhsa.commands.logs import FIELDS, JsonFormatter
+from scrapy_nhsa.commands.service.logs import FIELDS, JsonFormatter
 
 
 def line(message, **facts):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scrapy_nhsa.core.connection import connect
-from scrapy_nhsa.core.supervisor import try_lock
+from scrapy_nhsa.redis.connection import connect
+from scrapy_nhsa.redis.supervisor import try_lock
 from tests.support import wait_until
 from tests.support.storage import options_of
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from scrapy_nhsa.core.connection import connect
-from scrapy_nhsa.notify import open_channels
+from scrapy_nhsa.core.notify import open_channels
+from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.tasks.queue import Snapshot, TaskWorker
 from scrapy_nhsa.web.alerts.ledger import MongoLedger, RedisLedger, SqliteLedger
 from scrapy_nhsa.web.alerts.rules import TaskRules

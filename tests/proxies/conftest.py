@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_nhsa.core.connection import connect
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.proxies import ProxyPool
+from scrapy_nhsa.redis.connection import connect
 
 SPIDER = Path(__file__).with_name("spider.py")
 

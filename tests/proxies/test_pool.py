@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from redis import Redis
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.errors import FormatError
 from scrapy_nhsa.proxies import PoolEmptyError, Proxy, ProxyPool
 from scrapy_nhsa.proxies.rounds import Round
+from scrapy_nhsa.redis.connection import Connection
 from tests.support import wait_until
 from tests.support.servers import RedisServer
 

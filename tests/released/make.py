@@ -29,8 +29,8 @@ from bson import json_util
 from pymongo import MongoClient
 from redis import Redis
 from scrapy.settings import Settings
-
 from scrapy_nhsa.commands.init import write_project
+
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.proxies.address import Proxy

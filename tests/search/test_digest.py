@@ -4,9 +4,9 @@ from itertools import count
 
 import pytest
 
-from scrapy_nhsa import notify
 from scrapy_nhsa.archive.digest import Digest, Interest
 from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.core import notify
 from scrapy_nhsa.core.clock import now
 from tests.support.annexes import xlsx
 

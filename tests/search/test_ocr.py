@@ -8,10 +8,11 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from scrapy_nhsa.archive.text import TextReader, ocr
-from scrapy_nhsa.archive.text.model import UnreadableError
-from scrapy_nhsa.archive.text.process import Child
+from scrapy_nhsa.archive.text import TextReader
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.ocr import reader as ocr
+from scrapy_nhsa.documents.process import Child
 from tests.support import SHARED, needs_shared
 from tests.support.pictures import NOTICE, NOTICE_TEXT, drawn, encoded, needs_ocr
 
@@ -39,7 +40,7 @@ def test_a_tall_picture_gives_each_line_once_even_where_it_is_cut(engine):
 
 
 def test_an_illegible_cell_keeps_the_next_in_its_column():
-    from scrapy_nhsa.archive.text.recognizer import Box, lines_of
+    from scrapy_nhsa.documents.ocr.recognizer import Box, lines_of
 
     boxes = [
         Box("75%", 0.99, 400, 12, 450, 32),

@@ -8,10 +8,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.filters import Filter, FilterError
+from scrapy_nhsa.archive.fold import fold, phrase, tokens
 from scrapy_nhsa.archive.search import QueryError, SearchIndex, indexer
-from scrapy_nhsa.archive.search.fold import fold, phrase, tokens
 from scrapy_nhsa.archive.search.snippets import excerpt
-from scrapy_nhsa.archive.store_sqlite import SqliteStore
+from scrapy_nhsa.archive.store.sqlite import SqliteStore
 from scrapy_nhsa.archive.text import TextReader
 from scrapy_nhsa.core.errors import FormatError
 from scrapy_nhsa.storage.errors import StorageError

@@ -13,11 +13,14 @@ from types import SimpleNamespace
 import openpyxl
 import pytest
 
+from scrapy_nhsa.archive import text_store as store
 from scrapy_nhsa.archive.copying import copy_files
 from scrapy_nhsa.archive.search import SearchIndex, tables
-from scrapy_nhsa.archive.text import FileText, Limits, TextReader, ocr, reader, store
-from scrapy_nhsa.archive.text.model import UnreadableError
-from scrapy_nhsa.archive.text.pictures import Picture, PictureTally
+from scrapy_nhsa.archive.text import FileText, Limits, TextReader
+from scrapy_nhsa.documents import reader
+from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.ocr import reader as ocr
+from scrapy_nhsa.documents.pictures import Picture, PictureTally
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import FolderFiles
 from scrapy_nhsa.web.dashboard.library import Library

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.search import SearchIndex, Validity
-from scrapy_nhsa.archive.search.statements import read_statements
 from scrapy_nhsa.archive.text import FileText
+from scrapy_nhsa.archive.validity.statements import read_statements
 from tests.search import repeal_sentences
 from tests.search.repeal_sentences import AN, BN, OLDER, A, B, C
 from tests.support.annexes import pdf, xlsx

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.body_tables import tables_of
+from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.search.fold import fold
 from scrapy_nhsa.archive.search.query import Query
-from scrapy_nhsa.archive.text.model import Table
+from scrapy_nhsa.documents.html.signature import Signature, find_signature
+from scrapy_nhsa.documents.html.text import LayoutError
+from scrapy_nhsa.documents.model import Table
 from scrapy_nhsa.jcms.articles import parse_article
-from scrapy_nhsa.jcms.signature import Signature, find_signature
-from scrapy_nhsa.jcms.text import LayoutError
 from scrapy_nhsa.jcms.urls import Site
 
 BASE = "http://127.0.0.1:1"

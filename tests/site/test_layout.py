@@ -4,10 +4,10 @@ import pytest
 
 from scrapy_nhsa.archive.revisions import fingerprint
 from scrapy_nhsa.demo.site import DemoSite
+from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.jcms.articles import is_challenge, parse_article
 from scrapy_nhsa.jcms.layout import TooLargeError, has_its_end
 from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window
-from scrapy_nhsa.jcms.text import decode_page
 from scrapy_nhsa.jcms.urls import Site
 from tests.support import SHARED, needs_shared
 

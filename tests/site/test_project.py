@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import pytest
 
-from scrapy_nhsa.commands.init import write_project
+from scrapy_nhsa.commands.site.init import write_project
 from scrapy_nhsa.core.errors import NhsaError
 from tests.support import ROOT, wait_until
 from tests.support.crawls import server_is_gone

@@ -9,9 +9,9 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
-from scrapy_nhsa.core.supervisor import try_lock
 from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.demo.site import Reply
+from scrapy_nhsa.redis.supervisor import try_lock
 from scrapy_nhsa.storage.files import open_files
 from tests.support import wait_until
 from tests.support.checks import articles, assert_matches, key

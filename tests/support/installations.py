@@ -3,6 +3,7 @@
 import argparse
 from importlib import import_module
 
+from scrapy_nhsa.commands.nhsa import GROUP_OF
 from tests.support.storage import options_of
 
 
@@ -13,6 +14,7 @@ class Installation:
 
     def command(self, name, *arguments):
         """Returns the exit code. An error that the command would print is raised."""
-        module, parser = import_module(f"scrapy_nhsa.commands.{name}"), argparse.ArgumentParser()
+        module = import_module(f"scrapy_nhsa.commands.{GROUP_OF[name]}.{name}")
+        parser = argparse.ArgumentParser()
         module.add_arguments(parser)
         return module.run(parser.parse_args(map(str, arguments)), self.options) or 0

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from scrapy_nhsa.archive.text.ocr import is_installed
+from scrapy_nhsa.documents.ocr.reader import is_installed
 from tests.support.annexes import saved
 
 needs_ocr = pytest.mark.skipif(

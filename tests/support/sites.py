@@ -22,7 +22,7 @@ import pytest
 from scrapy.settings import Settings
 
 from scrapy_nhsa.archive.store import open_store
-from scrapy_nhsa.commands.init import write_project
+from scrapy_nhsa.commands.site.init import write_project
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.documents import NAMES

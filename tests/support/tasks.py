@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from scrapy_nhsa.core.connection import connect
+from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.tasks import store_base
 from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.tasks.vault import Vault

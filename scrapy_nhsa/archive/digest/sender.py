@@ -14,7 +14,7 @@ from scrapy_nhsa.archive.digest.news import RECENT_RUNS, FirstCrawls, Interest, 
 from scrapy_nhsa.archive.model import CrawlRun
 from scrapy_nhsa.archive.search import SearchIndex
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.notify import Channel, DeliveryError
+from scrapy_nhsa.core.notify import Channel, DeliveryError
 
 FIRST_DIGEST_DAYS = 7
 LISTED_ANYWAY = 5

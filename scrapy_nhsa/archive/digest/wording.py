@@ -7,9 +7,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from scrapy_nhsa.archive.diffs import FileChange, common_length
+from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import CrawlRun, Record
 from scrapy_nhsa.archive.search import Repeal
-from scrapy_nhsa.archive.search.fold import fold
 from scrapy_nhsa.archive.search.query import Query
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from scrapy_nhsa.archive.model import Document, File, Record
-from scrapy_nhsa.archive.text.store import StoredTexts
+from scrapy_nhsa.archive.text_store import StoredTexts
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import FileStore
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from scrapy_nhsa.archive.body_tables import tables_of
-from scrapy_nhsa.archive.furniture import without_closing_line
 from scrapy_nhsa.archive.model import Document, Record
 from scrapy_nhsa.archive.revisions import visible
 from scrapy_nhsa.archive.rows.headers import sections_of
@@ -18,8 +17,9 @@ from scrapy_nhsa.archive.rows.sentence_changes import (
 )
 from scrapy_nhsa.archive.search import SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.archive.text import Table
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.html.boilerplate import without_closing_line
+from scrapy_nhsa.documents.model import Table
 
 MAX_SENTENCES = 20_000
 """Of one document. Matching them in order takes quadratic time."""

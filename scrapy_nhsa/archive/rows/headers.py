@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, pairwise
 
 from scrapy_nhsa.archive.revisions import visible
-from scrapy_nhsa.archive.text import Table
+from scrapy_nhsa.documents.model import Table
 
 MAX_TITLE_ROWS = 10
 MAX_HEADING = 60

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from scrapy_nhsa.archive.fold import fold_characters
 from scrapy_nhsa.archive.revisions import visible
-from scrapy_nhsa.archive.search.fold import fold_characters
 
 MAX_TRIES = 100
 """With how many neighbours an item is compared, so that the time grows only with the length."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
+from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.rows.headers import sections_of
 from scrapy_nhsa.archive.rows.model import FoundRows, Row, Source
 from scrapy_nhsa.archive.search import QueryError, SearchIndex
-from scrapy_nhsa.archive.search.fold import fold
 from scrapy_nhsa.archive.search.query import Query
 
 MAX_ROWS = 200_000

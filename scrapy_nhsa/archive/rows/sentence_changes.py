@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
+from scrapy_nhsa.archive.fold import pairs
 from scrapy_nhsa.archive.rows.model import SentenceChange
 from scrapy_nhsa.archive.rows.pairing import best_pairs, wording
-from scrapy_nhsa.archive.search.fold import pairs
 
 MIN_LIKENESS = 0.5
 """The share of character pairs that a changed sentence has in common with its earlier form."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.search.tables import Tables, file_text
-from scrapy_nhsa.archive.text import FileText
+from scrapy_nhsa.documents.model import FileText
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -14,27 +14,27 @@ from pathlib import Path
 from typing import Self
 
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
-from scrapy_nhsa.archive.furniture import without_closing_line
+from scrapy_nhsa.archive.fold import fold
+from scrapy_nhsa.archive.mentions import own_names
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.search.coverage import Coverage, measure
-from scrapy_nhsa.archive.search.fold import fold
 from scrapy_nhsa.archive.search.indexer import Indexer, Progress
 from scrapy_nhsa.archive.search.matches import NEWEST, Finder, Found, parse_for
-from scrapy_nhsa.archive.search.mentions import own_names
 from scrapy_nhsa.archive.search.model import Entry, Hit, Related, Repeal, Results, Validity
 from scrapy_nhsa.archive.search.query import Query, QueryError
 from scrapy_nhsa.archive.search.related import find_related
 from scrapy_nhsa.archive.search.snippets import Snippet, excerpt, spans
-from scrapy_nhsa.archive.search.statements import read_statements
 from scrapy_nhsa.archive.search.synonyms import Synonyms, load_synonyms
 from scrapy_nhsa.archive.search.tables import Part, Tables, file_text
 from scrapy_nhsa.archive.search.validity import Validities, find_repeals
 from scrapy_nhsa.archive.store import DocumentStore, open_store
-from scrapy_nhsa.archive.text import FileText
-from scrapy_nhsa.archive.text.store import StoredTexts
+from scrapy_nhsa.archive.text_store import StoredTexts
+from scrapy_nhsa.archive.validity.statements import read_statements
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import FormatError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.documents.html.boilerplate import without_closing_line
+from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import FileStore, open_files
 

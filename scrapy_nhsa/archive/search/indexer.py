@@ -9,8 +9,9 @@ from contextlib import suppress
 from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.search.tables import Part, Position, Tables
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.archive.text import FileText, ocr
-from scrapy_nhsa.archive.text.store import StoredTexts
+from scrapy_nhsa.archive.text_store import StoredTexts
+from scrapy_nhsa.documents.model import FileText
+from scrapy_nhsa.documents.ocr import reader as ocr
 
 MAX_CHARACTERS = 30_000_000
 """Of one document's attachments together."""

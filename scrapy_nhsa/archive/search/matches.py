@@ -7,8 +7,8 @@ from functools import partial
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.search.fold import name_token
-from scrapy_nhsa.archive.search.mentions import is_explainer
+from scrapy_nhsa.archive.fold import name_token
+from scrapy_nhsa.archive.mentions import is_explainer
 from scrapy_nhsa.archive.search.model import Match
 from scrapy_nhsa.archive.search.partial import find_clues, partial_matches
 from scrapy_nhsa.archive.search.query import Query

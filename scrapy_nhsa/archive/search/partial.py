@@ -19,7 +19,7 @@ from heapq import nlargest
 from itertools import accumulate
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.search.fold import fold, phrase
+from scrapy_nhsa.archive.fold import fold, phrase
 from scrapy_nhsa.archive.search.query import Query
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 from scrapy_nhsa.storage.sqlite import Sqlite

@@ -7,7 +7,7 @@ from collections.abc import Container
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from scrapy_nhsa.archive.search.fold import (
+from scrapy_nhsa.archive.fold import (
     fold,
     fold_characters,
     name_token,
@@ -15,7 +15,7 @@ from scrapy_nhsa.archive.search.fold import (
     readings,
     unquoted,
 )
-from scrapy_nhsa.archive.search.mentions import index_name, is_explainer, number_name, title_name
+from scrapy_nhsa.archive.mentions import index_name, is_explainer, number_name, title_name
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 from scrapy_nhsa.core.errors import NhsaError
 

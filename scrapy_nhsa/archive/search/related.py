@@ -8,7 +8,7 @@ from datetime import date
 from itertools import groupby
 from typing import get_args
 
-from scrapy_nhsa.archive.search.mentions import is_explainer
+from scrapy_nhsa.archive.mentions import is_explainer
 from scrapy_nhsa.archive.search.model import Entry, Related, Relation, Via
 from scrapy_nhsa.storage.sqlite import Sqlite
 

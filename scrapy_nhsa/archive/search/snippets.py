@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from scrapy_nhsa.archive.search.fold import QUOTES, fold, origin, unquoted
+from scrapy_nhsa.archive.fold import QUOTES, fold, origin, unquoted
 
 BEFORE, AFTER = 30, 60
 _WINDOW = 250

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from scrapy.utils.conf import closest_scrapy_cfg
 
-from scrapy_nhsa.archive.search.fold import fold, fold_characters
+from scrapy_nhsa.archive.fold import fold, fold_characters
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.text import decode_text

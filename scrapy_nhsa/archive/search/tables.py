@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from scrapy_nhsa.archive.furniture import without_closing_line
+from scrapy_nhsa.archive.fold import fold, name_token, readings, tokens
+from scrapy_nhsa.archive.mentions import mentions, own_names, subjects
 from scrapy_nhsa.archive.model import Record
-from scrapy_nhsa.archive.search.fold import fold, name_token, readings, tokens
-from scrapy_nhsa.archive.search.mentions import mentions, own_names, subjects
-from scrapy_nhsa.archive.search.statements import read_statements
-from scrapy_nhsa.archive.text import FileText
-from scrapy_nhsa.archive.text.store import OCR_VERSION, READER_VERSION
+from scrapy_nhsa.archive.text_store import OCR_VERSION, READER_VERSION
+from scrapy_nhsa.archive.validity.statements import read_statements
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.html.boilerplate import without_closing_line
+from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.storage.sqlite import Sqlite, SqliteMigrations
 
 FORMAT_VERSION = 2

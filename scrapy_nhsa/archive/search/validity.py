@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import date
 
+from scrapy_nhsa.archive.fold import fold, pairs
+from scrapy_nhsa.archive.mentions import is_explainer, number_name, title_name
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.search.citations import KINDS, Citation
-from scrapy_nhsa.archive.search.fold import fold, pairs
-from scrapy_nhsa.archive.search.mentions import is_explainer, number_name, title_name
 from scrapy_nhsa.archive.search.model import UNREPEALED, Entry, Repeal, Validity
-from scrapy_nhsa.archive.search.statements import Statement
+from scrapy_nhsa.archive.validity.citations import KINDS, Citation
+from scrapy_nhsa.archive.validity.statements import Statement
 from scrapy_nhsa.storage.sqlite import Sqlite
 
 SAME_DOCUMENT_DAYS = 31

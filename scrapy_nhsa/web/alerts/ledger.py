@@ -4,9 +4,9 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from scrapy_nhsa.core.connection import Connection
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.scripts import Script
+from scrapy_nhsa.redis.connection import Connection
+from scrapy_nhsa.redis.scripts import Script
 from scrapy_nhsa.storage.mongo import Mongo, mongo_url
 from scrapy_nhsa.storage.sqlite import Sqlite
 

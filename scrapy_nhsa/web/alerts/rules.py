@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from scrapy_nhsa.core.errors import UnavailableError
-from scrapy_nhsa.notify import open_channels
+from scrapy_nhsa.core.notify import open_channels
 from scrapy_nhsa.web.alerts.ledger import RedisLedger, store_ledger
 from scrapy_nhsa.web.alerts.watcher import Condition, Watcher
 from scrapy_nhsa.web.metrics import Figures

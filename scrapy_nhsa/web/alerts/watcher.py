@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import UnavailableError
-from scrapy_nhsa.notify import Channel, DeliveryError
+from scrapy_nhsa.core.notify import Channel, DeliveryError
 from scrapy_nhsa.web.alerts.ledger import Ledger
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from scrapy_nhsa.archive.diffs import FileChange
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.model import Change, CrawlRun, Record
 from scrapy_nhsa.archive.search import Entry, Hit, Related, Repeal, Validity
-from scrapy_nhsa.archive.text.model import Status
+from scrapy_nhsa.documents.model import Status
 
 MAX_PAGE = 100
 

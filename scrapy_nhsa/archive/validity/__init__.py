@@ -1,0 +1,1 @@
+"""Reads what a document says about being in force: its dates, and what it repeals."""

@@ -1,0 +1,1 @@
+"""Subcommands that start, watch and steer the run of any spider."""

@@ -1,0 +1,1 @@
+"""Subcommands of the web service, the proxy pool and backups."""

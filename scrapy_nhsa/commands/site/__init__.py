@@ -1,0 +1,1 @@
+"""Subcommands that set up and crawl a government site."""

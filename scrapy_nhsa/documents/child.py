@@ -1,0 +1,48 @@
+"""The process that parses files, so that a crash, a hang or a bomb costs only that process.
+
+Its argument is the limits, as JSON. A request is a line `[name, size, done, ocr]` and the bytes.
+The answer is JSON lines: a name as it turns to a file, a FileText's fields, and null at the end.
+With `ocr` it also sends each picture, as its size and bytes, and waits for a line with its text
+or with `[status, reason, retry]`.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from dataclasses import astuple
+from functools import partial
+
+from scrapy_nhsa.documents.model import Limits, UnreadableError
+from scrapy_nhsa.documents.process import die_after, limit_memory, say, say_ready
+from scrapy_nhsa.documents.unpack import Unpacker
+
+
+def main() -> None:
+    limits = Limits(**json.loads(sys.argv[1]))
+    limit_memory(limits.memory_bytes)
+    say_ready()
+    for request in sys.stdin.buffer:
+        name, size, done, ocr = json.loads(request)
+        die_after(limits.seconds)
+        data = partial(bytes, sys.stdin.buffer.read(size))
+        recognize = partial(_ask_parent, limits) if ocr else None
+        for text in Unpacker(limits, done, announce=say, recognize=recognize).read(name, data):
+            say(astuple(text))
+        die_after(None)
+        say(None)
+
+
+def _ask_parent(limits: Limits, picture: bytes) -> str:
+    die_after(None)
+    say(len(picture), picture)
+    answer = json.loads(sys.stdin.buffer.readline())
+    die_after(limits.seconds)
+    if isinstance(answer, str):
+        return answer
+    status, reason, retry = answer
+    raise UnreadableError(status, reason, retry=retry)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Fixed pages (PDF and OFD): lines and tables from characters placed on a page."""

@@ -1,0 +1,202 @@
+"""Puts the lines, tables and pictures of fixed pages in reading order, without page furniture."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from scrapy_nhsa.documents.fixed.lines import Glyph, Line, Phrase, to_lines
+from scrapy_nhsa.documents.fixed.rulings import RuledTable, Stroke, find_tables
+from scrapy_nhsa.documents.fixed.strikes import mark_struck
+from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
+from scrapy_nhsa.documents.pictures import Picture
+from scrapy_nhsa.documents.pieces import Piece
+from scrapy_nhsa.documents.tables import Cell, read_grid
+
+MARGIN = 0.14
+"""The share of a page's height, at its top and at its foot, in which furniture stands."""
+
+_PAGE_NUMBER = re.compile(
+    r"(?:^| )[-—–－―·] ?\d{1,4} ?[-—–－―·](?= |$)|第 ?\d+ ?页(?:[ ,，/]*共 ?\d+ ?页)?"
+    r"|共 ?\d+ ?页[ ,，/]*第 ?\d+ ?页|page \d+(?: of \d+)?|^[ⅰ-ⅻⅠ-Ⅻ]$|^(?-i:[ivx]{1,4})$",
+    re.IGNORECASE,
+)
+_BARE_NUMBER = re.compile(r"(\d{1,4})(?: ?/ ?\d{1,4})?")
+_CONTINUED = re.compile(r"[(（]?续上?表[\d.\- ]*[)）]?|表.{0,40}[(（]续[)）]")
+
+Block = Line | RuledTable | Picture
+
+
+@dataclass(slots=True)
+class Page:
+    """A page's blocks in reading order. `asides` is slanted text, and watermarks."""
+
+    height: float
+    blocks: list[Block]
+    asides: list[str] = field(default_factory=list)
+    is_recognized: bool = False
+    """Whether its text is what a scanner's OCR made of it."""
+
+
+def arrange(
+    height: float,
+    glyphs: list[Glyph],
+    strokes: Iterable[Stroke],
+    pictures: Iterable[tuple[float, Picture]],
+    asides: list[str],
+) -> Page:
+    """Order what is on one page. Each picture comes with the height of its top."""
+    glyphs, watermarks = lift_watermarks(glyphs)
+    glyphs, strokes = mark_struck(glyphs, strokes)
+    tables, glyphs = find_tables(glyphs, strokes)
+    placed: list[tuple[float, Block]] = [*pictures, *((table.top, table) for table in tables)]
+    placed += [(line.middle, line) for line in to_lines(glyphs)]
+    ordered = [block for _, block in sorted(placed, key=lambda each: each[0])]
+    blocks: list[Block] = []
+    for are_lines, group in groupby(ordered, lambda block: isinstance(block, Line)):
+        some = [*group]
+        blocks += _by_column([b for b in some if isinstance(b, Line)]) if are_lines else some
+    return Page(height, blocks, asides + watermarks)
+
+
+def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
+    """The pages as one text. Page numbers are dropped, and a running line is given only once."""
+    running = _strip_furniture(pages)
+    blocks: list[Block] = []
+    for page in pages:
+        rest = page.blocks or [Line(0, 0, [])]
+        start = isinstance(rest[0], Line) and bool(_CONTINUED.fullmatch(rest[0].text))
+        match blocks[-1:], rest[start : start + 1]:
+            case [RuledTable() as table], [RuledTable() as more] if table.absorb(more):
+                rest = rest[start + 1 :]
+        blocks += rest
+    for spaced, group in groupby(blocks, lambda b: isinstance(b, Line) and len(b.phrases) > 1):
+        if spaced:
+            yield from _unruled_table([block for block in group if isinstance(block, Line)])
+            continue
+        for block in group:
+            if isinstance(block, RuledTable):
+                yield from read_grid(block.grid)
+            else:
+                yield f"{block.text}\n" if isinstance(block, Line) else block
+    yield from (f"{text}\n" for text in running)
+
+
+def _by_column(lines: list[Line]) -> list[Line]:
+    """Read prose that is set in two columns down the left one, and then down the right one."""
+    gaps = _gutters(lines)
+    if len(gaps) < 3:
+        return lines
+    gutter = sorted(gaps)[len(gaps) // 2]
+    ordered: list[Line] = []
+    for crosses, group in groupby(
+        lines, lambda line: any(each.left < gutter < each.right for each in line.phrases)
+    ):
+        band = [*group]
+        if crosses or len(_gutters(band)) < max(3, len(band) / 4):
+            ordered += band
+            continue
+        # A lone page number is nearer to neither column, and stays last.
+        foot = [band.pop()] if _page_number_only(band[-1].text) else []
+        for on_left in (True, False):
+            for line in band:
+                if side := [each for each in line.phrases if (each.left < gutter) == on_left]:
+                    ordered.append(Line(line.middle, line.size, side))
+        ordered += foot
+    return ordered
+
+
+def _gutters(lines: list[Line]) -> list[float]:
+    """The gap's middle wherever two long phrases of about one width stand close side by side.
+
+    The lines of two columns need not be level, so a lone phrase pairs with those of the next line.
+    """
+    gaps = []
+    for line, below in zip(lines, [*lines[1:], *lines[-1:]], strict=True):
+        pairs = [line.phrases] if len(line.phrases) == 2 else []
+        if len(line.phrases) == 1 and len(below.phrases) <= 2:
+            pairs = [[*line.phrases, each] for each in below.phrases]
+        for pair in pairs:
+            left, right = sorted(pair, key=lambda each: each.left)
+            narrow, wide = sorted(each.right - each.left for each in pair)
+            gap = right.left - left.right
+            if gap > 0 and narrow > max(10 * line.size, 0.8 * wide, 2 * gap):
+                gaps.append(left.right + gap / 2)
+    return gaps
+
+
+def _unruled_table(lines: list[Line]) -> Iterator[Piece]:
+    """Three or more lines whose gaps line up are a table."""
+    columns: list[Phrase] = []
+    for phrase in sorted((each for line in lines for each in line.phrases), key=lambda p: p.left):
+        if columns and phrase.left < columns[-1].right:
+            columns[-1] = columns[-1]._replace(right=max(columns[-1].right, phrase.right))
+        else:
+            columns.append(phrase)
+    if len(lines) < 3 or len(columns) < 2:
+        yield from (f"{line.text}\n" for line in lines)
+        return
+
+    def cell(line: Line, column: Phrase) -> Cell:
+        return Cell(" ".join(p.text for p in line.phrases if column.left <= p.left < column.right))
+
+    yield from read_grid([[cell(line, column) for column in columns] for line in lines])
+
+
+def _strip_furniture(pages: Sequence[Page]) -> list[str]:
+    """Take page numbers and running lines off the pages, and return the latter and the asides.
+
+    A running line stays in its first place if it may be the title or a table's header.
+    """
+    margins = [_in_margins(page) for page in pages]
+    repeats = Counter(key for lines in margins for key in {_key(line) for line in lines})
+    offsets = Counter(
+        offset for at, lines in enumerate(margins) for offset in {_offset(x, at) for x in lines}
+    )
+    often = 2 if len(pages) < 6 else 3
+    seen, moved = set(), []
+    for at, (page, lines) in enumerate(zip(pages, margins, strict=True)):
+        has_body = len(page.blocks) > len(lines)
+        for line in lines:
+            offset, key = _offset(line, at), _key(line)
+            # A number counts pages if it is the page's own, or keeps step with other pages'.
+            enough = 4 if len(line.phrases) > 1 else 1 if offset == 1 else 2
+            counts_pages = offset is not None and offsets[offset] >= enough
+            runs = offset is None and repeats[key] >= often and has_body
+            if key[0] and not counts_pages and not runs:
+                continue
+            if key[0] and runs and key not in seen:
+                seen.add(key)
+                if line.middle < page.height / 2 and (at == 0 or len(line.phrases) > 2):
+                    continue
+                moved.append(key[0])
+            page.blocks = [block for block in page.blocks if block is not line]
+        moved += [text for text in page.asides if not _page_number_only(text)]
+    return [*dict.fromkeys(moved)]
+
+
+def _in_margins(page: Page) -> list[Line]:
+    """The outermost lines, two at the top and two at the foot, if they stand in the margins."""
+    top = (b for b in page.blocks[:2] if isinstance(b, Line) and b.middle < MARGIN * page.height)
+    foot = (b for b in page.blocks[-2:] if isinstance(b, Line))
+    return [*top, *(line for line in foot if line.middle > (1 - MARGIN) * page.height)]
+
+
+def _key(line: Line) -> tuple[str, int]:
+    """What a running line has in common from page to page: its words and its height."""
+    return _PAGE_NUMBER.sub("", line.text).strip(), round(line.middle / 4)
+
+
+def _offset(line: Line, page: int) -> int | None:
+    """How far a number that stands alone, or beside one phrase, is ahead of the page's index."""
+    for phrase in line.phrases if len(line.phrases) <= 2 else ():
+        if number := _BARE_NUMBER.fullmatch(phrase.text):
+            return int(number[1]) - page
+    return None
+
+
+def _page_number_only(text: str) -> bool:
+    return bool(_PAGE_NUMBER.fullmatch(text) or _BARE_NUMBER.fullmatch(text))

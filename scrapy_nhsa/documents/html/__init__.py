@@ -1,0 +1,1 @@
+"""Web pages: their text, tables and signature as a reader sees them."""

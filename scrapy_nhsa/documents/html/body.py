@@ -1,0 +1,167 @@
+"""An article's body as a reader sees it: as plain text, as Markdown, and its tables as rows."""
+
+import copy
+import re
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from lxml import etree
+from lxml.html import Element, HtmlElement, tostring
+from markdownify import MarkdownConverter
+
+from scrapy_nhsa.documents.html.boilerplate import CLOSING_LINE
+from scrapy_nhsa.documents.html.lists import MARKER, number_lists
+from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles
+from scrapy_nhsa.documents.html.tables import Grid, rebuild_tables
+from scrapy_nhsa.documents.html.text import INVISIBLE, LayoutError
+from scrapy_nhsa.documents.model import BodyTable
+from scrapy_nhsa.documents.superscripts import struck
+
+MAX_DEPTH = 150
+MAX_TABLE_CHARACTERS = 1_000_000
+"""Of a body's tables with their merged cells filled in. Larger ones are kept as text only."""
+
+_ROW = "\x1e"  # Marks a table row's line, whose tabs are kept. `tidy` leaves none in the text.
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    text: str
+    markdown: str
+    tables: tuple[BodyTable, ...]
+
+
+class _Converter(MarkdownConverter):
+    def convert_li(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        """Write an item with the number that the page shows. Markdown's lists know only `1.`."""
+        marker, text = el.get(MARKER), text.strip()
+        if marker is not None and not re.fullmatch(r"\d+\. ", marker):
+            return f"\n\n{marker}{text}\n\n"
+        marker = marker or "- "
+        return marker + text.replace("\n", "\n" + " " * len(marker)) + "\n" if text else ""
+
+
+_MARKDOWN = _Converter(
+    heading_style="atx",
+    escape_misc=True,  # The page's text stays text: `<b>` in a sentence is no tag.
+    table_infer_header=True,
+    keep_inline_images_in=["td", "th", "a", "p", "div"],
+)
+
+
+def _remove_code(body: HtmlElement) -> None:
+    """Remove comments, scripts and style sheets, and the characters that have no shape."""
+    unseen = (etree.Comment, etree.PI, "script", "style", "meta", "noscript")
+    etree.strip_elements(body, *unseen, with_tail=False)
+    for element in body.iter():
+        element.text = element.text and INVISIBLE.sub("", element.text)
+        element.tail = element.tail and INVISIBLE.sub("", element.tail)
+
+
+def tidy(body: HtmlElement) -> None:
+    """Remove code, and the styling that word processors nest around each word."""
+    _remove_code(body)
+    etree.strip_tags(body, "span", "font")
+    depth = -1
+    for event, _ in etree.iterwalk(body, events=("start", "end")):
+        depth += 1 if event == "start" else -1
+        if depth > MAX_DEPTH:
+            raise LayoutError(f"the body nests its elements more than {MAX_DEPTH} deep")
+
+
+def as_shown(body: HtmlElement) -> HtmlElement:
+    """Make a tidy copy of the body that holds what a browser shows, without the closing line."""
+    shown = Element("div")
+    shown.append(copy.deepcopy(body))
+    shown[0].tail = None
+    shown[0].attrib.clear()  # A body that is hidden as a whole is one that a script reveals.
+    _remove_code(shown)
+    apply_styles(shown)
+    tidy(shown)
+    _remove_closing_line(shown)
+    return shown
+
+
+def read_body(body: HtmlElement) -> Body:
+    """Read a tidy body. Its lists and tables are rewritten on the way."""
+    number_lists(body)
+    for element in body.iter("s", "strike"):
+        element.tag = "del"
+    grids = rebuild_tables(body)
+    text = to_text(body)
+    return Body(text, to_markdown(body), _tables(grids, text))
+
+
+def _remove_closing_line(body: HtmlElement) -> None:
+    """Cut the line out of whichever elements hold it: editors style its parts one by one."""
+    places = [
+        (element, "text" if event == "start" else "tail")
+        for event, element in etree.iterwalk(body, events=("start", "end"))
+    ][:-1]
+    pieces = [getattr(element, side) or "" for element, side in places]
+    if not (found := [*CLOSING_LINE.finditer("".join(pieces))]):
+        return
+    start, end = found[-1].span()
+    for (element, side), piece in zip(places, pieces, strict=True):
+        setattr(element, side, piece[: max(start, 0)] + piece[max(end, 0) :])
+        start, end = start - len(piece), end - len(piece)
+
+
+def to_text(body: HtmlElement) -> str:
+    """Write a line for each paragraph and table row, with a tab between cells."""
+    lines = filter(str.strip, _flatten(body).split("\n"))
+    return "\n".join(line[1:] if line.startswith(_ROW) else line.strip() for line in lines)
+
+
+def _flatten(element: HtmlElement, *, preformatted: bool = False) -> str:
+    if element.tag == "tr":
+        return f"\n{_ROW}" + "\t".join(_cell_text(cell) for cell in element) + "\n"
+    preformatted = preformatted or element.tag == "pre"
+    spaces = r"[ \t\r\xa0]+" if preformatted else r"[ \t\r\n\xa0]+"
+    parts = [re.sub(spaces, " ", element.text or "")]
+    for child in element:
+        parts.append(_flatten(child, preformatted=preformatted))
+        parts.append(re.sub(spaces, " ", child.tail or ""))
+    text = "".join(parts)
+    if element.tag == "del":
+        return struck(text)
+    if marker := element.get(MARKER):
+        opens_with_row = text.lstrip("\n ").startswith(_ROW)
+        text = f"{marker}\n{text}" if opens_with_row else marker + text.lstrip()
+    return f"\n{text}\n" if element.tag in BLOCKS else text
+
+
+def _cell_text(cell: HtmlElement) -> str:
+    return " ".join(_flatten(cell).split())
+
+
+def _tables(grids: dict[HtmlElement, Grid], text: str) -> tuple[BodyTable, ...]:
+    """Each table's filled rows, under the line of `text` that stands above it."""
+    text_of = cache(lambda cell: "" if cell is None else _cell_text(cell))
+    tables, size, position = [], 0, 0
+    for table, grid in grids.items():
+        rows = [[*map(text_of, cells)] for cells in grid]
+        size += sum(len(cell) for row in rows for cell in row)
+        if size > MAX_TABLE_CHARACTERS:
+            return ()
+        if own := to_text(table):
+            start = max(text.find(own, position), position)
+            above = text[position:start].strip().rpartition("\n")[2]
+            tables.append(BodyTable(name=above, rows=[row for row in rows if any(row)]))
+            position = start + len(own)
+    return tuple(tables)
+
+
+def to_markdown(body: HtmlElement) -> str:
+    etree.strip_attributes(body, "colspan", "title")
+    markdown = _MARKDOWN.convert(tostring(body, encoding="unicode", with_tail=False))
+    return re.sub(r"\n\s*\n", "\n\n", markdown).strip()
+
+
+def text_to_markdown(text: str) -> str:
+    """Write plain text as paragraphs, with nothing in it read as markup."""
+    body = Element("div")
+    for line in text.splitlines():
+        etree.SubElement(body, "p").text = INVISIBLE.sub("", line).strip()
+    return to_markdown(body)

@@ -1,0 +1,88 @@
+"""What reading a file gives, and the limits that it keeps to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypedDict
+
+MIB = 1024 * 1024
+
+Status = Literal[
+    "ok", "partial", "no_text", "unsupported", "encrypted", "damaged", "too_large", "missing"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """A sheet or a table, as rows of cells from top to bottom, its title and header included.
+
+    A merged cell's text stands in every place that it covers, so each row is whole. Rows are
+    equally long, and none is empty. `name` is the sheet's name, or the line above the table.
+    """
+
+    name: str
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class FileText:
+    """The text of a file, or of one file inside an archive. Unless it is `ok`, `reason` says why.
+
+    `tables` repeats the tables of `text` as rows and cells.
+    """
+
+    name: str
+    status: Status
+    text: str = ""
+    reason: str = ""
+    tables: tuple[Table, ...] = field(default=(), compare=False, repr=False)
+    ocr: bool = False
+    """Whether OCR read some or all of it, so that its words and figures may be wrong."""
+    pictures: int = field(default=0, compare=False)
+    """How many pictures and pages of it wait for OCR."""
+    retry: bool = field(default=False, compare=False)
+    """Whether the machine may be to blame, as for a time-out, so that another try may read it."""
+
+    @classmethod
+    def from_fields(cls, fields: Sequence[Any]) -> FileText:
+        """Rebuild a reading from `dataclasses.astuple` of it, after a trip through JSON."""
+        name, status, text, reason, tables, *rest = fields
+        tables = tuple(Table(*table) for table in tables)
+        return cls(name, status, text, reason, tables, *rest)
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Each holds for one attachment, with all that is packed inside it."""
+
+    seconds: int = 60
+    memory_bytes: int = 1536 * MIB
+    file_bytes: int = 200 * MIB
+    unpacked_bytes: int = 500 * MIB
+    members: int = 2_000
+    depth: int = 3
+    characters: int = 10_000_000
+
+    @property
+    def out_of_memory(self) -> str:
+        return f"it needs over {self.memory_bytes // MIB} MiB of memory"
+
+
+class UnreadableError(Exception):
+    def __init__(self, status: Status, reason: str, *, retry: bool = False) -> None:
+        super().__init__(reason)
+        self.status: Status = status
+        self.retry = retry
+
+
+Recognize = Callable[[bytes], str]
+"""OCR: gives the text of an image file, or raises UnreadableError."""
+
+
+class BodyTable(TypedDict):
+    """A table in a document's body. A merged cell's text stands in every place that it covers."""
+
+    name: str
+    """The line above the table."""
+    rows: list[list[str]]

@@ -1,0 +1,1 @@
+"""Text from pictures, by OCR in a child process."""

@@ -1,0 +1,45 @@
+"""The process that runs OCR, so that its memory is bounded and is given back at the end.
+
+A request is a line with a size, and that many bytes of an image file. The answer is JSON lines:
+null after each slice, and then the text or `[status, reason, retry]`.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+
+from scrapy_nhsa.documents.model import MIB, UnreadableError
+from scrapy_nhsa.documents.ocr.reader import MEMORY_BYTES, SLICE_SECONDS
+from scrapy_nhsa.documents.process import die_after, limit_memory, say, say_ready
+
+
+def main() -> None:
+    # On a machine with many cores, these thread pools would reserve all the memory allowed.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
+    from scrapy_nhsa.documents.ocr.recognizer import Recognizer
+
+    limit_memory(MEMORY_BYTES)
+    recognizer = Recognizer()
+    say_ready()
+    for request in sys.stdin.buffer:
+        picture, lines = sys.stdin.buffer.read(json.loads(request)), []
+        die_after(SLICE_SECONDS)
+        try:
+            for found in recognizer.read(picture):
+                lines += found
+                die_after(SLICE_SECONDS)
+                say(None)
+            say("\n".join(lines))
+        except UnreadableError as error:
+            say([error.status, str(error), error.retry])
+        except MemoryError:
+            say(["too_large", f"it needs over {MEMORY_BYTES // MIB} MiB of memory", False])
+        except Exception as error:  # The picture was sound, so the fault is the engine's.
+            say(["damaged", str(error).strip()[-200:] or type(error).__name__, True])
+        die_after(None)
+
+
+if __name__ == "__main__":
+    main()

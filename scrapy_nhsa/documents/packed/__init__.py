@@ -1,0 +1,1 @@
+"""ZIP, RAR and 7z files."""

@@ -1,0 +1,131 @@
+"""The files inside a ZIP, RAR or 7z archive."""
+
+from __future__ import annotations
+
+import locale
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from ctypes import c_int
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+from zipfile import ZipFile, ZipInfo
+from zlib import crc32
+
+from scrapy_nhsa.core.text import decode_text
+from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.packed.rar import altered_files
+
+_LITTER = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|Thumbs\.db$|~\$)")
+_NEEDS_LIBARCHIVE = (
+    "RAR and 7z need libarchive: apt install libarchive-tools, or brew install libarchive"
+)
+
+Member = tuple[str, Callable[[], bytes]]
+"""A file's path, and what unpacks it. That must be called before the next member is taken."""
+
+
+@dataclass(frozen=True, slots=True)
+class Archive:
+    """An archive's members, with their number and their declared size in bytes."""
+
+    members: Iterator[Member]
+    count: int
+    size: int
+
+
+def open_zip(package: ZipFile) -> Archive:
+    files = [(_zip_name(each), each) for each in package.infolist()]
+    files = [(name, each) for name, each in files if not _LITTER.search(name)]
+    members = ((name, partial(_unzip, package, each)) for name, each in files)
+    return Archive(members, len(files), sum(each.file_size for _, each in files))
+
+
+def open_rar_or_7z(data: bytes, kind: str, *, most_files: int, most_bytes: int) -> Archive:
+    """Count the files first, stopping past either limit, as listing may have to unpack them."""
+    count = size = 0
+    try:
+        for name, entry in _entries(data, kind):
+            count += not _LITTER.search(name)
+            size += entry.size or 0
+            if count > most_files or size > most_bytes:
+                break
+    except UnreadableError:
+        if not count:  # Else the files before the fault are read, and then it is raised again.
+            raise
+    if not count and kind != "7zip":  # RAR makes no empty archive.
+        raise UnreadableError("damaged", "it ends before its first file")
+    entries, extract = _entries(data, kind), partial(_extract, altered_files(data, kind))
+    members = ((name, partial(extract, each)) for name, each in entries if not _LITTER.search(name))
+    return Archive(members, count, size)
+
+
+def _unzip(package: ZipFile, member: ZipInfo) -> bytes:
+    if member.flag_bits & 0x1:
+        raise UnreadableError("encrypted", "it needs a password")
+    try:
+        with package.open(member) as file:
+            return file.read(member.file_size + 1)
+    except NotImplementedError as error:
+        raise UnreadableError("unsupported", str(error)) from error
+
+
+def _zip_name(member: ZipInfo) -> str:
+    name = member.orig_filename
+    return _path(name if member.flag_bits & 0x800 else name.encode("cp437"))
+
+
+def _path(name: str | bytes) -> str:
+    """Chinese Windows writes names in GBK, and macOS in UTF-8, both without saying so."""
+    if isinstance(name, bytes):
+        with suppress(ValueError):
+            return _path(decode_text(name))
+        name = name.decode("cp437")
+    return name.replace("\\", "/")
+
+
+def _entries(data: bytes, kind: str) -> Iterator[tuple[str, Any]]:
+    try:
+        import libarchive
+    except (OSError, AttributeError, TypeError) as error:  # Each is how ctypes misses a library.
+        raise UnreadableError("unsupported", _NEEDS_LIBARCHIVE, retry=True) from error
+    with suppress(locale.Error):  # libarchive drops a name that the locale cannot spell.
+        locale.setlocale(locale.LC_CTYPE, "C.UTF-8")
+    with _libarchive_errors(), libarchive.memory_reader(data, kind, "none") as archive:
+        for entry in archive:
+            if entry.isfile:
+                yield _path(entry.pathname or "unnamed"), entry
+
+
+def _extract(altered: set[int], entry: Any) -> bytes:
+    from libarchive import ffi
+
+    # Some releases of libarchive hand out an encrypted file's bytes without complaint.
+    if ffi.ffi("entry_is_encrypted", [ffi.c_archive_entry_p], c_int)(entry._entry_p):
+        raise UnreadableError("encrypted", "it needs a password")
+    data = bytearray()
+    with _libarchive_errors():
+        for block in entry.get_blocks():
+            data += block
+            if len(data) > (entry.size or 0):
+                break
+    if len(data) != (entry.size or 0):
+        raise UnreadableError("damaged", "it does not unpack to the size that its archive gives")
+    if altered and crc32(data) in altered:
+        raise UnreadableError("damaged", "it does not match its checksum")
+    return bytes(data)
+
+
+@contextmanager
+def _libarchive_errors() -> Iterator[None]:
+    from libarchive import ArchiveError
+
+    try:
+        yield
+    except ArchiveError as error:
+        reason = str(error.msg or "it cannot be unpacked")
+        if "encrypt" in reason.lower():
+            raise UnreadableError("encrypted", "it needs a password") from error
+        lacking = re.search("unsupported|not supported|unavailable", reason, re.IGNORECASE)
+        raise UnreadableError("unsupported" if lacking else "damaged", reason) from error

@@ -1,0 +1,107 @@
+"""Pictures within a file, and what becomes of them: OCR gives their text, or they are counted.
+
+A format's reader yields a `Picture` among its pieces of text, where a person would see it.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import pypdfium2
+
+from scrapy_nhsa.documents.model import FileText, Recognize, UnreadableError
+
+PAGE_PIXELS = 1400
+"""A PDF page's shorter side as it is drawn for OCR: 170 dpi on A4."""
+MAX_PAGE_PIXELS = 60_000_000
+MIN_PICTURE_POINTS = 144
+"""A picture under two inches wide is a logo, a seal or a signature, and is not read."""
+
+_FORMATS = re.compile(
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL
+)
+
+Kind = Literal["picture", "scanned page", "garbled page"]
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """Something that only OCR can read. `load` gives it as an image file, and may be slow.
+
+    `stamp` is what can be read of it without OCR, such as the page number on a scan.
+    """
+
+    load: Callable[[], bytes]
+    kind: Kind = "picture"
+    stamp: str = ""
+
+
+def is_picture(data: bytes) -> bool:
+    """Whether the bytes begin as a PNG, JPEG, GIF, BMP, TIFF or WebP file does."""
+    return bool(_FORMATS.match(data))
+
+
+def pdf_page(page: pypdfium2.PdfPage, kind: Kind, stamp: str = "") -> Picture:
+    """A page as a picture. Yield it while the page is still open."""
+
+    def draw() -> bytes:
+        width, height = page.get_size()
+        scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PAGE_PIXELS / (width * height)))
+        bitmap = page.render(
+            scale, rev_byteorder=True, force_bitmap_format=pypdfium2.raw.FPDFBitmap_BGR
+        )
+        # PPM is the bare pixels, so the same page always has the same checksum.
+        return b"P6 %d %d 255\n" % (bitmap.width, bitmap.height) + bytes(bitmap.buffer)
+
+    return Picture(draw, kind, stamp)
+
+
+class PictureTally:
+    """Reads one file's pictures, if there is OCR, and records how that went."""
+
+    def __init__(self, recognize: Recognize | None) -> None:
+        self._recognize = recognize
+        self._waiting: Counter[str] = Counter()
+        self._failures: list[UnreadableError] = []
+        self._looked = self._found_text = False
+
+    def text(self, picture: Picture) -> str:
+        if self._recognize is None:
+            self._waiting[picture.kind] += 1
+            return picture.stamp
+        try:
+            text = self._recognize(picture.load())
+            if not text and picture.kind == "garbled page":  # It has text, which was not drawn.
+                raise UnreadableError("no_text", "this machine may lack the page's font")
+        except UnreadableError as error:
+            self._failures.append(error)
+            return picture.stamp
+        self._looked = True
+        self._found_text |= bool(text)
+        # The stamp is exact, so it is kept if OCR has missed or misread it.
+        seen = "".join(picture.stamp.split()) in "".join(text.split())
+        return f"\n{text}\n" * bool(text) + picture.stamp * (not seen)
+
+    def mark(self, file: FileText) -> FileText:
+        """The file's reading, with the pictures that it lacks added to its status and reason."""
+        ocr = file.ocr or (self._found_text if file.text else self._looked)
+        file = replace(file, ocr=ocr, pictures=self._waiting.total())
+        if self._waiting:
+            kinds = (f"{n} {kind}{'s' * (n > 1)}" for kind, n in self._waiting.items())
+            status, reason = file.status, f"only OCR can read {' and '.join(kinds)}"
+        elif self._failures:
+            first, count = self._failures[0], len(self._failures)
+            status, reason = first.status, f"OCR fails on {count} picture(s): {first}"
+            file = replace(file, retry=file.retry or any(each.retry for each in self._failures))
+        elif self._looked and file.status == "no_text":
+            return replace(file, reason="OCR finds no text in it")
+        else:
+            return file
+        if file.status not in ("ok", "no_text"):
+            return replace(file, reason=f"{file.reason}; {reason}")
+        return replace(file, status="partial" if file.text else status, reason=reason)

@@ -1,0 +1,90 @@
+"""What a format's reader yields, and how that is gathered into one file's text and tables."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from scrapy_nhsa.documents.model import Table, UnreadableError
+from scrapy_nhsa.documents.pictures import Picture
+
+
+class Embedded:
+    """Another program's object in a document, such as an equation or a chart. It is not read."""
+
+    reason = "embedded object(s), such as equations or charts, are not read"
+
+
+class Uncalculated(Embedded):
+    """A formula whose result the workbook does not hold: a spreadsheet works it out on opening."""
+
+    reason = "formula(s) have no saved result, and read as empty cells"
+
+
+class Recognized:
+    """Says that some of the file's text comes from another program's OCR."""
+
+
+Piece = str | Table | Picture | Embedded | Recognized
+"""Readers yield these in reading order. A table comes straight after the lines of its text."""
+
+MAX_NAME_CHARACTERS = 50
+TABLE_ROOM = 4
+"""Tables repeat their merged cells, so they may hold this many times the limit of characters."""
+
+
+class Collector:
+    """Gathers one file's pieces. What came before a fault stays in `text` and `tables`."""
+
+    def __init__(self, read_picture: Callable[[Picture], str]) -> None:
+        self.tables: list[Table] = []
+        self.characters = 0
+        self.is_recognized = False
+        self._read_picture = read_picture
+        self._texts: list[str] = []
+        self._after_table = 0
+
+    @property
+    def text(self) -> str:
+        # A tab at the start keeps the first row's cells in their columns.
+        text = "".join(self._texts).rstrip()
+        first = len(text) - len(text.lstrip())
+        return text[len(text[:first].rstrip("\t")) :]
+
+    def collect(self, pieces: Iterable[Piece], *, limit: int, used: int) -> None:
+        """Raises UnreadableError if something is left out.
+
+        `limit` is the most characters, of which the attachment's other files have `used` some.
+        """
+        unread: Counter[str] = Counter()
+        table_room = TABLE_ROOM * (limit - used)
+        for piece in pieces:
+            if isinstance(piece, Embedded):
+                unread[piece.reason] += 1
+            elif isinstance(piece, Recognized):
+                self.is_recognized = True
+            elif isinstance(piece, Table):
+                table_room -= sum(len(row) + sum(map(len, row)) for row in piece.rows)
+                if table_room >= 0:
+                    self._add_table(piece)
+            else:
+                text = piece if isinstance(piece, str) else self._read_picture(piece)
+                room = limit - used - self.characters
+                self._texts.append(text[:room])
+                self.characters += len(self._texts[-1])
+                if len(text) > room:
+                    reason = f"only the first {limit:,} characters are read"
+                    raise UnreadableError("too_large", reason)
+        if table_room < 0:
+            raise UnreadableError("too_large", "its tables are too large to keep as rows")
+        if unread:
+            reason = "; ".join(f"{count} {what}" for what, count in unread.items())
+            raise UnreadableError("unsupported", reason)
+
+    def _add_table(self, table: Table) -> None:
+        above = self._texts[self._after_table : len(self._texts) - len(table.rows)]
+        line = next(filter(None, map(str.strip, reversed(above))), "")
+        caption = line if len(line) <= MAX_NAME_CHARACTERS else ""
+        self.tables.append(replace(table, name=table.name or caption))
+        self._after_table = len(self._texts)

@@ -1,0 +1,141 @@
+"""A child process for work on untrusted files: both the parent's handle and the child's helpers.
+
+The two talk in lines of JSON, and a line may be followed by as many raw bytes as it announces.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import Any
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.model import MIB, UnreadableError
+
+_GRACE_SECONDS = 10
+_KILLED = (-9, -15)
+"""Exit codes of a child that was ended from outside, as when the machine runs out of memory."""
+
+
+class Child:
+    """Runs a module as a program, from the first `start` until `close`. For one thread.
+
+    The module says `null` once it is ready. What goes wrong after that is a file's fault.
+    """
+
+    def __init__(self, module: str, *arguments: str, job: str) -> None:
+        self._command = [sys.executable, "-m", module, *arguments]
+        self._job = job
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._process and self._process.poll() is None:
+            return self._process
+        self.close()
+        # In its own session, Ctrl-C does not reach it, and so is not blamed on a file.
+        self._process = subprocess.Popen(
+            self._command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+        )
+        assert self._process.stdout and self._process.stderr
+        complaints = self._process.stderr.read().decode(errors="replace").strip()
+        if not self._process.stdout.readline():
+            cause = complaints.rpartition("\n")[2] or f"exit code {self._process.wait()}"
+            raise NhsaError(f"{self._job} does not start: {cause}")
+        return self._process
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(OSError), process:
+                process.kill()
+
+    def exchange(self, seconds: float, *message: bytes) -> Any:
+        """Send the message, if any, and return the child's next line.
+
+        Raises StoppedError if the child dies first, or is killed because it takes too long.
+        """
+        process, late = self._process, threading.Event()
+        assert process and process.stdin and process.stdout
+
+        def kill() -> None:
+            late.set()
+            process.kill()
+
+        timer = threading.Timer(seconds, kill)
+        timer.start()
+        try:
+            with suppress(OSError):
+                process.stdin.writelines(message)
+                process.stdin.flush()
+            if (answer := process.stdout.readline()).endswith(b"\n"):
+                return json.loads(answer)
+            raise StoppedError(process.wait(), late=late.is_set())
+        finally:
+            timer.cancel()
+
+    def receive(self, size: int) -> bytes:
+        """The raw bytes that the child's last line announced."""
+        assert self._process and self._process.stdout
+        if len(data := self._process.stdout.read(size)) < size:
+            raise StoppedError(self._process.wait(), late=False)
+        return data
+
+
+class StoppedError(Exception):
+    """The child ended before it answered."""
+
+    def __init__(self, code: int, *, late: bool) -> None:
+        super().__init__(code)
+        self.code, self.late = code, late
+
+    def verdict(self, *, seconds: int, memory_bytes: int) -> UnreadableError:
+        """What this says of the file that the child was on, given the child's limits."""
+        if self.late:
+            return UnreadableError("too_large", f"it takes over {seconds} s", retry=True)
+        if self.code == -signal.SIGABRT:  # How native code answers a refused allocation.
+            reason = f"it needs over {memory_bytes // MIB} MiB of memory"
+            return UnreadableError("too_large", reason)
+        if self.code in _KILLED:
+            return UnreadableError("too_large", "its reader was killed", retry=True)
+        return UnreadableError("damaged", f"it crashes the reader ({self.code})")
+
+
+def line(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode(errors="replace") + b"\n"
+
+
+def say(value: object, data: bytes = b"") -> None:
+    """In the child: send a line to the parent, and any raw bytes after it."""
+    sys.stdout.buffer.writelines([line(value), data])
+    sys.stdout.buffer.flush()
+
+
+def say_ready() -> None:
+    """In the child: end the start. Its stderr, which told why a start fails, is now dropped."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    say(None)
+
+
+def limit_memory(size: int) -> None:
+    """In the child: cap its address space, and write no core file."""
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(ValueError):  # The limit is lower already, or macOS refuses it.
+            resource.setrlimit(resource.RLIMIT_AS, (size, size))
+
+
+def die_after(seconds: int | None) -> None:
+    """In the child: end a hang even if the parent, which keeps the time limit, has been killed."""
+    if sys.platform != "win32":
+        signal.alarm(seconds + _GRACE_SECONDS if seconds else 0)

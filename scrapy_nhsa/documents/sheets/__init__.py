@@ -1,0 +1,1 @@
+"""Workbooks and CSV, with each cell as the sheet shows it."""

@@ -1,0 +1,79 @@
+"""What lies on a workbook's sheets outside their cells: pictures, text boxes and charts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from struct import iter_unpack, unpack_from
+from zipfile import ZipFile
+
+from lxml import etree
+
+from scrapy_nhsa.documents.package import attribute, local_name, parse
+from scrapy_nhsa.documents.pictures import Picture, is_picture
+from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.sheets.cell_formats import XlsFormats
+from scrapy_nhsa.documents.sheets.font_style import Look
+from scrapy_nhsa.documents.sheets.xls_records import Kind, records
+from scrapy_nhsa.documents.superscripts import join_struck
+from scrapy_nhsa.documents.word.doc_pictures import stored_pictures
+
+_DRAWING = re.compile(r"xl/drawings/[^/]+\.xml")
+_MEDIA = re.compile(r"xl/media/[^/]+")
+_CHART, _COMMENT = b"\x20\0", b"\x19\0"  # Types of a part of the stream, and of an object.
+
+
+def xlsx_drawings(package: ZipFile) -> Iterator[Piece]:
+    """The text boxes, and then the pictures."""
+    for part in filter(_DRAWING.fullmatch, package.namelist()):
+        root = parse(package, part)
+        etree.strip_elements(root, "{*}Fallback")
+        for paragraph in root.iterfind(".//{*}txBody/{*}p"):
+            yield join_struck("".join(map(_run, paragraph))) + "\n"
+        yield from (Embedded() for _ in root.iter("{*}chart", "{*}relIds", "{*}oMath"))
+    for part in filter(_MEDIA.fullmatch, package.namelist()):
+        yield stored_picture(package, part)
+
+
+def stored_picture(package: ZipFile, part: str) -> Picture | Embedded:
+    """One that OCR cannot open counts as embedded."""
+    with package.open(part) as file:
+        head = file.read(16)
+    return Picture(partial(package.read, part)) if is_picture(head) else Embedded()
+
+
+def xls_drawings(data: bytes, formats: XlsFormats) -> Iterator[Piece]:
+    """The text boxes, and then the pictures, which the file keeps together."""
+    pictures, is_comment = b"", False
+    for kind, body, more in records(data):
+        if kind == Kind.DRAWING_GROUP:
+            pictures += b"".join([body, *more])
+        elif kind == Kind.BEGIN and body[2:4] == _CHART:
+            yield Embedded()
+        elif kind == Kind.OBJECT:
+            is_comment = body[4:6] == _COMMENT
+        elif kind == Kind.OBJECT_TEXT and not is_comment:
+            yield _text_box(body, more, formats) + "\n"
+    yield from (picture or Embedded() for picture in stored_pictures(pictures))
+
+
+def _run(run: etree._Element) -> str:
+    if local_name(run) == "br":
+        return "\n"
+    font = run.find("{*}rPr")
+    return Look(
+        attribute(run.find("{*}rPr/{*}latin"), "typeface"),
+        float(attribute(font, "baseline", "0").rstrip("%")),
+        attribute(font, "strike", "noStrike") != "noStrike",
+    ).show(run.findtext("{*}t", ""))
+
+
+def _text_box(head: bytes, more: list[bytes], formats: XlsFormats) -> str:
+    """Its characters follow in records that each name their encoding, and then their fonts."""
+    length, fonts_size = unpack_from("<HH", head, 10)
+    wide, rest = b"", iter(more)
+    while len(wide) < 2 * length and (part := next(rest, b"")):
+        wide += part[1:] if part[0] & 1 else part[1:].decode("latin-1").encode("utf-16-le")
+    runs = iter_unpack("<HH4x", b"".join(rest)[:fonts_size])
+    return formats.rich(wide.decode("utf-16-le", "replace"), [x for x in runs if x[0] < length])

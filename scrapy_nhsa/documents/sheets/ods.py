@@ -1,0 +1,131 @@
+"""Reads ODS workbooks, which keep each cell's text as it is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from zipfile import ZipFile
+
+from lxml import etree
+from lxml.etree import _Element as Element
+
+from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
+from scrapy_nhsa.documents.pieces import Embedded, Piece, Uncalculated
+from scrapy_nhsa.documents.sheets.drawings import stored_picture
+from scrapy_nhsa.documents.sheets.font_style import Look
+from scrapy_nhsa.documents.spans import MAX_PLACES
+from scrapy_nhsa.documents.superscripts import join_struck
+from scrapy_nhsa.documents.tables import Cell, Grid, read_grid
+
+MIMETYPE = b"application/vnd.oasis.opendocument.spreadsheet"
+
+_MAX_COLUMNS = 16_384
+_VALUES = ("string-value", "value", "date-value", "time-value", "boolean-value")
+_SPACES = {"s", "tab", "line-break"}
+
+
+def read_ods(package: ZipFile) -> Iterator[Piece]:
+    if b"encryption-data" in package.read("META-INF/manifest.xml"):
+        raise UnreadableError("encrypted", "it needs a password")
+    root = parse(package, "content.xml")
+    etree.strip_elements(root, "{*}annotation", "{*}tracked-changes", with_tail=False)
+    shared = [parse(package, "styles.xml")] if "styles.xml" in package.namelist() else []
+    reader = _Reader([*shared, root])
+    for table in root.iterfind("{*}body/{*}spreadsheet/{*}table"):
+        if grid := reader.grid(table):
+            name = attribute(table, "name")
+            yield f"{name}\n"
+            yield from read_grid(grid, name)
+    yield from [Uncalculated()] * reader.uncalculated
+    for paragraph in root.iterfind("{*}body//{*}p"):
+        if not local_name(paragraph.getparent()).endswith("table-cell"):  # It is in a shape.
+            yield f"{join_struck(reader.text(paragraph, Look()))}\n"
+    for frame in root.iter("{*}frame"):
+        if next(frame.iter("{*}object", "{*}object-ole"), None) is not None:
+            yield Embedded()
+        elif (image := frame.find("{*}image")) is not None:
+            part = resolve("content.xml", attribute(image, "href"))
+            yield stored_picture(package, part) if part in package.NameToInfo else Embedded()
+
+
+class _Reader:
+    def __init__(self, parts: list[Element]) -> None:
+        self.uncalculated = 0
+        self._places = 0
+        self._settings: dict[str, dict[str, Any]] = {}
+        for style in (style for part in parts for style in part.iterfind("*/{*}style")):
+            inherited = self._settings.get(attribute(style, "parent-style-name"), {})
+            own = _settings(style.find("{*}text-properties"))
+            self._settings[attribute(style, "name")] = inherited | own
+
+    def grid(self, table: Element) -> Grid:
+        """Its rows that hold text. A run of equal rows or cells is stored once, with its length."""
+        styles: list[str] = []
+        for column in table.iter("{*}table-column"):
+            count = min(_count(column, "columns-repeated"), _MAX_COLUMNS - len(styles))
+            styles += [attribute(column, "default-cell-style-name")] * count
+        rows: dict[int, dict[int, Cell]] = {}
+        top = 0
+        for row in table.iter("{*}table-row"):
+            left, height = 0, _count(row, "rows-repeated")
+            for element in row:
+                width = _count(element, "columns-repeated")
+                if text := self._cell(element, styles[left] if left < len(styles) else ""):
+                    down, across = (_count(element, f"{x}-spanned") for x in ("rows", "columns"))
+                    self._spend(max(height, down) * max(width, across))
+                    merged = Cell(text) if down * across > 1 else None
+                    for y in range(top, top + max(height, down)):
+                        for x in range(left, left + max(width, across)):
+                            rows.setdefault(y, {})[x] = merged or Cell(text)
+                left += width
+            top += height
+        first, empty = min(map(min, rows.values()), default=0), Cell()
+        self._spend(sum(max(row) + 1 - first - len(row) for row in rows.values()))
+        return [
+            [rows[y].get(x, empty) for x in range(first, max(rows[y]) + 1)] for y in sorted(rows)
+        ]
+
+    def text(self, element: Element, outer: Look) -> str:
+        look = self._look(attribute(element, "style-name"), outer)
+        text = look.show(element.text or "")
+        for child in element:
+            text += " " if local_name(child) in _SPACES else self.text(child, look)
+            text += look.show(child.tail or "")
+        return text
+
+    def _cell(self, cell: Element, column_style: str) -> str:
+        if local_name(cell) != "table-cell" or not (len(cell) or len(cell.attrib)):
+            return ""  # A merged cell may cover one that still has text.
+        look = self._look(attribute(cell, "style-name", column_style), Look())
+        if paragraphs := cell.findall("{*}p"):
+            return join_struck(" ".join(self.text(each, look) for each in paragraphs)).strip()
+        value = next(filter(None, (attribute(cell, name) for name in _VALUES)), "")
+        self.uncalculated += bool(not value and attribute(cell, "formula"))
+        return look.show(value)
+
+    def _look(self, style: str, outer: Look) -> Look:
+        settings = self._settings.get(style)
+        return replace(outer, **settings) if settings else outer
+
+    def _spend(self, places: int) -> None:
+        self._places += places
+        if self._places > MAX_PLACES:
+            raise UnreadableError("too_large", f"its cells cover over {MAX_PLACES:,} places")
+
+
+def _settings(font: Element | None) -> dict[str, Any]:
+    """The fields of a Look that a style sets."""
+    found: dict[str, Any] = {}
+    if name := attribute(font, "font-name") or attribute(font, "font-family"):
+        found["font"] = name.strip("'")
+    if position := attribute(font, "text-position").partition(" ")[0].rstrip("%"):
+        found["shift"] = {"super": 1, "sub": -1}.get(position) or float(position)
+    if lines := {attribute(font, f"text-line-through-{x}") for x in ("style", "type")} - {""}:
+        found["is_struck"] = "none" not in lines
+    return found
+
+
+def _count(element: Element, what: str) -> int:
+    return max(int(attribute(element, f"number-{what}", "1")), 1)

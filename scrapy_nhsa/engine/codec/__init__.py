@@ -1,0 +1,1 @@
+"""Requests and values as JSON, and back."""

@@ -1,0 +1,1 @@
+"""The requests that one worker holds, and the operations that it has yet to send."""

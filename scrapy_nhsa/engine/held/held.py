@@ -1,0 +1,167 @@
+"""The requests that one worker holds, from their delivery to the end of their leases."""
+
+import json
+import logging
+from collections import deque
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+
+from scrapy import Request, Spider
+
+from scrapy_nhsa.engine.codec.requests import RequestCodec
+from scrapy_nhsa.engine.held.item_buffer import ItemBuffer
+from scrapy_nhsa.engine.held.lease import Lease
+from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests
+from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.engine.held.prefetch import Prefetch
+from scrapy_nhsa.engine.spec import RunSpec, Source
+from scrapy_nhsa.leases.ops import Fail, LeaseRequest, Push, Release
+from scrapy_nhsa.leases.replies import Delivery, Reply
+
+logger = logging.getLogger(__name__)
+
+
+class HeldRequests:
+    """Turns deliveries into requests for Scrapy, and ends their leases through the outbox."""
+
+    def __init__(self, spider: Spider, outbox: Outbox) -> None:
+        self.codec = RequestCodec(spider)
+        self.leases: dict[Request, Lease] = {}
+        """The lease of each request, until Scrapy has finished with it, even if it is revoked."""
+        self.local = LocalRequests(outbox)
+        self.buffer = ItemBuffer(outbox, self.local.end)
+        self.finished = 0
+        """How many leases have ended as done or failed."""
+        self.pushed = 0
+        self._spec = RunSpec.of(spider)
+        self._outbox = outbox
+        self._prefetch = Prefetch(spider.settings.getint("CONCURRENT_REQUESTS") or 100)
+        self._ready: deque[Request] = deque()
+        self._queue_has_work = False
+
+    @property
+    def has_ready(self) -> bool:
+        return bool(self._ready) or self.local.has_ready
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether Scrapy has a request to begin or to finish."""
+        return bool(self.leases or self.local.waiting)
+
+    def push(self, push: Push) -> None:
+        self._outbox.send(push)
+        self.pushed += 1
+        self._queue_has_work = True
+        if push.local:
+            self._outbox.due.set()
+        self._refill()
+
+    def pop(self) -> Request | None:
+        if self._outbox.refuses_pages:
+            return None
+        if (lease := self.local.pop(self._ready[0] if self._ready else None)) and lease.request:
+            if lease.request in self.leases:  # The same object was yielded twice.
+                lease.request = copy(lease.request)
+            self.leases[lease.request] = lease
+            return lease.request
+        return self._ready.popleft() if self._ready else None
+
+    def add(self, request: Request, lease: Lease) -> None:
+        self.leases[request] = lease
+        self._ready.append(request)
+        self._prefetch.leased(request)
+
+    def started(self, request: Request, *, sent: bool = False) -> None:
+        """Record that the download of `request` has begun, or was not needed. Safe to repeat."""
+        self._prefetch.started(request, sent=sent)
+        self._refill()
+
+    def end(self, request: Request) -> None:
+        """End the lease of `request` with its verdict."""
+        lease = self.leases.pop(request)
+        self._prefetch.dropped(request)
+        self.finished += not (lease.revoked or isinstance(lease.end(), Release))
+        self.buffer.add(lease)
+        if not self.leases:
+            self._outbox.due.set()  # It may have been the run's last.
+        self._refill()
+
+    def release_ready(self, *, local: bool = True) -> None:
+        """Hand back the requests that Scrapy has not taken yet, the `local` ones too."""
+        if local:
+            self.local.release_waiting()
+        while self._ready:
+            request = self._ready.pop()
+            self.leases[request].release()
+            self.end(request)
+
+    def revoke_all(self, *, release: bool) -> None:
+        """Give up all leases, those of requests in progress too. `release` tells Redis."""
+        leases = [*reversed(self.leases.values()), *self.buffer.leases, *self.local.leases]
+        # A local request must be unseen before its parent can be fetched again.
+        for lease in sorted(leases, key=lambda lease: not lease.is_local):
+            if release and lease.delivery and not lease.revoked:
+                self._outbox.send(Release(lease.id))
+            lease.revoked = True
+        self.release_ready()
+        self.buffer.empty()
+
+    def lease_request(self) -> LeaseRequest | None:
+        """How much more to lease now. None while it holds a suspect, which must stay alone."""
+        leases = [*self.leases.values(), *self.local.parents] if self.is_busy else []
+        if any(lease.delivery and lease.delivery.suspect for lease in leases):
+            return None
+        self._queue_has_work = False
+        limit = self._spec.max_leases() if self._spec.max_leases else None
+        want = self._prefetch.lease_request(len(self.leases), limit)
+        if self.local.waiting >= ENOUGH_WAITING:
+            return replace(want, requests=0, messages=0, holding=True)
+        return replace(want, holding=True) if self.local.waiting else want
+
+    def receive(self, reply: Reply, sources: Sequence[Source]) -> None:
+        self._queue_has_work |= reply.snapshot.queued > 0
+        self.local.receive(reply.local)
+        for delivery in reply.leases:
+            self._accept(delivery, sources)
+        if reply.leases:
+            self._refill()
+
+    def _accept(self, delivery: Delivery, sources: Sequence[Source]) -> None:
+        lease = Lease(None, delivery)
+        try:
+            if delivery.lane == "url_queue":
+                lease.request = self.codec.read(delivery.member, delivery.payload)
+            else:
+                with lease.as_parent():
+                    lease.request = self._read_message(delivery, sources)
+        except Exception as error:
+            # A stored request is a page that the run misses; a mistyped entry is not.
+            fault = delivery.payload is not None or delivery.lane == "unknown"
+            message = f"An entry of {delivery.lane} cannot be read, and is set aside: {error}"
+            lease.fail("bad_entry", message, fault=fault)
+        if lease.request is not None:
+            self.add(lease.request, lease)
+            return
+        self.local.end(lease)
+        if isinstance(ending := lease.end(), Fail):
+            logger.error("%s: %r", ending.problem.message, ending.problem.url)
+
+    def _read_message(self, delivery: Delivery, sources: Sequence[Source]) -> Request | None:
+        if delivery.lane == "links_queue":
+            return self._read_link(json.loads(delivery.member))
+        for source in sources:
+            if source.lane.name == delivery.lane:
+                return source.read(delivery.member)
+        raise ValueError("this spider does not read that lane")
+
+    def _read_link(self, link: object) -> Request:
+        if not isinstance(link, dict) or not isinstance(link.get("url"), str):
+            raise ValueError('it is not a JSON object with a "url"')
+        if self._spec.request_for_link:
+            return self._spec.request_for_link(link)
+        return self.codec.read(link["url"].encode(), None).replace(meta={"link": link})
+
+    def _refill(self) -> None:
+        if self._queue_has_work and self._prefetch.is_low:
+            self._outbox.due.set()

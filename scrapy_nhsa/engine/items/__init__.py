@@ -1,0 +1,1 @@
+"""Keeps a run's items through the death of a worker."""

@@ -1,0 +1,174 @@
+"""Gives every worker the attributes that `start()` sets, although it runs on only one of them."""
+
+import inspect
+import logging
+import types
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Generator, Mapping
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from scrapy import Spider
+
+from scrapy_nhsa.engine.codec import values
+from scrapy_nhsa.engine.state.arguments import SCALARS, assigned_names
+
+logger = logging.getLogger(__name__)
+
+MAX_ATTRIBUTE = 2**20
+_NOT_SHARED = "!"
+"""Begins the text of an attribute that cannot be stored. The reason follows."""
+_COLLECTIONS = (dict, list, set, deque)
+_PARTS_COMPARED = 100
+
+
+class StartAttributes:
+    """A `SharedPart` with one value for each attribute that `start()` assigns or changes.
+
+    Each worker gets a copy. What callbacks do to it afterwards stays in their worker.
+    """
+
+    def __init__(self, spider: Spider) -> None:
+        self._spider = spider
+        classes = type(spider).__mro__
+        framework = [cls for cls in classes if _is_framework(cls)]
+        members = {
+            name: inspect.getattr_static(type(spider), name)
+            for cls in classes
+            for name in vars(cls)
+        }
+        self._excluded = {
+            *assigned_names(framework),
+            *(name for name, member in members.items() if _is_code(name, member)),
+        }
+        self._class_names = members.keys() - self._excluded
+        self._changed: set[str] = set()
+        self._texts: dict[str, str] = {}
+        self._expected: dict[str, list[Any]] = {}
+        """The outline of each attribute as the spider opened, or as `start()` left it."""
+        self._warned: set[str] | None = None
+
+    async def watch(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        """Yield the output of `start()`, and record what each of its steps does to the spider."""
+        while True:
+            try:
+                value = await self._watched(anext(start).__await__())
+            except StopAsyncIteration:
+                return
+            yield value
+
+    @types.coroutine
+    def _watched(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        """Await `steps`, and look only while they run: callbacks run whenever they wait."""
+        resume: Callable[[], Any] = partial(steps.send, None)
+        while True:
+            before = self._look()
+            try:
+                awaited = resume()
+            except StopIteration as end:
+                return end.value
+            finally:
+                self._compare(before)
+            try:
+                resume = partial(steps.send, (yield awaited))
+            except BaseException as error:  # Such as a cancellation, which is for `start()`.
+                resume = partial(steps.throw, error)
+
+    def take_changes(self) -> dict[str, str]:
+        changes = {}
+        while self._changed:
+            name = self._changed.pop()
+            before = self._texts.get(name, "")
+            if not before.startswith(_NOT_SHARED) and (text := self._write(name)) != before:
+                changes[name] = self._texts[name] = text
+        return changes
+
+    def apply(self, name: str, text: str) -> None:
+        if name in self._excluded or self._texts.get(name) == text:
+            return
+        self._texts[name] = text
+        if text.startswith(_NOT_SHARED):
+            _warn(name, text.removeprefix(_NOT_SHARED))
+            return
+        try:
+            vars(self._spider)[name] = value = values.loads(text)
+            self._expected[name] = _outline(value)
+        except values.CodecError as error:
+            _warn(name, str(error))
+
+    def warn_of_callbacks(self) -> None:
+        """Name each attribute that anything but `start()` has changed since the first call.
+
+        A pager's `self.page += 1` and a token from a log-in are the usual cases.
+        """
+        outlines = {name: outline for name, (_, outline) in self._look().items()}
+        if self._warned is None:
+            self._warned, self._expected = set(), outlines
+        for name in sorted(outlines.keys() - self._warned):
+            if outlines[name] != self._expected.get(name, _outline(None)):
+                self._warned.add(name)
+                logger.warning(
+                    "The attribute %r was changed during the crawl, and other workers and a "
+                    "resumed run do not see that. If requests or items depend on it, as on a page "
+                    "number or a token, they will be missing or wrong: pass it on in cb_kwargs. "
+                    "If it only counts, use crawler.stats.",
+                    name,
+                )
+
+    def _look(self) -> dict[str, tuple[Any, list[Any]]]:
+        """Each of the spider's own attributes, with its outline."""
+        spider = self._spider
+        found = {name: getattr(spider, name) for name in self._class_names} | vars(spider)
+        return {
+            name: (found[name], _outline(found[name])) for name in found.keys() - self._excluded
+        }
+
+    def _compare(self, before: Mapping[str, tuple[Any, list[Any]]]) -> None:
+        for name, (value, outline) in self._look().items():
+            old = before.get(name)
+            if not old or old[0] is not value or old[1] != outline:
+                self._changed.add(name)
+                self._expected[name] = outline
+
+    def _write(self, name: str) -> str:
+        try:
+            text = values.dumps(getattr(self._spider, name, None))
+            if len(text) > MAX_ATTRIBUTE:
+                raise values.CodecError(f"it is larger than {MAX_ATTRIBUTE >> 20} MiB")
+        except values.CodecError as error:
+            _warn(name, str(error))
+            return f"{_NOT_SHARED}{error}"
+        return text
+
+
+def _outline(value: Any) -> list[Any]:
+    """The sizes and plain values of the first parts of `value`, to tell cheaply if it changes."""
+    parts = [value]
+    outline: list[Any] = []
+    for part in parts:
+        if isinstance(part, _COLLECTIONS):
+            inner = part.values() if isinstance(part, dict) else part
+            parts += islice(inner, _PARTS_COMPARED - len(parts))
+            outline.append(len(part))
+        else:
+            outline.append(part if isinstance(part, SCALARS) else None)
+    return outline
+
+
+def _is_framework(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in ("scrapy", "scrapy_nhsa")
+
+
+def _is_code(name: str, member: object) -> bool:
+    """Whether a member of a class is a method, a property or Python's own, rather than data."""
+    return name.startswith("__") or hasattr(type(member), "__get__")
+
+
+def _warn(name: str, reason: str) -> None:
+    logger.warning(
+        "start() sets the attribute %r, which cannot be shared: %s. Only the worker that ran "
+        "start() has it, and a resumed run has not. Set it in __init__, or on spider_opened.",
+        name,
+        reason,
+    )

@@ -1,0 +1,1 @@
+"""One crawler as a worker of a run: joining, exchanging with Redis, and acknowledging."""

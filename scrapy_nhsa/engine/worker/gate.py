@@ -1,0 +1,107 @@
+"""The last step before the wire: where the rate limit, a pause and a stop take effect."""
+
+import asyncio
+import time
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from scrapy.utils.httpobj import urlparse_cached
+
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.held.held import HeldRequests
+from scrapy_nhsa.leases.ratelimit import HostRateLimiter
+
+_POLL_SECONDS = 0.1
+_FINISH_SECONDS = 5
+
+
+class HandedBack(IgnoreRequest):
+    """The request was not sent, and is left to a later worker. No errback sees this."""
+
+
+class DownloadGate:
+    """Lets requests onto the wire. During a pause or a stop, it hands leased ones back.
+
+    A local request waits out a pause, because only its parent could be handed back.
+    Others, such as a page's files, belong to a request in progress. They wait out a pause, and
+    have a few seconds after a stop; then the worker hands back all that it has not finished.
+    """
+
+    def __init__(self, crawler: Crawler, held: HeldRequests, limiter: HostRateLimiter) -> None:
+        self.paused = False
+        self.shut = False
+        """Whether nothing more may be sent."""
+        self.transfers = 0
+        """How many requests are on the wire."""
+        self.passed = 0
+        self._crawler, self._held, self._limiter = crawler, held, limiter
+        self._waiting = 0
+        self._stopped = False
+        self._deadline: float | None = None
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopped or internals.is_closing(self._crawler)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether a request is on the wire, or waits for its turn."""
+        return bool(self.transfers or self._waiting)
+
+    def install(self) -> None:
+        internals.around_transfer(self._crawler, self._transfer)
+
+    def stop(self) -> None:
+        self._stopped = True
+
+    def check(self, request: Request, *, waited: bool = False) -> None:
+        """Raise `HandedBack` if the request must not be sent."""
+        lease, stopping = self._held.leases.get(request), self.stopping
+        gives_way = lease and (stopping or lease.revoked or (self.paused and not lease.is_local))
+        if lease and lease.delivery and gives_way:
+            lease.withheld = True
+            raise HandedBack("the worker is pausing or stopping")
+        if stopping and waited:
+            self._deadline = self._deadline or time.monotonic() + _FINISH_SECONDS
+            self.shut |= time.monotonic() > self._deadline
+        if self.shut:
+            self._held.revoke_all(release=True)
+            raise HandedBack("the worker is stopping")
+
+    async def _transfer(self, send: internals.Transfer, request: Request) -> Response:
+        self.check(request)
+        if self.paused or not self._limiter.free:
+            self._waiting += 1
+            try:
+                await self._wait(request)
+            finally:
+                self._waiting -= 1
+        self._held.started(request, sent=True)
+        self.transfers += 1
+        self.passed += 1
+        try:
+            return await send(request)
+        finally:
+            self.transfers -= 1
+
+    async def _wait(self, request: Request) -> None:
+        """Return when the run is not paused and the request's host has given it a turn."""
+        while True:
+            while self._is_closed:
+                await asyncio.sleep(_POLL_SECONDS)
+                self.check(request)
+            turn = self._limiter.wait(urlparse_cached(request).hostname or "")
+            try:
+                while not turn.done() and not self._is_closed:
+                    await asyncio.wait([turn], timeout=_POLL_SECONDS)
+                    self.check(request, waited=not turn.done())
+            finally:
+                turn.cancel()
+            if not self._is_closed:
+                return
+
+    @property
+    def _is_closed(self) -> bool:
+        return self.paused and not self.stopping

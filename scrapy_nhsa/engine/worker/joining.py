@@ -1,0 +1,178 @@
+"""Joins a crawler to its run as its settings and spider say, and tells the user of it."""
+
+import json
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from scrapy import Spider
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.engine.scrapy_redis_settings import Order
+from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.worker.revisit import read_revisit, warn_of_kept_pages
+from scrapy_nhsa.leases.client import QueueClient
+from scrapy_nhsa.leases.keys import Keys
+from scrapy_nhsa.leases.ops import Terms
+from scrapy_nhsa.leases.replies import Joined, RunSnapshot
+from scrapy_nhsa.redis.connection import Connection, connect
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerSettings:
+    """The settings by which a worker takes part in a run."""
+
+    lease_seconds: float
+    stall_seconds: float
+    rate: float
+    order: Order
+    compact: bool
+    persist: bool
+    flush: bool
+    batch: str | None
+    keep_waiting: bool
+    trust_errbacks: bool
+    shared_cookies: bool
+    revisit: str | None
+    job: str
+    item_buffer: int
+
+    @classmethod
+    def read(cls, options: Options, job: str) -> Self:
+        return cls(
+            lease_seconds=options.number("NHSA_LEASE_SECONDS", 30, minimum=1),
+            stall_seconds=options.number("NHSA_STALL_SECONDS", 0),
+            rate=read_rate(options),
+            order=Order.read(options),
+            compact=read_compact(options),
+            persist=options.flag("SCHEDULER_PERSIST", True),
+            flush=options.flag("SCHEDULER_FLUSH_ON_START"),
+            batch=options.text("NHSA_BATCH"),
+            keep_waiting=options.flag("NHSA_KEEP_WAITING"),
+            trust_errbacks=options.flag("NHSA_TRUST_ERRBACKS"),
+            shared_cookies=options.flag("NHSA_SHARED_COOKIES", True),
+            revisit=read_revisit(options),
+            job=job,
+            item_buffer=options.integer("NHSA_ITEM_BUFFER", 0),
+        )
+
+    def command_words(self, spider: str) -> str:
+        """The words that name this crawl in a `scrapy nhsa` command."""
+        return f"{spider} --job {self.job}" if self.job else spider
+
+
+@dataclass(slots=True)
+class Role:
+    """What a crawler does in its run, as the components that it has turned on declare it."""
+
+    schedules: bool = False
+    """Whether its requests go through our Scheduler."""
+    takes_work: bool = False
+    """Whether it leases: for our Scheduler, or messages for a spider under another."""
+    shares_stats: bool = False
+    visited: str | None = None
+    """See `Keys.visited`."""
+    notes: dict[str, Any] = field(default_factory=dict)
+
+
+def read_rate(options: Options) -> float:
+    return options.number("NHSA_RATE_LIMIT", 0)
+
+
+def read_compact(options: Options) -> bool:
+    return options.choice("NHSA_SEEN", "urls", ("urls", "compact")) == "compact"
+
+
+def connect_spider(spider: Spider, job: str, role: Role) -> tuple[Connection, Keys]:
+    spec, options = RunSpec.of(spider), Options(spider.settings)
+    connection = connect(options, private=spec.private_redis)
+    keys = spec.keys(connection) if spec.keys else Keys.of(spider.name, options, connection, job)
+    return connection, replace(keys, visited=role.visited) if role.visited else keys
+
+
+def join(
+    spider: Spider,
+    settings: WorkerSettings,
+    role: Role,
+    arguments: Mapping[str, Any],
+    identity: str,
+) -> tuple[QueueClient, Joined]:
+    """Connect and join. This blocks."""
+    spec = RunSpec.of(spider)
+    connection, keys = connect_spider(spider, settings.job, role)
+    client = QueueClient(
+        connection,
+        keys,
+        settings.lease_seconds,
+        lanes=[source.lane for source in spec.sources()] if spec.sources else (),
+        lifo=settings.order.lifo,
+        rate=settings.rate,
+        two_phase=spec.two_phase,
+        extension=spec.extension,
+    )
+    client.info["notes"] = dict(role.notes)
+    terms = Terms(
+        arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
+        binds_arguments=spec.binds_arguments and role.schedules,
+        identity=identity,
+        schedules=role.takes_work,
+        batch=settings.batch,
+        flush=settings.flush,
+        compact=settings.compact,
+        retry_failed=spec.retry_failed,
+        revisit=(settings.revisit or "never") if spec.marks_crawled else None,
+    )
+    try:
+        connection.warn_of_eviction()
+        joined = client.join(terms)
+    except NhsaError:
+        connection.close()
+        raise
+    _announce(joined, client, terms)
+    if spec.marks_crawled and not settings.revisit:
+        warn_of_kept_pages(joined)
+    return client, joined
+
+
+def announce_leaving(snapshot: RunSnapshot, spider: str, settings: WorkerSettings) -> None:
+    spider = settings.command_words(spider)
+    if snapshot.flushed:
+        logger.info(
+            "SCHEDULER_PERSIST is off: flushed the crawl's keys, dropping %d waiting requests.",
+            snapshot.queued,
+        )
+    elif not settings.persist:
+        logger.info("SCHEDULER_PERSIST is off, but no flush: other workers are alive.")
+    elif failures := max(snapshot.faults, snapshot.failed):
+        logger.info("The run has %d failure(s). See: scrapy nhsa errors %s", failures, spider)
+
+
+def _announce(joined: Joined, client: QueueClient, terms: Terms) -> None:
+    prefix = client.keys.prefix
+    if joined.flushed:
+        logger.info("Flushed %s:* before starting.", prefix)
+    elif terms.flush and not terms.batch:
+        logger.info("SCHEDULER_FLUSH_ON_START: no flush, because other workers are alive.")
+    action = {
+        "new": "Beginning a new run",
+        "resumed": f"Resuming the run, with {joined.snapshot.queued} waiting",
+        "joined": f"Joining the run of {len(joined.peers)} other worker(s)",
+    }[joined.how]
+    logger.info("%s: %s:* at %s", action, prefix, client.connection.address)
+    if joined.snapshot.converting:
+        logger.info("NHSA_SEEN is compact: the stored URLs become digests while the crawl runs.")
+    if joined.snapshot.compact and not terms.compact:
+        logger.warning(
+            "NHSA_SEEN is urls, but this crawl has been made compact, and stays so until a flush."
+        )
+    if joined.identity not in (None, terms.identity):
+        logger.warning(
+            "The stored keys tell requests apart by %s, and this worker by %s "
+            "(REQUEST_FINGERPRINTER_CLASS), so pages already seen may be fetched again.",
+            joined.identity,
+            terms.identity,
+        )

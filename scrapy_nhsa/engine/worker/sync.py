@@ -1,0 +1,179 @@
+"""Carries a worker's outbox to Redis and its leases back, off the event loop."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from scrapy.crawler import Crawler
+
+from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.engine.held.held import HeldRequests
+from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.engine.spec import RunSpec, Source
+from scrapy_nhsa.engine.state.shared import SharedValues
+from scrapy_nhsa.engine.state.stats import StatsChanges
+from scrapy_nhsa.engine.worker.gate import DownloadGate
+from scrapy_nhsa.engine.worker.joining import Role
+from scrapy_nhsa.leases.client import QueueClient
+from scrapy_nhsa.leases.ops import Leave
+from scrapy_nhsa.leases.replies import Reply, RunSnapshot
+from scrapy_nhsa.leases.scripts import StaleError
+
+logger = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.04
+_BUSY_SECONDS = 0.1
+_TIDYING_SECONDS = 0.005
+_PUBLISH_SECONDS = 0.5
+_RETRY_SECONDS = 0.25
+_COMPLAIN_SECONDS = 30
+_RATE_SAMPLES = 20
+
+
+class SyncLoop:
+    """Makes one round trip after another. Operations take effect in order, and once each."""
+
+    def __init__(
+        self,
+        crawler: Crawler,
+        client: QueueClient,
+        role: Role,
+        snapshot: RunSnapshot,
+        outbox: Outbox,
+        held: HeldRequests,
+        gate: DownloadGate,
+    ) -> None:
+        self.snapshot = snapshot
+        """The run as of the last reply."""
+        self.memory_epoch = 0
+        """Grows whenever what was learnt of `visited_urls` may no longer hold."""
+        self.last_reply = time.monotonic()
+        self.shared = SharedValues()
+        self._crawler, self._client, self._role = crawler, client, role
+        self._outbox, self._held, self._gate = outbox, held, gate
+        self._spec = RunSpec.of(crawler.spider)
+        self._sources: Sequence[Source] = ()
+        self._stats = StatsChanges()
+        self._leave: Leave | None = None
+        self._redis_is_full = False
+        self._complained: float | None = None
+        self._history: deque[tuple[float, int]] = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
+
+    @property
+    def is_waiting_for_redis(self) -> bool:
+        return self._complained is not None
+
+    def leave(self, how: Leave) -> None:
+        """Send all that is left in the outbox, and then leave the run."""
+        self._send_stats()
+        self._leave = how
+        self._outbox.due.set()
+
+    async def replies(self) -> AsyncIterator[Reply]:
+        """Yield each reply once its leases are held, until the worker begins to leave.
+
+        Ends when it has left. Raises an `NhsaError` that waiting cannot mend.
+        """
+        thread, outbox = Background("nhsa-exchange"), self._outbox
+        try:
+            while True:
+                outbox.due.clear()
+                outbox.fill_batch(park_pushes=self._redis_is_full and not self._leave)
+                reply = await self._exchange(thread)
+                self._receive(reply)
+                if reply.left:
+                    return
+                if not self._leave:
+                    yield reply
+                is_busy = self._gate.transfers and reply.snapshot.queued
+                seconds = _BUSY_SECONDS if is_busy else _IDLE_SECONDS
+                seconds = _TIDYING_SECONDS if reply.tidying else seconds
+                timer = asyncio.get_running_loop().call_later(seconds, outbox.due.set)
+                await outbox.due.wait()
+                timer.cancel()
+        finally:
+            thread.close()
+
+    async def _exchange(self, thread: Background) -> Reply:
+        """Wait out an outage. If the leases were lost meanwhile, forget them and join again."""
+        stale = False
+        while True:
+            try:
+                if stale:
+                    await thread.run(self._client.join)
+                    stale = False
+                options = self._prepare_exchange()
+                return await thread.run(self._client.exchange, self._outbox.batch, **options)
+            except StaleError as error:
+                logger.warning("%s Its requests are back in the queue; joining again.", error)
+                stale = True
+                self.memory_epoch += 1
+                self.snapshot = replace(self.snapshot, starter="", drained=False)
+                self.shared.read_afresh()
+                self._outbox.forget_leases()
+                self._held.revoke_all(release=False)
+            except UnavailableError as error:
+                self._complain(str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    def _prepare_exchange(self) -> dict[str, Any]:
+        """Bring the client's lanes and `info` up to date, and give the keywords of `exchange`."""
+        held, gate, now = self._held, self._gate, time.monotonic()
+        buffering = bool(held.buffer) and not (held.is_busy or self._outbox.has_more)
+        if publish := now - self._history[-1][0] > _PUBLISH_SECONDS:
+            self._history.append((now, held.finished))
+            self._send_stats()
+        (then, before), (latest, finished) = self._history[0], self._history[-1]
+        self._sources = self._spec.sources() if self._spec.sources else ()
+        self._client.lanes = [source.lane for source in self._sources]
+        self._client.info = self._client.info | {
+            "notes": dict(self._role.notes),
+            "held": len(held.leases),
+            "done": held.finished,
+            "rate": round((finished - before) / (latest - then or 1), 2),
+            "quiet": gate.paused and not gate.transfers,
+            "buffering": buffering,
+            "start_waits": held.local.start_waits,
+        }
+        taking = self._role.takes_work and self._crawler.engine.running and not gate.stopping
+        return {
+            "want": held.lease_request() if taking and not self._outbox.refuses_pages else None,
+            "sharing": self.shared.outgoing(read=self._crawler.engine.running),
+            "leave": None if self._outbox.has_more else self._leave,
+            "publish": publish,
+            "force": self._leave is not None,  # So that a full Redis cannot prevent a stop.
+        }
+
+    def _receive(self, reply: Reply) -> None:
+        self._outbox.close_batch(applied=not reply.postponed)
+        self.shared.receive(reply.shared)
+        self.memory_epoch += reply.snapshot.forgotten != self.snapshot.forgotten
+        self.snapshot, self._redis_is_full = reply.snapshot, reply.full
+        self.last_reply = time.monotonic()
+        if reply.full and self._outbox.has_more:
+            address = self._client.connection.address
+            self._complain(
+                f"Redis at {address} is full, so new requests wait; raise its maxmemory."
+            )
+        elif self._complained is not None and not reply.full:
+            self._complained = None
+            logger.info("Redis is back.")
+        if reply.repeats:
+            self._crawler.stats.inc_value("dupefilter/filtered", reply.repeats)
+        if not self._leave:
+            self._held.receive(reply, self._sources)
+
+    def _send_stats(self) -> None:
+        if self._role.shares_stats and (op := self._stats.op(self._crawler.stats.get_stats())):
+            self._outbox.send(op)
+
+    def _complain(self, trouble: str) -> None:
+        now = time.monotonic()
+        if self._complained is None or now - self._complained > _COMPLAIN_SECONDS:
+            self._complained = now
+            logger.warning("Waiting for Redis; nothing is lost. %s", trouble)

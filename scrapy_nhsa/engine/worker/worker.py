@@ -1,0 +1,272 @@
+"""One crawler's membership of a run, from joining to leaving."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.held.held import HeldRequests
+from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.state.cookies import SharedCookies
+from scrapy_nhsa.engine.worker.ack import Acknowledger
+from scrapy_nhsa.engine.worker.copies import CopyWatch
+from scrapy_nhsa.engine.worker.errbacks import trust_errbacks
+from scrapy_nhsa.engine.worker.gate import DownloadGate
+from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
+from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
+from scrapy_nhsa.engine.worker.revisit import warn_of_early_close
+from scrapy_nhsa.engine.worker.sync import SyncLoop
+from scrapy_nhsa.leases.client import QueueClient
+from scrapy_nhsa.leases.ops import Abort, Leave, Problem, Report
+from scrapy_nhsa.leases.ratelimit import HostRateLimiter
+from scrapy_nhsa.leases.replies import Joined, Reply, RunSnapshot
+from scrapy_nhsa.leases.scripts import FlushedError
+
+logger = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.05
+_LEAVE_SECONDS = 5
+
+
+class Worker:
+    """Sets up the parts through which a request passes, and obeys the run's orders.
+
+    A request goes from the Scheduler into the `outbox`, with `sync` to Redis and back, waits in
+    `held`, passes the `gate` to the wire, and has its lease ended by the `Acknowledger`.
+    """
+
+    def __init__(
+        self,
+        crawler: Crawler,
+        client: QueueClient,
+        joined: Joined,
+        settings: WorkerSettings,
+        role: Role,
+    ) -> None:
+        assert crawler.spider
+        self.crawler, self.client, self.joined, self.settings = crawler, client, joined, settings
+        self.problem: str | None = None
+        """Why this worker had to stop."""
+        self.before_leaving: Callable[[str], Awaitable[None]] | None = None
+        """A hook that is awaited with the reason for which the spider has closed."""
+        self.start_was_drained = False
+        """Whether `start()` was let go because the run seemed drained, and not for an error."""
+        self.outbox = Outbox()
+        self.held = HeldRequests(crawler.spider, self.outbox)
+        self.limiter = HostRateLimiter(client.connection, settings.rate)
+        self.gate = DownloadGate(crawler, self.held, self.limiter)
+        self.sync = SyncLoop(
+            crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate
+        )
+        self.acknowledger = Acknowledger(crawler, self.held, self.report)
+        self.copies = CopyWatch(crawler)
+        self._role = role
+        self._start_is_over = not role.schedules
+        self._ended_start_as = ""
+        self._progress: object = None
+        self._known_stalls: set[str] = set()
+        self._redirected = joined.snapshot.redirected
+        self._was_idle = False
+        self._leaving = False
+        self._replied = asyncio.Event()
+        self._closing: asyncio.Task[None] | None = None
+        self.gate.install()
+        self.acknowledger.install()
+        if settings.trust_errbacks and RunSpec.of(crawler.spider).marks_crawled:
+            trust_errbacks(crawler, self.held)
+        self.held.buffer.install(crawler, settings.item_buffer)
+        if settings.shared_cookies and role.schedules:
+            self._share_cookies()
+        self._heartbeat = Heartbeat(
+            client,
+            held_urls=self._held_urls,
+            stall_seconds=settings.stall_seconds,
+            is_moving=self._is_moving,
+            on_stall=self._stalled,
+        )
+        self._syncing = asyncio.create_task(self._sync())
+        crawler.signals.connect(self._leave, signals.spider_closed)
+
+    @property
+    def snapshot(self) -> RunSnapshot:
+        return self.sync.snapshot
+
+    @property
+    def has_work(self) -> bool:
+        """Whether any worker of the run has anything left. True whenever Redis is away."""
+        return bool(self.held.is_busy or self.outbox or not self.snapshot.drained)
+
+    @property
+    def must_start(self) -> bool:
+        """Whether Redis has chosen this worker to issue the start requests."""
+        return self.snapshot.starter == self.client.id and not self.snapshot.started
+
+    def end_start(self, starter: str) -> None:
+        self._ended_start_as = starter
+        self.held.local.end_start(starter)
+        self.outbox.due.set()
+
+    def start_is_over(self) -> None:
+        """Say that `start()` will give no more here, whatever Redis asks for."""
+        self._start_is_over = True
+
+    async def next_reply(self) -> None:
+        await self._replied.wait()
+
+    def report(self, problem: Problem) -> None:
+        self.outbox.send(Report(problem))
+
+    def abort(self, problem: Problem) -> None:
+        if self.problem is None:
+            self.outbox.send(Abort(problem))
+            self._give_up(problem.message, "aborted")
+
+    def _share_cookies(self) -> None:
+        def is_opening() -> bool:
+            return not self.crawler.engine.running and not self.gate.stopping
+
+        if middleware := self.crawler.get_downloader_middleware(CookiesMiddleware):
+            self.sync.shared.parts["cookie"] = SharedCookies(middleware, is_opening)
+
+    async def _sync(self) -> None:
+        try:
+            async for reply in self.sync.replies():
+                self._obey(reply.snapshot)
+                self._wake_engine(reply)
+        except Exception as error:
+            if not isinstance(error, NhsaError):
+                logger.exception("The link to Redis has failed")
+            flushed = isinstance(error, FlushedError)
+            if not (flushed and self._leaving):
+                self._give_up(str(error), "flushed" if flushed else "redis_error")
+
+    def _obey(self, snapshot: RunSnapshot) -> None:
+        gate = self.gate
+        if snapshot.paused != gate.paused:
+            gate.paused = snapshot.paused
+            logger.info("Paused. To go on: scrapy nhsa resume" if gate.paused else "Resumed.")
+        if snapshot.aborted and self.problem is None:
+            self._give_up(snapshot.aborted, "aborted")
+        elif snapshot.status in ("stopping", "stopped"):
+            self.stop("stopped")
+        if gate.paused or gate.stopping:
+            self.held.release_ready(local=gate.stopping)
+            internals.withdraw_queued(self.crawler, gate.check)
+        if self.must_start and self._start_is_over and not gate.stopping:
+            self._end_start_unissued(snapshot.starter)
+        for worker in snapshot.stalled.keys() - self._known_stalls:
+            logger.warning("A worker has stalled: %s", snapshot.stalled[worker])
+        self._known_stalls = set(snapshot.stalled)
+        if snapshot.redirected and not self._redirected:
+            self._redirected = snapshot.redirected
+            logger.warning(
+                "%s. If the session was lost, those pages are unread. To log in and fetch them, "
+                "run `scrapy nhsa retry %s` after this run, and crawl again.",
+                snapshot.redirected,
+                self.settings.command_words(self.crawler.spidercls.name),
+            )
+
+    def _end_start_unissued(self, starter: str) -> None:
+        """End the start although `start()` cannot run here any more, so that the run can end."""
+        local = self.held.local
+        is_undone = local.start_was_handed_back or starter != self._ended_start_as
+        if is_undone and self.start_was_drained:
+            message = "Start requests came back after start() had ended. The next run issues them."
+            logger.error(message)
+            self.report(Problem("start_error", "", message, fault=True))
+        if local.start_was_handed_back:
+            local.begin_start()
+        self.end_start(starter)
+
+    def _wake_engine(self, reply: Reply) -> None:
+        was_idle, self._was_idle = self._was_idle, not self.has_work
+        if reply.leases or self.held.has_ready or (self._was_idle and not was_idle):
+            internals.wake(self.crawler)
+        self._replied.set()
+        self._replied.clear()
+
+    def _held_urls(self) -> list[str]:
+        """The URLs of the requests that should be moving. The heartbeat's thread calls this."""
+        leases = list(self.held.leases.values())
+        if internals.is_closing(self.crawler):  # Buffered pages now wait only for the pipelines.
+            leases += self.held.buffer.leases
+        return [request.url for lease in leases if (request := lease.request)]
+
+    def _is_moving(self) -> bool:
+        """Whether anything was done since the last call, or waits for a good reason."""
+        held, gate = self.held, self.gate
+        items = [
+            self.crawler.stats.get_value(f"item_{end}_count") for end in ("scraped", "dropped")
+        ]
+        before, self._progress = self._progress, (held.finished, held.pushed, gate.passed, items)
+        return (
+            before != self._progress
+            or gate.is_busy
+            or gate.paused
+            or self.sync.is_waiting_for_redis
+            or internals.has_queued_downloads(self.crawler)
+        )
+
+    def _stalled(self, message: str) -> None:
+        self._syncing.cancel()  # Redis has removed it, and it must not join again.
+        self._give_up(message, "stalled")
+
+    def _give_up(self, message: str, reason: str) -> None:
+        self.problem = message
+        logger.error("Stopping: %s", message)
+        self.gate.shut = True
+        self.held.revoke_all(release=True)
+        self.outbox.due.set()
+        self.stop(reason)
+
+    def stop(self, reason: str) -> None:
+        """Close the spider, once the downloads that are running have finished."""
+
+        async def close_spider() -> None:
+            engine = self.crawler.engine
+            while not engine.running and not internals.is_closing(self.crawler):
+                await asyncio.sleep(_POLL_SECONDS)  # Still opening.
+            if not internals.is_closing(self.crawler):
+                await engine.close_spider_async(reason=reason)
+
+        self.gate.stop()
+        self._closing = self._closing or asyncio.create_task(close_spider())
+
+    async def _leave(self, reason: str) -> None:
+        if self.before_leaving:
+            await self.before_leaving(reason)
+        self.held.release_ready()
+        self.held.buffer.empty()
+        takes_work, snapshot = self._role.takes_work, self.snapshot
+        ran_dry = takes_work and snapshot.drained and reason not in ("shutdown", "stopped")
+        self._leaving = True
+        self.sync.leave(
+            Leave(
+                finished=reason == "finished" or ran_dry,
+                own_queue=not takes_work,
+                persist=self.settings.persist,
+                since=snapshot.now,
+            )
+        )
+        began = time.monotonic()
+        while not self._syncing.done():
+            await asyncio.wait([self._syncing], timeout=_POLL_SECONDS)
+            if time.monotonic() - max(began, self.sync.last_reply) > _LEAVE_SECONDS:
+                self.problem = "Redis did not answer. What this worker held returns to the queue."
+                logger.error("Leaving without a word: %s", self.problem)
+                self._syncing.cancel()
+                break
+        if self.problem is None:
+            announce_leaving(self.snapshot, self.crawler.spidercls.name, self.settings)
+            if self.settings.revisit == "all" and RunSpec.of(self.crawler.spider).marks_crawled:
+                warn_of_early_close(reason, self.snapshot)
+        self._heartbeat.close()
+        self.limiter.close()
+        self.client.connection.close()

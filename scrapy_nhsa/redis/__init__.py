@@ -1,0 +1,1 @@
+"""Redis itself: connections, Lua scripts, and the private server."""
