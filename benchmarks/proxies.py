@@ -28,7 +28,7 @@ from tests.support.sites import Project, serve_demo, serve_replay
 
 SHARED_MIDDLEWARES = {
     "benchmarks.proxies.ShortTimeout": 570,
-    "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
+    "scrapy_nhsa.sites.politeness.PolitenessMiddleware": 560,
 }
 OURS = {"middlewares.proxy.ProxyMiddleware": 585}
 # At 585, and not at its own 620, the peer sees unzipped bodies too.

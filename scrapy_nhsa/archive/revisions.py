@@ -28,7 +28,7 @@ def is_blank(document: Document) -> bool:
     return not (visible(document.title) and has_substance)
 
 
-def keep_the_good(old: Document, new: Document) -> Document:
+def fill_gaps_from_previous(old: Document, new: Document) -> Document:
     """The new reading, with what it failed to get taken from the old one."""
     saved = {file["url"]: file for file in old.files if file["path"]}
 

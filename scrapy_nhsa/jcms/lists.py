@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from scrapy_nhsa.documents.html.text import LayoutError, clean, clean_field, find_date, parse_html
 from scrapy_nhsa.jcms.layout import check_size, meta
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.urls import Site
 
 ENDPOINT = "/module/web/jpage/dataproxy.jsp"
 PER_PAGE = 15

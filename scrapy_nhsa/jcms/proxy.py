@@ -9,9 +9,9 @@ from scrapy.http import Response
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import HandedBack, run_of
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
-from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.proxies import PoolEmptyError
+from scrapy_nhsa.sites.spider import SiteSpider
 
 # Each of the CMS's pages and list replies has one of these.
 CMS_MARKS = re.compile(r"""<datastore|["'](ArticleTitle|SiteName|zoom)["']""")
@@ -31,7 +31,7 @@ class JcmsProxyMiddleware(ProxyMiddleware):
     """Words that only the site's own pages hold and that a redesign keeps, such as its name."""
 
     def response_is_ban(self, request: Request, response: Response) -> bool | None:
-        if not isinstance(self.crawler.spider, JcmsSpider):  # A task, say, for any other site.
+        if not isinstance(self.crawler.spider, SiteSpider):  # A task, say, for any other site.
             return super().response_is_ban(request, response)
         if self.is_tunnelled(request):  # The certificate vouches for it.
             return False
@@ -61,7 +61,7 @@ class JcmsProxyMiddleware(ProxyMiddleware):
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         """With no proxy left, end the run so that it can resume, and fail no page."""
-        if isinstance(exception, PoolEmptyError) and isinstance(self.crawler.spider, JcmsSpider):
+        if isinstance(exception, PoolEmptyError) and isinstance(self.crawler.spider, SiteSpider):
             run_of(self.crawler).abort("no_proxy", request.url, str(exception))
             raise HandedBack(str(exception))
         return super().process_exception(request, exception)

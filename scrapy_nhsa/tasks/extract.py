@@ -25,7 +25,7 @@ from scrapy_nhsa.documents.html.text import clean, decode_page, find_date, parse
 from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.jcms.articles import parse_article
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.filenames import suffix_of
 from scrapy_nhsa.tasks.model import Result
 

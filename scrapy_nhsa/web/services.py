@@ -10,9 +10,9 @@ from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.daily.schedule import Schedule
-from scrapy_nhsa.jcms.progress import CrawlAdmin
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.redis.connection import connect
+from scrapy_nhsa.sites.progress import CrawlAdmin
 from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.web.settings import WebSettings
 from scrapy_nhsa.web.tokens import Tokens

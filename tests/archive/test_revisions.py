@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.diffs import MAX_COMPARED, diff, diff_of
-from scrapy_nhsa.archive.revisions import is_revised, keep_the_good
+from scrapy_nhsa.archive.revisions import fill_gaps_from_previous, is_revised
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.storage.files import FolderFiles
 from tests.support.annexes import ROWS, pdf, xlsx
@@ -29,7 +29,7 @@ GOOD = {"content": "限额\t1\t23。", "index": "2026-02-00024", "attachments": 
 )
 def test_what_a_reader_would_not_notice_is_no_revision(reading):
     old = document(**GOOD)
-    new = keep_the_good(old, document(**GOOD | reading))
+    new = fill_gaps_from_previous(old, document(**GOOD | reading))
     assert not is_revised(old, new)
     assert diff(old, new) == []
 
@@ -49,7 +49,7 @@ def test_what_a_reader_would_not_notice_is_no_revision(reading):
 )
 def test_a_real_change_is_a_revision_and_shows_in_the_diff(reading, shown):
     old = document(**GOOD)
-    new = keep_the_good(old, document(**GOOD | reading))
+    new = fill_gaps_from_previous(old, document(**GOOD | reading))
     assert is_revised(old, new)
     assert any(line.startswith(shown) for line in diff(old, new))
 

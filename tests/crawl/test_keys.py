@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from scrapy_nhsa.core.clock import BEIJING, stamp
 from scrapy_nhsa.core.errors import FormatError, NhsaError, SettingError
-from scrapy_nhsa.jcms.progress import COLUMNS_LUA, columns_of
 from scrapy_nhsa.leases import scripts
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
@@ -29,6 +28,7 @@ from scrapy_nhsa.leases.ops import (
     Terms,
 )
 from scrapy_nhsa.leases.scripts import FlushedError
+from scrapy_nhsa.sites.progress import COLUMNS_LUA, columns_of
 
 KEYS = Keys("spider:nhsa")
 WANT = LeaseRequest(requests=3, messages=0, default_room=9, start=True)

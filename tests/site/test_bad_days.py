@@ -16,8 +16,8 @@ from twisted.web.client import ResponseNeverReceived
 
 from scrapy_nhsa.core.clock import now, stamp
 from scrapy_nhsa.demo.documents import Document
-from scrapy_nhsa.jcms.politeness import describe
-from scrapy_nhsa.jcms.replies import is_whole_file
+from scrapy_nhsa.sites.politeness import describe
+from scrapy_nhsa.sites.replies import is_whole_file
 from tests.support import wait_until
 from tests.support.checks import (
     articles,

@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.html.signature import Signature, find_signature
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.documents.model import Table
 from scrapy_nhsa.jcms.articles import parse_article
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.urls import Site
 
 BASE = "http://127.0.0.1:1"
 HOTLINE = "打击欺诈骗保举报电话：010-00000001，010-00000002；邮箱：jubao@example.test。"

@@ -7,8 +7,8 @@ import pytest
 from scrapy.http import Response
 
 from scrapy_nhsa.demo.site import SIZES
-from scrapy_nhsa.jcms.check import SiteCheck
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.check import SiteCheck
+from scrapy_nhsa.sites.urls import Site
 from tests.support import needs_shared
 from tests.support.servers import free_port
 from tests.support.sites import Demo, serve_replay

@@ -13,12 +13,13 @@ from scrapy_nhsa.archive.filters import EVERYTHING
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.verification import Crawl, verify
-from scrapy_nhsa.jcms import articles, pages
-from scrapy_nhsa.jcms.documents import assemble
-from scrapy_nhsa.jcms.downloads import Download
-from scrapy_nhsa.jcms.links import Link
-from scrapy_nhsa.jcms.reparse import reparse
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.jcms import articles
+from scrapy_nhsa.sites import pages
+from scrapy_nhsa.sites.documents import assemble
+from scrapy_nhsa.sites.downloads import Download
+from scrapy_nhsa.sites.links import Link
+from scrapy_nhsa.sites.reparse import reparse
+from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.files import open_files
 from tests.support.installations import Installation
 from tests.support.storage import made_up_document, options_of

@@ -8,7 +8,7 @@ from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.jcms.articles import is_challenge, parse_article
 from scrapy_nhsa.jcms.layout import TooLargeError, has_its_end
 from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.urls import Site
 from tests.support import SHARED, needs_shared
 
 BASE = "http://127.0.0.1:1"

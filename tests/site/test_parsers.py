@@ -11,7 +11,7 @@ from scrapy_nhsa.documents.html.body import MAX_DEPTH, text_to_markdown
 from scrapy_nhsa.documents.html.text import LayoutError, decode_page, find_date
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page, parse_article
 from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.urls import Site
 from tests.support import SHARED, needs_shared
 
 BASE = "http://127.0.0.1:1"

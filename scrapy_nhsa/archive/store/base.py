@@ -22,7 +22,7 @@ from scrapy_nhsa.archive.model import (
     Known,
     Record,
 )
-from scrapy_nhsa.archive.revisions import is_blank, is_revised, keep_the_good
+from scrapy_nhsa.archive.revisions import fill_gaps_from_previous, is_blank, is_revised
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.storage.errors import DamageError
@@ -89,7 +89,7 @@ class DocumentStore(ABC):
             version, kept = 1, document
             if last is not None:
                 _check_owner(last, spider)
-                kept = keep_the_good(last.document, document)
+                kept = fill_gaps_from_previous(last.document, document)
                 revised = not last.damaged and is_revised(last.document, kept)
                 version = last.version + revised
                 if not last.withdrawn:
@@ -122,7 +122,7 @@ class DocumentStore(ABC):
         def step(last: Record | None, seq: int) -> Record | None:
             if last is None or last.seq != record.seq or last.withdrawn:
                 return None
-            if (kept := keep_the_good(last.document, document)) == last.document:
+            if (kept := fill_gaps_from_previous(last.document, document)) == last.document:
                 return None
             when = at or _after(last)
             return replace(last, seq=seq, change="amended", at=when, run=run, document=kept)

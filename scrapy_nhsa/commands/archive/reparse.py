@@ -8,7 +8,7 @@ from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.commands.runs.steer import answer, printable
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.jcms.reparse import ReparseResult, reparse
+from scrapy_nhsa.sites.reparse import ReparseResult, reparse
 from scrapy_nhsa.storage.files import open_files
 
 

@@ -23,9 +23,9 @@ from scrapy_nhsa.commands.terminal.progress import LOG_SECONDS, Phase, phases
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import crawl_settings, load_spider, typed_settings
-from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.leases.replies import RunSnapshot
 from scrapy_nhsa.scheduler import Scheduler
+from scrapy_nhsa.sites.spider import SiteSpider
 
 MOST_PROCESSES = 256
 
@@ -108,7 +108,7 @@ def _prepare_log(settings: Settings) -> list[str]:
 
 
 def _phase(snapshot: RunSnapshot, spider: type[Spider]) -> Phase:
-    if issubclass(spider, JcmsSpider):
+    if issubclass(spider, SiteSpider):
         lists, documents = phases(snapshot)
         return lists if documents.total is None else documents
     done = snapshot.details_crawled

@@ -11,7 +11,7 @@ from scrapy_nhsa.commands.runs.steer import Target, add_spider, answer, printabl
 from scrapy_nhsa.core.errors import SettingError, UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import read_stats
-from scrapy_nhsa.jcms.progress import CrawlAdmin
+from scrapy_nhsa.sites.progress import CrawlAdmin
 
 _CLEAR_SCREEN = "\x1b[H\x1b[2J"
 

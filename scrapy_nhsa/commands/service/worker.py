@@ -13,10 +13,10 @@ from scrapy_nhsa.commands.service import logs
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import run_of
-from scrapy_nhsa.jcms.outdated import OutdatedListMiddleware
-from scrapy_nhsa.jcms.politeness import PolitenessMiddleware
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.redis.connection import connect
+from scrapy_nhsa.sites.outdated import OutdatedListMiddleware
+from scrapy_nhsa.sites.politeness import PolitenessMiddleware
 from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
 from scrapy_nhsa.tasks.middlewares import BeginMiddleware, FreshRobotsMiddleware
 from scrapy_nhsa.tasks.service import TaskService

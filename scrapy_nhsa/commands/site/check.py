@@ -18,9 +18,9 @@ from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import load_spider
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.jcms.arguments import read_columns, read_site
-from scrapy_nhsa.jcms.check import Finding, SiteCheck
-from scrapy_nhsa.jcms.spider import JcmsSpider
+from scrapy_nhsa.sites.arguments import read_columns, read_site
+from scrapy_nhsa.sites.check import Finding, SiteCheck
+from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.errors import disk_error
 
@@ -40,8 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, options: Options) -> int:
     spider = load_spider(options, "nhsa")
-    if not issubclass(spider, JcmsSpider):
-        raise SettingError("this project's spider `nhsa` is not a JcmsSpider")
+    if not issubclass(spider, SiteSpider):
+        raise SettingError("this project's spider `nhsa` is not a SiteSpider")
     if args.save is not None and not args.save.lower().endswith(".zip"):
         raise SettingError(f"--save takes a name that ends in .zip, not {args.save!r}")
     site, columns = read_site(options, spider.home), read_columns(args.columns, spider.categories)

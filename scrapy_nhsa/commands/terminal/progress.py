@@ -13,9 +13,9 @@ from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
 from scrapy_nhsa.engine import run_of
-from scrapy_nhsa.jcms.progress import columns_of
-from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.leases.replies import RunSnapshot
+from scrapy_nhsa.sites.progress import columns_of
+from scrapy_nhsa.sites.spider import SiteSpider
 
 BAR_SECONDS = 0.2
 LOG_SECONDS = 10
@@ -43,7 +43,7 @@ def phases(snapshot: RunSnapshot) -> tuple[Phase, Phase]:
 @contextmanager
 def watching(crawler: Crawler) -> Iterator[None]:
     """Show a crawl's progress. Enter it before the crawl starts, so that logs go above the bars."""
-    if not issubclass(crawler.spidercls, JcmsSpider):
+    if not issubclass(crawler.spidercls, SiteSpider):
         yield
         return
     run = run_of(crawler)

@@ -17,8 +17,8 @@ from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import run_of
-from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.leases.replies import RunSnapshot
+from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.storage.files import open_files
 
 _HEADLINES = {
@@ -37,7 +37,7 @@ def close(crawler: Crawler) -> None:
     worker = run_of(crawler)
     view, spider = worker.snapshot, crawler.spider
     is_left_to_a_peer = worker.is_supervised and view.workers > 0
-    if view.run and isinstance(spider, JcmsSpider) and not is_left_to_a_peer:
+    if view.run and isinstance(spider, SiteSpider) and not is_left_to_a_peer:
         feeds = crawler.settings.getdict("FEEDS")
         with suppress(*([NhsaError] if worker.problem else [])):  # The store may be the problem.
             lines = _summary(spider, view, has_problem=bool(worker.problem))
@@ -45,8 +45,8 @@ def close(crawler: Crawler) -> None:
     if worker.problem:
         raise NhsaError(worker.problem)
     if view.status == "error" or (view.faults and view.drained):
-        last = spider.journal.last_fault if isinstance(spider, JcmsSpider) else view.last_error
-        if isinstance(spider, JcmsSpider) and last == spider.review.problem:
+        last = spider.recorder.last_fault if isinstance(spider, SiteSpider) else view.last_error
+        if isinstance(spider, SiteSpider) and last == spider.review.problem:
             raise NhsaError(last)
         many = f"{view.faults} requests failed, the last"
         raise NhsaError(f"{many if view.faults > 1 else 'a request failed'}: {last}")
@@ -54,13 +54,13 @@ def close(crawler: Crawler) -> None:
 
 def record_failed_start(crawler: Crawler, error: NhsaError) -> None:
     """A crawl that never joined a run must not read as a day with nothing new."""
-    if issubclass(crawler.spidercls, JcmsSpider) and not run_of(crawler).snapshot.run:
+    if issubclass(crawler.spidercls, SiteSpider) and not run_of(crawler).snapshot.run:
         with suppress(NhsaError), open_store(Options(crawler.settings), create=False) as store:
             store.start_run(run := uuid.uuid4().hex, spider=crawler.spidercls.name)
             store.finish_run(run, "error", str(error))
 
 
-def _summary(spider: JcmsSpider, view: RunSnapshot, *, has_problem: bool) -> list[str]:
+def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> list[str]:
     options, name = Options(spider.settings), spider.name
     with open_store(options) as store, open_files(options) as files:
         tally, held = store.tally(view.run), store.count(Filter(spider=name, withdrawn=False))
@@ -100,7 +100,7 @@ def _summary(spider: JcmsSpider, view: RunSnapshot, *, has_problem: bool) -> lis
     ]
 
 
-def _crawl(spider: JcmsSpider) -> str:
+def _crawl(spider: SiteSpider) -> str:
     """The command that crawls the same columns again."""
     is_default = spider.columns == sorted(spider.categories)
     columns = ",".join(map(str, spider.columns))

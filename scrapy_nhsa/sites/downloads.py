@@ -13,10 +13,10 @@ from scrapy.http.request import NO_CALLBACK
 from scrapy_nhsa.archive.model import File
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.jcms.articles import FileLink, is_web_page
-from scrapy_nhsa.jcms.politeness import Refused, describe
-from scrapy_nhsa.jcms.recorder import RunRecorder
-from scrapy_nhsa.jcms.replies import content_type, is_whole_file
-from scrapy_nhsa.jcms.urls import Site, suffix_of
+from scrapy_nhsa.sites.politeness import Refused, describe
+from scrapy_nhsa.sites.recorder import RunRecorder
+from scrapy_nhsa.sites.replies import content_type, is_whole_file
+from scrapy_nhsa.sites.urls import Site, suffix_of
 from scrapy_nhsa.storage.files import MissingFileError
 
 GONE = (404, 410)
@@ -40,8 +40,8 @@ class _Missing(Exception):
 
 
 class Downloader:
-    def __init__(self, crawler: Crawler, site: Site, journal: RunRecorder, limit: int) -> None:
-        self._crawler, self._site, self._journal, self._limit = crawler, site, journal, limit
+    def __init__(self, crawler: Crawler, site: Site, recorder: RunRecorder, limit: int) -> None:
+        self._crawler, self._site, self._recorder, self._limit = crawler, site, recorder, limit
 
     async def save(self, link: FileLink, *, id: str, referer: str, read: bool) -> Download | None:
         """With `read`, give the file's text too. None means that the store has failed."""
@@ -52,8 +52,8 @@ class Downloader:
                 url=link.url, name=link.name, path="", sha256="", size=0, error=str(missing)
             )
             return Download(file, temporary=missing.temporary)
-        saved = await self._journal.call(
-            self._journal.archive.files.save,
+        saved = await self._recorder.call(
+            self._recorder.archive.files.save,
             id,
             response.body,
             url=link.url,
@@ -75,7 +75,7 @@ class Downloader:
             again = await self._fetch(url, referer)
             if is_whole_file(again):
                 return again
-            is_whole = again.body == response.body and not await self._journal.call(
+            is_whole = again.body == response.body and not await self._recorder.call(
                 self._begins_archived_copy, id, url, response.body
             )
         if not is_whole:
@@ -83,7 +83,7 @@ class Downloader:
         return response
 
     def _begins_archived_copy(self, id: str, url: str, body: bytes) -> bool:
-        archive = self._journal.archive
+        archive = self._recorder.archive
         record = archive.store.get(id)
         for file in record.document.files if record else ():
             if file["url"] == url and file["size"] > len(body):

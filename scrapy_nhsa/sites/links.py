@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.documents.html.text import clean_field, find_date
-from scrapy_nhsa.jcms.urls import Site, article_column
+from scrapy_nhsa.sites.urls import Site, article_column
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,12 +11,12 @@ from scrapy.robotstxt import ProtegoRobotParser
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.jcms.articles import FileLink, is_challenge, is_web_page, parse_article
-from scrapy_nhsa.jcms.collector import list_request
 from scrapy_nhsa.jcms.cursor import ColumnCursor
 from scrapy_nhsa.jcms.lists import ColumnPage, Row, parse_column, parse_window
-from scrapy_nhsa.jcms.politeness import REFUSING, describe
-from scrapy_nhsa.jcms.replies import content_type
-from scrapy_nhsa.jcms.urls import Site, is_file
+from scrapy_nhsa.sites.collector import list_request
+from scrapy_nhsa.sites.politeness import REFUSING, describe
+from scrapy_nhsa.sites.replies import content_type
+from scrapy_nhsa.sites.urls import Site, is_file
 
 MAX_ARTICLES = 5
 """So many articles are opened at most, in search of an attachment."""

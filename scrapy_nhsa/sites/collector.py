@@ -10,12 +10,12 @@ from scrapy import Request
 from scrapy.http import Response
 
 from scrapy_nhsa.engine import Lease
-from scrapy_nhsa.jcms import progress
-from scrapy_nhsa.jcms.catalog import Catalog
 from scrapy_nhsa.jcms.cursor import ColumnCursor
 from scrapy_nhsa.jcms.lists import ColumnPage, Window, parse_column, parse_window
-from scrapy_nhsa.jcms.replies import CutOffError, page_text
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites import progress
+from scrapy_nhsa.sites.catalog import Catalog
+from scrapy_nhsa.sites.replies import CutOffError, page_text
+from scrapy_nhsa.sites.urls import Site
 
 logger = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.jcms.articles import FileLink
-from scrapy_nhsa.jcms.documents import assemble
-from scrapy_nhsa.jcms.downloads import Download
-from scrapy_nhsa.jcms.links import Link
-from scrapy_nhsa.jcms.pages import as_read, parse_page
+from scrapy_nhsa.sites.documents import assemble
+from scrapy_nhsa.sites.downloads import Download
+from scrapy_nhsa.sites.links import Link
+from scrapy_nhsa.sites.pages import as_read, parse_page
 from scrapy_nhsa.storage.files import FileStore
 
 ReparseResult = Literal["amended", "unchanged", "no_page", "withdrawn", "failed"]

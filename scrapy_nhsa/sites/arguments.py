@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.urls import Site
 
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 

@@ -7,8 +7,8 @@ from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.documents.html.body import text_to_markdown
 from scrapy_nhsa.documents.html.signature import find_signature
 from scrapy_nhsa.jcms.articles import Article, FileLink
-from scrapy_nhsa.jcms.downloads import Download
-from scrapy_nhsa.jcms.links import Link
+from scrapy_nhsa.sites.downloads import Download
+from scrapy_nhsa.sites.links import Link
 
 
 def link_document(id: str, link: Link) -> Document:

@@ -8,8 +8,8 @@ from twisted.python.failure import Failure
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.jcms.cursor import ListError
 from scrapy_nhsa.jcms.layout import TooLargeError
-from scrapy_nhsa.jcms.politeness import Refused, describe
-from scrapy_nhsa.jcms.replies import CutOffError
+from scrapy_nhsa.sites.politeness import Refused, describe
+from scrapy_nhsa.sites.replies import CutOffError
 
 _TYPES = (  # Each before its base class.
     (TooLargeError, "too_large"),

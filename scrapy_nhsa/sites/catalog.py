@@ -10,7 +10,7 @@ from scrapy_nhsa.archive.listings import Holdings, Listings, list_key
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.jcms.cursor import ColumnCursor, Part
 from scrapy_nhsa.jcms.lists import Row
-from scrapy_nhsa.jcms.urls import Site, article_column
+from scrapy_nhsa.sites.urls import Site, article_column
 
 SAMPLE_SIZE = 3
 _ROWS_REMEMBERED = 500

@@ -15,11 +15,11 @@ from scrapy_nhsa.archive.withdrawals import doubt, find_missing, find_withdrawn
 from scrapy_nhsa.core.clock import now, stamp
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import run_of
-from scrapy_nhsa.jcms.catalog import Catalog
-from scrapy_nhsa.jcms.probes import serves_any
-from scrapy_nhsa.jcms.progress import reading_of
-from scrapy_nhsa.jcms.recorder import RunRecorder
-from scrapy_nhsa.jcms.urls import Site
+from scrapy_nhsa.sites.catalog import Catalog
+from scrapy_nhsa.sites.probes import serves_any
+from scrapy_nhsa.sites.progress import reading_of
+from scrapy_nhsa.sites.recorder import RunRecorder
+from scrapy_nhsa.sites.urls import Site
 
 SLIP_HOURS = 12
 """For so long, a listed page's 404 may be a slip. A second run can follow within seconds."""

@@ -1,0 +1,1 @@
+"""The two-phase spider, for any site that lists its documents."""

@@ -1,0 +1,206 @@
+"""Waits when the site asks, and stops when it refuses or cannot be reached."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Container
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Protocol, Self, runtime_checkable
+
+from scrapy import Request
+from scrapy.crawler import Crawler
+from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
+from scrapy.http import Response
+from scrapy.utils.httpobj import urlparse_cached
+
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.tls import certificate_advice
+from scrapy_nhsa.documents.html.text import decode_page
+from scrapy_nhsa.engine import Run, run_of
+from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
+from scrapy_nhsa.sites.probes import PROBE, serves_any
+from scrapy_nhsa.sites.urls import article_column
+
+REFUSING = (403, 412, 429)
+TRIES = 3
+MAX_WAIT_SECONDS = 900
+# Until the site has answered once, it gets two short tries; later, a longer run of failures.
+FIRST_TIMEOUT_SECONDS = 10
+FIRST_FAILURES = 2
+LATER_FAILURES = 20
+# After this many articles in a row were not served, the site is asked for a few others.
+UNSERVED_ARTICLES = 15
+
+logger = logging.getLogger(__name__)
+
+
+class Refused(IgnoreRequest):
+    """The site would not serve this request, however long we waited."""
+
+
+@runtime_checkable
+class KnowsArticles(Protocol):
+    async def sample_articles(self, excluded: Container[str]) -> list[str]: ...
+
+
+class PolitenessMiddleware:
+    """Its place is just above RetryMiddleware (550), so that it sees each try.
+
+    Every wait holds for all workers. A refusal is never worked around. Pages that fail do so
+    alone: the run stops only if the site also fails a probe for a page that it ought to serve.
+    """
+
+    def __init__(self, worker: Run, *, backoff: float, pooled: bool) -> None:
+        self._run = worker
+        self._backoff = backoff
+        self._pooled = pooled  # Then a failed connection says nothing about the site.
+        self._reached = False
+        self._failures = 0
+        self._served = 0
+        self._first_served = ""
+        self._unserved_articles: set[str] = set()
+        self._probing = asyncio.Lock()
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        options = Options(crawler.settings)
+        return cls(
+            run_of(crawler),
+            backoff=options.number("NHSA_BACKOFF_SECONDS", 5),
+            pooled=options.flag("NHSA_PROXY_ENABLED"),
+        )
+
+    @property
+    def _on_trial(self) -> bool:
+        """`scrapy shell` and `scrapy fetch` join no run, and show what the site sends."""
+        return not self._run.snapshot.run
+
+    def process_request(self, request: Request) -> None:
+        if self._on_trial:
+            return
+        if self._run.problem:
+            raise IgnoreRequest(self._run.problem)
+        meta = request.meta
+        if timeout := meta.get("full_timeout", meta.get("download_timeout")):
+            hurried = not (self._reached or self._pooled)
+            meta["full_timeout"] = timeout
+            meta["download_timeout"] = min(timeout, FIRST_TIMEOUT_SECONDS) if hurried else timeout
+
+    async def process_exception(self, request: Request, exception: Exception) -> None:
+        is_ours = isinstance(exception, IgnoreRequest | DownloadCancelledError)
+        if is_ours or self._pooled or self._on_trial or PROBE in request.meta:
+            return
+        self._failures += 1
+        self._note_unserved(request)
+        limit = LATER_FAILURES if self._reached else FIRST_FAILURES
+        if self._failures >= limit and await self._is_shut_out(self._served):
+            url = urlparse_cached(request)
+            message = (
+                f"cannot reach {url.scheme}://{url.netloc}: {describe(exception)}."
+                " Check the network and NHSA_BASE_URL, or try the crawl with no network:"
+                " `make demo`, or `scrapy nhsa demo`"
+            )
+            raise self._stop("unreachable", request, message)
+
+    async def process_response(self, request: Request, response: Response) -> Request | Response:
+        url = urlparse_cached(request)
+        if url.scheme == "data" or self._on_trial:
+            return response
+        self._reached, self._failures = True, 0
+        # A robots.txt that may not be read sets no rules (RFC 9309).
+        refusal = _refusal(response) if url.path != "/robots.txt" else ""
+        tries = request.meta.get("refusals", 0) + 1
+        wait = retry_after(response) if response.status >= 400 else 0
+        if wait > MAX_WAIT_SECONDS:
+            message = f"the site asks to be left alone for {wait:.0f} seconds; run again after that"
+            raise self._stop("refused", request, message)
+        if refusal and tries < TRIES and PROBE not in request.meta:
+            wait = max(wait, self._backoff * 2 ** (tries - 1))
+        if wait:
+            logger.warning("%s from %s; waiting %g s", refusal or response.status, url.path, wait)
+            await self._run.back_off(url.hostname or "", wait)
+        if not refusal:
+            if response.status == 200 and url.path != "/robots.txt":
+                self._note_served(request)
+            return response
+        if PROBE in request.meta:
+            raise Refused(refusal)
+        self._note_unserved(request)
+        if tries < TRIES:
+            meta = {**request.meta, "refusals": tries, "served_before": self._served}
+            return request.replace(meta=meta, dont_filter=True)
+        message = f"the site refused access ({refusal}) {TRIES} times"
+        snapshot = self._run.snapshot
+        more_to_ask = (
+            snapshot.waiting + snapshot.links_waiting > 0 or len(self._unserved_articles) > 1
+        )
+        if more_to_ask and await self._is_shut_out(request.meta["served_before"]):
+            raise self._stop("refused", request, f"{message}; run again later to resume")
+        raise Refused(message)
+
+    def _note_served(self, request: Request) -> None:
+        self._served += 1
+        if request.method == "GET":
+            self._first_served = self._first_served or request.url
+        if article_column(request.url):
+            self._unserved_articles.clear()
+
+    def _note_unserved(self, request: Request) -> None:
+        if article_column(request.url):
+            self._unserved_articles.add(request.url)
+
+    async def _is_shut_out(self, served_before: int) -> bool:
+        """Whether the site serves no article, or has served nothing since the count was that."""
+        crawler, unserved = self._run.crawler, self._unserved_articles
+        async with self._probing:
+            if len(unserved) >= UNSERVED_ARTICLES and isinstance(crawler.spider, KnowsArticles):
+                others = await crawler.spider.sample_articles(unserved)
+                if others and not await serves_any(crawler, others):
+                    return True
+            if self._served > served_before:
+                return False
+            return not await serves_any(crawler, filter(None, [self._first_served]))
+
+    def _stop(self, kind: str, request: Request, message: str) -> IgnoreRequest:
+        self._run.abort(kind, request.url, message)
+        return IgnoreRequest(message)
+
+
+def describe(error: BaseException) -> str:
+    """A download's error in words, without the Twisted failures that Scrapy quotes."""
+    text = str(error).strip()
+    if causes := re.findall(r"<twisted\.python\.failure\.Failure [\w.]+: (.*?)\.?>[],]", text):
+        text = f"the connection ended before a whole reply came ({causes[0]})"
+    return (text.rstrip(".") or type(error).__name__) + certificate_advice(error)
+
+
+def retry_after(response: Response) -> float:
+    """The seconds that the header asks for, as a number or as a date; 0 if it asks for none."""
+
+    def header(name: str) -> str:
+        return (response.headers.get(name) or b"").decode("ascii", "ignore").strip()
+
+    def moment(name: str) -> float | None:
+        try:
+            parsed = parsedate_to_datetime(header(name))
+        except (ValueError, OverflowError):
+            return None
+        return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+
+    if header("Retry-After").isdecimal():
+        return float(header("Retry-After"))
+    # Against the site's own clock, which may differ from this machine's.
+    return max((moment("Retry-After") or 0) - (moment("Date") or now().timestamp()), 0)
+
+
+def _refusal(response: Response) -> str:
+    if response.status in REFUSING:
+        return f"HTTP {response.status}"
+    body = response.body
+    suspect = response.status not in (404, 410) and b'id="zoom"' not in body and is_web_page(body)
+    # A column's page has a list, which is a script too.
+    if suspect and b"<datastore" not in body and is_challenge(decode_page(body)):
+        return "a page of scripts only"
+    return ""
