@@ -1,12 +1,12 @@
-"""Makes `format-1/`: small stores as commit d8bb8e3, the first release, wrote them.
+"""Makes `format-2/`: small stores as the release at commit 8f2ef46 wrote them.
 
 Run it with the Python of that commit, with `redis-server` and `mongod` on PATH:
 
-    git worktree add ../first d8bb8e3 && make -C ../first .venv/.test
-    ../first/.venv/bin/python tests/released/make.py
+    git worktree add ../release 8f2ef46 && make -C ../release .venv/.test
+    ../release/.venv/bin/python tests/released/make.py
 
 The data stands for what users have on their disks, so it is never made again to pass a test.
-A later format gets a folder and a script of its own.
+That commit has the script that made `format-1/` with the first release, d8bb8e3.
 """
 
 import itertools
@@ -29,18 +29,17 @@ from bson import json_util
 from pymongo import MongoClient
 from redis import Redis
 from scrapy.settings import Settings
-from scrapy_nhsa.commands.init import write_project
 
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.tasks.model import Result, Submission
-from scrapy_nhsa.tasks.states import Outcome
+from scrapy_nhsa.tasks.states import TryResult
 from scrapy_nhsa.web.services import Services
 
 HERE = Path(__file__).resolve().parent
-OUT = HERE / "format-1"
+OUT = HERE / "format-2"
 SECRETS = {
     "secret_key": "a-made-up-key-for-the-tests-only",
     "api_token": "a-made-up-token-for-the-tests-only",
@@ -49,7 +48,8 @@ WORDS = ("医保支付比例为61%", "二甲双胍片", "长期护理保险")
 
 
 def write(name, value):
-    (OUT / name).write_text(json.dumps(value, ensure_ascii=False, indent=1) + "\n")
+    text = json.dumps(value, ensure_ascii=False, indent=1) + "\n"
+    (OUT / name).write_text(text, errors="backslashreplace")
 
 
 @contextmanager
@@ -77,11 +77,14 @@ class Project:
 
     def __init__(self, stack, redis_url, respond):
         self.path = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        self.data, self.redis = self.path / "data", Redis.from_url(redis_url, decode_responses=True)
+        self.data = self.path / "data"
+        self.redis = Redis.from_url(
+            redis_url, decode_responses=True, encoding_errors="surrogateescape"
+        )
         self._respond, self._before = respond, lambda target: None
         self.url = stack.enter_context(serve(self._answer))
         self.env = {"REDIS_URL": redis_url, "NHSA_BASE_URL": self.url, "NHSA_RATE_LIMIT": "0"}
-        write_project(self.path)
+        self.run("nhsa", "init", ".")
 
     def _answer(self, target, fields):
         self._before(target)
@@ -146,7 +149,7 @@ def add_tasks(services):
     tasks = services.tasks
     page = "pages/00/made-up.html"
     services.files.put(page, b"<p>A made-up page</p>")
-    outcomes = [Outcome(1, Result(title="示例"), page), Outcome(1, error="404", permanent=True)]
+    outcomes = [TryResult(1, Result(title="示例"), page), TryResult(1, error="404", permanent=True)]
     for number, outcome in enumerate(outcomes):
         tasks.submit(Submission(url=f"http://site.test/{number}"))
         tasks.claims.report(tasks.claims.take("worker").id, "worker", outcome)
@@ -198,6 +201,13 @@ def make_installation(project, site, mongo_url):
     shutil.copytree(project.data, OUT / "folder")
 
 
+def kill_shop(shop, name, *arguments):
+    (shop.path / "scrapy.cfg").unlink()  # It runs outside any project.
+    spider = ("runspider", HERE / "scenes.py", "-s", f"SHOP_URL={shop.url}/")
+    shop.kill(*spider, *arguments, match="/page/", after=4)
+    shop.save_keys(name)
+
+
 def main():
     shutil.rmtree(OUT, ignore_errors=True)
     OUT.mkdir()
@@ -214,11 +224,11 @@ def main():
         lists.kill("crawl", "nhsa", match="dataproxy", after=0)
         lists.save_keys("redis-lists.json")
 
-        shop = Project(stack, f"{redis_url}/3", scenes.shop)
-        spider = ("runspider", HERE / "scenes.py", "-s", f"SHOP_URL={shop.url}/")
-        (shop.path / "scrapy.cfg").unlink()  # It runs outside any project.
-        shop.kill(*spider, match="/page/", after=4)
-        shop.save_keys("redis-shop.json")
+        kill_shop(Project(stack, f"{redis_url}/3", scenes.shop), "redis-shop.json")
+
+        shop = Project(stack, f"{redis_url}/4", scenes.shop)
+        kill_shop(shop, "redis-compact.json", "-s", "NHSA_SEEN=compact", "-O", "items.jsonl")
+        shutil.copy(shop.path / "items.jsonl", OUT)
 
 
 if __name__ == "__main__":

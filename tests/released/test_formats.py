@@ -1,4 +1,4 @@
-"""What the first release stored still opens whole, and its crawls resume.
+"""What each release stored still opens whole, and its crawls resume.
 
 `make.py` made the data. If one of these tests fails, add a migration; the data stays as it is.
 """
@@ -25,20 +25,23 @@ from tests.support.installations import Installation
 from tests.support.servers import free_port, needs_redis_7
 from tests.support.sites import serve_demo
 
-DATA = Path(__file__).with_name("format-1")
+HERE = Path(__file__).parent
 
 
-def load(name):
-    return json.loads((DATA / name).read_text())
+@pytest.fixture(params=["format-1", "format-2"])
+def data(request):
+    return HERE / request.param
 
 
-EXPECTED = load("expected.json")
+@pytest.fixture
+def expected(data):
+    return json.loads((data / "expected.json").read_text())
 
 
-def load_keys(redis, name, site_url=None):
+def load_keys(redis, path, site_url=None):
     """Write saved keys into Redis, moved to `site_url`. Returns the URL that the site had."""
-    then = load(name)["site"]
-    text = (DATA / name).read_text().replace(then[7:], (site_url or then)[7:])
+    then = json.loads(path.read_text())["site"]
+    text = path.read_text().replace(then[7:], (site_url or then)[7:])
     writers = {
         "string": redis.set,
         "hash": lambda key, fields: redis.hset(key, mapping=fields),
@@ -48,9 +51,15 @@ def load_keys(redis, name, site_url=None):
     }
     for key, saved in json.loads(text)["keys"].items():
         [(kind, value)] = saved.items()
+        if key.endswith(":digests"):
+            value = {binary(name): binary(text) for name, text in value.items()}
         # The killed worker's leases have run out, whatever this machine's clock says.
         writers[kind](key, dict.fromkeys(value, 1) if key.endswith(":heartbeats") else value)
     return then
+
+
+def binary(text):
+    return text.encode(errors="surrogateescape")
 
 
 @contextmanager
@@ -61,11 +70,11 @@ def mongodb(url):
         yield client.get_database()
 
 
-def load_collections(url):
+def load_collections(url, data):
     from bson import json_util
 
     with mongodb(url) as db:
-        for name, rows in json_util.loads((DATA / "mongodb.json").read_text()).items():
+        for name, rows in json_util.loads((data / "mongodb.json").read_text()).items():
             if rows:
                 db[name].insert_many(rows)
 
@@ -83,11 +92,11 @@ def assert_same(value, expected):
     assert trimmed(json.loads(json.dumps(value)), expected) == expected
 
 
-def assert_whole(here, capsys, *, tasks, proxies=True):
+def assert_whole(here, expected, capsys, *, tasks, proxies=True):
     with Services(here.options) as services:
         records = list(services.archive.records())
-        assert_same([record.to_dict() for record in records], EXPECTED["records"])
-        assert {run.id: run.status for run in services.archive.runs()} == EXPECTED["runs"]
+        assert_same([record.to_dict() for record in records], expected["records"])
+        assert {run.id: run.status for run in services.archive.runs()} == expected["runs"]
         latest = {record.id: record for record in records}
         assert {record.id: record for record in services.archive.documents()} == latest
         files = [file for record in records for file in record.document.files]
@@ -105,14 +114,14 @@ def assert_whole(here, capsys, *, tasks, proxies=True):
 
         if proxies:
             entries = ProxyPool(services.connection).entries()
-            assert_same([entry.describe() for entry in entries], EXPECTED["proxies"])
+            assert_same([entry.describe() for entry in entries], expected["proxies"])
     with open_index(here.options) as index:
-        assert {words: sorted(index.ids(words)) for words in EXPECTED["search"]} == EXPECTED[
+        assert {words: sorted(index.ids(words)) for words in expected["search"]} == expected[
             "search"
         ]
     capsys.readouterr()
     here.command("changes", "--all", "--json")
-    assert_same(json.loads(capsys.readouterr().out), EXPECTED["changes"])
+    assert_same(json.loads(capsys.readouterr().out), expected["changes"])
 
 
 @pytest.fixture
@@ -123,31 +132,33 @@ def empty(tmp_path, redis_server, store_url):
 
 
 @pytest.fixture
-def released(empty, redis, store_url):
-    shutil.copytree(DATA / "folder", empty.data)
-    load_keys(redis, "redis-installation.json")
+def released(empty, redis, store_url, data):
+    shutil.copytree(data / "folder", empty.data)
+    load_keys(redis, data / "redis-installation.json")
     if store_url:
-        load_collections(store_url)
+        load_collections(store_url, data)
         redis.delete(*redis.keys("*task*"))  # They are those of the tasks in SQLite.
     return empty
 
 
-def test_an_installation_opens_whole(released, store_url, capsys):
-    assert_whole(released, capsys, tasks=EXPECTED["mongodb_tasks" if store_url else "tasks"])
+def test_an_installation_opens_whole(released, store_url, capsys, expected):
+    assert_whole(
+        released, expected, capsys, tasks=expected["mongodb_tasks" if store_url else "tasks"]
+    )
 
 
 @needs_redis_7  # Redis cannot read the keys that a later version has dumped.
-def test_a_backup_restores_whole(empty, store_url, capsys):
-    empty.command("restore", DATA / f"backup-{'mongodb' if store_url else 'sqlite'}.zip")
-    tasks = EXPECTED["mongodb_tasks" if store_url else "tasks"]
-    assert_whole(empty, capsys, tasks=tasks, proxies=not store_url)
+def test_a_backup_restores_whole(empty, store_url, capsys, data, expected):
+    empty.command("restore", data / f"backup-{'mongodb' if store_url else 'sqlite'}.zip")
+    tasks = expected["mongodb_tasks" if store_url else "tasks"]
+    assert_whole(empty, expected, capsys, tasks=tasks, proxies=not store_url)
 
 
 @needs_redis_7
 def test_a_restored_crawl_keeps_nothing_of_a_later_format(tmp_path, redis_server, redis):
     redis.hset("spider:nhsa:digests", "buckets", 1)
     here = Installation(tmp_path, REDIS_URL=redis_server.url)
-    here.command("restore", DATA / "backup-sqlite.zip")
+    here.command("restore", HERE / "format-1/backup-sqlite.zip")
     assert redis.exists("spider:nhsa:visited_urls") and not redis.exists("spider:nhsa:digests")
 
 
@@ -158,9 +169,9 @@ def layout(path):
         return {name: db.execute(columns, name).fetchall() for name in names}
 
 
-def test_migrated_files_have_the_tables_of_new_ones(tmp_path, redis_server):
+def test_migrated_files_have_the_tables_of_new_ones(tmp_path, redis_server, data):
     old, new = (Installation(tmp_path / name, REDIS_URL=redis_server.url) for name in "ab")
-    shutil.copytree(DATA / "folder", old.data)
+    shutil.copytree(data / "folder", old.data)
     for here in (old, new):
         with Services(here.options):
             pass
@@ -168,9 +179,10 @@ def test_migrated_files_have_the_tables_of_new_ones(tmp_path, redis_server):
         assert layout(old.data / name) == layout(new.data / name)
 
 
-def test_an_old_index_gains_what_todays_readers_read(tmp_path):
+@pytest.mark.parametrize("data", ["format-1"], indirect=True)
+def test_an_old_index_gains_what_todays_readers_read(tmp_path, data, expected):
     here = Installation(tmp_path)
-    shutil.copytree(DATA / "folder", here.data)
+    shutil.copytree(data / "folder", here.data)
     with closing(sqlite3.connect(here.data / "search.sqlite3")) as db, db:
         ids = {id for (id,) in db.execute("SELECT id FROM files WHERE status = 'ok'")}
         db.execute("UPDATE files SET status = 'unsupported', text = ''")
@@ -178,47 +190,48 @@ def test_an_old_index_gains_what_todays_readers_read(tmp_path):
     with open_index(here.options) as index:
         files = [file for id in ids for each in index.attachments(id).values() for file in each]
         assert ids and sum(bool(file.text) for file in files) >= len(ids)
-        assert index.store.last_seq() == len(EXPECTED["records"])
+        assert index.store.last_seq() == len(expected["records"])
 
 
-def test_a_crawl_killed_among_its_articles_resumes(nhsa_project, redis):
-    shutil.copytree(DATA / "folder", nhsa_project.data)
+def test_a_crawl_killed_among_its_articles_resumes(nhsa_project, redis, data, expected):
+    shutil.copytree(data / "folder", nhsa_project.data)
     with serve_demo() as site:
         site.site = scenes.first_site()
         scenes.revise(site.site)
         scenes.grow(site.site)
-        then = load_keys(redis, "redis-installation.json", site.url)
+        then = load_keys(redis, data / "redis-installation.json", site.url)
         with closing(sqlite3.connect(nhsa_project.data / "archive.sqlite3")) as db, db:
             db.execute("UPDATE records SET document = replace(document, ?, ?)", (then, site.url))
             db.execute("UPDATE documents SET url = replace(url, ?, ?)", (then, site.url))
         nhsa_project.crawl(site).succeed()
 
-    held = {record["id"] for record in EXPECTED["records"]}
+    held = {record["id"] for record in expected["records"]}
     missing = {each["id"]: each["path"] for each in site.expected() if each["id"] not in held}
     assert len(missing) == 10 and articles(site.hits()) == dict.fromkeys(missing.values(), 1)
     with open_store(nhsa_project.options) as store:
-        changes = [(each.id, each.change) for each in store.changes(after=len(EXPECTED["records"]))]
+        changes = [(each.id, each.change) for each in store.changes(after=len(expected["records"]))]
         assert sorted(changes) == [(id, "new") for id in sorted(missing)]
         assert store.last_run().status == "completed"
 
 
-def test_a_crawl_killed_among_its_lists_resumes(nhsa_project, redis):
+def test_a_crawl_killed_among_its_lists_resumes(nhsa_project, redis, data):
     with serve_demo() as site:
         site.site = scenes.long_site()
-        load_keys(redis, "redis-lists.json", site.url)
+        load_keys(redis, data / "redis-lists.json", site.url)
         nhsa_project.crawl(site).succeed()
     assert set(articles(site.hits()).values()) == {1}
     assert_complete(nhsa_project, site)
 
 
-def test_an_ordinary_spider_resumes_with_all_that_its_requests_held(
-    scrapy, redis_server, redis, tmp_path
-):
+def resume_shop(scrapy, redis_server, redis, keys, *arguments):
     with serve(scenes.shop, free_port()) as url:
-        load_keys(redis, "redis-shop.json", url)
-        arguments = ("runspider", scenes.__file__, "-s", f"SHOP_URL={url}/", "-o", "items.json")
-        scrapy(*arguments, REDIS_URL=redis_server.url).succeed()
-    items = json.loads((tmp_path / "items.json").read_text())
+        load_keys(redis, keys, url)
+        spider = ("runspider", scenes.__file__, "-s", f"SHOP_URL={url}/")
+        scrapy(*spider, *arguments, REDIS_URL=redis_server.url).succeed()
+    assert redis.hget("spider:shop:state", "status") == "completed"
+
+
+def assert_shop_items(items, *, first):
     assert sorted(items, key=lambda item: item["number"]) == [
         {
             "number": n,
@@ -227,9 +240,23 @@ def test_an_ordinary_spider_resumes_with_all_that_its_requests_held(
             "body": f"n={n}" * (n % 2),
             "header": f"{n}",
         }
-        for n in range(4, scenes.PAGES)
+        for n in range(first, scenes.PAGES)
     ]
-    assert redis.hget("spider:shop:state", "status") == "completed"
+
+
+def test_an_ordinary_spider_resumes_with_all_that_its_requests_held(
+    scrapy, redis_server, redis, tmp_path, data
+):
+    resume_shop(scrapy, redis_server, redis, data / "redis-shop.json", "-o", "items.json")
+    assert_shop_items(json.loads((tmp_path / "items.json").read_text()), first=4)
+
+
+def test_a_compact_crawl_resumes_and_keeps_the_lines_of_its_feed(
+    scrapy, redis_server, redis, tmp_path
+):
+    feed = Path(shutil.copy(HERE / "format-2/items.jsonl", tmp_path))
+    resume_shop(scrapy, redis_server, redis, HERE / "format-2/redis-compact.json", "-O", feed.name)
+    assert_shop_items(map(json.loads, feed.read_text().splitlines()), first=0)
 
 
 @pytest.mark.parametrize("store", ["archive", "tasks", "search"])
@@ -248,17 +275,19 @@ def test_a_database_of_a_newer_format_is_refused(released, store_url, store):
     ("key", "command"),
     [("spider:nhsa:meta", ["status"]), ("{proxies:universal}:state", ["proxies", "list"])],
 )
-def test_redis_keys_of_a_newer_format_are_refused(tmp_path, redis_server, redis, key, command):
-    load_keys(redis, "redis-installation.json")
+def test_redis_keys_of_a_newer_format_are_refused(
+    tmp_path, redis_server, redis, key, command, data
+):
+    load_keys(redis, data / "redis-installation.json")
     redis.hset(key, "format", 99)
     with pytest.raises(NhsaError, match=r"format.* 99"):
         Installation(tmp_path, REDIS_URL=redis_server.url).command(*command)
 
 
 @pytest.mark.parametrize("part", [None, "archive", "tasks"])
-def test_a_backup_of_a_newer_format_is_refused(tmp_path, redis_server, redis, part):
+def test_a_backup_of_a_newer_format_is_refused(tmp_path, redis_server, redis, part, data):
     path = tmp_path / "newer.zip"
-    with ZipFile(DATA / "backup-sqlite.zip") as old, ZipFile(path, "w") as new:
+    with ZipFile(data / "backup-sqlite.zip") as old, ZipFile(path, "w") as new:
         manifest = json.loads(old.read("manifest.json"))
         (manifest[part] if part else manifest)["format"] = 99
         for name in old.namelist():
