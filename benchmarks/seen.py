@@ -17,7 +17,7 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import Leave, Terms
+from scrapy_nhsa.leases.ops import JoinOptions, Leave
 from scrapy_nhsa.redis.connection import connect
 from tests.support.servers import RedisServer
 
@@ -48,7 +48,7 @@ def measure(args, redis, connection):
 
     def join(compact):
         client = QueueClient(connection, KEYS, 3600)
-        client.join(Terms(compact=compact))
+        client.join(JoinOptions(compact=compact))
         return client
 
     def row(name, pages, began, *, flush=True):

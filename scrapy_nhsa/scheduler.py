@@ -104,7 +104,7 @@ class Scheduler(plain.BaseScheduler):
         async def open_all() -> None:
             options = self._options
             if self._refusal:
-                raise self._run.call_off(self._refusal)
+                raise self._run.abort_startup(self._refusal)
             if isinstance(self.df, RFPDupeFilter):
                 self.df.prepare(self._crawler)
             scrapy_redis_settings.warn_of_settings(options, spider)

@@ -16,7 +16,7 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import Order
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
-from scrapy_nhsa.leases.ops import Leave, Problem, Push, Terms
+from scrapy_nhsa.leases.ops import JoinOptions, Leave, Problem, Push
 from scrapy_nhsa.leases.replies import Joined
 from scrapy_nhsa.redis.scripts import Script
 
@@ -128,7 +128,9 @@ class Migration:
         """Only once there is something to write, so that a needless migration changes nothing."""
         if self._joined:
             return
-        self._joined = joined = self._client.join(Terms(retry_failed=False, compact=self.compact))
+        self._joined = joined = self._client.join(
+            JoinOptions(retry_failed=False, compact=self.compact)
+        )
         self._check_no_workers(len(joined.peers))
         flags = [int(not self.run_start), int(joined.identity is None)]
         with self.new.connection.explained():

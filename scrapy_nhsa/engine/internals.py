@@ -318,7 +318,7 @@ def is_closing(crawler: Crawler) -> bool:
     return slot is None or slot.closing is not None
 
 
-def call_off(crawler: Crawler) -> None:
+def abort_startup(crawler: Crawler) -> None:
     """Undo the opening of the spider, so that a `CloseSpider` raised next ends the command with
     exit code 1 and no traceback."""
     crawler.engine.signals = SignalManager(object())  # No component hears of an opened spider.

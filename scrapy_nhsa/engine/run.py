@@ -190,7 +190,7 @@ class Run:
         """Join the run, once. If that fails, the crawl ends with one message and exit code 1."""
         if not is_asyncio_available():
             error = SettingError("scrapy-nhsa needs the asyncio reactor: remove TWISTED_REACTOR")
-            raise self.call_off(error)
+            raise self.abort_startup(error)
         self._joining = self._joining or asyncio.ensure_future(self._join(identity))
         await self._joining
         return self.worker
@@ -217,16 +217,16 @@ class Run:
                 join = partial(self._supervisor.join, join)
             client, joined = await asyncio.to_thread(join, settings)
         except NhsaError as error:
-            raise self.call_off(error) from None
+            raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
         if self._supervisor:
             self._supervisor.attend(self._worker, lambda: self.problem)
 
-    def call_off(self, error: NhsaError) -> CloseSpider:
+    def abort_startup(self, error: NhsaError) -> CloseSpider:
         """Give the exception that ends an opening crawl with one message and exit code 1."""
         self._problem = str(error)
         logger.error(error)
         if self._supervisor:
             self._supervisor.could_not_join(self._problem)
-        internals.call_off(self._crawler)
+        internals.abort_startup(self._crawler)
         return CloseSpider("cannot_start")

@@ -40,9 +40,9 @@ class RunSpec:
     """Makes the request for an entry of `links_queue`."""
     two_phase: bool = False
     """Whether `links_queue` waits until `url_queue` is finished on all workers."""
-    marks_crawled: bool = True
-    """Whether each page goes into `crawled_urls`. If not, only `Lease.crawled` adds to it, and
-    the spider judges its own pages: `NHSA_REVISIT` and `NHSA_TRUST_ERRBACKS` do not apply."""
+    manual_outcomes: bool = False
+    """Whether the spider itself marks each page as done or failed, through its `Lease`.
+    `NHSA_REVISIT` and `NHSA_TRUST_ERRBACKS` then do not apply."""
     retry_failed: bool = True
     """Whether a new run tries the failed entries of earlier ones again."""
     binds_arguments: bool = True

@@ -8,7 +8,16 @@ from typing import Any
 from scrapy_nhsa.leases import scripts
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.machine import dead_workers, this_process
-from scrapy_nhsa.leases.ops import Lane, LeaseRequest, Leave, Op, Sharing, Stall, Terms, to_wire
+from scrapy_nhsa.leases.ops import (
+    JoinOptions,
+    Lane,
+    LeaseRequest,
+    Leave,
+    Op,
+    Sharing,
+    Stall,
+    to_wire,
+)
 from scrapy_nhsa.leases.replies import Delivery, Joined, Reply, RunSnapshot, Shared
 from scrapy_nhsa.redis.connection import Connection
 
@@ -37,12 +46,12 @@ class QueueClient:
     sequence: int = 0
     answered: int = 0
 
-    def join(self, terms: Terms | None = None) -> Joined:
+    def join(self, options: JoinOptions | None = None) -> Joined:
         """Join the run by `lua/join.lua`. A second call joins the same keys under a new id."""
-        terms = terms or Terms()
+        options = options or JoinOptions()
         self.id, self.sequence, self.answered = secrets.token_hex(6), 0, 0
-        dead = dead_workers(self.connection, self.keys) if terms.meet_peers else []
-        reply = self._call("join", dead=dead, **asdict(terms))
+        dead = dead_workers(self.connection, self.keys) if options.meet_peers else []
+        reply = self._call("join", dead=dead, **asdict(options))
         self.generation = reply["generation"]
         return Joined(
             how=reply["how"],

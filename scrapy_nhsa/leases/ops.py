@@ -125,8 +125,8 @@ class Release:
 
 
 @dataclass(slots=True)
-class Acquit:
-    """Keep a lease, but count no death against its entry: its work is done, or has got further."""
+class ResetCrashCount:
+    """Keep a lease, but do not count a crash of its worker against it: it has made progress."""
 
     lease: LeaseId
 
@@ -160,16 +160,22 @@ class EndStart:
 
 
 Ending: TypeAlias = Ack | Fail | Release
-Op: TypeAlias = Push | Ending | Acquit | Report | Abort | MergeStats | EndStart
+Op: TypeAlias = Push | Ending | ResetCrashCount | Report | Abort | MergeStats | EndStart
 
-_NAMES = {Push: "push", Ack: "ack", Acquit: "acquit", MergeStats: "stats", EndStart: "end_start"}
+_NAMES = {
+    Push: "push",
+    Ack: "ack",
+    ResetCrashCount: "reset_crash_count",
+    MergeStats: "stats",
+    EndStart: "end_start",
+}
 
 
 def to_wire(op: Op) -> dict[str, Any]:
     """The operation as the script reads it. Fields that are None are left out."""
     fields: dict[str, Any]
     match op:
-        case Push() | Ack() | Acquit() | MergeStats() | EndStart():
+        case Push() | Ack() | ResetCrashCount() | MergeStats() | EndStart():
             fields = {name: getattr(op, name) for name in op.__slots__}
             fields["op"] = _NAMES[type(op)]
             if redirect := fields.get("redirect"):
@@ -229,8 +235,8 @@ class Sharing:
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
-    """On what terms a worker joins a run."""
+class JoinOptions:
+    """What a worker says of itself, and asks for, as it joins a run."""
 
     arguments: str = "{}"
     """The spider's, as text. They must equal those of the live workers."""

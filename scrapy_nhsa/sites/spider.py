@@ -73,7 +73,7 @@ class SiteSpider(Spider):
         self.run_spec = RunSpec(
             request_for_link=self.request_for_link,
             two_phase=True,
-            marks_crawled=False,
+            manual_outcomes=True,
             binds_arguments=False,
             extension=progress.COLUMNS_LUA,
         )

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.leases.client import QueueClient
-from scrapy_nhsa.leases.ops import Ack, Ending, LeaseRequest, Leave, Release, Terms
+from scrapy_nhsa.leases.ops import Ack, Ending, JoinOptions, LeaseRequest, Leave, Release
 from scrapy_nhsa.tasks import messages, states
 from scrapy_nhsa.tasks.errors import ConflictError
 from scrapy_nhsa.tasks.lifecycle import TaskLifecycle
@@ -23,7 +23,7 @@ from scrapy_nhsa.tasks.store import TaskStore
 from scrapy_nhsa.tasks.vault import Vault
 
 _ONE = LeaseRequest(requests=1, messages=1)
-_TERMS = Terms(schedules=False, retry_failed=False, meet_peers=False)
+_JOIN = JoinOptions(schedules=False, retry_failed=False, meet_peers=False)
 
 
 class Claim(Task):
@@ -49,7 +49,7 @@ class Claims:
 
     def take(self, worker_id: str) -> Claim | None:
         client = self._client()
-        client.join(_TERMS)
+        client.join(_JOIN)
         claim = None
         try:
             if task := self._next(client, worker_id):

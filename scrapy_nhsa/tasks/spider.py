@@ -64,7 +64,7 @@ class TaskSpider(Spider):
             keys=lambda _: service.queue.keys,
             sources=self._sources,
             max_leases=self._max_leases,
-            marks_crawled=False,  # `crawled_urls` would grow for ever.
+            manual_outcomes=True,  # `crawled_urls` would grow for ever.
             retry_failed=False,  # The Reconciler fails the task of each dead letter.
         )
         self._storing = 0

@@ -10,7 +10,7 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import Terms
+from scrapy_nhsa.leases.ops import JoinOptions
 from scrapy_nhsa.redis.connection import ScriptError, connect
 from tests.support import ROOT, wait_until
 from tests.support.relay import Relay
@@ -24,7 +24,7 @@ def options(**settings):
 
 def join(connection, settings, spider="shop"):
     keys = Keys.of(spider, settings, connection)
-    QueueClient(connection, keys, 30).join(Terms())
+    QueueClient(connection, keys, 30).join(JoinOptions())
     return keys
 
 

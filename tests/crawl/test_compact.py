@@ -9,7 +9,7 @@ from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import Push, Terms
+from scrapy_nhsa.leases.ops import JoinOptions, Push
 from tests.support.installations import Installation
 from tests.support.storage import made_up_document
 
@@ -22,7 +22,7 @@ def test_a_crawl_is_converted_in_steps_and_knows_each_page_throughout(connection
     for name in SETS:
         redis.sadd(KEYS[name], *urls)
     client, admin = QueueClient(connection, KEYS, 3600), RunAdmin(connection, KEYS)
-    assert client.join(Terms(compact=True)).snapshot.converting
+    assert client.join(JoinOptions(compact=True)).snapshot.converting
 
     steps = 0
     while (reply := client.exchange([Push(u, seen=u) for u in urls[::100]])).tidying:
@@ -46,7 +46,7 @@ def test_a_set_outside_the_crawl_is_never_converted(connection, redis):
             return "shared" if part == "visited_urls" else KEYS[part]
 
     redis.sadd("shared", "a fingerprint")
-    QueueClient(connection, KEYS, 3600).join(Terms(compact=True))
+    QueueClient(connection, KEYS, 3600).join(JoinOptions(compact=True))
 
     with pytest.raises(SettingError, match="keeps its own set, shared"):
         QueueClient(connection, SharingKeys(KEYS.prefix), 3600).join()
@@ -78,7 +78,7 @@ def test_verify_counts_the_crawled_pages_that_the_archive_lacks(
     with open_store(here.options) as store:
         store.put(document := made_up_document(1))
     client, admin = QueueClient(connection, keys, 3600), RunAdmin(connection, keys)
-    client.join(Terms(compact=True))
+    client.join(JoinOptions(compact=True))
     admin.count_seen([document.url], "crawled_urls", add=True)
     assert here.command("verify") == 0
     assert "1 crawled URLs: no problem" in capsys.readouterr().out

@@ -15,7 +15,7 @@ from scrapy_nhsa.engine.state.arguments import Arguments
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import EndStart, Fail, LeaseRequest, Leave, Problem, Push, Terms
+from scrapy_nhsa.leases.ops import EndStart, Fail, JoinOptions, LeaseRequest, Leave, Problem, Push
 from tests.support.installations import Installation
 
 KEYS = Keys("spider:shop")
@@ -38,7 +38,7 @@ def arguments(*args, **kwargs):
 
 def join(connection, city, *, binds=True, keys=KEYS):
     client = QueueClient(connection, keys, 60)
-    return client, client.join(Terms(arguments=city, binds_arguments=binds))
+    return client, client.join(JoinOptions(arguments=city, binds_arguments=binds))
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from scrapy_nhsa.leases.ops import (
     Ack,
     EndStart,
     Fail,
+    JoinOptions,
     LeaseRequest,
     Leave,
     MergeStats,
@@ -25,7 +26,6 @@ from scrapy_nhsa.leases.ops import (
     Push,
     Release,
     Report,
-    Terms,
 )
 from scrapy_nhsa.leases.scripts import FlushedError
 from scrapy_nhsa.sites.progress import COLUMNS_LUA, columns_of
@@ -55,7 +55,7 @@ def finish(member):
 def join(connection):
     def join(keys=KEYS, **options):
         member = QueueClient(connection, keys, 3600, extension=COLUMNS_LUA)
-        member.joined = member.join(Terms(**options))
+        member.joined = member.join(JoinOptions(**options))
         return member
 
     return join

@@ -12,6 +12,7 @@ from scrapy_nhsa.leases.ops import (
     Ack,
     EndStart,
     Fail,
+    JoinOptions,
     LeaseRequest,
     Leave,
     MergeStats,
@@ -19,7 +20,6 @@ from scrapy_nhsa.leases.ops import (
     Push,
     Requeue,
     Sharing,
-    Terms,
 )
 from scrapy_nhsa.redis.connection import ScriptError
 
@@ -37,7 +37,7 @@ def clock():
 def join(connection, clock):
     def join(**terms):
         client = QueueClient(connection, KEYS, 30, clock=lambda: clock.seconds * 1000)
-        client.joined = client.join(Terms(**terms))
+        client.joined = client.join(JoinOptions(**terms))
         return client
 
     return join

@@ -23,13 +23,13 @@ from scrapy_nhsa.leases.ops import (
     Ack,
     EndStart,
     Fail,
+    JoinOptions,
     LeaseRequest,
     Leave,
     Problem,
     Push,
     Redirect,
     Requeue,
-    Terms,
 )
 from scrapy_nhsa.leases.replies import Delivery
 
@@ -63,7 +63,7 @@ class Days:
     def join(self, revisit):
         clock = count(next(self.days)).__next__
         self.client = QueueClient(self.connection, KEYS, 60, clock=clock)
-        self.client.join(Terms(revisit=rule(revisit), **self.terms))
+        self.client.join(JoinOptions(revisit=rule(revisit), **self.terms))
 
     def fetch(self, *names, redirect=False):
         pushes = [Push(SITE + name, seen=SITE + name) for name in names]

@@ -18,7 +18,16 @@ from hypothesis.stateful import (
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import Ack, Fail, LeaseRequest, Leave, Problem, Push, Release, Terms
+from scrapy_nhsa.leases.ops import (
+    Ack,
+    Fail,
+    JoinOptions,
+    LeaseRequest,
+    Leave,
+    Problem,
+    Push,
+    Release,
+)
 from scrapy_nhsa.leases.scripts import StaleError
 
 KEYS = Keys("spider:model")
@@ -69,7 +78,7 @@ class Transitions(RuleBasedStateMachine):
 
     @initialize(compact=st.booleans())
     def begin_with_work_in_hand(self, compact):
-        self.leave_and_come_back(0, Terms(compact=compact))
+        self.leave_and_come_back(0, JoinOptions(compact=compact))
         self.push(0, [f"http://{host}.test/first/{n}" for host in "abcd" for n in range(4)], False)
         self.lease(0, 4, False)
         self.lease(1, 4, False)
@@ -96,7 +105,7 @@ class Transitions(RuleBasedStateMachine):
 
     @rule(worker=workers)
     def turn_compact(self, worker):
-        self.leave_and_come_back(worker, Terms(compact=True))
+        self.leave_and_come_back(worker, JoinOptions(compact=True))
 
     @rule()
     def turns_come(self):

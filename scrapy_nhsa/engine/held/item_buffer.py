@@ -14,7 +14,7 @@ from twisted.python.failure import Failure
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.held.outbox import Outbox
-from scrapy_nhsa.leases.ops import Acquit
+from scrapy_nhsa.leases.ops import ResetCrashCount
 
 
 class ItemBuffer:
@@ -53,7 +53,7 @@ class ItemBuffer:
         # An item that is in the pipelines now may have passed the buffering one before its own.
         earlier = self._scraped + internals.items_in_pipelines(self._crawler)
         self._waiting.append((earlier + self._size, lease))
-        self._outbox.send(Acquit(lease.id))
+        self._outbox.send(ResetCrashCount(lease.id))
 
     def empty(self) -> None:
         """End every lease, because the pipelines have closed or the leases are revoked."""

@@ -21,7 +21,6 @@ from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.leases.ops import (
     Ack,
-    Acquit,
     Ending,
     EndStart,
     Fail,
@@ -30,6 +29,7 @@ from scrapy_nhsa.leases.ops import (
     Release,
     Report,
     Requeue,
+    ResetCrashCount,
 )
 from scrapy_nhsa.leases.replies import Delivery
 
@@ -54,7 +54,7 @@ class _Family:
     open_children: int = 0
     ending: Ending | None = None
     """What Scrapy made of it, once Scrapy is done with it."""
-    is_acquitted: bool = False
+    has_progressed: bool = False
     overruled: Ending | None = None
     """The ending that a failed or released child forces on it."""
 
@@ -165,7 +165,7 @@ class LocalRequests:
             if lease.delivery and not lease.revoked:
                 self._outbox.send(ending)
                 if isinstance(ending, Ack) and family.is_filtered and family.root:
-                    self._acquit(family.root)
+                    self._reset_crash_count(family.root)
             lease.handed_back = lease.revoked or isinstance(ending, Release)
             if lease.handed_back and family.loss:
                 logger.error("%s: %s", family.loss.message, family.loss.url)
@@ -178,12 +178,12 @@ class LocalRequests:
             if not isinstance(family.overruled, Release):
                 family.overruled = _inherited(ending, lease) or family.overruled
 
-    def _acquit(self, root: Lease) -> None:
+    def _reset_crash_count(self, root: Lease) -> None:
         """Keep deaths from counting against `root`: this try has finished a child of it."""
         family = self._families[root]
-        if root.id is not None and not (family.is_acquitted or root.revoked):
-            family.is_acquitted = True
-            self._outbox.send(Acquit(root.id))
+        if root.id is not None and not (family.has_progressed or root.revoked):
+            family.has_progressed = True
+            self._outbox.send(ResetCrashCount(root.id))
 
     # The start is the parent of local start requests: it is not over until they have ended.
 

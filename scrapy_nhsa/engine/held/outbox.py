@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 
-from scrapy_nhsa.leases.ops import Acquit, Ending, EndStart, LeaseId, Op, Push
+from scrapy_nhsa.leases.ops import Ending, EndStart, LeaseId, Op, Push, ResetCrashCount
 
 # Together they keep one script from holding Redis for long.
 BATCH_OPS = 500
@@ -105,4 +105,4 @@ def _lease_of(op: Op) -> LeaseId | None:
     """The lease that `op` is about."""
     if isinstance(op, Push):
         return op.local
-    return op.lease if isinstance(op, Ending | Acquit) else None
+    return op.lease if isinstance(op, Ending | ResetCrashCount) else None

@@ -44,7 +44,7 @@ class Acknowledger:
         """Gives a request's member of `visited_urls`, if the filter does not go by URL."""
         self._crawler = crawler
         self._held, self._report = held, report
-        self._marks_crawled = RunSpec.of(crawler.spider).marks_crawled
+        self._judges_pages = not RunSpec.of(crawler.spider).manual_outcomes
         self._handling: dict[Response | Failure, Lease] = {}
 
     def install(self) -> None:
@@ -94,10 +94,10 @@ class Acknowledger:
         """Give the verdict that stands unless the callback, errback or a pipeline gives another."""
         try:
             lease.logged_in = logs_in(request)
-            if self._marks_crawled and self.fingerprint:
+            if self._judges_pages and self.fingerprint:
                 lease.name = self.fingerprint(request)
             if isinstance(result, Request):
-                if self._marks_crawled:
+                if self._judges_pages:
                     lease.redirect = redirect_of(request, result, self.fingerprint or url_identity)
                     if self._is_filtered_retry(request, result):
                         lease.fail("request_error", _FILTERED_RETRY)
@@ -107,7 +107,7 @@ class Acknowledger:
                 if not isinstance(error, IgnoreRequest) or internals.is_redirect_loop(error):
                     lease.fail_unless_handled("request_error", describe(error))
             elif not self._is_http_error(result):
-                if self._marks_crawled:
+                if self._judges_pages:
                     lease.crawled(url_identity(request))
             elif result.status in _GONE:
                 message = f"HTTP {result.status}"

@@ -15,7 +15,7 @@ from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.worker.revisit import read_revisit, warn_of_kept_pages
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import Terms
+from scrapy_nhsa.leases.ops import JoinOptions
 from scrapy_nhsa.leases.replies import Joined, RunSnapshot
 from scrapy_nhsa.redis.connection import Connection, connect
 
@@ -115,7 +115,7 @@ def join(
         extension=spec.extension,
     )
     client.info["notes"] = dict(role.notes)
-    terms = Terms(
+    options = JoinOptions(
         arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
         binds_arguments=spec.binds_arguments and role.schedules,
         identity=identity,
@@ -124,16 +124,16 @@ def join(
         flush=settings.flush,
         compact=settings.compact,
         retry_failed=spec.retry_failed,
-        revisit=(settings.revisit or "never") if spec.marks_crawled else None,
+        revisit=None if spec.manual_outcomes else settings.revisit or "never",
     )
     try:
         connection.warn_of_eviction()
-        joined = client.join(terms)
+        joined = client.join(options)
     except NhsaError:
         connection.close()
         raise
-    _announce(joined, client, terms)
-    if spec.marks_crawled and not settings.revisit:
+    _announce(joined, client, options)
+    if not spec.manual_outcomes and not settings.revisit:
         warn_of_kept_pages(joined)
     return client, joined
 
@@ -151,11 +151,11 @@ def announce_leaving(snapshot: RunSnapshot, spider: str, settings: WorkerSetting
         logger.info("The run has %d failure(s). See: scrapy nhsa errors %s", failures, spider)
 
 
-def _announce(joined: Joined, client: QueueClient, terms: Terms) -> None:
+def _announce(joined: Joined, client: QueueClient, options: JoinOptions) -> None:
     prefix = client.keys.prefix
     if joined.flushed:
         logger.info("Flushed %s:* before starting.", prefix)
-    elif terms.flush and not terms.batch:
+    elif options.flush and not options.batch:
         logger.info("SCHEDULER_FLUSH_ON_START: no flush, because other workers are alive.")
     action = {
         "new": "Beginning a new run",
@@ -165,14 +165,14 @@ def _announce(joined: Joined, client: QueueClient, terms: Terms) -> None:
     logger.info("%s: %s:* at %s", action, prefix, client.connection.address)
     if joined.snapshot.converting:
         logger.info("NHSA_SEEN is compact: the stored URLs become digests while the crawl runs.")
-    if joined.snapshot.compact and not terms.compact:
+    if joined.snapshot.compact and not options.compact:
         logger.warning(
             "NHSA_SEEN is urls, but this crawl has been made compact, and stays so until a flush."
         )
-    if joined.identity not in (None, terms.identity):
+    if joined.identity not in (None, options.identity):
         logger.warning(
             "The stored keys tell requests apart by %s, and this worker by %s "
             "(REQUEST_FINGERPRINTER_CLASS), so pages already seen may be fetched again.",
             joined.identity,
-            terms.identity,
+            options.identity,
         )

@@ -14,7 +14,7 @@ _INTERRUPTIONS = ("shutdown", "stopped", "memusage_exceeded")
 
 
 def read_revisit(options: Options) -> str | None:
-    """The setting as `Terms.revisit` takes it, or None if it is unset."""
+    """The setting as `JoinOptions.revisit` takes it, or None if it is unset."""
     text = options.text("NHSA_REVISIT", "").lower()
     if age := _AGE.fullmatch(text):
         return str(round(float(age[1]) * _SECONDS[age[2]] * 1000))

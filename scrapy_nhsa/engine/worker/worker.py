@@ -79,7 +79,7 @@ class Worker:
         self._closing: asyncio.Task[None] | None = None
         self.gate.install()
         self.acknowledger.install()
-        if settings.trust_errbacks and RunSpec.of(crawler.spider).marks_crawled:
+        if settings.trust_errbacks and not RunSpec.of(crawler.spider).manual_outcomes:
             trust_errbacks(crawler, self.held)
         self.held.buffer.install(crawler, settings.item_buffer)
         if settings.shared_cookies and role.schedules:
@@ -265,7 +265,10 @@ class Worker:
                 break
         if self.problem is None:
             announce_leaving(self.snapshot, self.crawler.spidercls.name, self.settings)
-            if self.settings.revisit == "all" and RunSpec.of(self.crawler.spider).marks_crawled:
+            if (
+                self.settings.revisit == "all"
+                and not RunSpec.of(self.crawler.spider).manual_outcomes
+            ):
                 warn_of_early_close(reason, self.snapshot)
         self._heartbeat.close()
         self.limiter.close()

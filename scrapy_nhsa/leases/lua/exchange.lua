@@ -39,7 +39,10 @@ end
 if before.call >= args.sequence then return cjson.encode({ refused = 'late' }) end
 
 local reply = { repeats = 0, leases = granted, full = full }
-local OPERATIONS = { ack = ack, fail = fail, release = release, acquit = acquit, stats = merge_stats }
+local OPERATIONS = {
+  ack = ack, fail = fail, release = release, reset_crash_count = reset_crash_count,
+  stats = merge_stats,
+}
 
 local function is_starter(op)
   return op.starter == args.worker and op.starter == call('HGET', K.meta, 'starter')

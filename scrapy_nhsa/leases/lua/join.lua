@@ -1,5 +1,5 @@
 -- join.lua: a worker joins the live run, resumes an unfinished one, or begins a new one.
--- args     worker, lease_ms, info, lanes, and the fields of `Terms` in ops.py
+-- args     worker, lease_ms, info, lanes, and the fields of `JoinOptions` in ops.py
 --          dead         workers that the caller knows to be dead: their processes are gone
 --          generation   when joining again: the keys must still be the ones that it knew
 -- Result   a `Joined` of replies.py

@@ -5,11 +5,11 @@
 --   start_waits   it has issued the start requests, and some of them wait for that
 -- Of the workers that hold leases, the one with the highest id is told last, and the others only
 -- once it has been heard. So if one is dead, or dies as it closes, another is there to take over.
--- Defines  acquit, allow_for_buffers
+-- Defines  reset_crash_count, allow_for_buffers
 --! include lib/workers
 
--- `op` is an `Acquit` of ops.py. If the worker dies now, the entry has met no death.
-local function acquit(op)
+-- `op` is a `ResetCrashCount` of ops.py. If the worker dies now, the entry has met no death.
+local function reset_crash_count(op)
   local entry = object(call('HGET', K.leases, op.lease))
   if entry and entry.worker == args.worker then
     entry.deaths = -1

@@ -31,7 +31,7 @@ local function take_failed(field)
   return entry
 end
 
--- The arguments that the run's requests are bound to, if any: see `Terms.binds_arguments`.
+-- The arguments that the run's requests are bound to, if any: see `JoinOptions.binds_arguments`.
 local function bound_arguments()
   local binds, arguments = unpack(call('HMGET', K.meta, 'binds_arguments', 'arguments'))
   return binds == '1' and arguments or nil

@@ -1,4 +1,4 @@
--- revisit.lua: which pages of earlier runs count as new again. See `Terms.revisit` in ops.py.
+-- revisit.lua: which pages of earlier runs count as new again. See `JoinOptions.revisit` in ops.py.
 -- The rule is fixed as a run begins, so that every worker, and a resumed run, follows the same one.
 -- A page's history is twice a time, plus 1 if the page then gave an item. Under `lists`
 -- and an age, the time is when it was last queued or gave an item. Under `never` and `all`, only
