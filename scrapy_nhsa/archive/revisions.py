@@ -5,11 +5,12 @@ import re
 from dataclasses import replace
 
 from scrapy_nhsa.archive.model import Document, File
+from scrapy_nhsa.core.text import ZERO_WIDTH
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
 
 FACTS = ("title", "index", "document_number", "publish_date")
 SIGNATURE = ("issuer", "signed_date")
-_INVISIBLE = re.compile(r"[\s\u00ad\u200b-\u200f\u2060\ufeff]+")
+_INVISIBLE = re.compile(rf"[\s{ZERO_WIDTH}]+")
 _BETWEEN_DIGITS = re.compile(rf"(?<=\d){_INVISIBLE.pattern}(?=\d)")
 
 

@@ -1,7 +1,7 @@
 """Keeps the text of each file in the file store, so that no machine reads a file twice.
 
-    text/3/9f/9f86….pdf.json.gz       a file's reading, by reader's version, checksum and suffix
-    text/3/9f/9f86….pdf.ocr1.json.gz  the same with its pictures read by OCR
+    text/4/9f/9f86….pdf.json.gz       a file's reading, by reader's version, checksum and suffix
+    text/4/9f/9f86….pdf.ocr1.json.gz  the same with its pictures read by OCR
     text/ocr1/3a/3a7b….json.gz        one picture's or page's text, from which OCR resumes
 
 All of it can be made again from the files, so a damaged entry counts as absent.
@@ -21,16 +21,19 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, Self
 
-from scrapy_nhsa.documents.model import FileText, Recognize, UnreadableError
+from scrapy_nhsa.documents.model import FileText, Limits, Recognize, UnreadableError
 from scrapy_nhsa.documents.ocr import reader as ocr
 from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import TEXT_FOLDER, File, FileStore, MissingFileError
 
-READER_VERSION = 3
+READER_VERSION = 4
 """Raise it when a reader gives other text, or FileText other fields: every file is read again."""
 OCR_VERSION = 1
 """Raise it when OCR gives text so much better that every picture is worth reading again."""
+
+SECOND_TRY = Limits(seconds=600, memory_bytes=4 * 2**30)
+"""The limits in an update, for which no search waits."""
 
 _CHECKSUM = re.compile("[0-9a-f]{64}")
 _SUFFIX = re.compile(r"\.[0-9a-z]{1,8}")
@@ -48,6 +51,7 @@ class StoredTexts:
     def __init__(self, files: FileStore) -> None:
         self._files = files
         self._reader = TextReader()
+        self._patient_reader = TextReader(SECOND_TRY)
         self._ocr = ocr.Ocr()
 
     def __enter__(self) -> Self:
@@ -55,36 +59,46 @@ class StoredTexts:
 
     def __exit__(self, *_: object) -> None:
         self._reader.close()
+        self._patient_reader.close()
         self._ocr.close()
 
     def read(self, file: File) -> list[FileText]:
         """The best reading that there is of a file, as `TextReader.read` gives it. No OCR runs."""
-        return self.recognized(file) or self.read_exact(file)
+        return self.recognized(file) or self._load(file, by_ocr=False) or self._parse(file)
 
     def read_exact(self, file: File) -> list[FileText]:
-        """As `read`, but without the text from OCR, whose slips would look like changes."""
-        return self._load(file, by_ocr=False) or self._parse(file)
+        """As `read`, but fit to compare: with no OCR slips, and not cut short by a time-out."""
+        texts = self._load(file, by_ocr=False)
+        return texts if texts and not _needs_retry(texts) else self._parse(file, earlier=texts)
 
     def recognized(self, file: File) -> list[FileText]:
         """The stored reading of a file that OCR has been through; empty for any other."""
         return self._load(file, by_ocr=True)
 
     def finish(self, file: File, on_picture: Callable[[], object]) -> list[FileText]:
-        """As `read`, but try again what timed out, and run OCR if it is installed.
+        """As `read`, but try again what was interrupted, and run OCR if it is installed.
 
         `on_picture` is called after each picture or page. It may raise, which loses no work.
         """
-        texts = self.read(file)
-        if ocr.is_installed() and any(text.pictures or text.retry for text in texts):
+        exact = self._load(file, by_ocr=False) or self._parse(file)
+        if _needs_retry(exact):
+            exact = self._parse(file, self._patient_reader, earlier=exact)
+        texts = self.recognized(file) or exact
+        if ocr.is_installed() and (
+            any(t.pictures for t in texts) or (texts is not exact and _needs_retry(texts))
+        ):
             recognize = partial(self._recognize, on_picture=on_picture)
-            return self._parse(file, recognize, earlier=texts)
-        if any(text.retry for text in texts) and not self.recognized(file):
-            return self._parse(file, earlier=texts)
+            return self._parse(file, self._patient_reader, recognize, earlier=texts)
         return texts
 
     def _parse(
-        self, file: File, recognize: Recognize | None = None, earlier: Sequence[FileText] = ()
+        self,
+        file: File,
+        reader: TextReader | None = None,
+        recognize: Recognize | None = None,
+        earlier: Sequence[FileText] = (),
     ) -> list[FileText]:
+        """Read the file and store the result, unless an `earlier` reading got further."""
         name = name_of(file)
         if not file["path"]:
             return [FileText(name, "missing", reason=file.get("error") or "it was not downloaded")]
@@ -96,7 +110,7 @@ class StoredTexts:
             data = None
         if data is None or hashlib.sha256(data).hexdigest() != file["sha256"]:
             return [*earlier] or [FileText(name, "missing", reason=_LOST)]
-        texts = self._reader.read(name, data, recognize)
+        texts = (reader or self._reader).read(name, data, recognize)
         if _names_with_text(earlier) - _names_with_text(texts):  # This try went worse.
             return [*earlier]
         # Other documents give the same file other names, so only the names inside it are stored.
@@ -148,6 +162,10 @@ def _path(file: File, *, by_ocr: bool) -> str:
     suffix, sha256 = PurePosixPath(name_of(file)).suffix.lower(), file["sha256"]
     name = sha256 + suffix * bool(_SUFFIX.fullmatch(suffix)) + f".ocr{OCR_VERSION}" * by_ocr
     return f"{TEXT_FOLDER}/{READER_VERSION}/{sha256[:2]}/{name}.json.gz"
+
+
+def _needs_retry(texts: Sequence[FileText]) -> bool:
+    return any(text.retry for text in texts)
 
 
 def _names_with_text(texts: Sequence[FileText]) -> set[str]:

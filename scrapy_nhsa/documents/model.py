@@ -9,8 +9,17 @@ from typing import Any, Literal, TypedDict
 MIB = 1024 * 1024
 
 Status = Literal[
-    "ok", "partial", "no_text", "unsupported", "encrypted", "damaged", "too_large", "missing"
+    "ok",
+    "partial",
+    "no_text",
+    "unsupported",
+    "encrypted",
+    "damaged",
+    "too_large",
+    "missing",
+    "interrupted",
 ]
+"""`interrupted` says nothing of the file: its reader ran out of time or memory, or was killed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +32,10 @@ class Table:
 
     name: str
     rows: list[list[str]]
+    places: list[int] = field(default_factory=list, compare=False)
+    """Where each row begins, counted from 1 in `unit`. Empty for a table in Word or HTML."""
+    unit: Literal["row", "page", ""] = field(default="", compare=False)
+    """`row` for the row numbers of a sheet or a CSV file, `page` for the pages of a PDF or OFD."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,16 +77,14 @@ class Limits:
     depth: int = 3
     characters: int = 10_000_000
 
-    @property
-    def out_of_memory(self) -> str:
-        return f"it needs over {self.memory_bytes // MIB} MiB of memory"
-
 
 class UnreadableError(Exception):
+    """Some or all of a file cannot be read. With `retry`, another try may succeed."""
+
     def __init__(self, status: Status, reason: str, *, retry: bool = False) -> None:
         super().__init__(reason)
         self.status: Status = status
-        self.retry = retry
+        self.retry = retry or status == "interrupted"
 
 
 Recognize = Callable[[bytes], str]

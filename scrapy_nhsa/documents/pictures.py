@@ -6,7 +6,6 @@ A format's reader yields a `Picture` among its pieces of text, where a person wo
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from typing import Literal
 
 import pypdfium2
 
+from scrapy_nhsa.core.filetypes import PICTURES, file_type
 from scrapy_nhsa.documents.model import FileText, Recognize, UnreadableError
 
 PAGE_PIXELS = 1400
@@ -21,10 +21,6 @@ PAGE_PIXELS = 1400
 MAX_PAGE_PIXELS = 60_000_000
 MIN_PICTURE_POINTS = 144
 """A picture under two inches wide is a logo, a seal or a signature, and is not read."""
-
-_FORMATS = re.compile(
-    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|BM....\0\0\0\0|II\*\0|MM\0\*|RIFF....WEBP", re.DOTALL
-)
 
 Kind = Literal["picture", "scanned page", "garbled page"]
 
@@ -43,7 +39,7 @@ class Picture:
 
 def is_picture(data: bytes) -> bool:
     """Whether the bytes begin as a PNG, JPEG, GIF, BMP, TIFF or WebP file does."""
-    return bool(_FORMATS.match(data))
+    return file_type(data) in PICTURES
 
 
 def pdf_page(page: pypdfium2.PdfPage, kind: Kind, stamp: str = "") -> Picture:

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import json
 import os
+import re
+import resource
 import signal
 import subprocess
 import sys
@@ -18,14 +20,13 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.model import MIB, UnreadableError
 
 _GRACE_SECONDS = 10
-_KILLED = (-9, -15)
-"""Exit codes of a child that was ended from outside, as when the machine runs out of memory."""
+_NO_MEMORY = re.compile(r"(?i)out of memory|memory alloc|bad.alloc|(can.?n?o?t|to) allocate")
 
 
 class Child:
     """Runs a module as a program, from the first `start` until `close`. For one thread.
 
-    The module says `null` once it is ready. What goes wrong after that is a file's fault.
+    The module says `null` once it is ready.
     """
 
     def __init__(self, module: str, *arguments: str, job: str) -> None:
@@ -97,16 +98,26 @@ class StoppedError(Exception):
         super().__init__(code)
         self.code, self.late = code, late
 
-    def verdict(self, *, seconds: int, memory_bytes: int) -> UnreadableError:
-        """What this says of the file that the child was on, given the child's limits."""
-        if self.late:
-            return UnreadableError("too_large", f"it takes over {seconds} s", retry=True)
+    def explain(self, *, seconds: int, memory_bytes: int) -> UnreadableError:
+        """Why the child ended, given its limits. The machine may be at fault, so no file is."""
+        if self.late or self.code == -signal.SIGALRM:
+            return UnreadableError("interrupted", f"it took over {seconds} s")
         if self.code == -signal.SIGABRT:  # How native code answers a refused allocation.
-            reason = f"it needs over {memory_bytes // MIB} MiB of memory"
-            return UnreadableError("too_large", reason)
-        if self.code in _KILLED:
-            return UnreadableError("too_large", "its reader was killed", retry=True)
-        return UnreadableError("damaged", f"it crashes the reader ({self.code})")
+            return out_of_memory(memory_bytes)
+        return UnreadableError("interrupted", f"its reader ended with code {self.code}")
+
+
+def out_of_memory(limit: int) -> UnreadableError:
+    return UnreadableError("interrupted", f"memory ran out (the limit is {limit // MIB} MiB)")
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether lack of memory caused an error. Native libraries say so only in their messages."""
+    while error:
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
 
 
 def line(value: object) -> bytes:
@@ -121,21 +132,18 @@ def say(value: object, data: bytes = b"") -> None:
 
 def say_ready() -> None:
     """In the child: end the start. Its stderr, which told why a start fails, is now dropped."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # An exception would be blamed on the file.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
     say(None)
 
 
 def limit_memory(size: int) -> None:
     """In the child: cap its address space, and write no core file."""
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(ValueError):  # The limit is lower already, or macOS refuses it.
-            resource.setrlimit(resource.RLIMIT_AS, (size, size))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(ValueError):  # The limit is lower already, or macOS refuses it.
+        resource.setrlimit(resource.RLIMIT_AS, (size, size))
 
 
 def die_after(seconds: int | None) -> None:
     """In the child: end a hang even if the parent, which keeps the time limit, has been killed."""
-    if sys.platform != "win32":
-        signal.alarm(seconds + _GRACE_SECONDS if seconds else 0)
+    signal.alarm(seconds + _GRACE_SECONDS if seconds else 0)

@@ -74,19 +74,19 @@ class _Reading:
     def run(self, name: str, data: bytes) -> list[FileText]:
         while True:
             try:
-                self._converse(name, data)
+                self._exchange(name, data)
                 return self._texts
             except StoppedError as stop:
-                error = stop.verdict(
+                error = stop.explain(
                     seconds=self._limits.seconds, memory_bytes=self._limits.memory_bytes
                 )
-                culprit = name if stop.late else self._current
-                mark = FileText(culprit, error.status, reason=str(error), retry=error.retry)
+                unread = name if stop.late else self._current
+                mark = FileText(unread, error.status, reason=str(error), retry=error.retry)
                 self._texts.append(mark)
-                if culprit == name:
+                if unread == name:
                     return self._texts
 
-    def _converse(self, name: str, data: bytes) -> None:
+    def _exchange(self, name: str, data: bytes) -> None:
         self._child.start()
         self._current = name
         done = {text.name: len(text.text) for text in self._texts}

@@ -25,11 +25,16 @@ def from_spans(rows: Sequence[Iterable[tuple[str, int, int]]]) -> Grid:
     return [[cell or Cell() for cell in row] for row in unmerge(cells, repeat=True)]
 
 
-def read_grid(grid: Grid, name: str = "") -> Iterator[str | Table]:
-    """Yield a line for each row, with a merged cell's text in its first place, then the table."""
+def read_grid(
+    grid: Grid, name: str = "", *, sheet_rows: Sequence[int] = (), pages: Sequence[int] = ()
+) -> Iterator[str | Table]:
+    """Yield a line for each row, with a merged cell's text in its first place, then the table.
+
+    `sheet_rows` or `pages` says where each row of the grid stands.
+    """
     texts: dict[Cell, str] = {}
-    rows = []
-    for row in grid:
+    rows, places = [], list[int]()
+    for at, row in enumerate(grid):
         line = []
         for cell in row:
             if cell.text and cell not in texts:
@@ -40,9 +45,11 @@ def read_grid(grid: Grid, name: str = "") -> Iterator[str | Table]:
         if any(line):
             yield "\t".join(line).rstrip() + "\n"
             rows.append([texts.get(cell, "") for cell in row])
+            places += (sheet_rows or pages)[at : at + 1]
     if rows:
         width = max(map(len, rows))
-        yield Table(name, [row + [""] * (width - len(row)) for row in rows])
+        rows = [row + [""] * (width - len(row)) for row in rows]
+        yield Table(name, rows, places, "row" if sheet_rows else "page" if pages else "")
 
 
 def as_text(pieces: Iterable[object]) -> str:

@@ -14,6 +14,7 @@ from zipfile import ZipFile
 
 from olefile import OleFileIO
 
+from scrapy_nhsa.core.filetypes import PICTURES, file_type
 from scrapy_nhsa.documents.fixed.ofd import read_ofd
 from scrapy_nhsa.documents.fixed.pdf import read_pdf
 from scrapy_nhsa.documents.html.markup import read_markup
@@ -22,6 +23,7 @@ from scrapy_nhsa.documents.packed.members import Archive, open_rar_or_7z, open_z
 from scrapy_nhsa.documents.pictures import Picture, PictureTally, is_picture
 from scrapy_nhsa.documents.pieces import Collector, Embedded, Piece
 from scrapy_nhsa.documents.plain import decode
+from scrapy_nhsa.documents.process import is_out_of_memory, out_of_memory
 from scrapy_nhsa.documents.sheets.ods import MIMETYPE, read_ods
 from scrapy_nhsa.documents.sheets.workbooks import read_delimited, read_workbook
 from scrapy_nhsa.documents.sheets.xls_records import needs_password
@@ -32,7 +34,6 @@ from scrapy_nhsa.documents.word.flat_xml import repack
 
 _WORD, _EXCEL = {"DOC", "WPS"}, {"XLS", "ET"}
 _BINARY = {"PDF", "OFD", "DOCX", "XLSX", "ODS", "ZIP", "RAR", "7Z", *_WORD, *_EXCEL}
-_PACKERS = {b"Rar!\x1a\x07\0": "rar", b"Rar!\x1a\x07\1": "rar5", b"7z\xbc\xaf\x27\x1c": "7zip"}
 _MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<[!?a-zA-Z]")
 _OFFICE_MARKUP = {
     **dict.fromkeys(_WORD, b"urn:schemas-microsoft-com:office:word"),
@@ -46,7 +47,7 @@ class Unpacker:
     """Reads one attachment, and counts what it uses of the limits.
 
     `done` names the files that an earlier process dealt with, each with the length of its text.
-    `announce` is told of each file before it is touched, so that a crash can be laid at its door.
+    `announce` is told of each file before it is touched, so that a crash costs only that file.
     `recognize` reads pictures; without it they are only counted.
     """
 
@@ -79,16 +80,11 @@ class Unpacker:
                     yield from self.read(f"{name}/{path}", unpack, depth + 1)
                 return
             found.collect(content, limit=self._limits.characters, used=self._characters)
-        except UnreadableError as error:
-            status, reason, retry = error.status, str(error), error.retry
-        except TableTooLargeError as error:
-            status, reason = "too_large", str(error)
-        except MemoryError:
-            status, reason = "too_large", self._limits.out_of_memory
-        except (struct.error, LookupError) as error:
-            status, reason = "damaged", f"a part of it is missing or cut short ({error})"[:200]
+        except GeneratorExit:
+            raise
         except BaseException as error:  # Each parser has its own, and a Rust panic is no Exception.
-            status, reason = "damaged", str(error)[:200] or type(error).__name__
+            failure = _explain(error, self._limits)
+            status, reason, retry = failure.status, str(failure), failure.retry
         self._characters += found.characters
         if text := found.text:
             status = "partial" if reason else "ok"
@@ -101,19 +97,19 @@ class Unpacker:
         """The bytes decide, because a DOCX is often named `.doc` and an XLS `.et`."""
         if not data:
             return []
-        if data.startswith((b"PK\3\4", b"PK\5\6", b"PK\7\b")):
+        found = file_type(data)
+        if found == "zip":
             return self._open_zip(kind, data)
-        for signature, packer in _PACKERS.items():
-            if data.startswith(signature):
-                files, size = self._limits.members, self._limits.unpacked_bytes
-                archive = open_rar_or_7z(data, packer, most_files=files, most_bytes=size)
-                self._count_bytes(archive.size)
-                return archive
-        if data.startswith(b"\xd0\xcf\x11\xe0"):
+        if found in ("rar", "rar5", "7zip"):
+            files, size = self._limits.members, self._limits.unpacked_bytes
+            archive = open_rar_or_7z(data, found, most_files=files, most_bytes=size)
+            self._count_bytes(archive.size)
+            return archive
+        if found == "ole":
             return _open_ole(kind, data)
-        if data.startswith(b"%PDF-") or (kind == "PDF" and b"%PDF-" in data[:1024]):
+        if found == "pdf" or (kind == "PDF" and b"%PDF-" in data[:1024]):
             return read_pdf(data)
-        if is_picture(data):
+        if found in PICTURES:
             return [Picture(lambda: data)]
         if _WORD_XML.match(data):
             return read_docx(repack(data))
@@ -153,6 +149,19 @@ class Unpacker:
         self._members += archive.count
 
 
+def _explain(error: BaseException, limits: Limits) -> UnreadableError:
+    """What a parser's exception says of the file."""
+    if is_out_of_memory(error):
+        return out_of_memory(limits.memory_bytes)
+    if isinstance(error, UnreadableError):
+        return error
+    if isinstance(error, TableTooLargeError):
+        return UnreadableError("too_large", str(error))
+    if isinstance(error, struct.error | LookupError):
+        return UnreadableError("damaged", f"a part of it is missing or cut short ({error})"[:200])
+    return UnreadableError("damaged", str(error)[:200] or type(error).__name__)
+
+
 def _open_ole(kind: str, data: bytes) -> Iterable[Piece]:
     """The container of Office 97 and of WPS Office, whose streams tell what it holds."""
     ole = OleFileIO(BytesIO(data))
@@ -178,7 +187,7 @@ def _open_text(kind: str, data: bytes) -> Iterable[Piece]:
         return read_delimited(decode(data))
     if kind in ("TXT", "MD"):
         return [decode(data)]
-    if data.startswith(b"{\\rtf"):
+    if file_type(data) == "rtf":
         raise _unsupported("RTF")
     if kind in _BINARY:
         actual = "a web page" if _MARKUP.match(data) else "something else"

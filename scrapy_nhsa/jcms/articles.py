@@ -12,7 +12,7 @@ from scrapy_nhsa.documents.html.text import LayoutError, clean, clean_field, fin
 from scrapy_nhsa.documents.model import BodyTable
 from scrapy_nhsa.jcms.baseline import baseline_text
 from scrapy_nhsa.jcms.layout import find_body, find_zoom, has_too_many_tags, meta
-from scrapy_nhsa.sites.urls import Site, file_name, is_file, is_picture, suffix_of
+from scrapy_nhsa.sites.urls import Site, file_name, is_file, is_picture, known_suffix
 
 PARSER_VERSION = 2
 """Raise it whenever a page comes to be read differently, or that would count as a revision."""
@@ -33,7 +33,7 @@ class FileLink:
 
     @property
     def suffix(self) -> str:
-        return suffix_of(file_name(self.url)) or suffix_of(self.name)
+        return known_suffix(file_name(self.url)) or known_suffix(self.name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from scrapy import Request
 from scrapy.http import Response
 
+from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import HandedBack, run_of
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
@@ -75,7 +76,7 @@ class JcmsProxyMiddleware(ProxyMiddleware):
             return None
         if PAGE.search(path):
             return True
-        if b"\0" in response.body[:2048] or response.body.startswith((b"%PDF", b"{\\rtf")):
+        if b"\0" in response.body[:2048] or file_type(response.body):
             return False
         kind = (response.headers.get("Content-Type") or b"text/").lower()
         if not re.match(rb"text/|application/json", kind):

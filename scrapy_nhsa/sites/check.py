@@ -9,13 +9,12 @@ from scrapy.http import Response
 from scrapy.robotstxt import ProtegoRobotParser
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.documents.html.text import decode_page
+from scrapy_nhsa.documents.html.text import page_text
 from scrapy_nhsa.jcms.articles import FileLink, is_challenge, is_web_page, parse_article
 from scrapy_nhsa.jcms.cursor import ColumnCursor
 from scrapy_nhsa.jcms.lists import ColumnPage, Row, parse_column, parse_window
 from scrapy_nhsa.sites.collector import list_request
 from scrapy_nhsa.sites.politeness import REFUSING, describe
-from scrapy_nhsa.sites.replies import content_type
 from scrapy_nhsa.sites.urls import Site, is_file
 
 MAX_ARTICLES = 5
@@ -178,7 +177,7 @@ class SiteCheck:
 
     async def _text(self, request: Request) -> str:
         response = await self._fetch(request)
-        text = decode_page(response.body, content_type(response))
+        text = page_text(response)
         if is_web_page(response.body) and "<datastore" not in text and is_challenge(text):
             raise _Failed("the site refused access (a page of scripts only)")
         return text

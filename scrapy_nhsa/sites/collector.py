@@ -14,7 +14,7 @@ from scrapy_nhsa.jcms.cursor import ColumnCursor
 from scrapy_nhsa.jcms.lists import ColumnPage, Window, parse_column, parse_window
 from scrapy_nhsa.sites import progress
 from scrapy_nhsa.sites.catalog import Catalog
-from scrapy_nhsa.sites.replies import CutOffError, page_text
+from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site
 
 logger = logging.getLogger(__name__)
@@ -94,4 +94,4 @@ class Collector:
 
     def _parse(self, response: Response, cursor: ColumnCursor) -> ColumnPage | Window:
         parse = parse_column if cursor.step == "page" else parse_window
-        return parse(page_text(response), url=response.url, site=self.site)
+        return parse(whole_text(response), url=response.url, site=self.site)

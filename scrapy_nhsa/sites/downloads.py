@@ -11,12 +11,13 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import File
+from scrapy_nhsa.documents.html.text import content_type
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.jcms.articles import FileLink, is_web_page
 from scrapy_nhsa.sites.politeness import Refused, describe
 from scrapy_nhsa.sites.recorder import RunRecorder
-from scrapy_nhsa.sites.replies import content_type, is_whole_file
-from scrapy_nhsa.sites.urls import Site, suffix_of
+from scrapy_nhsa.sites.replies import is_whole_file
+from scrapy_nhsa.sites.urls import Site, known_suffix
 from scrapy_nhsa.storage.files import MissingFileError
 
 GONE = (404, 410)
@@ -119,4 +120,4 @@ class Downloader:
 
 def _offered_suffix(response: Response) -> str:
     header = (response.headers.get("Content-Disposition") or b"").decode("latin-1")
-    return next(filter(None, map(suffix_of, re.split('[";]', header))), "")
+    return next(filter(None, map(known_suffix, re.split('[";]', header))), "")

@@ -7,9 +7,8 @@ from scrapy.http import Response
 from scrapy_nhsa.archive.model import Page
 from scrapy_nhsa.archive.pages import load_page, save_page
 from scrapy_nhsa.archive.store import DocumentStore
-from scrapy_nhsa.documents.html.text import LayoutError, decode_page
+from scrapy_nhsa.documents.html.text import LayoutError, content_type, decode_page
 from scrapy_nhsa.jcms.articles import PARSER_VERSION, Article, parse_article
-from scrapy_nhsa.sites.replies import content_type
 from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.files import FileStore
 

@@ -9,10 +9,11 @@ import zipfile
 
 from scrapy.http import Response
 
-from scrapy_nhsa.documents.html.text import LayoutError, decode_page
+from scrapy_nhsa.core.filetypes import file_type
+from scrapy_nhsa.documents.html.text import LayoutError, page_text
 from scrapy_nhsa.jcms.layout import has_its_end
 
-_TRAILERS = {b"%PDF-": b"%%EOF", b"\x89PNG": b"IEND\xaeB`\x82", b"\xff\xd8\xff": b"\xff\xd9"}
+_TRAILERS = {"pdf": b"%%EOF", "png": b"IEND\xaeB`\x82", "jpeg": b"\xff\xd9"}
 _PADDING = b"\0 \t\r\n"
 
 
@@ -20,13 +21,9 @@ class CutOffError(LayoutError):
     """A page ends before its end."""
 
 
-def content_type(response: Response) -> str:
-    return (response.headers.get("Content-Type") or b"").decode("ascii", "ignore")
-
-
-def page_text(response: Response) -> str:
+def whole_text(response: Response) -> str:
     """The text of a page or a list reply. Raise CutOffError if it is not whole."""
-    text = decode_page(response.body, content_type(response))
+    text = page_text(response)
     if "dataloss" in response.flags or ("partial" in response.flags and not has_its_end(text)):
         raise CutOffError(f"the reply is cut off after {len(response.body):,} bytes")
     return text
@@ -39,11 +36,10 @@ def is_whole_file(response: Response) -> bool | None:
         return False
     if "partial" not in response.flags:
         return True
-    if body.startswith(b"PK\x03\x04"):
+    if (kind := file_type(body)) == "zip":
         return zipfile.is_zipfile(io.BytesIO(body))
-    for magic, trailer in _TRAILERS.items():
-        if body.startswith(magic):
-            if body.rstrip(_PADDING).endswith(trailer):
-                return True
-            return None if trailer in body[-2048:] else False  # Some programs append a little.
+    if trailer := _TRAILERS.get(kind):
+        if body.rstrip(_PADDING).endswith(trailer):
+            return True
+        return None if trailer in body[-2048:] else False  # Some programs append a little.
     return None

@@ -33,7 +33,7 @@ from scrapy_nhsa.sites.links import Link
 from scrapy_nhsa.sites.outdated import Outdated
 from scrapy_nhsa.sites.pages import keep_page
 from scrapy_nhsa.sites.recorder import RunRecorder
-from scrapy_nhsa.sites.replies import page_text
+from scrapy_nhsa.sites.replies import whole_text
 from scrapy_nhsa.sites.review import WithdrawalReview
 from scrapy_nhsa.sites.urls import is_file, listed_column
 
@@ -230,7 +230,7 @@ class SiteSpider(Spider):
             id = self.site.document_id(link.url, link.column_id)
             await self._catalog.page_found(id, self._stage)
         try:
-            article = parse_article(page_text(response), url=response.url, site=self.site)
+            article = parse_article(whole_text(response), url=response.url, site=self.site)
         except LayoutError as error:
             self._fail(response.request, *self._explain(error), keep=link.is_article)
             return

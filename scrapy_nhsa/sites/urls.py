@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from w3lib.url import safe_url_string
 
+from scrapy_nhsa.storage.filenames import suffix_of
+
 _PICTURES = "bmp|gif|jpe?g|png|svg|tiff?|webp"
 _OFFICE = "ceb|csv|docx?|dps|et|od[st]|ofd|pdf|pptx?|rtf|txt|wps|xls[mx]?"
 _SUFFIX = re.compile(rf"\.(?:{_PICTURES}|{_OFFICE}|7z|gz|mp[34]|rar|zip)\Z")
@@ -65,17 +67,17 @@ def listed_column(url: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def suffix_of(name: str) -> str:
+def known_suffix(name: str) -> str:
     """The suffix of a file name, if it is that of a known kind of file."""
-    found = _SUFFIX.search(name.strip().lower())
-    return found[0] if found else ""
+    suffix = suffix_of("", name)
+    return suffix if _SUFFIX.match(suffix) else ""
 
 
 def file_name(url: str) -> str:
     """The name of the file behind a URL, from its path or a download script's query."""
     parts = urlsplit(url)
     paths = [unquote(parts.path), *(value for _, value in parse_qsl(parts.query))]
-    return next((re.split(r"[/\\]", path)[-1] for path in paths if suffix_of(path)), "")
+    return next((re.split(r"[/\\]", path)[-1] for path in paths if known_suffix(path)), "")
 
 
 def is_file(url: str, label: str = "") -> bool:
@@ -83,10 +85,10 @@ def is_file(url: str, label: str = "") -> bool:
     parts = urlsplit(url)
     if re.search(r"(?i)(\.s?html?|/)$", parts.path or "/"):
         return False
-    is_named = label.strip().startswith("附件") or suffix_of(label)
+    is_named = label.strip().startswith("附件") or known_suffix(label)
     is_script = parts.query and (is_named or re.search("(?i)down|attach", parts.path))
     return bool(is_script or file_name(url))
 
 
 def is_picture(url: str) -> bool:
-    return bool(re.fullmatch(_PICTURES, suffix_of(file_name(url))[1:]))
+    return bool(re.fullmatch(_PICTURES, known_suffix(file_name(url))[1:]))

@@ -17,11 +17,12 @@ from trafilatura.settings import Document
 from trafilatura.xml import xmltotxt
 
 from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.core.filetypes import DOCUMENTS, file_type
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.text import PAGE_END, without_end_tags
 from scrapy_nhsa.documents.html.body import text_to_markdown
 from scrapy_nhsa.documents.html.passages import complete, missing_frames
-from scrapy_nhsa.documents.html.text import clean, decode_page, find_date, parse_html
+from scrapy_nhsa.documents.html.text import clean, content_type, find_date, page_text, parse_html
 from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.jcms.articles import parse_article
@@ -43,8 +44,6 @@ _FEW_CHARACTERS = 100
 _APPLICATION = "//div[@id='app' or @id='root' or @id='__next'][not(normalize-space())]"
 _NEXT_PAGE = re.compile(r"(?i)\W*(?:下一?页|next\s+page)\W*")
 _SCRIPT_CALL = re.compile(r"(?i)\s*javascript:\s*(?!void)\w")
-_DOCUMENTS = (b"%PDF-", b"PK\3\4", b"\xd0\xcf\x11\xe0", b"{\\rtf", b"Rar!\x1a", b"7z\xbc\xaf")
-_FILES = (*_DOCUMENTS, b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a")
 
 
 class UnfitError(NhsaError):
@@ -168,21 +167,17 @@ def by_its_bytes(response: Response) -> Response:
 
     Scrapy takes a PDF with no control byte for text, and download scripts call anything HTML.
     """
-    if isinstance(response, TextResponse) and response.body.startswith(_FILES):
+    if isinstance(response, TextResponse) and file_type(response.body):
         kept = {name: getattr(response, name) for name in Response.attributes}
         return Response(**kept)
     return response
 
 
-def page_text(response: Response) -> str:
-    return decode_page(response.body, _content_type(response))
-
-
 def page_suffix(response: Response) -> str:
     if isinstance(response, HtmlResponse):
         return ".html"
-    suffix = suffix_of(response.url, "", _content_type(response))
-    mislabelled = suffix in (".htm", ".html", ".txt") and response.body.startswith(_FILES)
+    suffix = suffix_of(response.url, "", content_type(response))
+    mislabelled = suffix in (".htm", ".html", ".txt") and file_type(response.body)
     return "" if mislabelled else suffix
 
 
@@ -190,10 +185,6 @@ def _markup(response: Response) -> str:
     if (tags := response.body.count(b"<")) > MAX_TAGS:
         raise UnfitError(f"the page has {tags:,} tags; the limit is {MAX_TAGS:,}")
     return without_end_tags(page_text(response))
-
-
-def _content_type(response: Response) -> str:
-    return (response.headers.get("Content-Type") or b"").decode("latin-1")
 
 
 def _file(response: Response) -> Result:
@@ -208,7 +199,7 @@ def _file(response: Response) -> Result:
         remarks = [_remark(part) for part in parts if part.status != "ok"]
         # A picture or a video is fetched for its bytes; a document, for its text.
         is_damaged = any(part.status == "damaged" for part in parts)
-        if (is_damaged or response.body.startswith(_DOCUMENTS)) and not text.strip():
+        if (is_damaged or file_type(response.body) in DOCUMENTS) and not text.strip():
             kind = NhsaError if any(part.retry for part in parts) else UnfitError
             raise kind(
                 f"the file gave no text ({'; '.join(remarks[:MAX_UNREAD]) or 'it is blank'})"

@@ -13,6 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.storage.filenames import safe_name
 from scrapy_nhsa.tasks.claims import Claim
 from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
@@ -162,7 +163,9 @@ def _public(service: TaskService) -> APIRouter:
         """The stored page. It comes as a download, so that its scripts never run on this origin."""
         page, result = service.page(id), service.get(id).result or Result()
         name = safe_name(result.title.strip() or id)
-        suffix = PurePath(result.page or "").suffix or (".pdf" if page[:4] == b"%PDF" else ".bin")
+        suffix = PurePath(result.page or "").suffix or (
+            ".pdf" if file_type(page) == "pdf" else ".bin"
+        )
         name = quote(name.removesuffix(suffix) + suffix, safe="")
         headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
         return Response(page, media_type="application/octet-stream", headers=headers)

@@ -179,7 +179,6 @@ def test_migrated_files_have_the_tables_of_new_ones(tmp_path, redis_server, data
         assert layout(old.data / name) == layout(new.data / name)
 
 
-@pytest.mark.parametrize("data", ["format-1"], indirect=True)
 def test_an_old_index_gains_what_todays_readers_read(tmp_path, data, expected):
     here = Installation(tmp_path)
     shutil.copytree(data / "folder", here.data)

@@ -101,7 +101,7 @@ def test_a_bad_picture_is_refused_for_good(engine, picture, status, cause):
 
 def test_a_hang_costs_one_picture_and_is_worth_another_try(engine, monkeypatch):
     os.kill(engine._child.start().pid, signal.SIGSTOP)
-    with monkeypatch.context() as patch, pytest.raises(UnreadableError, match="takes") as raised:
+    with monkeypatch.context() as patch, pytest.raises(UnreadableError, match="took") as raised:
         patch.setattr(ocr, "SLICE_SECONDS", 0.1)
         engine.recognize(NOTICE)
 

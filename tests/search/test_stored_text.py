@@ -3,6 +3,7 @@
 Most of these tests put a counting stand-in in the engine's place. `test_ocr.py` has the real one.
 """
 
+import gzip
 import json
 import os
 import signal
@@ -160,7 +161,7 @@ def test_a_page_that_fails_is_marked_and_alone_is_tried_again(archive, engine):
     def time_out(number):
         if number == 2:
             engine.before = lambda _: None
-            raise UnreadableError("too_large", "it takes over 300 s", retry=True)
+            raise UnreadableError("interrupted", "it takes over 300 s")
 
     id = archive.add(1, files={"a.pdf": scanned_pdf(*PAGES)})
     engine.before = time_out
@@ -220,13 +221,26 @@ def test_a_file_that_timed_out_once_is_tried_again(archive, monkeypatch, parsed,
     id = archive.add(1, files={"a.txt": "集采".encode()})
     with monkeypatch.context() as busy, TextReader(Limits(seconds=1)) as stalled:
         os.kill(stalled._child.start().pid, signal.SIGSTOP)
-        busy.setattr(store, "TextReader", lambda: stalled)
+        busy.setattr(store, "TextReader", lambda *_: stalled)
         assert archive.index.coverage().unread == {"to_retry": 1}
     assert (archive.find("集采"), parsed) == ([], ["a.txt"])
 
     archive.index.update(ocr=True)
 
     assert (archive.find("集采"), unread(archive)) == ([id], [])
+    with store.StoredTexts(archive.files) as stored:
+        (exact,) = stored.read_exact(archive.store.get(id).document.attachments[0])
+    assert (exact.text, parsed) == ("集采", ["a.txt", "a.txt"])
+
+
+def test_a_verdict_that_the_last_release_stored_is_not_believed(archive):
+    id = archive.add(1, files={"a.txt": "集采".encode()})
+    sha256 = archive.store.get(id).document.attachments[0]["sha256"]
+    verdict = [["", "damaged", "", "it crashes the reader (-14)", [], False, 0, False]]
+    path = f"text/3/{sha256[:2]}/{sha256}.txt.json.gz"
+    archive.files.put(path, gzip.compress(json.dumps(verdict).encode()))
+
+    assert archive.find("集采") == [id]
 
 
 def test_no_machine_copy_or_rebuild_reads_a_file_again(

@@ -6,16 +6,19 @@ from datetime import date
 from io import BytesIO
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.text import FileText, Limits, TextReader, decode
+from scrapy_nhsa.core.text import decode_text
+from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.unpack import Unpacker
 from tests.support.annexes import docx, pdf, saved, xls, xlsx, zipped
 
 TEXT = "阿司匹林肠溶片\n二甲双胍缓释片"
 TABLE = "西药\n药品名称\t支付标准\n阿司匹林肠溶片\t12.5\n二甲双胍缓释片\t2000"
 A4, SEAL = (595, 842), (120, 120)
-WORD_HTML = '<html xmlns:w="urn:schemas-microsoft-com:office:word"><p>药品</p><p>目录</p></html>'
+WORD_HTML = '<html xmlns:w="urn:schemas-microsoft-com:office:word"><p>西药</p><p>目录</p></html>'
 OLE_WORD = b"\xd0\xcf\x11\xe0" + "WordDocument\0".encode("utf-16-le")
 
 
@@ -44,9 +47,7 @@ def test_decoding_undoes_encoding(text, encoding):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
-@pytest.mark.parametrize(
-    "text", ["目录", "药品目录", "XA01,12.5\n" * 500 + "阿司匹林\n", "5 μg × 2 片"]
-)
+@pytest.mark.parametrize("text", ["医保", "±5°", "XA01,12.5\n" * 500 + "阿司匹林\n", "5 μg × 2 片"])
 def test_text_with_little_chinese_is_not_misread(text, encoding):
     assert decode(text.encode(encoding)) == text
 
@@ -58,8 +59,12 @@ def test_nul_bytes_alone_do_not_decide_the_encoding(text, encoding, padding):
     assert decode(text.replace("\n", padding + "\n").encode(encoding)) == text
 
 
-def test_valid_utf_8_in_another_script_is_not_taken_for_chinese():
-    assert decode("Привет, мир".encode()) == "Привет, мир"
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")))
+@example("levothyroxine,50μg")
+@example("Привет, мир")
+@example("\0±5°")
+def test_utf_8_is_never_taken_for_another_encoding(text):
+    assert decode_text(text.encode()) == text
 
 
 def test_a_file_that_is_cut_in_a_character_is_refused_and_not_misread():
@@ -77,9 +82,9 @@ def test_a_file_that_is_cut_in_a_character_is_refused_and_not_misread():
         ("a.xls", xlsx, TABLE),
         ("a.et", xls, TABLE),
         ("no suffix", lambda: pdf(TEXT), TEXT),
-        ("a.xls", lambda: "<table><tr><td>药品<td>12</table>".encode("gbk"), "药品\t12"),
+        ("a.xls", lambda: "<table><tr><td>西药<td>12</table>".encode("gbk"), "西药\t12"),
         ("a.xls", lambda: TABLE.partition("\n")[2].encode("gbk"), TABLE.partition("\n")[2]),
-        ("a.doc", lambda: WORD_HTML.encode("gbk"), "药品\n目录"),
+        ("a.doc", lambda: WORD_HTML.encode("gbk"), "西药\n目录"),
         ("sealed.pdf", lambda: pdf(TEXT, picture=SEAL), TEXT),
         ("recognised.pdf", lambda: pdf(TEXT * 3, picture=A4), TEXT * 3),
         ("a.xlsx", lambda: xlsx([[date(2026, 1, 5), 0.1 + 0.2]]), "西药\n2026-01-05\t0.3"),
@@ -198,12 +203,20 @@ def test_a_zip_gives_each_file_and_one_bad_file_spoils_no_other(reader):
     inner = zipped({"c.txt": TEXT})
     members = {"d/": "", "bad.pdf": "x", "d/NAME.xlsx": xlsx(), "__MACOSX/._a": "x", "b.zip": inner}
     from_windows = zipped(members).replace(b"NAME", "目录".encode("gbk"))
+    from_windows = from_windows.replace(b"PK\1\2\x14\3", b"PK\1\2\x14\0")
 
     assert [(f.name, f.status, f.text) for f in reader.read("a.zip", from_windows)] == [
         ("a.zip/bad.pdf", "damaged", ""),
         ("a.zip/d/目录.xlsx", "ok", TABLE),
         ("a.zip/b.zip/c.txt", "ok", TEXT),
     ]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("50μg", "utf-8"), ("医保目录", "gbk")])
+def test_a_zip_from_unix_gives_its_names(reader, name, encoding):
+    stand_in = "N" * len(raw := name.encode(encoding))
+    data = zipped({f"{stand_in}.txt": "x"}).replace(stand_in.encode(), raw)
+    assert marks(reader.read("a", data)) == [(f"a/{name}.txt", "ok")]
 
 
 def test_seeded_damage_is_survived(reader):
@@ -243,12 +256,37 @@ def test_each_size_limit_holds_and_is_named():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory limit")
-@pytest.mark.parametrize(("cell", "cause"), [("XFD6000", "memory"), ("XFD100000", "limit")])
-def test_a_file_that_needs_too_much_memory_costs_only_itself(reader, cell, cause):
+@pytest.mark.parametrize(
+    ("cell", "status", "cause"),
+    [("XFD6000", "interrupted", "memory"), ("XFD100000", "too_large", "limit")],
+)
+def test_a_file_that_needs_too_much_memory_costs_only_itself(reader, cell, status, cause):
     texts = reader.read("a", zipped({"1.txt": TEXT, "2.xlsx": xlsx(**{cell: 1}), "3.txt": TEXT}))
 
-    assert marks(texts) == [("a/1.txt", "ok"), ("a/2.xlsx", "too_large"), ("a/3.txt", "ok")]
+    assert marks(texts) == [("a/1.txt", "ok"), ("a/2.xlsx", status), ("a/3.txt", "ok")]
     assert cause in texts[1].reason
+
+
+@pytest.mark.parametrize("name", ["SIGALRM", "SIGINT", "SIGHUP", "SIGSEGV", "SIGABRT", "SIGKILL"])
+def test_no_signal_is_a_verdict_on_the_file(reader, name):
+    def recognize(_):  # Called while the child is in the middle of the file.
+        reader._child.start().send_signal(getattr(signal, name))
+        return "text"
+
+    (file,) = reader.read("a.gif", b"GIF89a", recognize)
+    assert (file.status, file.retry) == ("interrupted", True)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [MemoryError(), OSError(12, "Cannot allocate memory"), SyntaxError("Memory allocation failed")],
+)
+def test_lack_of_memory_is_no_verdict_on_the_file(error):
+    def load():
+        raise UnreadableError("damaged", "it cannot be unpacked") from error
+
+    (file,) = Unpacker(Limits(), {}, announce=len).read("a.zip", load)
+    assert (file.status, file.retry) == ("interrupted", True)
 
 
 def test_a_hang_ends_at_the_time_limit():
@@ -256,7 +294,7 @@ def test_a_hang_ends_at_the_time_limit():
         os.kill(reader._child.start().pid, signal.SIGSTOP)
 
         assert reader.read("a.txt", bytes(10**6)) == [
-            FileText("a.txt", "too_large", reason="it takes over 1 s")
+            FileText("a.txt", "interrupted", reason="it took over 1 s")
         ]
         reader.limits = Limits()
         assert marks(reader.read("b.txt", b"text")) == [("b.txt", "ok")]

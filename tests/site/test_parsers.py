@@ -249,7 +249,8 @@ def test_dates(text, day):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gb18030"])
 def test_a_page_that_declares_no_charset_is_read(encoding):
-    assert decode_page("<p>医疗保障</p>".encode(encoding), "text/html") == "<p>医疗保障</p>"
+    page = "<p>国家医疗保障局关于做好基本医疗保险参保工作的通知</p>"
+    assert decode_page(page.encode(encoding), "text/html") == page
 
 
 @pytest.mark.parametrize(

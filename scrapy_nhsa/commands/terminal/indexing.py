@@ -21,7 +21,7 @@ CAUSES = {
     "unsupported": "in a format that is not read",
     "encrypted": "locked with a password",
     "damaged": "damaged, or an error page under a file's name",
-    "too_large": "past a limit of size or memory",
+    "too_large": "past a limit of size",
     "missing": "not downloaded, or lost; see `scrapy nhsa verify`",
 }
 

@@ -10,11 +10,12 @@ from lxml import etree
 from lxml.html import Element, HtmlElement, tostring
 from markdownify import MarkdownConverter
 
+from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.documents.html.boilerplate import CLOSING_LINE
 from scrapy_nhsa.documents.html.lists import MARKER, number_lists
 from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles
 from scrapy_nhsa.documents.html.tables import Grid, rebuild_tables
-from scrapy_nhsa.documents.html.text import INVISIBLE, LayoutError
+from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.documents.model import BodyTable
 from scrapy_nhsa.documents.superscripts import struck
 

@@ -5,7 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from itertools import groupby
 
-from scrapy_nhsa.documents.html.text import INVISIBLE, find_date
+from scrapy_nhsa.core.text import INVISIBLE
+from scrapy_nhsa.documents.html.text import find_date
 
 _MAX_LINE = 200
 _DIGITS = str.maketrans("〇○◯零OoΟО一二三四五六七八九", "00000000123456789")

@@ -1,19 +1,15 @@
 """Bytes to text, and text to the clean values of a document's fields."""
 
 import re
-from contextlib import suppress
 from datetime import date
 
 from lxml.html import HtmlElement
 from parsel import Selector
-from scrapy.http import TextResponse
-from w3lib.encoding import html_body_declared_encoding, http_content_type_encoding
+from scrapy.http import Response, TextResponse
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.core.text import decode_text
+from scrapy_nhsa.core.text import INVISIBLE
 
-# Control and zero-width characters, which editors paste in and `str.strip()` keeps.
-INVISIBLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b-\u200f\u2060\ufeff\ufffe\uffff]")
 _DATE = re.compile(r"(?<!\d)(\d{4})\s*[-/.年]\s*(\d{1,2})\s*[-/.月]\s*(\d{1,2})(?!\d)")
 
 
@@ -21,14 +17,19 @@ class LayoutError(NhsaError):
     """A page is not in the layout that the parser knows."""
 
 
-def decode_page(body: bytes, content_type: str | None = None) -> str:
-    """Decode a page as Scrapy does, or as a file if it declares no charset.
+def content_type(response: Response) -> str:
+    return (response.headers.get("Content-Type") or b"").decode("ascii", "ignore")
 
-    Scrapy's own guess, among all the world's encodings, takes a short page in GBK for Korean.
-    """
-    if not (http_content_type_encoding(content_type) or html_body_declared_encoding(body)):
-        with suppress(ValueError):
-            return decode_text(body)
+
+def page_text(response: Response) -> str:
+    """Scrapy's `response.text`, also for a page that its server has labelled as binary."""
+    if isinstance(response, TextResponse):
+        return response.text
+    return decode_page(response.body, content_type(response))
+
+
+def decode_page(body: bytes, content_type: str | None = None) -> str:
+    """Scrapy's `response.text` for the bytes of a page, such as a stored one."""
     return TextResponse("data:,", headers={"Content-Type": content_type or ""}, body=body).text
 
 

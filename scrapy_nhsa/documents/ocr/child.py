@@ -10,9 +10,16 @@ import json
 import os
 import sys
 
-from scrapy_nhsa.documents.model import MIB, UnreadableError
+from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.ocr.reader import MEMORY_BYTES, SLICE_SECONDS
-from scrapy_nhsa.documents.process import die_after, limit_memory, say, say_ready
+from scrapy_nhsa.documents.process import (
+    die_after,
+    is_out_of_memory,
+    limit_memory,
+    out_of_memory,
+    say,
+    say_ready,
+)
 
 
 def main() -> None:
@@ -32,13 +39,19 @@ def main() -> None:
                 die_after(SLICE_SECONDS)
                 say(None)
             say("\n".join(lines))
-        except UnreadableError as error:
-            say([error.status, str(error), error.retry])
-        except MemoryError:
-            say(["too_large", f"it needs over {MEMORY_BYTES // MIB} MiB of memory", False])
-        except Exception as error:  # The picture was sound, so the fault is the engine's.
-            say(["damaged", str(error).strip()[-200:] or type(error).__name__, True])
+        except Exception as error:
+            failure = _explain(error)
+            say([failure.status, str(failure), failure.retry])
         die_after(None)
+
+
+def _explain(error: Exception) -> UnreadableError:
+    if is_out_of_memory(error):
+        return out_of_memory(MEMORY_BYTES)
+    if isinstance(error, UnreadableError):
+        return error
+    # The picture was sound, so the fault is the engine's.
+    return UnreadableError("interrupted", str(error).strip()[-200:] or type(error).__name__)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class Ocr:
             while answer is None:  # A further slice is done.
                 answer = self._child.exchange(SLICE_SECONDS)
         except StoppedError as stop:
-            raise stop.verdict(seconds=SLICE_SECONDS, memory_bytes=MEMORY_BYTES) from None
+            raise stop.explain(seconds=SLICE_SECONDS, memory_bytes=MEMORY_BYTES) from None
         except BaseException:
             self.close()
             raise

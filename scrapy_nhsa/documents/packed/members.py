@@ -17,6 +17,7 @@ from scrapy_nhsa.core.text import decode_text
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.packed.rar import altered_files
 
+_WINDOWS = 0
 _LITTER = re.compile(r"/$|(^|/)(__MACOSX/|\.DS_Store$|Thumbs\.db$|~\$)")
 _NEEDS_LIBARCHIVE = (
     "RAR and 7z need libarchive: apt install libarchive-tools, or brew install libarchive"
@@ -72,17 +73,18 @@ def _unzip(package: ZipFile, member: ZipInfo) -> bytes:
 
 
 def _zip_name(member: ZipInfo) -> str:
-    name = member.orig_filename
-    return _path(name if member.flag_bits & 0x800 else name.encode("cp437"))
+    """Without the flag for UTF-8, a name is in the encoding of the system that made the ZIP."""
+    if member.flag_bits & 0x800:
+        return _path(member.orig_filename)
+    name = member.orig_filename.encode("cp437")
+    return _path(name.decode("gb18030", "replace") if member.create_system == _WINDOWS else name)
 
 
 def _path(name: str | bytes) -> str:
-    """Chinese Windows writes names in GBK, and macOS in UTF-8, both without saying so."""
-    if isinstance(name, bytes):
-        with suppress(ValueError):
-            return _path(decode_text(name))
-        name = name.decode("cp437")
-    return name.replace("\\", "/")
+    try:
+        return (name if isinstance(name, str) else decode_text(name)).replace("\\", "/")
+    except ValueError:  # The file is worth reading whatever its name.
+        return repr(name)[2:-1]
 
 
 def _entries(data: bytes, kind: str) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from io import StringIO
@@ -90,11 +90,21 @@ class XlsxFormats:
         return cell.findtext("{*}v", "") not in self._no_results
 
 
+@contextmanager
+def _ignoring_damage() -> Iterator[None]:
+    """xlrd has no one error for damage. Values come from calamine, which may still read them."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError):
+            raise
+
+
 class XlsFormats:
     def __init__(self, data: bytes, sheets: list[str]) -> None:
         self._sheets, self._uncalculated = sheets, uncalculated(data)
         self._book: Any = None
-        with suppress(Exception):  # xlrd has no one error for damage.
+        with _ignoring_damage():
             self._book = xlrd.open_workbook(
                 file_contents=data,
                 formatting_info=True,
@@ -107,7 +117,7 @@ class XlsFormats:
     def of(self, name: str) -> Formats:
         book, found, number = self._book, Formats(), self._sheets.index(name)
         found.uncalculated = [(y, x) for each, y, x in self._uncalculated if each == number]
-        with suppress(Exception):
+        with _ignoring_damage():
             sheet = book.sheet_by_name(name)
             looks = [replace(_xls_look(font), shift=0) for font in book.font_list]
             for row in range(sheet.nrows):

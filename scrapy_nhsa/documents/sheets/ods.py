@@ -17,7 +17,7 @@ from scrapy_nhsa.documents.sheets.drawings import stored_picture
 from scrapy_nhsa.documents.sheets.font_style import Look
 from scrapy_nhsa.documents.spans import MAX_PLACES
 from scrapy_nhsa.documents.superscripts import join_struck
-from scrapy_nhsa.documents.tables import Cell, Grid, read_grid
+from scrapy_nhsa.documents.tables import Cell, read_grid
 
 MIMETYPE = b"application/vnd.oasis.opendocument.spreadsheet"
 
@@ -34,10 +34,10 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
     shared = [parse(package, "styles.xml")] if "styles.xml" in package.namelist() else []
     reader = _Reader([*shared, root])
     for table in root.iterfind("{*}body/{*}spreadsheet/{*}table"):
-        if grid := reader.grid(table):
+        if rows := reader.rows(table):
             name = attribute(table, "name")
             yield f"{name}\n"
-            yield from read_grid(grid, name)
+            yield from read_grid([*rows.values()], name, sheet_rows=[*rows])
     yield from [Uncalculated()] * reader.uncalculated
     for paragraph in root.iterfind("{*}body//{*}p"):
         if not local_name(paragraph.getparent()).endswith("table-cell"):  # It is in a shape.
@@ -60,8 +60,8 @@ class _Reader:
             own = _settings(style.find("{*}text-properties"))
             self._settings[attribute(style, "name")] = inherited | own
 
-    def grid(self, table: Element) -> Grid:
-        """Its rows that hold text. A run of equal rows or cells is stored once, with its length."""
+    def rows(self, table: Element) -> dict[int, list[Cell]]:
+        """Its rows that hold text, by number. ODS stores a run of equal rows or cells once."""
         styles: list[str] = []
         for column in table.iter("{*}table-column"):
             count = min(_count(column, "columns-repeated"), _MAX_COLUMNS - len(styles))
@@ -83,9 +83,10 @@ class _Reader:
             top += height
         first, empty = min(map(min, rows.values()), default=0), Cell()
         self._spend(sum(max(row) + 1 - first - len(row) for row in rows.values()))
-        return [
-            [rows[y].get(x, empty) for x in range(first, max(rows[y]) + 1)] for y in sorted(rows)
-        ]
+        return {
+            y + 1: [rows[y].get(x, empty) for x in range(first, max(rows[y]) + 1)]
+            for y in sorted(rows)
+        }
 
     def text(self, element: Element, outer: Look) -> str:
         look = self._look(attribute(element, "style-name"), outer)

@@ -38,7 +38,7 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
             yield f"{name}\n"
             grid = _grid(sheet, sheet.start[1], formats)
             _merge(grid, sheet, sheet.start[1])
-            yield from read_grid(grid, name)
+            yield from read_grid(grid, name, sheet_rows=range(1, len(grid) + 1))
         yield from [Uncalculated()] * len(formats.uncalculated)
     yield from drawings
 
@@ -48,7 +48,8 @@ def read_delimited(text: str) -> Iterator[Piece]:
     yield text
     rows = csv.reader(StringIO(text), delimiter=max("\t,;", key=text.count), skipinitialspace=True)
     grid = [[*map(Cell, row)] for row in rows]
-    yield from (piece for piece in read_grid(grid) if isinstance(piece, Table))
+    pieces = read_grid(grid, sheet_rows=range(1, len(grid) + 1))
+    yield from (piece for piece in pieces if isinstance(piece, Table))
 
 
 def _grid(sheet: python_calamine.CalamineSheet, first_column: int, formats: Formats) -> Grid:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from struct import iter_unpack, unpack_from
 
+from scrapy_nhsa.core.filetypes import signatures
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
 from scrapy_nhsa.documents.word.doc_file import DocFile, Properties, Sprm, number
 
-_IMAGE_START = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff")
+_IMAGE_START = signatures("png", "jpeg")
 _TWIPS = 20  # To a point.
 _ANCHORS, _DRAWINGS = 40, 50  # Places in the FIB.
 # Records and a shape's property, from [MS-ODRAW].

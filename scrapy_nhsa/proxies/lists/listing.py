@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.errors import ListError
 from scrapy_nhsa.proxies.lists.entries import proxy_of, split_line
@@ -17,7 +18,6 @@ MAX_ENTRIES = 200_000
 
 # A comment, a fence around pasted text, or Excel's hint. `#,` begins a header.
 _SKIPPED_LINE = re.compile(r"^[ \t]*(?:(?:#(?![,;\t])|//|```).*|sep=.)$", re.MULTILINE)
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200c\u200d\u200e\u200f\u2060\x1a"))
 
 
 @dataclass
@@ -63,7 +63,7 @@ class ProxyList:
 
 def read_list(text: str) -> ProxyList:
     """Read a list in any format. A bad entry is a problem; an unreadable whole is a ListError."""
-    text = _SKIPPED_LINE.sub("", re.sub(r"\r{0,2}\n|\r", "\n", text.translate(_INVISIBLE)))
+    text = _SKIPPED_LINE.sub("", re.sub(r"\r{0,2}\n|\r", "\n", INVISIBLE.sub("", text)))
     listing = ProxyList()
     if re.match(r"\s*(?:\{|\[(?![0-9a-f:.]+\]:))", text, re.IGNORECASE):
         entries, listing.next_url = read_json(text)
