@@ -1,11 +1,15 @@
 """Comparing two documents."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import openpyxl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from scrapy_nhsa.archive.rows import compare
+from scrapy_nhsa.archive.rows import Comparer, compare
+from scrapy_nhsa.archive.rows.alignment import replacements
 from scrapy_nhsa.core.errors import NhsaError
 from tests.support import SHARED, needs_shared
 from tests.support.annexes import docx, pdf, xlsx
@@ -183,3 +187,33 @@ def test_the_command_reports_what_it_could_not_read_and_writes_excel(archive, tm
     for name, cause in [("104_9", "no document '104_9'"), (f"{new}@7", "its latest is 2")]:
         with pytest.raises(NhsaError, match=cause):
             run("compare", old, name)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.randoms(use_true_random=True), st.sampled_from([2, 30, 10**6]), st.integers(0, 60))
+def test_the_replacements_turn_the_old_sequence_into_the_new(rng, kinds, edits):
+    old = [str(rng.randrange(kinds)) for _ in range(400)]
+    new = [*old]
+    for _ in range(edits):
+        at = rng.randrange(len(new))
+        new[at : at + rng.randint(0, 1)] = [str(rng.randrange(kinds))] * rng.randint(0, 1)
+
+    found = [*replacements(old, new)]
+
+    if kinds > 400:
+        assert sum(len(old[gone]) + len(new[come]) for gone, come in found) <= 2 * edits
+    for gone, come in reversed(found):
+        old[gone] = new[come]
+    assert old == new
+
+
+def test_a_comparison_is_computed_once_for_all_who_ask_until_a_document_changes(archive):
+    ids = [archive.add(n, content=f"名称\t价\n甲\t{n}") for n in (1, 2)]
+    comparer = Comparer(archive.index)
+
+    with ThreadPoolExecutor(4) as threads:
+        first, *others = threads.map(lambda _: comparer.compare(*ids), range(4))
+    assert all(each.rows is first.rows for each in others)
+
+    archive.add(2, content="名称\t价\n甲\t9")
+    assert cells_of(comparer.compare(*ids).rows[0]) == [("价", "1", "9")]

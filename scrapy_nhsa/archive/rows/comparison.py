@@ -1,7 +1,8 @@
 """Compares two documents of the archive: their sentences, and the rows of their tables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 
 from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.model import Document, Record
@@ -21,8 +22,11 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
 from scrapy_nhsa.documents.model import Table
 
-MAX_SENTENCES = 20_000
-"""Of one document. Matching them in order takes quadratic time."""
+MAX_SENTENCES = 200_000
+"""Of one document."""
+MAX_KEPT_CHANGES = 200_000
+"""Of all the comparisons that a `Comparer` keeps. It keeps the last one whatever its size."""
+MAX_KEPT = 20
 
 
 class NotComparableError(NhsaError):
@@ -31,7 +35,44 @@ class NotComparableError(NhsaError):
 
 def compare(index: SearchIndex, old: str, new: str) -> Comparison:
     """Say what differs from one document to another. Each is an id, or `id@version`."""
-    records = [_record(index.store, name) for name in (old, new)]
+    return Comparer(index).compare(old, new)
+
+
+class Comparer:
+    """Compares for a service. Threads may share it.
+
+    It works on one pair at a time, which bounds its memory, and keeps the latest results, so that
+    turning a page computes nothing.
+    """
+
+    def __init__(self, index: SearchIndex) -> None:
+        self._index = index
+        self._lock = threading.Lock()
+        self._kept: dict[Hashable, Comparison] = {}
+
+    def compare(self, old: str, new: str) -> Comparison:
+        index = self._index
+        records = [_record(index.store, name) for name in (old, new)]
+        key = tuple(map(self._state, records))
+        with self._lock:
+            found = self._kept.pop(key) if key in self._kept else _compare(index, records)
+            self._kept[key] = found
+            self._forget_oldest()
+        before, after = (Source.of(each, index.validities().of(each.id)) for each in records)
+        return replace(found, old=before, new=after, behind=index.behind())
+
+    def _state(self, record: Record) -> Hashable:
+        """A record never changes, but OCR or a repair may give its files another text."""
+        texts = self._index.attachments(record.id).values()
+        return record.seq, record.at, hash(tuple(map(tuple, texts)))
+
+    def _forget_oldest(self) -> None:
+        sizes = [len(each.rows) + len(each.sentences) for each in self._kept.values()]
+        while len(sizes) > MAX_KEPT or (len(sizes) > 1 and sum(sizes) > MAX_KEPT_CHANGES):
+            del sizes[0], self._kept[next(iter(self._kept))]
+
+
+def _compare(index: SearchIndex, records: list[Record]) -> Comparison:
     a, b = (_read(index, record.document) for record in records)
     caveats = [*dict.fromkeys(a.caveats + b.caveats)]
     for record, side in zip(records, (a, b), strict=True):

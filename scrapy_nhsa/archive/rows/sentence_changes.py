@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
 from scrapy_nhsa.archive.fold import pairs
+from scrapy_nhsa.archive.rows.alignment import replacements
 from scrapy_nhsa.archive.rows.model import SentenceChange
 from scrapy_nhsa.archive.rows.pairing import best_pairs, wording
 
@@ -63,13 +63,8 @@ def compare_sentences(old: list[list[Sentence]], new: list[list[Sentence]]) -> l
     """
     a = [sentence for part in old for sentence in part]
     b = [sentence for part in _in_order_of(old, new) for sentence in part]
-    matcher = SequenceMatcher(None, [each.wording for each in a], [each.wording for each in b])
-    return [
-        change
-        for kind, a_start, a_end, b_start, b_end in matcher.get_opcodes()
-        if kind != "equal"
-        for change in _changes(a[a_start:a_end], b[b_start:b_end])
-    ]
+    replaced = replacements([each.wording for each in a], [each.wording for each in b])
+    return [change for gone, come in replaced for change in _changes(a[gone], b[come])]
 
 
 def _in_order_of(old: list[list[Sentence]], new: list[list[Sentence]]) -> list[list[Sentence]]:

@@ -6,7 +6,7 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from itertools import islice
@@ -17,6 +17,7 @@ from scrapy_nhsa.archive.filters import EVERYTHING, Filter
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.mentions import own_names
 from scrapy_nhsa.archive.model import Document
+from scrapy_nhsa.archive.search.cells import holding
 from scrapy_nhsa.archive.search.coverage import Coverage, measure
 from scrapy_nhsa.archive.search.indexer import Indexer, Progress
 from scrapy_nhsa.archive.search.matches import NEWEST, Finder, Found, parse_for
@@ -158,6 +159,19 @@ class SearchIndex:
         """The ids of all that `search` finds, newest first; near matches come last."""
         finder = self._finder(words, where, newest=True, in_force=in_force)
         return [each.id for each in finder.find(words, self.synonyms if near else None)]
+
+    def with_cells(
+        self, needles: Sequence[Sequence[str]], where: Filter = EVERYTHING
+    ) -> list[Entry]:
+        """The documents whose tables hold one text of each group of `needles`, newest first."""
+        self.store.check(where)
+        self.update(seconds=self._patience)
+        return holding(self._tables, needles, where)
+
+    def titled(self, word: str) -> list[Entry]:
+        """The indexed documents whose title holds a word exactly as given, newest first."""
+        sql = f"SELECT * FROM documents WHERE instr(title, ?) ORDER BY {NEWEST}"
+        return [*map(Entry.from_row, self._tables.query(sql, [word]))]
 
     def query(self, words: str) -> Query:
         """The terms that `search` makes of these words."""

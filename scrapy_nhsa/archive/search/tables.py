@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.fold import fold, name_token, readings, tokens
 from scrapy_nhsa.archive.mentions import mentions, own_names, subjects
 from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.search.cells import cell_text
 from scrapy_nhsa.archive.text_store import OCR_VERSION, READER_VERSION
 from scrapy_nhsa.archive.validity.statements import read_statements
 from scrapy_nhsa.core.errors import NhsaError
@@ -17,7 +19,7 @@ from scrapy_nhsa.documents.html.boilerplate import without_closing_line
 from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.storage.sqlite import Sqlite, SqliteMigrations
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 REMEDY = "make it anew with `scrapy nhsa search --rebuild`"
 SCHEMA = (
     "CREATE TABLE position (seq INTEGER NOT NULL, mark TEXT NOT NULL)",
@@ -27,6 +29,7 @@ SCHEMA = (
         column_id INTEGER, document_number TEXT, publish_date TEXT, withdrawn INTEGER,
         spider TEXT, text_source TEXT)""",
     "CREATE TABLE bodies (id TEXT PRIMARY KEY, text TEXT)",
+    "CREATE TABLE cells (id TEXT PRIMARY KEY, text TEXT)",
     """CREATE TABLE files (
         id TEXT, path TEXT, name TEXT, status TEXT, reason TEXT,
         ocr INTEGER, pictures INTEGER, retry INTEGER, text TEXT)""",
@@ -43,10 +46,10 @@ SCHEMA = (
     """CREATE VIRTUAL TABLE words USING fts5 (
         title, number, body, files, content='', tokenize=ascii)""",
 )
-_FORMAT_1_TABLES = ("position", "documents", "bodies", "files", "names", "words")
+_DOCUMENT_TABLES = ("documents", "bodies", "cells", "files", "names", "statements")
+_DROP_ALL = [f"DROP TABLE IF EXISTS {name}" for name in ("position", "words", *_DOCUMENT_TABLES)]
 # The index holds nothing that the archive lacks, so an older one is emptied and filled again.
-MIGRATIONS: SqliteMigrations = {2: [*(f"DROP TABLE {name}" for name in _FORMAT_1_TABLES), *SCHEMA]}
-_DOCUMENT_TABLES = ("documents", "bodies", "files", "names", "statements")
+MIGRATIONS: SqliteMigrations = {2: [], 3: [*_DROP_ALL, *SCHEMA]}
 _OWN_NAMES = "SELECT name FROM names WHERE id = ? AND role = 'own' ORDER BY name"
 
 
@@ -134,6 +137,9 @@ class Tables(Sqlite):
             {**document.to_dict(), "withdrawn": record.withdrawn, "spider": record.spider},
         )
         self.query("INSERT INTO bodies VALUES (?, ?)", (id, without_closing_line(document.content)))
+        tables = [*tables_of(document), *(table for _, file in parts for table in file.tables)]
+        if cells := cell_text(tables):
+            self.query("INSERT INTO cells VALUES (?, ?)", (id, cells))
         for path, file in parts:
             facts = (file.name, file.status, file.reason, file.ocr, file.pictures, file.retry)
             self.query(

@@ -1,13 +1,15 @@
 """The routes that find table rows and compare two documents."""
 
+import asyncio
+from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
 from scrapy_nhsa.archive.exports.rows import write_comparison, write_rows
-from scrapy_nhsa.archive.rows import Comparison, FoundRows, compare, find_rows
+from scrapy_nhsa.archive.rows import Comparer, Comparison, FoundRows, find_rows
 from scrapy_nhsa.archive.rows.model import Edit
 from scrapy_nhsa.web.dashboard import downloads
 from scrapy_nhsa.web.dashboard.model import DocumentSelection, Paging
@@ -35,6 +37,12 @@ class ComparisonQuery(DocumentPair, Paging):
 def router(services: Services, excel: dict[str, Any]) -> APIRouter:
     """`excel` holds the route options of a workbook."""
     routes = APIRouter()
+    comparer, comparing = Comparer(services.index), asyncio.Lock()
+
+    async def turn() -> AsyncIterator[None]:
+        """Those who wait for the comparer hold none of the threads that the other routes need."""
+        async with comparing:
+            yield
 
     def rows_of(selection: RowSelection) -> FoundRows:
         where = selection.filter(current=selection.current)
@@ -53,15 +61,19 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
         services.index.update()
         return downloads.spreadsheet(partial(write_rows, rows_of(selection)), selection.words)
 
-    @routes.get("/comparison", responses={404: {"description": "No such document or version."}})
+    @routes.get(
+        "/comparison",
+        dependencies=[Depends(turn, scope="function")],
+        responses={404: {"description": "No such document or version."}},
+    )
     def compare_documents(query: Annotated[ComparisonQuery, Query()]) -> Comparison:
         """What was added, removed and changed. `limit` and `offset` apply to both lists."""
-        return compare(services.index, query.old, query.new).page(query.part, query.change)
+        return comparer.compare(query.old, query.new).page(query.part, query.change)
 
     @routes.get("/comparison.xlsx", **excel)
     def export_comparison(pair: Annotated[DocumentPair, Query()]) -> Response:
         """All that `/comparison` finds."""
-        comparison = compare(services.index, pair.old, pair.new)
+        comparison = comparer.compare(pair.old, pair.new)
         return downloads.spreadsheet(
             partial(write_comparison, comparison), f"{pair.old}-{pair.new}"
         )
