@@ -8,7 +8,9 @@ from scrapy_nhsa.archive.digest import Digest, Interest
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.core import notify
 from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.documents.ocr import reader as ocr
 from tests.support.annexes import xlsx
+from tests.support.pictures import drawn, encoded
 
 REFUSAL = 200, {"errcode": 45009, "errmsg": "rate limited"}
 RUNS = count(1)
@@ -227,7 +229,7 @@ def test_what_a_file_brings_is_told_even_if_the_file_failed_at_first(archive, se
     crawl(archive, [2, 3, 4], **failing)
     crawl(archive, [5], column=109, **failing)
     assert ("新增", 2) in listed(send(archive))
-    assert send(archive, **watching) == ""
+    assert send(archive, **watching).count("a.txt（未能下载）") == 3
 
     drug = {"a.txt": "司美格鲁肽".encode()}
     crawl(archive, [2], files=drug)
@@ -237,3 +239,26 @@ def test_what_a_file_brings_is_told_even_if_the_file_failed_at_first(archive, se
     assert listed(send(archive, **watching)) == [("新增", 2)]
     assert listed(repeal := send(archive)) == [("新增", 3)] and "废止：" in repeal
     assert send(archive) == send(archive, **watching) == ""
+
+
+def test_a_word_in_a_picture_is_told_once_ocr_has_read_it(archive, send, bot_server, monkeypatch):
+    watching = {"interest": Interest(("司美格鲁肽",))}
+    crawl(archive, [1])
+    for number in (2, 3):
+        picture = encoded(drawn(f"Page {number}"))
+        image = archive.files.save("104_2", picture, url="http://127.0.0.1/1.png", name="1.png")
+        crawl(archive, [number], images=[image])
+
+    first = send(archive, **watching)
+    assert first.count("【未能检索】") == first.count("1.png（等待 OCR）") == 2
+    assert send(archive, **watching) == ""
+
+    readings = iter(["别的药品", "司美格鲁肽"])  # Newest first.
+    monkeypatch.setattr(ocr.Ocr, "recognize", lambda *_: next(readings))
+    monkeypatch.setattr(ocr, "is_installed", lambda: True)
+    archive.index.update(ocr=True)
+    bot_server.script = [(200, {"errcode": 93000, "errmsg": "invalid webhook url"})]
+    assert send(archive, **watching) == ""
+    late = send(archive, **watching)
+    assert listed(late) == [("新增", 2)] and "关注词：司美格鲁肽\n（补报" in late
+    assert send(archive, **watching) == ""

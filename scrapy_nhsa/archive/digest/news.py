@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
 from scrapy_nhsa.archive.model import CrawlRun, Record
 from scrapy_nhsa.archive.search import Repeal, SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.documents.model import FileText
 
 RECENT_RUNS = 5
-LATE_FILE_DAYS = 30
-"""For so long, a new document is news again for what a file brings that had failed before."""
 
 
 class News(NamedTuple):
-    """A change, the watched words that it matches, and the documents that it newly repeals."""
+    """A change, with what makes it of interest and what may yet do so."""
 
     record: Record
+    is_wanted: bool
     words: list[str]
+    """The watched words that it matches."""
     repeals: list[Repeal]
+    """The documents that it newly repeals."""
+    unread: list[FileText]
+    """Its files and pictures that could not be searched, or only in part."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,65 +38,53 @@ class Interest:
     words: tuple[str, ...] = ()
     where: Filter = EVERYTHING
 
-    def changes(self, index: SearchIndex, after: int) -> Iterator[tuple[Record, list[str]]]:
-        """Each change of interest past `after`, with the words that it matches."""
-        return ((record, words) for record, words, _ in self.news(index, after))
-
-    def news(self, index: SearchIndex, after: int) -> Iterator[News]:
-        """As `changes`, with the repeals that each change brings."""
-        index.update()
-        repealers, first_crawls = index.validities().repealers, FirstCrawls(index.store)
-        for record in index.store.records(after=after):
-            is_repealer = record.id in repealers
-            if record.change != "amended":
-                news = self._news_of(index, record, is_repealer)
-            elif (first := _completed(index.store, record)) and not first_crawls.holds(first):
-                before = index.store.as_of(record.id, record.seq - 1)
-                told = self._news_of(index, replace(before, change="new"), is_repealer)
-                news = self._news_of(index, replace(record, change="new"), is_repealer)
-                if news and told and news.repeals == told.repeals:
-                    continue
-            else:
-                continue
-            if news:
-                yield news
-
-    def _news_of(self, index: SearchIndex, record: Record, is_repealer: bool) -> News | None:
-        repeals = _new_repeals(index, record) if is_repealer else []
+    def judge(self, index: SearchIndex, record: Record) -> News:
+        """What a change brings, by all that has been read of its version so far."""
+        best = _best_copy(index.store, record)
+        unread = unread_files(index, best)  # First, in case OCR reads one meanwhile.
+        repeals = _new_repeals(index, best)
         repealed = filter(None, (index.store.get(each.id) for each in repeals))
-        concerned = [*filter(self.where.matches, [record, *repealed])]
-        if not concerned:
-            return None
-        if not self.words:
-            return News(record, [], repeals)
+        concerned = [*filter(self.where.matches, [best, *repealed])]
+        if not (concerned and self.words):
+            return News(record, bool(concerned), [], repeals, unread)
         if record.change == "revised":  # Striking a watched drug off a list is news too.
             concerned.append(index.store.as_of(record.id, record.seq - 1))
         found: set[str] = set()
         for each in concerned:
             found.update(index.matching(each.document, self.words, synonyms=True))
         words = [word for word in self.words if word in found]
-        return News(record, words, repeals) if words else None
+        return News(record, bool(words), words, repeals, unread)
 
 
-def _completed(store: DocumentStore, amended: Record) -> Record | None:
-    """The first record of a recent document, if `amended` brings it a file that had failed."""
-    if amended.version > 1:
-        return None
-    earlier = [record for record in store.history(amended.id) if record.seq < amended.seq]
-    lost = {file["url"] for file in earlier[-1].document.files if not file["path"]}
-    has_arrived = any(file["path"] and file["url"] in lost for file in amended.document.files)
-    is_recent = amended.at - earlier[0].at <= timedelta(LATE_FILE_DAYS)
-    return earlier[0] if has_arrived and is_recent else None
+def unread_files(index: SearchIndex, record: Record) -> list[FileText]:
+    """The files of a change's version that may hold words which no search sees."""
+    if record.withdrawn or not record.document.files:
+        return []
+    texts = index.texts(_best_copy(index.store, record).document).values()
+    return [
+        file
+        for files in texts
+        for file in files
+        if file.pictures or file.status not in ("ok", "no_text")
+    ]
+
+
+def _best_copy(store: DocumentStore, record: Record) -> Record:
+    """A change with the files of its version that arrived only later."""
+    if record.withdrawn or all(file["path"] for file in record.document.files):
+        return record
+    best = {each.version: each for each in store.versions(record.id)}[record.version]
+    return replace(record, document=best.document)
 
 
 def _new_repeals(index: SearchIndex, record: Record) -> list[Repeal]:
-    if record.withdrawn:
+    if record.withdrawn or not (repeals := index.repeals(record.document)):
         return []
     told = set()
     if record.change == "revised":
         before = index.store.as_of(record.id, record.seq - 1)
         told = {each.id for each in index.repeals(before.document)}
-    return [each for each in index.repeals(record.document) if each.id not in told]
+    return [each for each in repeals if each.id not in told]
 
 
 class FirstCrawls:

@@ -5,20 +5,48 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from typing import NamedTuple
 
 from scrapy_nhsa.archive.diffs import diff_of, files_changed
 from scrapy_nhsa.archive.digest import wording
-from scrapy_nhsa.archive.digest.news import RECENT_RUNS, FirstCrawls, Interest, troubles
+from scrapy_nhsa.archive.digest.news import (
+    RECENT_RUNS,
+    FirstCrawls,
+    Interest,
+    News,
+    troubles,
+    unread_files,
+)
 from scrapy_nhsa.archive.model import CrawlRun
 from scrapy_nhsa.archive.search import SearchIndex
+from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.notify import Channel, DeliveryError
+from scrapy_nhsa.documents.model import FileText
 
 FIRST_DIGEST_DAYS = 7
 LISTED_ANYWAY = 5
 """So few documents from a first crawl are no flood."""
+WAITING_DAYS = 365
+"""For so long, a change is looked at again whenever more of its files have been read."""
+
+
+class Waiting(NamedTuple):
+    """A change with unread files, and what has been told of it."""
+
+    id: str
+    seq: int
+    unread: list[str]
+    told: list[str]
+    """Watched words, and the ids of repealed documents."""
+
+    @classmethod
+    def of(cls, news: News) -> Waiting:
+        told = [*news.words, *(each.id for each in news.repeals)] if news.is_wanted else []
+        return cls(news.record.id, news.record.seq, _states(news.unread), told)
 
 
 @dataclass(slots=True)
@@ -30,12 +58,31 @@ class Cursor:
     counted: int = 0
     """The `seq` up to which a first crawl's documents are summed up."""
     runs: list[str] = field(default_factory=list)
+    waiting: dict[int, Waiting] = field(default_factory=dict)
+    """By `seq`."""
+
+    @classmethod
+    def load(cls, notes: dict[str, str], name: str) -> Cursor:
+        waiting = (Waiting(*each) for each in json.loads(notes.get(f"{name}:waiting", "[]")))
+        return cls(**json.loads(notes[name]), waiting={each.seq: each for each in waiting})
+
+    def save(self, store: DocumentStore, name: str) -> None:
+        store.set_note(f"{name}:waiting", json.dumps([*self.waiting.values()]))
+        position = {"listed": self.listed, "counted": self.counted, "runs": self.runs}
+        store.set_note(name, json.dumps(position))
+
+    def wait_for(self, change: Waiting) -> None:
+        self.waiting[change.seq] = change
+        if not change.unread:
+            del self.waiting[change.seq]
 
     def pass_over(self, item: Item) -> None:
         self.listed = max(self.listed, item.listed)
         self.counted = max(self.counted, item.counted)
         if item.run and item.run not in self.runs:
             self.runs = [*self.runs, item.run][-10 * RECENT_RUNS :]
+        if item.late:
+            self.wait_for(item.late)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +94,7 @@ class Item:
     counted: int = 0
     run: str = ""
     change: dict[str, str] | None = None
+    late: Waiting | None = None
 
 
 @dataclass(slots=True)
@@ -70,15 +118,15 @@ class Digest:
         """At least once: the cursor moves after each message that arrives. Never raises for one
         that does not. With `preview`, that gets the messages instead, and nothing is remembered."""
         store, name = self.index.store, self._note(channel)
-        saved = store.notes().get(name)
-        cursor = Cursor(**json.loads(saved)) if saved else self._first_cursor()
+        notes = store.notes()
+        cursor = Cursor.load(notes, name) if name in notes else self._first_cursor()
         last = store.last_seq()
         heading, items = self._compose(cursor)
         report = Report(channel.name)
 
         def remember() -> None:
             if not preview:
-                store.set_note(name, json.dumps(asdict(cursor)))
+                cursor.save(store, name)
 
         remember()  # If nothing arrives for weeks, it is still owed from here.
         texts = [item.text for item in items]
@@ -108,7 +156,8 @@ class Digest:
         return Cursor(listed=start, counted=start)
 
     def _compose(self, cursor: Cursor) -> tuple[str, list[Item]]:
-        news, runs = self._news(cursor), troubles(self.index.store)
+        self.index.update()
+        news, runs = [*self._late_news(cursor), *self._news(cursor)], troubles(self.index.store)
         unreported = [run for run, _ in runs if _mark(run) not in cursor.runs]
         if not (news or unreported or self.always):
             return "", []
@@ -128,21 +177,49 @@ class Digest:
         few: list[Item] = []
         columns: Counter[str] = Counter()
         counted = 0
-        for record, words, repeals in self.interest.news(self.index, cursor.listed):
+        for record in store.changes(after=cursor.listed):
             old = first_crawls.holds(record)
             if old and record.seq <= cursor.counted:
+                continue
+            news = self.interest.judge(self.index, record)
+            if not old:
+                cursor.wait_for(Waiting.of(news))
+            if not news.is_wanted:
+                if news.unread and not old and self.interest.where.matches(record):
+                    items.append(Item(wording.unsearched(news), listed=record.seq))
                 continue
             if old:
                 columns[record.document.category or str(record.document.column_id)] += 1
                 counted = record.seq
             if not old or columns.total() <= LISTED_ANYWAY:
-                diff, files = diff_of(store, self.index.files, record), files_changed(store, record)
-                text = wording.change(record, diff, files, words, repeals, self.index.synonyms)
-                change = {"id": record.id, "change": record.change}
-                (few if old else items).append(Item(text, listed=record.seq, change=change))
+                (few if old else items).append(replace(self._item(news), listed=record.seq))
         if columns.total() > LISTED_ANYWAY:
             return [Item(wording.first_crawl(columns), counted=counted), *items]
         return sorted(few + items, key=lambda item: item.listed)
+
+    def _late_news(self, cursor: Cursor) -> Iterator[Item]:
+        """The watched words and repeals in files that were unread when their change was due."""
+        for waiting in [each for each in cursor.waiting.values() if each.seq <= cursor.listed]:
+            record = self.index.store.as_of(waiting.id, waiting.seq)
+            if record.at < now() - timedelta(WAITING_DAYS):
+                del cursor.waiting[waiting.seq]
+            elif _states(unread_files(self.index, record)) != waiting.unread:
+                news = self.interest.judge(self.index, record)
+                if {*(late := Waiting.of(news)).told} - {*waiting.told}:
+                    item = self._item(news)
+                    yield replace(item, text=f"{item.text}\n{wording.LATE}", late=late)
+                else:
+                    cursor.wait_for(late)
+
+    def _item(self, news: News) -> Item:
+        store, record = self.index.store, news.record
+        diff, files = diff_of(store, self.index.files, record), files_changed(store, record)
+        text = wording.change(record, diff, files, news.words, news.repeals, self.index.synonyms)
+        return Item(text, change={"id": record.id, "change": record.change})
+
+
+def _states(unread: list[FileText]) -> list[str]:
+    return [f"{file.name} {file.status} {file.pictures}" for file in unread]
 
 
 def _mark(run: CrawlRun) -> str:

@@ -7,13 +7,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from scrapy_nhsa.archive.diffs import FileChange, common_length
+from scrapy_nhsa.archive.digest.news import News
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import CrawlRun, Record
 from scrapy_nhsa.archive.search import Repeal
+from scrapy_nhsa.archive.search.coverage import cause_of
 from scrapy_nhsa.archive.search.query import Query
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 
 DEFAULT_TITLE = "医保政策动态"
+LATE = "（补报：所据图片或附件此前未能读取）"
 DIFF_LINES = 2
 """Of each sign."""
 LINE_LENGTH = 120
@@ -35,6 +38,16 @@ _FACTS = {
 _FACT = re.compile(rf"^([-+] )({'|'.join(_FACTS)}): ")
 _FILE = re.compile(r"[-+] file: .* \([^()]*\)", re.DOTALL)
 _FILE_CHANGES = {"replaced": "更换", "removed": "删除", "added": "新增"}
+_CAUSES = {
+    "needs_ocr": "等待 OCR",
+    "to_retry": "将重试",
+    "missing": "未能下载",
+    "partial": "只读到一部分",
+    "unsupported": "格式不支持",
+    "encrypted": "有密码",
+    "damaged": "已损坏",
+    "too_large": "过大",
+}
 
 
 def heading(title: str, changes: Counter[str], standing: Sequence[CrawlRun]) -> str:
@@ -66,6 +79,14 @@ def change(
         f"另有 {len(text) - len(shown)} 行改动" if len(text) > len(shown) else "",
     ]
     return "\n".join(filter(None, lines))
+
+
+def unsearched(news: News) -> str:
+    """For a change that has no watched word, as far as it could be read."""
+    document = news.record.document
+    files = (f"{file.name}（{_CAUSES.get(cause_of(file), '未读')}）" for file in news.unread)
+    unread = _line(f"关注词可能在这 {len(news.unread)} 个未读文件中：{'、'.join(files)}")
+    return f"【未能检索】{_line(document.title, 300)}\n{document.url}\n{unread}"
 
 
 def _repeals(repeals: Sequence[Repeal]) -> Iterator[str]:
