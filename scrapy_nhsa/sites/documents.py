@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.documents.html.body import text_to_markdown
+from scrapy_nhsa.documents.html.markdown import text_to_markdown
 from scrapy_nhsa.documents.html.signature import find_signature
 from scrapy_nhsa.jcms.articles import Article, FileLink
 from scrapy_nhsa.sites.downloads import Download

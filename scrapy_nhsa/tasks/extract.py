@@ -20,7 +20,7 @@ from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.filetypes import DOCUMENTS, file_type
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.text import PAGE_END, without_end_tags
-from scrapy_nhsa.documents.html.body import text_to_markdown
+from scrapy_nhsa.documents.html.markdown import text_to_markdown
 from scrapy_nhsa.documents.html.passages import complete, missing_frames
 from scrapy_nhsa.documents.html.text import clean, content_type, find_date, page_text, parse_html
 from scrapy_nhsa.documents.model import FileText

@@ -144,10 +144,26 @@ def test_markdown_is_one_file_a_document_inside_the_folder(tmp_path):
     pages = sorted(tmp_path.rglob("*.md"))
     assert [page.parent for page in pages] == [tmp_path / "out/政策法规"] * 2
     _, front, body = pages[0].read_text().split("---\n", 2)
-    assert f'title: "{title}"\n' in front and 'publish_date: "2026-01-05"\n' in front
+    facts = {k: json.loads(v) for k, v in (line.split(": ", 1) for line in front.splitlines())}
+    assert (facts["title"], facts["publish_date"]) == (title, "2026-01-05") and "<" not in front
     html = MarkdownIt("commonmark").enable("table").render(body)
     assert "<h1>../../&lt;b&gt;甲&lt;/b&gt; [乙](x)</h1>" in html
     assert "<td>门诊</td>" in html and ">附件1</a>" in html
+
+
+def test_markdown_keeps_no_file_under_a_former_title_and_touches_no_other(tmp_path):
+    export([record(1, title="旧"), record(2, title="另")], tmp_path)
+    (old,) = tmp_path.rglob("*旧*")
+    old.with_name("我的笔记.md").write_bytes(old.read_bytes())
+    export([record(1, title="新", category="通知公告")], tmp_path)
+    names = {path.name.removeprefix("2026-01-05 ") for path in tmp_path.rglob("*.md")}
+    assert names == {"新 104_1.md", "另 104_2.md", "我的笔记.md"}
+
+
+def test_html_in_stored_markdown_is_not_exported_live(tmp_path):
+    export([record(1, markdown="```\n```\n<img src=x>\n```", content="<img src=x>")], tmp_path)
+    (page,) = tmp_path.rglob("*.md")
+    assert "<p>&lt;img src=x&gt;</p>" in MarkdownIt().render(page.read_text())
 
 
 @pytest.mark.parametrize("suffix", [*WRITERS, ""])

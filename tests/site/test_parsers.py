@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.demo.site import DemoSite
-from scrapy_nhsa.documents.html.body import MAX_DEPTH, text_to_markdown
+from scrapy_nhsa.documents.html.body import MAX_DEPTH
+from scrapy_nhsa.documents.html.markdown import text_to_markdown
 from scrapy_nhsa.documents.html.text import LayoutError, decode_page, find_date
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page, parse_article
 from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window

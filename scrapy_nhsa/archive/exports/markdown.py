@@ -1,36 +1,67 @@
 """A folder of Markdown: one file a document, by column, with its facts as YAML front matter."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from markdown_it import MarkdownIt
+
 from scrapy_nhsa.archive.exports.plain import as_item, one_line
 from scrapy_nhsa.archive.exports.values import is_web_address, printable
-from scrapy_nhsa.archive.model import File, Record
+from scrapy_nhsa.archive.model import Document, File, Record
+from scrapy_nhsa.documents.html.markdown import escape, text_to_markdown
+from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.filenames import safe_name
 
 _BODY = ("content", "markdown", "tables", "attachments", "images", "page")
+_RENDERER = MarkdownIt("commonmark").enable("table")
 
 
 def write_markdown(records: Iterable[Record], folder: Path) -> None:
+    """Write each document's file, in place of the one that it had under another title or column."""
     folder.mkdir(parents=True, exist_ok=True)
+    earlier: dict[str, list[Path]] = {}
+    for first_fact, path in _exported(folder):
+        earlier.setdefault(first_fact, []).append(path)
     for record in records:
         document = record.document
         column = folder / safe_name(document.category or str(document.column_id))
-        column.mkdir(exist_ok=True)
         label = safe_name(f"{document.publish_date} {document.title}")
         path = column / f"{label} {safe_name(record.id)}.md"
-        path.write_text(printable(_page(record)), encoding="utf-8")
+        column.mkdir(exist_ok=True)
+        with atomic_write(path) as stream:
+            stream.write(printable(_page(record)).encode())
+        for old in earlier.get(f"id: {one_line(record.id)}", ()):
+            # A user's copy has another ending, and some disks ignore a name's case.
+            if old.name.endswith(f" {safe_name(record.id)}.md") and not old.samefile(path):
+                old.unlink()
+
+
+def _exported(folder: Path) -> Iterator[tuple[str, Path]]:
+    """The files that may be from an earlier export, each after the first line of its facts."""
+    for path in folder.glob("*/*.md"):
+        with suppress(OSError), path.open(encoding="utf-8", errors="replace") as page:
+            if page.readline(5) == "---\n":
+                yield page.readline(2_000).rstrip(), path
+
+
+def _body(document: Document) -> str:
+    """Its Markdown; or its plain text, if an older parser or a user's spider left HTML in that."""
+    blocks = _RENDERER.parse(document.markdown) if "<" in document.markdown else []
+    tokens = (token for block in blocks for token in (block, *(block.children or ())))
+    if document.markdown and not any(token.type.startswith("html_") for token in tokens):
+        return document.markdown.strip()
+    return text_to_markdown(document.content)
 
 
 def _page(record: Record) -> str:
     document = record.document
-    facts = [f"{k}: {one_line(v)}" for k, v in as_item(record).items() if k not in _BODY]
+    facts = [f"{k}: {_value(v)}" for k, v in as_item(record).items() if k not in _BODY]
     parts = [
         "\n".join(["---", *facts, "---"]),
-        f"# {_escaped(document.title)}",
-        document.markdown.strip(),
+        f"# {escape(document.title)}",
+        _body(document),
     ]
     if document.attachments:
         parts += ["## 附件", "\n".join(map(_bullet, document.attachments))]
@@ -38,12 +69,13 @@ def _page(record: Record) -> str:
 
 
 def _bullet(file: File) -> str:
-    label = _escaped(file["name"] or file["url"])
+    label = escape(file["name"] or file["url"])
     if is_web_address(file["url"]):
         label = f"[{label}]({quote(file['url'], safe='%/:?&=#+,;@')})"
     note = "，由 OCR 识别" * file.get("ocr", False)
-    return f"- {label}（{_escaped(file['path']) or '未能下载'}{note}）"
+    return f"- {label}（{escape(file['path']) or '未能下载'}{note}）"
 
 
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>#&~|])", r"\\\1", " ".join(text.split()))
+def _value(fact: object) -> str:
+    """As YAML. A renderer that knows no front matter must find no tag or picture in it either."""
+    return one_line(fact).replace("<", r"\u003c").replace("![", r"\u0021[")

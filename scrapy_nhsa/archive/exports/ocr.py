@@ -1,35 +1,23 @@
 """Adds what OCR has read to the documents of an export, marked as such."""
 
-import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.text_store import StoredTexts
-from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import FileStore
 
 NOTICE = "【以下文字由 OCR 从图片识别，可能有误，请核对原图】"
-
-logger = logging.getLogger(__name__)
 
 
 def with_ocr(records: Iterable[Record], files: FileStore) -> Iterator[Record]:
     """Each record, with `ocr` set on the files that OCR has read, and its pictures' text appended.
 
-    No OCR runs here. If the file store fails, the remaining records pass as they are.
+    No OCR runs here.
     """
-    rest = iter(records)
     with StoredTexts(files) as texts:
-        for record in rest:
-            try:
-                document = _with_ocr(record.document, texts)
-            except StorageError as error:
-                logger.warning("The export lacks the text that OCR has read: %s", error)
-                yield record
-                break
-            yield replace(record, document=document)
-    yield from rest
+        for record in records:
+            yield replace(record, document=_with_ocr(record.document, texts))
 
 
 def _with_ocr(document: Document, texts: StoredTexts) -> Document:

@@ -4,15 +4,14 @@ import copy
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 from lxml import etree
-from lxml.html import Element, HtmlElement, tostring
-from markdownify import MarkdownConverter
+from lxml.html import Element, HtmlElement
 
 from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.documents.html.boilerplate import CLOSING_LINE
 from scrapy_nhsa.documents.html.lists import MARKER, number_lists
+from scrapy_nhsa.documents.html.markdown import to_markdown
 from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles
 from scrapy_nhsa.documents.html.tables import Grid, rebuild_tables
 from scrapy_nhsa.documents.html.text import LayoutError
@@ -31,24 +30,6 @@ class Body:
     text: str
     markdown: str
     tables: tuple[BodyTable, ...]
-
-
-class _Converter(MarkdownConverter):
-    def convert_li(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        """Write an item with the number that the page shows. Markdown's lists know only `1.`."""
-        marker, text = el.get(MARKER), text.strip()
-        if marker is not None and not re.fullmatch(r"\d+\. ", marker):
-            return f"\n\n{marker}{text}\n\n"
-        marker = marker or "- "
-        return marker + text.replace("\n", "\n" + " " * len(marker)) + "\n" if text else ""
-
-
-_MARKDOWN = _Converter(
-    heading_style="atx",
-    escape_misc=True,  # The page's text stays text: `<b>` in a sentence is no tag.
-    table_infer_header=True,
-    keep_inline_images_in=["td", "th", "a", "p", "div"],
-)
 
 
 def _remove_code(body: HtmlElement) -> None:
@@ -152,17 +133,3 @@ def _tables(grids: dict[HtmlElement, Grid], text: str) -> tuple[BodyTable, ...]:
             tables.append(BodyTable(name=above, rows=[row for row in rows if any(row)]))
             position = start + len(own)
     return tuple(tables)
-
-
-def to_markdown(body: HtmlElement) -> str:
-    etree.strip_attributes(body, "colspan", "title")
-    markdown = _MARKDOWN.convert(tostring(body, encoding="unicode", with_tail=False))
-    return re.sub(r"\n\s*\n", "\n\n", markdown).strip()
-
-
-def text_to_markdown(text: str) -> str:
-    """Write plain text as paragraphs, with nothing in it read as markup."""
-    body = Element("div")
-    for line in text.splitlines():
-        etree.SubElement(body, "p").text = INVISIBLE.sub("", line).strip()
-    return to_markdown(body)
