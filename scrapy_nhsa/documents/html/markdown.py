@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from lxml import etree
 from lxml.html import Element, HtmlElement, tostring
-from markdownify import MarkdownConverter, chomp
+from markdownify import MarkdownConverter
 
+from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.documents.html.lists import MARKER
 from scrapy_nhsa.documents.html.styles import BLOCKS
-from scrapy_nhsa.documents.html.text import INVISIBLE
 
 _STRUCTURE = {"blockquote", "br", "hr", "li", "ol", "p", "pre", "table", "td", "tr", "ul"}
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
@@ -44,7 +44,8 @@ class _Converter(MarkdownConverter):
         return re.sub(r"\S(?:.*\S)?", f"{_START}{marks}{_MIDDLE}\\g<0>{_END}", text)
 
     def convert_a(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        before, after, label = chomp(re.sub(r"\s*\n\s*", " ", text))
+        label = re.sub(r"\s*\n\s*", " ", text.strip())
+        before, after = " " * text[:1].isspace(), " " * text[-1:].isspace()
         if not (label and (target := _target(el.get("href", "")))):
             return text
         if el.get_text().strip() == target and re.match("https?://", target):
