@@ -27,7 +27,7 @@ NHSA_RATE_LIMIT = 2
 CONCURRENT_REQUESTS = 8
 CONCURRENT_REQUESTS_PER_DOMAIN = 8
 
-# The proxy pool is off unless NHSA_PROXY_ENABLED is set. Its tester asks for this page.
+# The proxy pool is on once NHSA_PROXY_SOURCES names a list. Its tester asks for this page.
 NHSA_PROXY_SITE_PAGE = {"path": "/col/col104/index.html", "text": "<datastore>"}
 
 # The site needs no cookies, and nobody needs a console into the crawler.

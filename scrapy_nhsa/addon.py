@@ -6,6 +6,7 @@ from scrapy.settings import BaseSettings, Settings
 from scrapy.utils.misc import load_object
 
 from scrapy_nhsa.core.command_line import is_inspection_command
+from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import provide_roots
 
 logger = logging.getLogger(__name__)
@@ -24,8 +25,12 @@ class Addon:
         record_arguments()
 
     def update_settings(self, settings: Settings) -> None:
+        from scrapy_nhsa.proxies.settings import is_pool_on
+
         provide_roots()
         _add(settings, "DOWNLOADER_MIDDLEWARES", "scrapy_nhsa.middlewares.ProxyMiddleware", 585)
+        if is_pool_on(Options(settings)):  # Or a proxy could answer in any site's name.
+            settings.set("DOWNLOAD_VERIFY_CERTIFICATES", True, "addon")
         if is_inspection_command():
             return
         settings.set("SCHEDULER", _SCHEDULER, "addon")

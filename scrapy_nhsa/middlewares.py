@@ -1,5 +1,6 @@
 """Sends a spider's requests through the proxy pool."""
 
+import inspect
 import logging
 from functools import partial
 from typing import TYPE_CHECKING, Self
@@ -7,18 +8,21 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.exceptions import DownloadTimeoutError, IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 from scrapy.utils.asyncio import is_asyncio_available
+from scrapy.utils.defer import ensure_awaitable
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import HandedBack, run_of
 from scrapy_nhsa.proxies import faults, request_meta
-from scrapy_nhsa.proxies.errors import PoolEmptyError
+from scrapy_nhsa.proxies.errors import PoolEmptyError, ProxyError
 from scrapy_nhsa.proxies.request_meta import ProxyHistory
+from scrapy_nhsa.proxies.settings import is_pool_on
 
 if TYPE_CHECKING:
     from scrapy_nhsa.proxies.rotation import Attempt
@@ -27,7 +31,6 @@ __all__ = ["ProxyMiddleware"]
 
 logger = logging.getLogger(__name__)
 
-_SOURCE_SETTINGS = ("NHSA_PROXY_SOURCES", "ROTATING_PROXY_LIST_PATH", "ROTATING_PROXY_LIST")
 _REFUSALS = (403, 429)
 """What a site answers to a banned address, but also to everyone for a closed page."""
 
@@ -41,6 +44,7 @@ class ProxyMiddleware:
     def __init__(self, crawler: Crawler) -> None:
         # Slow to import, and the add-on loads this module for crawls with no proxies too.
         from scrapy_nhsa.proxies.bans import BanHandler
+        from scrapy_nhsa.proxies.own_pages import OwnPageDetector
         from scrapy_nhsa.proxies.provider import ProxyProvider
 
         self.crawler = crawler
@@ -49,28 +53,19 @@ class ProxyMiddleware:
         self._run = run_of(crawler)
         self._provider = ProxyProvider(Options(crawler.settings))
         self._bans = BanHandler(self._provider, self._count)
+        self._own_pages = OwnPageDetector(self._provider.timeout)
         crawler.signals.connect(self._start, signals.engine_started)
         crawler.signals.connect(self._provider.close, signals.spider_closed)
-        crawler.signals.connect(self._take_back, signals.request_scheduled)
+        crawler.signals.connect(self._forget_attempt, signals.request_scheduled)
         crawler.signals.connect(self._intercept, signals.response_downloaded)
-        crawler.signals.connect(self._land, signals.request_left_downloader)
+        crawler.signals.connect(self._finish_attempt, signals.request_left_downloader)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        options = Options(crawler.settings)
-        if not options.flag("NHSA_PROXY_ENABLED"):
-            source = next(filter(options.get, _SOURCE_SETTINGS), None)
-            if source and options.get("NHSA_PROXY_ENABLED") is None:
-                logger.warning(
-                    "%s is set, but no request goes through the proxy pool without "
-                    "NHSA_PROXY_ENABLED. Set it to True or False.",
-                    source,
-                )
+        if not is_pool_on(Options(crawler.settings)):
             raise NotConfigured
         if not is_asyncio_available():
-            raise SettingError(
-                "NHSA_PROXY_ENABLED needs the asyncio reactor; unset TWISTED_REACTOR"
-            )
+            raise SettingError("the proxy pool needs the asyncio reactor; unset TWISTED_REACTOR")
         return cls(crawler)
 
     # What a subclass may override or call
@@ -86,9 +81,11 @@ class ProxyMiddleware:
         return False
 
     def exception_is_ban(self, request: Request, exception: Exception) -> bool | None:
-        """As `response_is_ban`. None, for a proxy that says it cannot reach the site."""
+        """As `response_is_ban`. None for a bad certificate, or a site out of the proxy's reach."""
         if (status := faults.tunnel_status(exception)) is not None:
             return status < 500 or None
+        if faults.is_bad_certificate(exception):
+            return None
         return faults.is_connection_failure(exception)
 
     def is_tunnelled(self, request: Request) -> bool:
@@ -106,10 +103,16 @@ class ProxyMiddleware:
     # Scrapy's hooks
 
     async def process_request(self, request: Request) -> Request | None:
-        self._take_back(request)
+        self._forget_attempt(request)
         meta = request.meta
-        if "proxy" in meta or urlparse_cached(request).scheme not in ("http", "https"):
+        scheme = urlparse_cached(request).scheme
+        if "proxy" in meta or scheme not in ("http", "https", "ftp"):
             return None
+        if scheme == "ftp" or meta.get("playwright"):
+            raise ProxyError(
+                "FTP and scrapy-playwright cannot use the proxy pool. To send this request past "
+                'it, set meta["proxy"] to None'
+            )
         session = meta.get("proxy_session")
         if session is not None:
             session = f"{self.crawler.spidercls.name}:{session}"
@@ -118,28 +121,31 @@ class ProxyMiddleware:
                 request.url,
                 ProxyHistory.of(request).avoid,
                 session,
-                partial(self._must_let_go, request),
+                partial(self._must_requeue, request),
             )
         except PoolEmptyError as error:
             self._out_of_proxies(request, error)
-            request_meta.lend(request, proxy=None)
+            request_meta.set_for_attempt(request, proxy=None)
             return None
         if attempt is None:
-            return self._let_go(request)
+            return self._requeue(request)
         self._attempts[request] = attempt
-        request_meta.lend_proxy(request, attempt.proxy)
+        request_meta.use_proxy(request, attempt.proxy)
         if attempt.unproven:
             limit = min(
                 meta.get("download_timeout") or self._provider.timeout, self._provider.timeout
             )
-            request_meta.lend(request, download_timeout=limit)
+            request_meta.set_for_attempt(request, download_timeout=limit)
         self._count("requests")
         return None
 
-    def process_response(self, request: Request, response: Response) -> Request | Response:
-        if not (attempt := self._land(request)):
+    async def process_response(self, request: Request, response: Response) -> Request | Response:
+        if not (attempt := self._finish_attempt(request)):
             return response
         verdict = self.response_is_ban(request, response)
+        checked = verdict is False and not self._is_verified(request)
+        if checked and await self._own_pages.is_own(attempt.proxy, request, response):
+            verdict = response.status < 400 or None  # Two bare error pages may be alike by chance.
         reason = f"HTTP {response.status}" if response.status != 200 else "a page of its own"
         refused = verdict is None and response.status in _REFUSALS
         if (verdict or refused) and "cached" in response.flags:
@@ -148,7 +154,7 @@ class ProxyMiddleware:
             return self._bans.fail(request, attempt, reason, unreachable=response.status == 407)
         if refused:
             return self._bans.refuse(request, attempt, reason) or response
-        held = request_meta.is_lent(request, "dont_redirect")
+        held = request_meta.is_set_for_attempt(request, "dont_redirect")
         if verdict is None and (held or self._bans.needs_opinion(request, attempt)):
             return self._bans.second_opinion(request, attempt)
         if "cached" not in response.flags:
@@ -156,10 +162,10 @@ class ProxyMiddleware:
             if verdict is False and response.status < 400:
                 self._bans.credit(request, attempt)
         self._bans.settle(request, attempt, doubted=verdict is None)
-        return response
+        return await self._follow(request, response) if held else response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
-        if not (attempt := self._land(request)):
+        if not (attempt := self._finish_attempt(request)):
             return None
         verdict = self.exception_is_ban(request, exception)
         unreachable = faults.is_unreachable(exception)
@@ -178,6 +184,20 @@ class ProxyMiddleware:
         self._bans.settle(request, attempt, doubted=verdict is None)
         return None
 
+    def _is_verified(self, request: Request) -> bool:
+        """Whether a certificate vouches that the answer is the site's."""
+        return self.is_tunnelled(request) and self._provider.settings.verify_certificates
+
+    async def _follow(self, request: Request, response: Response) -> Request | Response:
+        """Give Scrapy a redirect that `_intercept` held back, and that has proved the site's."""
+        request_meta.restore(request)
+        if not (redirects := self.crawler.get_downloader_middleware(RedirectMiddleware)):
+            return response
+        hook = redirects.process_response
+        spider = inspect.signature(hook).parameters.get("spider")  # A subclass may still want it.
+        more = [self.crawler.spider] if spider and spider.default is spider.empty else []
+        return await ensure_awaitable(hook(request, response, *more))
+
     # Waiting
 
     def _start(self) -> None:
@@ -193,11 +213,11 @@ class ProxyMiddleware:
             self._warned.add(host)
             logger.warning("Going direct, as NHSA_PROXY_DIRECT_FALLBACK allows: %s", error)
 
-    def _must_let_go(self, request: Request) -> bool:
+    def _must_requeue(self, request: Request) -> bool:
         paused = self._run.takes_work and self._run.snapshot.paused
         return self._run.stopping or (paused and request.callback is not NO_CALLBACK)
 
-    def _let_go(self, request: Request) -> Request:
+    def _requeue(self, request: Request) -> Request:
         """Back to the queue. A file or the like never came from there, but its page did."""
         queued = request.callback is not NO_CALLBACK
         if self._run.takes_work:
@@ -211,13 +231,13 @@ class ProxyMiddleware:
 
     # Signals
 
-    def _take_back(self, request: Request) -> None:
+    def _forget_attempt(self, request: Request) -> None:
         self._attempts.pop(request, None)
-        request_meta.take_back(request)
+        request_meta.restore(request)
 
-    def _land(self, request: Request) -> "Attempt | None":
+    def _finish_attempt(self, request: Request) -> "Attempt | None":
         if attempt := self._attempts.get(request):
-            attempt.landed = True
+            attempt.finished = True
             request_meta.drop_login(request)
         return attempt
 
@@ -230,8 +250,13 @@ class ProxyMiddleware:
             del response.headers["Content-Encoding"]  # The site's header over the proxy's page.
         if response.status in (301, 302, 303, 307, 308):
             verdict = self.response_is_ban(request, response)
-            if verdict or (verdict is None and self._bans.needs_opinion(request, attempt)):
-                request_meta.lend(request, dont_redirect=True)
+            if verdict is None:
+                hold = self._bans.needs_opinion(request, attempt)
+            else:
+                unchecked = self._own_pages.is_new_redirect(attempt.proxy, response)
+                hold = verdict or (unchecked and not self._is_verified(request))
+            if hold:
+                request_meta.set_for_attempt(request, dont_redirect=True)
             else:
                 self._provider.reached(attempt.host)
                 if verdict is None:

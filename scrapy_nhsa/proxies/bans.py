@@ -137,7 +137,7 @@ class BanHandler:
 
     def _again(self, request: Request, history: ProxyHistory) -> Request:
         again = request.replace(dont_filter=True)
-        request_meta.take_back(again)
+        request_meta.restore(again)
         history.attach(again)
         self._count("retries")
         return again

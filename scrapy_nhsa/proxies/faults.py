@@ -51,6 +51,11 @@ def is_connection_failure(error: Exception) -> bool:
     return isinstance(error, _UNREACHABLE + _BROKEN)
 
 
+def is_bad_certificate(error: Exception) -> bool:
+    """Whether a certificate did not verify, which may be the proxy's doing or the site's."""
+    return bool(re.search("certificate verify failed|VerificationError", repr(error)))
+
+
 def is_unreachable(error: Exception) -> bool:
     """Whether the proxy itself could not be reached or used, so the page is not the cause."""
     if "SSL" in (cause := type(error.__cause__).__name__) or "Certificate" in cause:

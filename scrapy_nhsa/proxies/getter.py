@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
@@ -34,7 +35,7 @@ class SourceResult:
         return (
             f"{self.source}: {self.added.new} added, {known} known, "
             f"{len(self.listing.problems)} unreadable"
-        )
+        ) + f", {self.added.kept_out} kept out" * bool(self.added.kept_out)
 
     @property
     def problems(self) -> list[str]:
@@ -49,10 +50,12 @@ class SourceResult:
 
 
 class Getter:
-    """Fetches proxy sources, and adds their proxies to the pool."""
+    """Fetches proxy sources, and adds their proxies to the pool. See there for `restore`."""
 
-    def __init__(self, pool: ProxyPool, redis: Background, settings: ProxySettings) -> None:
-        self._pool, self._redis = pool, redis
+    def __init__(
+        self, pool: ProxyPool, redis: Background, settings: ProxySettings, *, restore: bool = False
+    ) -> None:
+        self._add, self._redis = partial(pool.add, restore=restore), redis
         self._timeout = settings.source_timeout
         self._tls = client_context()
 
@@ -72,7 +75,7 @@ class Getter:
             listing.fail(ListError(f"it took over {self._timeout:g} s (NHSA_PROXY_SOURCE_TIMEOUT)"))
         except Exception as error:
             listing.fail(error)
-        added = await self._redis.run(self._pool.add, listing.proxies, source.name)
+        added = await self._redis.run(self._add, listing.proxies, source.name)
         return SourceResult(source.name, listing, added)
 
     async def fetch_all(self, sources: Sequence[BaseCrawler]) -> list[SourceResult]:

@@ -29,7 +29,7 @@ GOOD = 100
 SESSION_SECONDS = 3600
 
 _BATCH = 500
-_PRIVATE = ("state", "facts", "testers", "claimed", "staged")
+_PRIVATE = ("state", "facts", "testers", "claimed", "staged", "removed")
 _ID_LENGTH = 12
 _NAME_WITH_ID = re.compile(rf"(?:.*:\d+~)?([0-9a-f]{{{_ID_LENGTH}}})")
 
@@ -38,6 +38,8 @@ class Added(NamedTuple):
     new: int
     left_out: int
     """New proxies that did not fit under the pool's limit."""
+    kept_out: int = 0
+    """Those that the operator has removed."""
 
 
 @dataclass(frozen=True)
@@ -77,12 +79,13 @@ class ProxyPool:
         settings = ProxySettings.from_options(options)
         return cls(connection, settings.key, settings.limit)
 
-    def add(self, proxies: Iterable[Proxy], source: str = "") -> Added:
+    def add(self, proxies: Iterable[Proxy], source: str = "", *, restore: bool = True) -> Added:
+        """Add the new proxies. Those that the operator has removed come back only by `restore`."""
         arguments: list[str] = []
         for proxy in dict.fromkeys(proxies):
             arguments += proxy.member, json.dumps({"source": source, "region": proxy.region})
-        counts = [self.call("add", self.limit, *batch) for batch in _batches(arguments)]
-        return Added(sum(new for new, _ in counts), sum(left_out for _, left_out in counts))
+        counts = [self.call("add", self.limit, int(restore), *b) for b in _batches(arguments)]
+        return Added(*map(sum, zip((0, 0, 0), *counts, strict=True)))
 
     def pick(self) -> Proxy:
         """A random proxy of those at 100, or else of the best 100. Raises `PoolEmptyError`."""
@@ -115,41 +118,66 @@ class ProxyPool:
     def remove(self, proxy: Proxy) -> bool:
         return bool(self.call("mark", "remove", proxy.member))
 
-    def remove_named(self, name: str) -> int:
+    def remove_named(self, name: str, *, keep_out: bool = False) -> int:
         """Remove one proxy: written in full, as listings show it, or by its id. Returns 1 or 0.
 
-        Raises AmbiguousNameError, and removes none, if a masked name fits several.
+        With `keep_out`, no source adds it again. Raises AmbiguousNameError, and removes none, if a
+        masked name fits several.
         """
-        if self.call("mark", "remove", name):
+
+        def remove(member: str) -> int:
+            if keep_out and (proxy := read_member(member.encode())):
+                return int(self.call("keep_out", member, replace(proxy, stored_as="").member))
+            return int(self.call("mark", "remove", member))
+
+        if remove(name):
             return 1
         if with_id := _NAME_WITH_ID.fullmatch(name):
-            found = [entry for id_, entry in self._by_id().items() if id_ == with_id[1]]
+            found = [each for id_, each in self._by_id(self.entries()).items() if id_ == with_id[1]]
         elif "***@" in name:
             found = [entry for entry in self.entries() if str(entry.proxy) == name]
         else:
-            return int(self.remove(Proxy.parse(name)))
+            return remove(Proxy.parse(name).member)
         if len(found) > 1:
             raise AmbiguousNameError(
                 f"{len(found)} proxies are {name} and differ only in their passwords; "
                 "give the id of one, as the listing shows it"
             )
-        return sum(self.remove(entry.proxy) for entry in found)
+        return sum(remove(entry.proxy.member) for entry in found)
 
-    def listing(self) -> list[dict[str, Any]]:
-        """The pool as listings show it: best first, with ids, and with passwords masked.
+    def restore(self, proxy_id: str) -> Added:
+        """Add again a proxy of `listing(removed=True)`."""
+        entry = self._by_id(self._removed()).get(proxy_id)
+        if not entry:
+            return Added(0, 0)
+        proxy = replace(entry.proxy, region=entry.facts.get("region", ""))
+        return self.add([proxy], entry.facts.get("source", ""))
+
+    def _removed(self) -> list[ScoredProxy]:
+        with self._explained():
+            removed: Any = self.connection.client.hgetall(self.keys[6])
+        return [
+            ScoredProxy(proxy, 0, json.loads(facts))
+            for member, facts in removed.items()
+            if (proxy := read_member(member))
+        ]
+
+    def listing(self, *, removed: bool = False) -> list[dict[str, Any]]:
+        """The pool, or the proxies kept out of it: best first, with ids and masked passwords.
 
         Where several proxies have one masked name, each name ends in `~` and the id.
         """
-        rows = [{"id": id_, **entry.describe()} for id_, entry in self._by_id().items()]
+        entries = self._by_id(self._removed() if removed else self.entries())
+        rows = [{"id": id_, **entry.describe()} for id_, entry in entries.items()]
         sharing = Counter(row["proxy"] for row in rows)
         for row in rows:
             if sharing[row["proxy"]] > 1:
                 row["proxy"] += f"~{row['id']}"
         return sorted(rows, key=lambda row: (-row["score"], row["proxy"]))
 
-    def _by_id(self) -> dict[str, ScoredProxy]:
+    def _by_id(self, entries: Sequence[ScoredProxy]) -> dict[str, ScoredProxy]:
         """The entries by id. An id is a salted digest, so it confirms no guess at a password."""
-        if not (entries := self.entries()):
+        if not entries:
             return {}
         client, state = self.connection.client, self.keys[1]
         with self._explained():

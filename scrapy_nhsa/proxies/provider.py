@@ -19,7 +19,7 @@ from scrapy_nhsa.proxies.refresher import PoolRefresher
 from scrapy_nhsa.proxies.rotation import Attempt, Rotation
 from scrapy_nhsa.proxies.settings import ProxySettings
 from scrapy_nhsa.proxies.sources import configured_sources
-from scrapy_nhsa.proxies.tester import WRONG_PAGE, Target
+from scrapy_nhsa.proxies.tester import OWN_PAGE, WRONG_PAGE, Target
 from scrapy_nhsa.redis.connection import connect
 
 logger = logging.getLogger(__name__)
@@ -42,6 +42,8 @@ class _HostOutage:
 
 
 class ProxyProvider:
+    """Hands out proxies from a local copy of the pool, and keeps that copy fresh."""
+
     def __init__(self, options: Options) -> None:
         """Connects to Redis, and blocks for that. Nothing else here does."""
         self.settings = settings = ProxySettings.from_options(options)
@@ -195,8 +197,6 @@ class ProxyProvider:
         await self._used.wait()  # A paused or idle crawl sends no tests to the site.
         self._used.clear()
         target = Target.from_settings(self.settings, self._origin)
-        if not self._test_host:
-            target.warn_if_blind()
         self._test_host = urlsplit(target.url).hostname or ""
         return target
 
@@ -204,7 +204,7 @@ class ProxyProvider:
         self.rotation.pardon_impostors()
 
     def tested(self, proxy: Proxy, failure: str | None, seconds: float) -> None:
-        impostor, speed = failure == WRONG_PAGE, None if failure else seconds
+        impostor, speed = failure in (WRONG_PAGE, OWN_PAGE), None if failure else seconds
         self.rotation.tested(proxy, self._test_host, impostor=impostor, seconds=speed)
         if not failure and not self.rotation.is_good(proxy):
             self._found.add(proxy)

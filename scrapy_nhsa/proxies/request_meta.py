@@ -1,14 +1,14 @@
-"""The proxy keys of a request's `meta`: those lent for one attempt, and its history."""
+"""The proxy keys of a request's `meta`: those set for one attempt, and its history."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 from scrapy import Request
 
-from scrapy_nhsa.engine import PROXY_LOGIN_META
 from scrapy_nhsa.proxies.address import Proxy
 
-_LENT = "_pool_proxy"
+_TEMPORARY = "_pool_proxy"
+_LOGIN_FOR = "_auth_proxy"  # Where Scrapy notes the proxy that a login header is meant for.
 _HISTORY = "_proxy_trail"
 _REMEMBERED = 50
 _CHEAP_PER_RETRY = 10
@@ -60,29 +60,29 @@ class ProxyHistory:
         return self.spent > retries * _CHEAP_PER_RETRY
 
 
-def lend(request: Request, **values: Any) -> None:
-    """Set keys of `meta` for this one attempt."""
-    lent = dict(request.meta.get(_LENT, {}))
+def set_for_attempt(request: Request, **values: Any) -> None:
+    """Set keys of `meta` until `restore` is called."""
+    before = dict(request.meta.get(_TEMPORARY, {}))
     for key, value in values.items():
-        lent.setdefault(key, [value, request.meta.get(key)])
-    request.meta.update(values, **{_LENT: lent})
+        before.setdefault(key, [value, request.meta.get(key)])
+    request.meta.update(values, **{_TEMPORARY: before})
 
 
-def lend_proxy(request: Request, proxy: Proxy) -> None:
+def use_proxy(request: Request, proxy: Proxy) -> None:
     """Send the request through `proxy`. The login goes into a header, never into `meta`."""
-    lend(request, proxy=proxy.url)
+    set_for_attempt(request, proxy=proxy.url)
     drop_login(request)
     if proxy.authorization:
         request.headers["Proxy-Authorization"] = proxy.authorization
 
 
-def is_lent(request: Request, key: str) -> bool:
-    return key in request.meta.get(_LENT, ())
+def is_set_for_attempt(request: Request, key: str) -> bool:
+    return key in request.meta.get(_TEMPORARY, ())
 
 
-def take_back(request: Request) -> None:
-    """Undo `lend`, in a retry, a redirect or any request made from a copy of `meta`."""
-    for key, (value, before) in request.meta.pop(_LENT, {}).items():
+def restore(request: Request) -> None:
+    """Undo `set_for_attempt`, in a retry, a redirect or any request made from a copy of `meta`."""
+    for key, (value, before) in request.meta.pop(_TEMPORARY, {}).items():
         if key in request.meta and request.meta[key] == value:  # Else the spider has set it.
             del request.meta[key]
             if before is not None:
@@ -92,5 +92,5 @@ def take_back(request: Request) -> None:
 
 
 def drop_login(request: Request) -> None:
-    request.meta.pop(PROXY_LOGIN_META, None)
+    request.meta.pop(_LOGIN_FOR, None)
     request.headers.pop("Proxy-Authorization", None)

@@ -30,7 +30,7 @@ class Attempt:
     started: float
     unproven: bool
     """Nothing speaks for this proxy yet, and this worker has not heard from it at this host."""
-    landed: bool = False
+    finished: bool = False
 
 
 @dataclass
@@ -149,7 +149,7 @@ class Rotation:
         now, delays = self._clock(), {}
         waited: dict[Proxy, float] = {}
         for attempt in self._attempts:
-            if not attempt.landed and attempt.host == host:
+            if not attempt.finished and attempt.host == host:
                 waited[attempt.proxy] = max(waited.get(attempt.proxy, 0), now - attempt.started)
         for proxy in proxies:
             standing = self._peek(proxy, host)

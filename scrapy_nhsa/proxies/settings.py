@@ -10,6 +10,12 @@ from scrapy_nhsa.core.options import Options
 
 DEFAULT_KEY = "proxies:universal"
 DEFAULT_LIMIT = 50_000
+_SOURCES = ("NHSA_PROXY_SOURCES", "ROTATING_PROXY_LIST_PATH", "ROTATING_PROXY_LIST")
+
+
+def is_pool_on(options: Options) -> bool:
+    """Whether requests go through the pool: as `NHSA_PROXY_ENABLED` says, or if it has a source."""
+    return options.flag("NHSA_PROXY_ENABLED", any(map(options.get, _SOURCES)))
 
 
 @dataclass(frozen=True, slots=True)

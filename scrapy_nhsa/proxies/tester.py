@@ -1,14 +1,13 @@
 """Tests the pool's proxies by fetching one page through each."""
 
 import asyncio
-import logging
 import random
 import re
+import resource
 import sys
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Container
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol, Self
 from urllib.parse import urlsplit
@@ -20,14 +19,13 @@ from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.core.tls import client_context
 from scrapy_nhsa.leases.ratelimit import HostRateLimiter
 from scrapy_nhsa.proxies.address import Proxy
+from scrapy_nhsa.proxies.own_pages import fetch, is_made_up
 from scrapy_nhsa.proxies.pool import ProxyPool, read_member
 from scrapy_nhsa.proxies.rounds import Round
 from scrapy_nhsa.proxies.settings import ProxySettings
 
-logger = logging.getLogger(__name__)
-
 WRONG_PAGE = "page without the expected text"
-MAX_BODY = 2**20
+OWN_PAGE = "page of its own"
 
 _CLAIM = 16
 _REPORT_SECONDS = 0.1
@@ -67,20 +65,9 @@ class Target:
         # Nothing is known of this site, not even that it has the file.
         return cls(f"{site}/robots.txt", statuses=(200, 301, 302, 303, 307, 308, 404))
 
-    def warn_if_blind(self) -> None:
-        """Warn if a proxy's own page could pass the test: over HTTP, with no test text."""
-        if not self.text and self.url.lower().startswith("http:"):
-            logger.warning(
-                "A proxy that answers with a page of its own passes the test, and that page may "
-                "be taken for the site's. Set NHSA_PROXY_TEST_TEXT to words of the test page."
-            )
-
-    def shown_in(self, body: bytes, charset: str | None) -> bool:
-        for encoding in (charset or "utf-8", "utf-8", "gb18030"):
-            with suppress(LookupError):
-                if self.text in body.decode(encoding, "replace"):
-                    return True
-        return False
+    def shown_in(self, body: bytes) -> bool:
+        """Whether the page has the text, written in UTF-8 or in GBK."""
+        return any(self.text.encode(name) in body for name in ("utf-8", "gb18030"))
 
 
 @dataclass
@@ -201,26 +188,9 @@ class Tester:
         self, session: aiohttp.ClientSession, target: Target, proxy: Proxy
     ) -> str | None:
         """Why the proxy fails, or None."""
-        login = {"Proxy-Authorization": proxy.authorization} if proxy.authorization else {}
-        # Inside a tunnel, a header would reach the site; outside one, it is how a proxy gets it.
-        tunnel = target.url.lower().startswith("https:")
         try:
-            async with (
-                asyncio.timeout(self._timeout),
-                session.get(
-                    target.url,
-                    proxy=proxy.url,
-                    proxy_headers=login if tunnel else None,
-                    headers=None if tunnel else login,
-                    allow_redirects=False,
-                ) as response,
-            ):
-                if response.status not in target.statuses:
-                    return f"HTTP {response.status}"
-                body = bytearray()
-                while len(body) < MAX_BODY and (chunk := await response.content.readany()):
-                    body += chunk
-                return None if target.shown_in(bytes(body), response.charset) else WRONG_PAGE
+            async with asyncio.timeout(self._timeout):
+                answer = await fetch(session, target.url, proxy)
         except TimeoutError:
             return "timed out"
         except aiohttp.ClientHttpProxyError as error:
@@ -232,6 +202,14 @@ class Tester:
             return "unreachable"
         except (aiohttp.ClientError, OSError, ValueError):
             return "broken answer"
+        if answer.status not in target.statuses:
+            return f"HTTP {answer.status}"
+        if target.text:
+            return None if target.shown_in(answer.body) else WRONG_PAGE
+        if self._verify and target.url.lower().startswith("https:"):
+            return None
+        headers = {"User-Agent": self._agent}
+        return OWN_PAGE if await is_made_up(answer, proxy, headers, self._timeout) else None
 
 
 @dataclass
@@ -255,9 +233,5 @@ def _first(error: BaseException) -> BaseException:
 
 def _spare_sockets() -> int:
     """Half of the open files allowed: a test that finds no socket would blame its proxy."""
-    if sys.platform == "win32":
-        return 256
-    import resource
-
     limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return limit // 2 if limit > 0 else sys.maxsize

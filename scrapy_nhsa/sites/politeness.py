@@ -4,8 +4,6 @@ import asyncio
 import logging
 import re
 from collections.abc import Container
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Protocol, Self, runtime_checkable
 
 from scrapy import Request
@@ -14,12 +12,13 @@ from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import certificate_advice
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import Run, run_of
 from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
+from scrapy_nhsa.proxies.settings import is_pool_on
 from scrapy_nhsa.sites.probes import PROBE, serves_any
 from scrapy_nhsa.sites.urls import article_column
 
@@ -69,7 +68,7 @@ class PolitenessMiddleware:
         return cls(
             run_of(crawler),
             backoff=options.number("NHSA_BACKOFF_SECONDS", 5),
-            pooled=options.flag("NHSA_PROXY_ENABLED"),
+            pooled=is_pool_on(options),
         )
 
     @property
@@ -174,25 +173,6 @@ def describe(error: BaseException) -> str:
     if causes := re.findall(r"<twisted\.python\.failure\.Failure [\w.]+: (.*?)\.?>[],]", text):
         text = f"the connection ended before a whole reply came ({causes[0]})"
     return (text.rstrip(".") or type(error).__name__) + certificate_advice(error)
-
-
-def retry_after(response: Response) -> float:
-    """The seconds that the header asks for, as a number or as a date; 0 if it asks for none."""
-
-    def header(name: str) -> str:
-        return (response.headers.get(name) or b"").decode("ascii", "ignore").strip()
-
-    def moment(name: str) -> float | None:
-        try:
-            parsed = parsedate_to_datetime(header(name))
-        except (ValueError, OverflowError):
-            return None
-        return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
-
-    if header("Retry-After").isdecimal():
-        return float(header("Retry-After"))
-    # Against the site's own clock, which may differ from this machine's.
-    return max((moment("Retry-After") or 0) - (moment("Date") or now().timestamp()), 0)
 
 
 def _refusal(response: Response) -> str:

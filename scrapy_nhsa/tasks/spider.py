@@ -15,12 +15,12 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.core.errors import NhsaError, UnavailableError
+from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.periodic import PeriodicJob
 from scrapy_nhsa.core.retry import Retry
 from scrapy_nhsa.core.tls import certificate_advice
 from scrapy_nhsa.engine import HandedBack, RunSpec, Source, run_of
-from scrapy_nhsa.sites.politeness import retry_after
 from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.attempt import META_KEY, Attempt, Withdrawn
 from scrapy_nhsa.tasks.browser import Renderer

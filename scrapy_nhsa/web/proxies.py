@@ -43,7 +43,21 @@ def router(services: Services) -> APIRouter:
 
     @routes.delete("", responses={409: {"description": "The name fits several proxies."}})
     def delete_proxy(proxy: Name) -> dict[str, int]:
-        return {"removed": _remove(pool, proxy)}
+        """Remove a proxy, and keep it out: no source adds it again."""
+        return {"removed": _remove(pool, proxy, keep_out=True)}
+
+    @routes.get("/removed")
+    def list_removed() -> list[dict[str, Any]]:
+        """The proxies that are kept out."""
+        return pool.listing(removed=True)
+
+    @routes.delete("/removed", responses={409: {"description": "The pool is full."}})
+    def restore_proxy(proxy: Annotated[str, Query(description="Its id")]) -> dict[str, int]:
+        """Put a proxy that is kept out back into the pool."""
+        added = pool.restore(proxy)
+        if added.left_out:
+            raise HTTPException(409, "The pool is full (NHSA_PROXY_MAX).")
+        return {"added": added.new}
 
     return routes
 
@@ -171,9 +185,9 @@ def _draw(entries: list[ScoredProxy], count: int) -> list[ScoredProxy]:
     return random.sample(entries, min(count, len(entries)))
 
 
-def _remove(pool: ProxyPool, name: str) -> int:
+def _remove(pool: ProxyPool, name: str, *, keep_out: bool = False) -> int:
     try:
-        return pool.remove_named(name)
+        return pool.remove_named(name, keep_out=keep_out)
     except ListError as error:
         raise HTTPException(422, f"`proxy`: {error}") from None
     except AmbiguousNameError as error:

@@ -32,8 +32,21 @@ def test_add_test_list_remove(proxies, network, tmp_path):
 
     proxies("remove", masked).succeed()
     table = proxies("list").succeed()
-    assert table.stdout == f"    9  {dead.member}\n1 proxies, 0 good\n"
+    assert table.stdout == f"    9  {dead.member}\n  out  {masked}\n1 proxies, 0 good\n"
     assert "s3cret" not in "".join(run.stdout + run.log for run in (added, tested, listed))
+
+
+def test_a_removed_proxy_stays_out_until_it_is_added_by_name(proxies, pool, redis, tmp_path):
+    (tmp_path / "list.txt").write_text("192.0.2.1:1\n192.0.2.1:2\n")
+    redis.zadd(pool.key, {"http://192.0.2.1:1": 100})  # As another program spells it.
+    assert pool.remove_named(pool.listing()[0]["id"], keep_out=True) == 1
+
+    again = proxies("add", NHSA_PROXY_SOURCES="list.txt").succeed()
+    assert "1 added, 0 known, 0 unreadable, 1 kept out" in again.stdout
+    assert [row["proxy"] for row in pool.listing(removed=True)] == ["192.0.2.1:1"]
+
+    proxies("add", "list.txt").succeed()
+    assert (pool.count(), pool.listing(removed=True)) == (2, [])
 
 
 def test_a_failed_source_fails_the_command_but_not_the_others(proxies, tmp_path, pool):

@@ -98,6 +98,7 @@ def test_each_form_gives_the_clean_list(text):
                 ],
             }
         ),
+        json.dumps({"code": "0", "msg": LOGINS}),
     ],
 )
 def test_each_form_keeps_its_logins(text):

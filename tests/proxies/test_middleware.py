@@ -25,13 +25,15 @@ def queued(process):
     return "\n".join(re.findall(r"Queued .*", process.log))
 
 
-def test_it_is_off_by_default_and_needs_no_redis(network, crawl):
+@pytest.mark.parametrize(("enabled", "sources"), [("", ""), (0, "proxies.txt")])
+def test_with_no_source_or_turned_off_it_needs_no_redis(network, crawl, enabled, sources):
     site = network.site()
     dead = f"redis://{network.proxy('dead').address}"
-    process = crawl(*pages(site, 1), NHSA_PROXY_ENABLED="", REDIS_URL=dead, NHSA_PROXY_SOURCES="a")
+    process = crawl(
+        *pages(site, 1), NHSA_PROXY_ENABLED=enabled, REDIS_URL=dead, NHSA_PROXY_SOURCES=sources
+    )
     assert_delivered(process.results(), 1)
     assert site.direct == ["/page/0"]
-    assert "NHSA_PROXY_SOURCES is set, but no request goes through" in process.log
 
 
 @BOTH_HANDLERS
@@ -283,17 +285,26 @@ def test_a_crawl_fills_and_tests_the_pool_by_itself(network, crawl, scores, sett
     assert scores(good, dead, impostor) == [100, 9, 9]
     assert [seen.target for seen in impostor.seen] == [f"{site.url}/"]
     assert "missing.txt failed: it cannot be read" in process.log
-    assert "Set NHSA_PROXY_TEST_TEXT" not in process.log
 
 
-def test_a_healthy_list_with_no_test_text_draws_that_warning_alone(network, crawl):
-    site, path = network.site(), network.write_list([network.proxy()])
+def test_a_source_alone_turns_the_pool_on_and_keeps_an_impostor_out(network, crawl, scores):
+    site, good, expired = network.site(), network.proxy(), network.proxy(reply(200, "Welcome"))
+    path = network.write_list([good, expired])
 
-    process = crawl(*pages(site, 3), NHSA_PROXY_SOURCES=path)
+    process = crawl(*pages(site, 3), NHSA_PROXY_ENABLED="", NHSA_PROXY_SOURCES=path)
 
     assert_delivered(process.results(), 3)
-    [warning] = re.findall(r"scrapy_nhsa.* WARNING: .*", process.log)
-    assert "Set NHSA_PROXY_TEST_TEXT" in warning
+    assert (site.direct, scores(good, expired)) == ([], [100, 9])
+    assert not re.findall(r"scrapy_nhsa.* WARNING: .*", process.log)
+
+
+def test_a_request_that_cannot_use_the_pool_does_not_go_direct(network, crawl, put):
+    site = network.site()
+    put(100, network.proxy())
+    browser = {"url": f"{site.url}/a", "meta": {"playwright": True}}
+    results = crawl(browser, f"ftp://{site.address}/b").results()
+    assert ["cannot use the proxy pool" in each["error"] for each in results.values()] == [True] * 2
+    assert site.seen == []
 
 
 def test_a_crawl_goes_on_while_redis_is_away(network, crawl, put, redis_server):

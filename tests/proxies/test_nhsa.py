@@ -35,6 +35,14 @@ def everything_in(redis):
     return str([readers[kind](key) for key in keys if (kind := redis.type(key)) in readers])
 
 
+def test_check_goes_through_the_listed_proxies(nhsa_project, demo_site, network, scrapy):
+    front, proxy = network.site(behind=demo_site.url), network.proxy()
+    env = {"NHSA_BASE_URL": front.url, "NHSA_PROXY_SOURCES": network.write_list([proxy])}
+    check = scrapy("nhsa", "check", cwd=nhsa_project.path, **nhsa_project.env | env).succeed()
+    assert "No check failed" in check.stdout
+    assert front.seen and not front.direct
+
+
 @needs_shared
 def test_the_replay_site_is_crawled_whole_with_40_of_50_proxies_bad(project, replay_site, network):
     front, (good, bad) = network.site(behind=replay_site.url), network.mostly_bad()

@@ -23,9 +23,9 @@ def made_up(count):
 
 def test_scores(pool, redis):
     one, two = made_up(2)
-    assert pool.add([one, two, one]) == (2, 0)
+    assert pool.add([one, two, one]) == (2, 0, 0)
     pool.mark_good(one)
-    assert pool.add([one]) == (0, 0)
+    assert pool.add([one]) == (0, 0, 0)
     for _ in range(9):
         pool.mark_bad(two)
     assert redis.zrange(KEY, 0, -1, withscores=True) == [("192.0.2.1:2", 1), ("192.0.2.1:1", 100)]
@@ -53,7 +53,7 @@ def test_pick(pool, redis):
 
 def test_the_limit_holds_over_batches(pool):
     small = ProxyPool(pool.connection, limit=700)
-    assert small.add(made_up(1200)) == (700, 500)
+    assert small.add(made_up(1200)) == (700, 500, 0)
     assert len(small.entries()) == 700
 
 

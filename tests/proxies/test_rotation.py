@@ -50,7 +50,7 @@ def test_slow_and_hanging_proxies_are_passed_over(rotation, clock):
     hanging = rotation.begin(A, "site")
     clock[0] += 9
     assert chosen(rotation) == {B}
-    hanging.landed = True
+    hanging.finished = True
     clock[0] += 300
     assert chosen(rotation) == {A, B}
 

@@ -5,9 +5,9 @@ from scrapy.http import Response
 from scrapy.settings import Settings
 
 from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.sites.arguments import read_columns, read_refresh, read_site
-from scrapy_nhsa.sites.politeness import retry_after
 
 CATEGORIES = {104: "政策法规", 105: "政策解读", 109: "通知公告"}
 TODAY = date(2026, 1, 5)

@@ -13,11 +13,13 @@ import time
 from base64 import b64decode
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import pytest
 
+from scrapy_nhsa.proxies.own_pages import NOWHERE
 from tests.support import wait_until
 from tests.support.servers import free_port, program
 
@@ -59,7 +61,7 @@ class Server:
     """While it is dead, its port stays bound and refuses connections."""
 
     def __init__(self, network, *, dead=False, tls=None):
-        self.seen = []
+        self.seen, self.checks = [], []  # The checks for pages of its own are kept apart.
         self._network, self._tls, self._server = network, tls, None
         self._held = self._bind(0)
         self.port = self._held.getsockname()[1]
@@ -97,7 +99,8 @@ class Server:
                 first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode().strip().split("\r\n")
                 headers = {k.lower(): v.strip() for k, _, v in (x.partition(":") for x in lines)}
                 body = await reader.readexactly(int(headers.get("content-length", 0)))
-                self.seen.append(seen := Seen(*first.split()[:2], headers, body, time.monotonic()))
+                seen = Seen(*first.split()[:2], headers, body, time.monotonic())
+                (self.checks if NOWHERE in seen.target else self.seen).append(seen)
                 writer.write(await self.answer(seen, reader, writer) or b"")
                 await writer.drain()
             finally:
@@ -130,7 +133,8 @@ class Site(Server):
 class MockProxy(Server):
     """Its `mode` may change at any time; see `answer`. Bytes are sent as they are."""
 
-    def __init__(self, network, mode="good", *, login=None, delay=0):
+    def __init__(self, network, mode="good", *, login=None, delay=0, poses_as=None):
+        self.poses_as = poses_as  # The address of a site at which every tunnel ends.
         self.mode, self.login, self.delay = mode, login, delay
         super().__init__(network, dead=mode == "dead")
         self.member = _member(self.address, login)
@@ -154,7 +158,7 @@ class MockProxy(Server):
                 return reply(502, "Bad gateway")
         try:
             if seen.method == "CONNECT":
-                return await _tunnel(seen.target, reader, writer)
+                return await _tunnel(self.poses_as or seen.target, reader, writer)
             via = f"1.1 {self.port}"
             return await _fetch(urlsplit(seen.target).netloc, seen.relayed(via=via))
         except ConnectionRefusedError:
@@ -210,8 +214,9 @@ class Network:
     def tinyproxy(self, login=None):
         return self._own(Tinyproxy(self.folder, login))
 
-    def site(self, respond=None, *, behind=None, https=False):
-        return self._own(Site(self, respond, behind=behind, tls=self._tls() if https else None))
+    def site(self, respond=None, *, behind=None, https=False, name="127.0.0.1"):
+        tls = self._tls(name) if https else None
+        return self._own(Site(self, respond, behind=behind, tls=tls))
 
     def mostly_bad(self, slow=3):
         """50 proxies as (good, bad): 10 work, and 40 fail in eight ways."""
@@ -229,12 +234,17 @@ class Network:
         path.write_text("".join(f"{proxy.member}\n" for proxy in proxies))
         return path
 
-    def _tls(self):
+    @cached_property
+    def _authority(self):
         import trustme
 
-        authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert("127.0.0.1").configure_cert(context)
+        authority = trustme.CA()
         authority.cert_pem.write_to_path(self.folder / "ca.pem")
+        return authority
+
+    def _tls(self, name):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._authority.issue_cert(name).configure_cert(context)
         return context
 
     def _own(self, server):

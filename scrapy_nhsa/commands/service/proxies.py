@@ -15,7 +15,7 @@ from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.proxies.getter import Getter
 from scrapy_nhsa.proxies.pool import GOOD, ProxyPool
 from scrapy_nhsa.proxies.refresher import PoolRefresher
-from scrapy_nhsa.proxies.settings import ProxySettings
+from scrapy_nhsa.proxies.settings import ProxySettings, is_pool_on
 from scrapy_nhsa.proxies.sources import StdinSource, configured_sources, source
 from scrapy_nhsa.proxies.tester import Target, Tester
 from scrapy_nhsa.redis.connection import connect
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     show.add_argument("--json", action="store_true", help="an array of objects")
     show.set_defaults(action=_list)
 
-    remove = actions.add_parser("remove", help="take proxies out of the pool")
+    remove = actions.add_parser("remove", help="keep proxies out of the pool until you add them")
     remove.add_argument("proxies", nargs="+", metavar="PROXY", help="as `list` shows it, or its id")
     remove.set_defaults(action=_remove)
 
@@ -62,14 +62,15 @@ def _add(args: argparse.Namespace, pool: ProxyPool, redis: Background, options: 
     sources = [StdinSource() if name == "-" else source(name) for name in args.sources]
     if not (sources := sources or configured_sources(options)):
         raise SettingError("name a file or a URL, or set NHSA_PROXY_SOURCES")
-    results = asyncio.run(
-        Getter(pool, redis, ProxySettings.from_options(options)).fetch_all(sources)
-    )
+    getter = Getter(pool, redis, ProxySettings.from_options(options), restore=bool(args.sources))
+    results = asyncio.run(getter.fetch_all(sources))
     for result in results:
         for problem in result.problems[:_SHOWN_PROBLEMS]:
             print(problem, file=sys.stderr)
         print(result.summary)
     print(f"The pool holds {pool.count()}.")
+    if not is_pool_on(options):
+        print("To crawl through it, set NHSA_PROXY_ENABLED=1.")
     return int(not all(result.succeeded for result in results))
 
 
@@ -80,13 +81,15 @@ def _list(args: argparse.Namespace, pool: ProxyPool, *_: object) -> None:
     else:
         for entry in entries:
             print(f"{entry['score']:5g}  {entry['proxy']}")
+        for entry in pool.listing(removed=True):
+            print(f"  out  {entry['proxy']}")
         print(f"{len(entries)} proxies, {sum(entry['score'] >= GOOD for entry in entries)} good")
     if (unusable := pool.count() - len(entries)) > 0:
         print(f"{unusable} more in {pool.key} are not HTTP proxies", file=sys.stderr)
 
 
 def _remove(args: argparse.Namespace, pool: ProxyPool, *_: object) -> None:
-    removed = [pool.remove_named(name) for name in args.proxies]
+    removed = [pool.remove_named(name, keep_out=True) for name in args.proxies]
     print(f"Removed {sum(removed)}.")
     if missing := [str(number) for number, count in enumerate(removed, 1) if not count]:
         raise NhsaError(f"not in the pool: argument {', '.join(missing)}")
@@ -95,7 +98,6 @@ def _remove(args: argparse.Namespace, pool: ProxyPool, *_: object) -> None:
 def _test(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> None:
     settings = ProxySettings.from_options(options)
     tester, target = Tester(pool, redis, settings), Target.from_settings(settings)
-    target.warn_if_blind()
     print(f"{asyncio.run(tester.run_round(target))}. The pool holds {pool.count()}.")
 
 
@@ -104,15 +106,13 @@ def _run(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Opt
     settings = ProxySettings.from_options(options)
     refresher = PoolRefresher(pool, redis, settings, configured_sources(options))
     target = Target.from_settings(settings)
-    target.warn_if_blind()
 
     async def same_target() -> Target:
         return target
 
     async def keep() -> None:
         task = asyncio.ensure_future(refresher.run(same_target))
-        with suppress(NotImplementedError):  # On Windows.
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         logger.info("Keeping %s fresh, from %d sources", pool.key, len(refresher.sources))
         with suppress(asyncio.CancelledError):
             await task

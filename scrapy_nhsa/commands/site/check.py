@@ -25,10 +25,10 @@ from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.errors import disk_error
 
 _MAX_TIMEOUT_SECONDS = 30
-# The check needs neither Redis nor the archive, so these go back to Scrapy's defaults.
+# The check joins no run and opens no archive, so these go back to Scrapy's defaults.
 _AS_PLAIN_SCRAPY = (
     *("ADDONS", "SCHEDULER", "DUPEFILTER_CLASS", "STATS_CLASS", "EXTENSIONS", "ITEM_PIPELINES"),
-    *("DOWNLOADER_MIDDLEWARES", "SPIDER_MIDDLEWARES", "FEEDS", "HTTPCACHE_ENABLED"),
+    *("SPIDER_MIDDLEWARES", "FEEDS", "HTTPCACHE_ENABLED"),
 )
 _SECRET_HEADERS = {b"authorization", b"cookie", b"proxy-authorization", b"set-cookie"}
 
@@ -117,6 +117,7 @@ def _run_in_scrapy(
 def _settings(options: Options) -> Settings:
     settings, rate = Settings(options.settings), options.number("NHSA_RATE_LIMIT", 2)
     own = {name: getattr(default_settings, name) for name in _AS_PLAIN_SCRAPY} | {
+        "DOWNLOADER_MIDDLEWARES": {"scrapy_nhsa.middlewares.ProxyMiddleware": 585},
         "ROBOTSTXT_OBEY": False,  # SiteCheck reads it, to say what it forbids.
         "RETRY_ENABLED": False,
         "DOWNLOAD_DELAY": 1 / rate if rate else 0,

@@ -31,11 +31,12 @@ def run(args: argparse.Namespace, options: Options) -> int:
         url = _start(site, folder / "port", stack)
         print(f"Crawling {len(site.documents)} made-up documents at {url}", flush=True)
         # Made-up documents must never reach the real crawl's Redis or archive.
-        unset = ("REDIS_URL", "NHSA_STORE_URL", "NHSA_FILES_URL", "NHSA_PROXY_ENABLED")
+        unset = ("REDIS_URL", "NHSA_STORE_URL", "NHSA_FILES_URL")
         settings = dict.fromkeys(unset, "") | {
             "NHSA_BASE_URL": url,
             "NHSA_DATA_DIR": FOLDER,
             "NHSA_RATE_LIMIT": "50",
+            "NHSA_PROXY_ENABLED": "False",
             "HTTPPROXY_ENABLED": "False",
         }
         command = [sys.executable, "-m", "scrapy", "crawl", "nhsa"]

@@ -8,7 +8,7 @@ from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.proxies.errors import ListError
 from scrapy_nhsa.proxies.lists.entries import Entries, has_column
 
-_LIST_FIELDS = ("data", "proxy_list", "results", "proxies", "list", "items", "result", "obj")
+_LIST_FIELDS = ("data", "proxy_list", "results", "proxies", "list", "items", "result", "obj", "msg")
 _SUCCESS = {"0", "200", "success", "ok"}
 
 

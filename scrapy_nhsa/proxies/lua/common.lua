@@ -5,8 +5,9 @@
 -- KEYS[4]  testers  zset  tester -> when it counts as dead, Unix ms
 -- KEYS[5]  claimed  set   proxies that some tester has taken in this round
 -- KEYS[6]  staged   set   proxies that failed in a round in which none has passed yet
+-- KEYS[7]  removed  hash  proxy that the operator took out, and that no source may add -> its facts
 -- Error    "FORMAT n"     the keys are of the newer format n; nothing changed
-local pool, state, facts, testers, claimed, staged = unpack(KEYS)
+local pool, state, facts, testers, claimed, staged, removed = unpack(KEYS)
 local FORMAT, NEW, GOOD = 1, 10, 100
 
 local format = tonumber(redis.call('HGET', state, 'format')) or FORMAT

@@ -1,0 +1,27 @@
+"""Reads the HTTP headers that both the site spiders and the task worker obey."""
+
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from scrapy.http import Response
+
+from scrapy_nhsa.core.clock import now
+
+
+def retry_after(response: Response) -> float:
+    """The seconds that the header asks for, as a number or as a date; 0 if it asks for none."""
+
+    def header(name: str) -> str:
+        return (response.headers.get(name) or b"").decode("ascii", "ignore").strip()
+
+    def moment(name: str) -> float | None:
+        try:
+            parsed = parsedate_to_datetime(header(name))
+        except (ValueError, OverflowError):
+            return None
+        return parsed.replace(tzinfo=parsed.tzinfo or UTC).timestamp()
+
+    if header("Retry-After").isdecimal():
+        return float(header("Retry-After"))
+    # Against the site's own clock, which may differ from this machine's.
+    return max((moment("Retry-After") or 0) - (moment("Date") or now().timestamp()), 0)
