@@ -1,35 +1,23 @@
 """The duplicate filter on `visited_urls`."""
 
-import inspect
+import hashlib
+import json
 import logging
 from contextlib import suppress
-from functools import cached_property
+from importlib import import_module
 from typing import Any, Self, cast
 
-from redis import Redis
 from scrapy import Request, Spider, dupefilters
 from scrapy.crawler import Crawler
-from scrapy.settings import BaseSettings
 from scrapy.utils.defer import deferred_from_coro
-from scrapy.utils.misc import build_from_crawler
 from scrapy.utils.python import global_object_name
 from scrapy.utils.request import RequestFingerprinter
 from twisted.internet.defer import Deferred
+from w3lib.url import canonicalize_url
 
 from scrapy_nhsa.core.command_line import is_inspection_command
-from scrapy_nhsa.core.errors import SettingError, UnavailableError
-from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.engine import run_of
-from scrapy_nhsa.engine.codec.identity import is_plain, scrapy_redis_fingerprint, url_identity
-from scrapy_nhsa.engine.scrapy_redis_subclasses import (
-    address_of,
-    building,
-    building_for,
-    is_built_from_server,
-    overrides,
-    scrapy_redis_key,
-)
-from scrapy_nhsa.engine.worker.joining import read_compact
+from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.engine import is_plain, run_of, url_identity
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.ops import Push
 
@@ -51,7 +39,7 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         self._debug = crawler.settings.getbool("DUPEFILTER_DEBUG")
         self._by_url = type(crawler.request_fingerprinter) is RequestFingerprinter
         self._raw_urls_count = self.identity == "url"
-        self._has_own_rule = overrides(type(self), "request_seen")
+        self._has_own_rule = not _is_ours(type(self).request_seen)
         self._screening: Push | None = None
         self._logged = False
         self._epoch = 0
@@ -80,9 +68,8 @@ class DupeFilter(dupefilters.BaseDupeFilter):
     def open(self) -> Deferred[None]:
         async def join() -> None:
             worker = await self._run.join(self.identity)
-            worker.acknowledger.drops_repeats = not self._has_own_rule
-            if self.identity != "url":
-                worker.acknowledger.fingerprint = self.request_fingerprint
+            fingerprint = None if self.identity == "url" else self.request_fingerprint
+            worker.use_filter(fingerprint, drops_repeats=not self._has_own_rule)
 
         return deferred_from_coro(join())
 
@@ -125,7 +112,7 @@ class DupeFilter(dupefilters.BaseDupeFilter):
     @property
     def is_standard(self) -> bool:
         """Whether no class of the project's has a part in finding or logging repeats."""
-        return self._by_url and type(self) in (DupeFilter, RFPDupeFilter)
+        return self._by_url and _is_ours(type(self))
 
     def is_known_repeat(self, request: Request) -> bool:
         """Whether this worker has lately queued the same request, which spares Redis the push."""
@@ -146,13 +133,12 @@ class DupeFilter(dupefilters.BaseDupeFilter):
             self._screening = None
 
     def _ask_redis(self, request: Request, *, mark: bool) -> bool:
-        client = self._run.worker.client
-        admin = RunAdmin(client.connection, client.keys)
+        admin = RunAdmin(*self._run.connect())
         alias, name = self._alias(request), self.request_fingerprint(request)
         return not admin.is_new(name, alias, mark=mark)
 
     def _remembers(self, request: Request) -> bool:
-        if self._epoch != (epoch := self._run.worker.sync.memory_epoch):
+        if self._epoch != (epoch := self._run.worker.memory_epoch):
             self._epoch = epoch
             self._forget_recent()
         name = self._local_name(request)
@@ -179,153 +165,19 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         return self.request_fingerprint(request)
 
 
-class RFPDupeFilter(DupeFilter):
-    """`DupeFilter` under scrapy-redis's name, with what a subclass written for that expects.
-
-    If a subclass chooses another `key` on the crawl's Redis, that key takes the place of
-    `visited_urls`, and holds scrapy-redis's fingerprints.
-    """
-
-    logger = logger
-    logdupes = True
-    _shared_key: str | None = None
-    """The `key` for which Redis marks requests as it queues them, from `open` on."""
-    _has_own_key = False
-
-    def __init__(
-        self,
-        crawler: Crawler | Redis | None = None,
-        key: str | None = None,
-        debug: bool = False,
-        *,
-        server: Redis | None = None,
-    ) -> None:
-        """Takes a crawler or, as scrapy-redis's does, a server and a key."""
-        if isinstance(crawler, Crawler):
-            super().__init__(crawler)
-            self.debug = self._debug
-        else:
-            vars(self).update(server=server or crawler, key=key, debug=debug)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
-        """Builds a subclass in the way that it was written for."""
-        if is_inspection_command() or not is_built_from_server(cls):
-            return super().from_crawler(crawler)
-        assert crawler.spider
-        with building_for(crawler):
-            if overrides(cls, "from_settings") and not overrides(cls, "from_spider"):
-                dupefilter = cls.from_settings(crawler.settings)
-            else:
-                dupefilter = cls.from_spider(crawler.spider)
-        DupeFilter.__init__(dupefilter, crawler)
-        return dupefilter
-
-    @classmethod
-    def from_spider(cls, spider: Spider) -> Self:
-        connection, keys = run_of(spider.crawler).connect()
-        key = keys["visited_urls"]
-        if overrides(cls, "request_seen"):  # It may keep anything there, as a Bloom filter does.
-            key = scrapy_redis_key(spider)
-        takes_debug = {"debug", "kwargs"} & inspect.signature(cls).parameters.keys()
-        if not takes_debug:
-            return cls(connection.client, key)
-        return cls(connection.client, key=key, debug=spider.settings.getbool("DUPEFILTER_DEBUG"))
-
-    @classmethod
-    def from_settings(cls, settings: BaseSettings) -> Self:
-        if not ((crawler := building.get()) and crawler.spider):
-            raise SettingError(f"{cls.__name__} can be built only by a crawl, as its filter.")
-        return cast("Self", vars(RFPDupeFilter)["from_spider"].__func__(cls, crawler.spider))
-
-    @cached_property
-    def server(self) -> Redis:
-        """The crawl's blocking client."""
-        return self._run.connect()[0].client
-
-    @cached_property
-    def key(self) -> str:
-        if self._run.snapshot.compact:  # What a subclass added would soon be gone from the set.
-            raise SettingError(
-                f"{type(self).__name__} uses the set `key` itself, which a compact crawl does not "
-                "keep. Call super().request_seen(), or flush and leave NHSA_SEEN at urls."
-            )
-        return self._run.connect()[1]["visited_urls"]
-
-    @property
-    def has_own_fingerprint(self) -> bool:
-        return type(self).request_fingerprint is not RFPDupeFilter.request_fingerprint
-
-    def open(self) -> Deferred[None]:
-        self.prepare(self._crawler)
-        return super().open()
-
-    def request_fingerprint(self, request: Request) -> str:
-        """scrapy-redis's fingerprint, so that a subclass that builds on it keeps its own."""
-        if self.has_own_fingerprint or self._has_own_key or self._expects_digests:
-            return scrapy_redis_fingerprint(request)
-        return super().request_fingerprint(request)
-
-    def request_seen(self, request: Request) -> bool:
-        if self._has_own_store:
-            return not self.server.sadd(self.key, self.request_fingerprint(request))
-        return super().request_seen(request)
-
-    def clear(self) -> None:
-        if "key" in vars(self):
-            self.server.delete(self.key)
-        if hasattr(self, "_run") and not (self._has_own_store or self._run.snapshot.flushed):
-            super().clear()
-
-    # For the Scheduler
-
-    def prepare(self, crawler: Crawler) -> None:
-        """Before the worker joins, decide where the marks go. Safe to repeat."""
-        if not hasattr(self, "_run"):
-            DupeFilter.__init__(self, crawler)
-        if self._shared_key is not None or not vars(self).keys() & {"key", "server"}:
-            return
-        assert crawler.spider
-        connection, keys = self._run.connect()
-        usual = [keys["visited_urls"]]
-        if self._has_own_rule:
-            usual.append(scrapy_redis_key(crawler.spider))
-        is_same_redis = address_of(self.server) == address_of(connection.client)
-        self._has_own_key = not (is_same_redis and self.key in usual)
-        can_share = is_same_redis and not (
-            self._has_own_rule or connection.cluster or read_compact(Options(crawler.settings))
-        )
-        self._shared_key = self.key if can_share or not self._has_own_key else ""
-        if self._has_own_key and can_share:
-            self._run.keep_visited_in(self.key)
-            logger.info("Seen requests are kept in %s, which `scrapy nhsa flush` leaves.", self.key)
-        elif self.key != keys["visited_urls"]:
-            self._has_own_rule = True
-            logger.warning(
-                "What %s marks in %s is marked before the request is queued, so a crash can lose "
-                "pages, as in scrapy-redis. `scrapy nhsa flush` leaves that key.",
-                type(self).__name__,
-                self.key,
-            )
-
-    @cached_property
-    def _expects_digests(self) -> bool:
-        return overrides(type(self), "request_seen") and is_built_from_server(type(self))
-
-    @property
-    def _has_own_store(self) -> bool:
-        return self._shared_key is not None and self.key != self._shared_key
+def _is_ours(code: object) -> bool:
+    return code.__module__.startswith("scrapy_nhsa.")
 
 
-def build_filter(cls: Any, crawler: Crawler) -> dupefilters.BaseDupeFilter:
-    """Build any `DUPEFILTER_CLASS`: by `from_crawler` or, failing that, as scrapy-redis would."""
-    with building_for(crawler):
-        if issubclass(cls, DupeFilter) or overrides(cls, "from_crawler"):
-            dupefilter = build_from_crawler(cls, crawler)
-        elif hasattr(cls, "from_spider"):
-            dupefilter = cls.from_spider(crawler.spider)
-        elif overrides(cls, "from_settings"):
-            dupefilter = cls.from_settings(crawler.settings)
-        else:
-            dupefilter = build_from_crawler(cls, crawler)
-    return cast("dupefilters.BaseDupeFilter", dupefilter)
+def scrapy_redis_fingerprint(request: Request) -> str:
+    """The name under which a crawl that was taken over from scrapy-redis has seen `request`."""
+    url = canonicalize_url(request.url)
+    text = json.dumps({"body": request.body.hex(), "method": request.method, "url": url})
+    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+
+
+def __getattr__(name: str) -> Any:
+    """Give `RFPDupeFilter`, which builds on this module, under scrapy-redis's path."""
+    if name != "RFPDupeFilter":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("scrapy_nhsa.compat.dupefilter").RFPDupeFilter

@@ -16,9 +16,12 @@ from scrapy.cmdline import ScrapyArgumentParser
 from scrapy.commands import ScrapyCommand
 from scrapy.exceptions import UsageError
 
+from scrapy_nhsa.core.crawl_arguments import record_arguments
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import provide_roots
+
+record_arguments()  # For `scrapy crawl` in a project that sets our components without the add-on.
 
 GROUPS = {
     "site": "Crawl a government site",

@@ -1,6 +1,5 @@
 """Reads the `scrapy` command that this process runs. Scrapy tells its components nothing of it."""
 
-import argparse
 import sys
 from itertools import pairwise
 from pathlib import Path
@@ -11,16 +10,6 @@ _PROGRAMS = ("scrapy", "scrapy.cmdline", "scrapyd.runner")
 def is_inspection_command() -> bool:
     """Whether this is `scrapy shell` or the like, which must not take a live crawl's requests."""
     return _command() in ("shell", "fetch", "view", "parse", "check")
-
-
-def typed_arguments() -> dict[str, str] | None:
-    """The `-a` options of `scrapy crawl` or `runspider`. None in any other program."""
-    if _command() not in ("crawl", "runspider"):
-        return None
-    parser = argparse.ArgumentParser(add_help=False)
-    parser.add_argument("-a", action="append", default=[])
-    pairs = (text.partition("=") for text in parser.parse_known_args(sys.argv[1:])[0].a)
-    return {name: value for name, _, value in pairs}
 
 
 def _command() -> str | None:

@@ -1,18 +1,17 @@
 """The lease queue's adapter for Scrapy. This module is its front door.
 
 A spider says what it needs in a `RunSpec`, and it or any component gets its part in the run from
-`run_of(crawler)`. Only the Scrapy components at the top of the package use the other modules.
+`run_of(crawler)`. The Scheduler hands requests to that run's `Worker`.
 """
 
+from scrapy_nhsa.engine.codec.identity import is_plain, url_identity
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.internals import (
     PROXY_LOGIN_META,
     create_crawler,
-    record_arguments,
     scheduler_of,
 )
 from scrapy_nhsa.engine.run import Run, run_of
-from scrapy_nhsa.engine.scrapy_redis_settings import Order
 from scrapy_nhsa.engine.spec import RunSpec, Source
 from scrapy_nhsa.engine.state.stats import read_stats
 from scrapy_nhsa.engine.supervised import (
@@ -24,6 +23,7 @@ from scrapy_nhsa.engine.supervised import (
 )
 from scrapy_nhsa.engine.worker.gate import HandedBack
 from scrapy_nhsa.engine.worker.joining import read_compact
+from scrapy_nhsa.engine.worker.order import Order
 
 __all__ = [
     "BREAKDOWNS",
@@ -39,9 +39,10 @@ __all__ = [
     "Stage",
     "WorkerStatus",
     "create_crawler",
+    "is_plain",
     "read_compact",
     "read_stats",
-    "record_arguments",
     "run_of",
     "scheduler_of",
+    "url_identity",
 ]

@@ -1,4 +1,4 @@
-"""Every use of Scrapy's private members. `check` refuses a Scrapy in which one has moved.
+"""Every use of Scrapy's private members: those that a crawl needs, and those that save time.
 
 Scrapy has no signal for "this request is fully handled", no way to wake its engine without giving
 it a request, and no hook between a download slot and the wire.
@@ -6,23 +6,19 @@ it a request, and no hook between a download slot and the wire.
 
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from functools import cache, partial
-from http.cookiejar import Cookie
+from functools import partial
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 import scrapy
 from pydispatch import dispatcher  # type: ignore[import-untyped]
-from scrapy import Item, Request, Spider
+from scrapy import Request
 from scrapy.commands import BaseRunSpiderCommand
-from scrapy.core.downloader import Slot as DownloadSlot
 from scrapy.core.scheduler import BaseScheduler
-from scrapy.core.scraper import Slot as ScraperSlot
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
-from scrapy.http.cookies import CookieJar
 from scrapy.signalmanager import SignalManager
 from scrapy.spiders import CrawlSpider
 from twisted.internet.defer import Deferred
@@ -38,7 +34,7 @@ Output: TypeAlias = Iterable[Any] | AsyncIterator[Any]
 PROXY_LOGIN_META = "_auth_proxy"
 """The key of `meta` under which Scrapy keeps the proxy that a login header is for."""
 
-_ENGINE_MEMBERS = (
+NEEDED = (
     "_handle_downloader_output",
     "_slot.closing",
     "_slot.nextcall.schedule",
@@ -49,44 +45,49 @@ _ENGINE_MEMBERS = (
     "scraper.call_spider_async",
     "scraper.close_spider_async",
     "scraper.handle_spider_error",
-    "scraper.handle_spider_output_async",
-    "scraper.spidermw.middlewares",
     "scraper.spidermw.process_start",
     "scraper.start_itemproc_async",
 )
+"""The members of Scrapy's engine without which a crawl would be wrong."""
+
+SPEED_UPS = {
+    "output": ("scraper.handle_spider_output_async",),
+    "repeats": ("scraper.spidermw.middlewares", "signals.sender"),
+}
+"""The further members that each speed-up uses. It repeats a part of Scrapy's own work, so it is
+used only with the releases against which it was compared."""
+OLDEST_KNOWN, NEWEST_KNOWN = (2, 16), (2, 19)
+
+logger = logging.getLogger(__name__)
 
 
 def check(crawler: Crawler) -> None:
-    """Raise NhsaError unless Scrapy has all that this module uses. Call it as a crawl opens."""
-    members: list[tuple[object, str]] = [(crawler.engine, name) for name in _ENGINE_MEMBERS]
-    members += [
-        (crawler, "signals.sender"),
-        (Crawler, "_create_spider"),
-        (CrawlSpider, "_errback"),
-        (CrawlSpider("probe"), "_rules"),
-        (CookieJar(), "_cookies"),
-        (DownloadSlot, "queue"),
-        (ScraperSlot(), "itemproc_size"),
-        (Item(), "_values"),
-        (Spider, "_parse"),
-    ]
-    for owner, member in members:
-        _require(owner, member)
-    if exporter := crawler.get_extension(FeedExporter):
-        for member in ("feeds", "filters", "storages", "exporters"):
-            _require(exporter, member)
-
-
-def _require(owner: object, member: str) -> None:
-    try:
-        attrgetter(member)(owner)
-    except AttributeError:
-        name = (owner if isinstance(owner, type) else type(owner)).__name__
+    """Raise NhsaError unless Scrapy has all that is `NEEDED`. Call it as a crawl opens."""
+    if missing := _missing(crawler, NEEDED):
         raise NhsaError(
-            f"Scrapy's {name} has no `{member}`, which scrapy-nhsa needs. Scrapy "
+            f"Scrapy's engine has no `{missing}`, which scrapy-nhsa needs. Scrapy "
             f"{scrapy.__version__}, or a replaced DOWNLOADER, is not one that this release "
             "supports: install scrapy-nhsa again to get a Scrapy that is."
-        ) from None
+        )
+
+
+def allows(crawler: Crawler, speed_up: str) -> bool:
+    """Whether this Scrapy is one in which a speed-up is known to change no result."""
+    if OLDEST_KNOWN <= scrapy.version_info[:2] <= NEWEST_KNOWN and not _missing(
+        crawler, SPEED_UPS[speed_up]
+    ):
+        return True
+    logger.info("Going without the %s speed-up on Scrapy %s.", speed_up, scrapy.__version__)
+    return False
+
+
+def _missing(crawler: Crawler, members: Iterable[str]) -> str | None:
+    for member in members:
+        try:
+            attrgetter(member)(crawler.engine)
+        except AttributeError:
+            return member
+    return None
 
 
 def create_crawler(command: BaseRunSpiderCommand, spider: str) -> Crawler:
@@ -103,35 +104,11 @@ def scheduler_of(crawler: Crawler) -> BaseScheduler | None:
     return slot.scheduler if slot else None
 
 
-@cache
-def record_arguments() -> None:
-    """Have every later `Crawler.crawl()` leave its arguments for `crawl_arguments`.
-
-    Scrapy hands them to the spider, and keeps them nowhere. One given by position is named by
-    its number.
-    """
-    if not hasattr(Crawler, "_create_spider"):
-        return  # `check` refuses this Scrapy.
-    create = Crawler._create_spider
-
-    def recording(crawler: Crawler, /, *args: Any, **kwargs: Any) -> Spider:
-        numbered = {str(number): value for number, value in enumerate(args, start=1)}
-        vars(crawler)["nhsa_arguments"] = numbered | kwargs
-        return create(crawler, *args, **kwargs)
-
-    Crawler._create_spider = recording  # type: ignore[method-assign, assignment]
-
-
-def crawl_arguments(crawler: Crawler) -> dict[str, Any] | None:
-    """What `crawler.crawl()` was given, or None if it was called before `record_arguments`."""
-    return vars(crawler).get("nhsa_arguments")
-
-
 def has_own_errback(request: Request) -> bool:
     """Whether the user gave it an errback. `CrawlSpider` gives one to the links of every rule."""
     errback: Any = request.errback
-    if getattr(errback, "__func__", None) is CrawlSpider._errback:
-        errback = errback.__self__._rules[request.meta["rule"]].errback
+    if getattr(errback, "__module__", None) == CrawlSpider.__module__:
+        errback = errback.__self__.rules[request.meta["rule"]].errback
     return errback is not None
 
 
@@ -142,18 +119,6 @@ def around_errback_output(crawler: Crawler, wrapper: Callable[[Output, Request],
         return wrapper(output, request) if isinstance(result, Failure) else output
 
     _around_spider(crawler, wrap)
-
-
-def restored_item(cls: type[Item], fields: dict[str, Any]) -> Item:
-    """An item with `fields`, made without `__setitem__`, in which a subclass may change them."""
-    item = cls.__new__(cls)
-    item._values = fields
-    return item
-
-
-def stored_cookie(jar: CookieJar, domain: str, path: str, name: str) -> Cookie | None:
-    """One cookie of `jar`, which can otherwise only be read from end to end."""
-    return jar._cookies.get(domain, {}).get(path, {}).get(name)
 
 
 def is_redirect_loop(error: BaseException) -> bool:

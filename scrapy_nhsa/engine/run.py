@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -19,11 +20,15 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.engine.items.feeds import Feeds
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
 from scrapy_nhsa.engine.supervised import SupervisorLink
 from scrapy_nhsa.engine.worker import joining
+from scrapy_nhsa.engine.worker.enqueue import fail_parent
 from scrapy_nhsa.engine.worker.gate import DownloadGate
+from scrapy_nhsa.engine.worker.order import Order
+from scrapy_nhsa.engine.worker.start import SharedStart
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.keys import Keys
@@ -165,13 +170,22 @@ class Run:
             raise NhsaError("The crawl has joined no run. Set ADDONS = {'scrapy_nhsa.Addon': 500}.")
         return self._worker
 
-    def schedule(self) -> None:
+    def schedule(self, order: Order | None = None) -> None:
         """Say, before joining, that our Scheduler hands out the crawler's requests."""
         self._role.schedules = self._role.takes_work = True
+        self._role.order = order
 
-    def keep_visited_in(self, key: str) -> None:
-        """Say, before joining, that `key` takes the place of `visited_urls`."""
-        self._role.visited = key
+    def use_keys(self, keys: Keys) -> None:
+        """Name, before joining, the keys to use in place of the spider's own."""
+        self._role.keys = keys
+
+    def enqueue_safely(self, enqueue: Callable[[Request], bool], request: Request) -> bool:
+        """Call `enqueue`, and fail the request's parent if it raises: Scrapy would only log it."""
+        try:
+            return enqueue(request)
+        except Exception as error:
+            self.worker.report(fail_parent(request, error))
+            return False
 
     def connect(self) -> tuple[Connection, Keys]:
         """The worker's connection and keys. Before it has joined, this blocks to make others."""
@@ -207,9 +221,12 @@ class Run:
         crawler, spider = self._crawler, self._crawler.spider
         assert spider
         self._role.takes_work |= RunSpec.of(spider).sources is not None
+        asked_at = time.time()
         try:
             internals.check(crawler)
-            settings = joining.WorkerSettings.read(Options(crawler.settings), self.job)
+            settings = joining.WorkerSettings.read(
+                Options(crawler.settings), self.job, self._role.order
+            )
             role, arguments = self._role, self._arguments.public
             join = partial(joining.join, spider, role=role, arguments=arguments, identity=identity)
             if self._supervisor:
@@ -219,6 +236,9 @@ class Run:
         except NhsaError as error:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
+        if self.schedules:
+            SharedStart(self._worker).install()
+            Feeds(joined, asked_at).install(crawler)
         if self._supervisor:
             self._supervisor.attend(self._worker, lambda: self.problem)
 

@@ -1,7 +1,7 @@
 """The only code that spells a `spider:{name}:*` key."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from scrapy_nhsa.redis.connection import Connection
@@ -57,8 +57,6 @@ class Keys:
     """The keys of one crawl: `keys["state"]` is `<prefix>:state`."""
 
     prefix: str
-    visited: str | None = field(default=None, kw_only=True)
-    """A key that a project's duplicate filter has chosen in place of `visited_urls`."""
 
     @classmethod
     def of(
@@ -80,8 +78,6 @@ class Keys:
         return cls(prefix if "{" in prefix else connection.tag(prefix))
 
     def __getitem__(self, part: str) -> str:
-        if part == "visited_urls" and self.visited:
-            return self.visited
         return f"{self.prefix}:{part}"
 
     @property

@@ -1,11 +1,11 @@
 import pytest
-from scrapy import Spider
 from scrapy.settings import Settings
 
+from scrapy_nhsa.addon import check_proxies
+from scrapy_nhsa.compat.settings import advice
 from scrapy_nhsa.compat.start_key import StartKey
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.engine.scrapy_redis_settings import warn_of_settings
 from scrapy_nhsa.queue import FifoQueue
 from scrapy_nhsa.spiders import RedisSpider
 
@@ -20,53 +20,46 @@ class OwnQueue(FifoQueue):
     pass
 
 
-def warnings_for(caplog, settings, spider=Spider):
-    warn_of_settings(Options(Settings(settings)), spider("name"))
-    return caplog.messages
+def test_each_setting_that_cannot_apply_gets_advice():
+    settings = {
+        "SCHEDULER_QUEUE_KEY": "q",
+        "SCHEDULER_SERIALIZER": "msgpack",
+        "SCHEDULER_QUEUE_CLASS": OwnQueue,
+        "REDIS_PARAMS": {"redis_cls": "redis.RedisCluster"},
+        "DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter",
+    }
+
+    assert advice(Options(Settings(settings))).keys() == {
+        *settings,
+        "SCHEDULER_PERSIST",
+        "REDIS_URL",
+    }
 
 
-@pytest.mark.parametrize(
-    ("changes", "advice"),
-    [
-        ({"SCHEDULER_QUEUE_KEY": "q"}, "NHSA_KEY_PREFIX"),
-        ({"SCHEDULER_DUPEFILTER_KEY": "d"}, "NHSA_KEY_PREFIX"),
-        ({"STATS_KEY": "s"}, "NHSA_KEY_PREFIX"),
-        ({"SCHEDULER_SERIALIZER": "msgpack"}, "stored as JSON"),
-        ({"SCHEDULER_IDLE_BEFORE_CLOSE": 10}, "NHSA_KEEP_WAITING"),
-        ({"REDIS_START_URLS_BATCH_SIZE": 5}, "redis_batch_size"),
-        ({"SCHEDULER_QUEUE_CLASS": OwnQueue}, "never run"),
-        ({"SCHEDULER_QUEUE_CLASS": "gone.Queue"}, "never run"),
-        ({"REDIS_PARAMS": {"redis_cls": "redis.RedisCluster"}}, "redis+cluster://"),
-        ({"DUPEFILTER_CLASS": "scrapy_redis.dupefilter.RFPDupeFilter"}, "still scrapy-redis's"),
-        ({"NHSA_PROXY_ENABLED": True}, "requests go direct"),
-        ({"SCHEDULER_PERSIST": None}, "Set it to True or False"),
-        ({"REDIS_HOST": None}, "redis://localhost:6379"),
-    ],
-)
-def test_a_setting_that_cannot_apply_gets_advice(caplog, changes, advice):
-    [warning] = warnings_for(caplog, RENAMED | changes)
+def test_settings_that_apply_get_none():
+    settings = RENAMED | {
+        "SCHEDULER_QUEUE_KEY": "%(spider)s:requests",
+        "SCHEDULER_IDLE_BEFORE_CLOSE": 0,
+        "SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.SpiderStack",
+    }
 
-    assert advice in warning
+    assert advice(Options(Settings(settings))) == {}
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {
-            "NHSA_PROXY_ENABLED": 1,
-            "DOWNLOADER_MIDDLEWARES": {"middlewares.proxy.ProxyMiddleware": 1},
-        },
-        RENAMED | {"SCHEDULER_QUEUE_KEY": "%(spider)s:requests", "SCHEDULER_IDLE_BEFORE_CLOSE": 0},
-        RENAMED | {"SCHEDULER_QUEUE_CLASS": "scrapy_redis.queue.SpiderStack"},
-    ],
-)
-def test_settings_that_apply_get_no_warning(caplog, settings):
-    assert warnings_for(caplog, settings) == []
+def test_migrate_prints_the_advice_even_without_an_old_crawl(project):
+    command = project.run("nhsa", "migrate", "plain", SCHEDULER_IDLE_BEFORE_CLOSE=10)
+
+    assert command.wait() == 1
+    assert "SCHEDULER_IDLE_BEFORE_CLOSE  A worker waits" in command.log
 
 
-def test_a_redis_spider_is_not_told_of_a_private_server_that_it_never_uses(caplog):
-    assert warnings_for(caplog, RENAMED | {"REDIS_HOST": None}, RedisSpider) == []
+def test_proxies_that_no_middleware_would_use_are_refused():
+    settings = {"NHSA_PROXY_ENABLED": True}
+    with pytest.raises(SettingError, match="would go direct"):
+        check_proxies(Settings(settings))
+
+    middlewares = {"middlewares.proxy.ProxyMiddleware": 1}
+    check_proxies(Settings(settings | {"DOWNLOADER_MIDDLEWARES": middlewares}))
 
 
 @pytest.mark.parametrize(

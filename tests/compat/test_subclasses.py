@@ -3,7 +3,6 @@
 import pytest
 
 from scrapy_nhsa.core.errors import SettingError
-from scrapy_nhsa.engine.scrapy_redis_subclasses import check_scheduler
 from scrapy_nhsa.scheduler import Scheduler
 
 OWN = """
@@ -60,6 +59,11 @@ class OwnKey(Scheduler):
     def open(self, spider):
         self.queue_key = "mine"
         super().open(spider)
+
+
+class Pushing(Scheduler):
+    def enqueue_request(self, request):
+        self.queue.push(request)
 """
 
 
@@ -111,6 +115,14 @@ def test_what_cannot_work_ends_the_command_with_one_message(project, tree):
     assert "Traceback" not in worker.log
 
 
+def test_using_the_queue_object_ends_the_crawl(project, tree, redis):
+    worker = project.run("crawl", "plain", SCHEDULER="shop.own.Pushing")
+    worker.wait()
+
+    assert "Stopping: shop.own.Pushing uses scrapy-redis's self.queue," in worker.log
+    assert redis.hget("spider:plain:state", "status") == "error" and not tree.hits
+
+
 class WithServer(Scheduler):
     def __init__(self, server, persist=False):
         pass
@@ -122,15 +134,9 @@ class WithSettings(Scheduler):
         pass
 
 
-class Pushing(Scheduler):
-    def enqueue_request(self, request):
-        self.queue.push(request)
-
-
 @pytest.mark.parametrize(
-    ("cls", "name"),
-    [(WithServer, "__init__"), (WithSettings, "from_settings"), (Pushing, "self.queue,")],
+    ("cls", "name"), [(WithServer, "__init__"), (WithSettings, "from_settings")]
 )
-def test_a_missing_part_is_named(cls, name):
+def test_a_constructor_that_cannot_work_is_named(cls, name):
     with pytest.raises(SettingError, match=name):
-        check_scheduler(cls)
+        cls._check_constructor()

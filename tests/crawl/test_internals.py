@@ -1,19 +1,21 @@
 """What `engine/internals.py` relies on in Scrapy, checked in a crawl within this process."""
 
 import asyncio
-import re
+import subprocess
+import sys
+from importlib import metadata
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 import pytest_twisted
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from scrapy import Request, Spider, signals
 from scrapy.crawler import CrawlerRunner
-from scrapy.spiders import CrawlSpider
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import internals
-from tests.support import ROOT
 
 
 class SlowPipeline:
@@ -92,18 +94,40 @@ def test_an_engine_without_a_member_that_we_need_is_refused_by_name():
         internals.check(SimpleNamespace(engine=object()))
 
 
-def test_a_scrapy_without_a_private_member_of_another_class_is_refused_too(monkeypatch):
-    monkeypatch.delattr(CrawlSpider, "_errback")
+@pytest.mark.parametrize("speed_up", internals.SPEED_UPS)
+def test_a_speed_up_steps_aside_if_a_member_has_moved(speed_up):
+    assert internals.allows(Mock(), speed_up)
+    assert not internals.allows(SimpleNamespace(engine=object()), speed_up)
 
-    with pytest.raises(NhsaError, match="CrawlSpider has no `_errback`"):
-        internals.check(Mock())
+
+def test_a_crawl_goes_on_without_its_speed_ups_on_an_unknown_scrapy(crawl):
+    body = """
+        def __init__(self, *args, **kwargs):
+            super().__init__(*args, **kwargs)
+            scrapy.version_info = (2, 99, 0)
+        def closed(self, reason):
+            assert "handle_spider_output_async" not in vars(self.crawler.engine.scraper)
+            assert "call_spider_async" not in vars(self.crawler.engine.scraper)
+    """
+
+    log = crawl.run(body).log
+
+    crawl.assert_once()
+    assert log.count("Going without the") == 2 and "ERROR" not in log
 
 
-def test_no_other_module_touches_the_engines_private_attributes():
-    private = re.compile(r"\b(engine|downloader|scraper|crawler|item|jar)\._[a-z]")
+def test_the_components_import_no_library_that_scrapy_and_redis_do_not_bring():
+    code = "import sys, scrapy_nhsa.scheduler, scrapy_nhsa.extensions; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    owners = metadata.packages_distributions()
+    used = {canonicalize_name(name) for module in modules for name in owners.get(module, ())}
 
-    users = [
-        path for path in (ROOT / "scrapy_nhsa").rglob("*.py") if private.search(path.read_text())
-    ]
+    assert "redis" in used
+    assert used & brought_by("scrapy-nhsa") <= brought_by("scrapy") | brought_by("redis")
 
-    assert [path.name for path in users] == ["internals.py"]
+
+def brought_by(name):
+    """The names of all that installing `name` installs with it."""
+    needs = [Requirement(text) for text in metadata.requires(name) or ()]
+    names = [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
+    return set(map(canonicalize_name, names)).union(*map(brought_by, names), {"scrapy", "redis"})

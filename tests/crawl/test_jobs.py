@@ -32,7 +32,8 @@ class Shop(Spider):
 def arguments(*args, **kwargs):
     settings = {"ADDONS": {"scrapy_nhsa.Addon": 500}, "NHSA_JOB": "auto"}
     crawler = CrawlerRunner(settings).create_crawler(Shop)
-    crawler.spider = crawler._create_spider(*args, **kwargs)  # The first step of `crawl()`.
+    crawler.crawl_async(*args, **kwargs).close()
+    crawler.spider = Shop()
     return Arguments(crawler)
 
 
@@ -63,6 +64,24 @@ def test_order_live_objects_and_scrapyds_job_make_no_difference():
 
     assert (one.public, one.job) == (other.public, other.job)
     assert (arguments(_job="7f3a").job, arguments().job) == ("7f3a", "")
+
+
+def test_a_job_is_not_guessed_from_arguments_that_are_unknown():
+    crawler = CrawlerRunner({"NHSA_JOB": "auto"}).create_crawler(Shop)
+
+    with pytest.raises(SettingError, match="needs the spider's arguments"):
+        _ = Arguments(crawler).job
+
+
+def test_arguments_on_the_command_line_are_known_without_the_add_on(crawl, tree, redis):
+    tree.pages = 1
+    body = "custom_settings = tree_spider.TreeSpider.custom_settings | {'ADDONS': {}}"
+    settings = {"SCHEDULER": "scrapy_nhsa.scheduler.Scheduler", "NHSA_JOB": "auto"}
+
+    for city in "ab":
+        crawl.run(body, arguments=[f"city={city}"], **settings)
+
+    assert len(redis.keys("spider:tree@*:state")) == 2
 
 
 def test_a_label_that_would_bend_the_keys_is_refused():

@@ -1,6 +1,7 @@
 """Takes over a stopped scrapy-redis crawl."""
 
 import argparse
+import sys
 from dataclasses import asdict
 
 from scrapy import Spider
@@ -10,6 +11,7 @@ from scrapy.spiderloader import get_spider_loader
 from scrapy_nhsa.commands.runs.steer import answer, printable
 from scrapy_nhsa.compat.migration import Migration, MigrationSummary
 from scrapy_nhsa.compat.old_crawl import OldCrawl
+from scrapy_nhsa.compat.settings import advice, queue_order
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import Order, read_compact
 from scrapy_nhsa.leases.admin import RunAdmin
@@ -36,6 +38,9 @@ def run(args: argparse.Namespace, options: Options) -> int:
     if spider_class := _find(args.spider, settings):
         spider_class.update_settings(settings)
     options = Options(settings)
+    if rows := advice(options):  # On standard error, and so even if there is no old crawl.
+        lines = (f"  {name:{max(map(len, rows))}}  {text}" for name, text in rows.items())
+        print("Settings to look at:", *lines, sep="\n", file=sys.stderr)
     with connect(options, private=False) as source:
         old = OldCrawl(source, args.spider, options)
         is_fed = spider_class is not None and issubclass(spider_class, RedisMixin)
@@ -44,7 +49,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
             migration = Migration(
                 old,
                 new,
-                Order.read(options),
+                Order.read(options, queue_order(options)),
                 spider_class,
                 args.dry_run,
                 args.run_start,

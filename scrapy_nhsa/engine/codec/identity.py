@@ -1,7 +1,6 @@
 """What makes two requests the same."""
 
 import hashlib
-import json
 import re
 
 from scrapy import Request
@@ -35,10 +34,3 @@ def url_identity(request: Request) -> str:
     if not (CANONICAL_URL.fullmatch(url) or request.meta.get("verbatim_url")):
         url = canonicalize_url(url)
     return url + suffix(request)
-
-
-def scrapy_redis_fingerprint(request: Request) -> str:
-    """The name under which a crawl that was taken over from scrapy-redis has seen `request`."""
-    url = canonicalize_url(request.url)
-    text = json.dumps({"body": request.body.hex(), "method": request.method, "url": url})
-    return hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()

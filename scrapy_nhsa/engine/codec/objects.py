@@ -9,7 +9,6 @@ from typing import Any
 from itemadapter import ItemAdapter
 from scrapy import Item
 
-from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec.classes import (
     CodecError,
     class_name,
@@ -70,7 +69,11 @@ def _item(stored: list[Any]) -> Any:
     if unknown := fields.keys() - _field_names(cls):
         raise CodecError(f"{stored[0]} has no field {min(unknown)}")
     if issubclass(cls, Item):
-        return internals.restored_item(cls, fields)
+        item = cls.__new__(cls)
+        Item.__init__(item)
+        for name, value in fields.items():
+            Item.__setitem__(item, name, value)  # A subclass's own may change the value again.
+        return item
     if hasattr(cls, "model_construct"):  # Format 1 stored a pydantic model as its fields.
         return cls.model_construct(**fields)
     return _filled(cls, fields)

@@ -1,10 +1,11 @@
 """Gives every worker the attributes that `start()` sets, although it runs on only one of them."""
 
+import dis
 import inspect
 import logging
 import types
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Generator, Mapping
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 from scrapy import Spider
 
 from scrapy_nhsa.engine.codec import values
-from scrapy_nhsa.engine.state.arguments import SCALARS, assigned_names
+from scrapy_nhsa.engine.state.arguments import SCALARS
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class StartAttributes:
             for name in vars(cls)
         }
         self._excluded = {
-            *assigned_names(framework),
+            *_assigned_names(framework),
             *(name for name, member in members.items() if _is_code(name, member)),
         }
         self._class_names = members.keys() - self._excluded
@@ -154,6 +155,15 @@ def _outline(value: Any) -> list[Any]:
         else:
             outline.append(part if isinstance(part, SCALARS) else None)
     return outline
+
+
+def _assigned_names(classes: Iterable[type]) -> Iterator[str]:
+    """The names after which any method of the classes writes `.name = ...`."""
+    for base in classes:
+        for member in vars(base).values():
+            if inspect.isfunction(function := getattr(member, "__func__", member)):
+                steps = dis.get_instructions(inspect.unwrap(function))
+                yield from (step.argval for step in steps if step.opname == "STORE_ATTR")
 
 
 def _is_framework(cls: type) -> bool:

@@ -12,7 +12,6 @@ from http.cookiejar import Cookie
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.http.cookies import CookieJar
 
-from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec import values
 
 logger = logging.getLogger(__name__)
@@ -30,6 +29,8 @@ class SharedCookies:
     def __init__(self, middleware: CookiesMiddleware, is_opening: Callable[[], bool]) -> None:
         self._is_opening = is_opening
         self._changes: dict[str, str] = {}
+        self._known: dict[str, str] = {}
+        """What the run has of each cookie, so that one that is set again is not sent again."""
         self._own_domains: dict[Hashable, set[str]] = {}
         self._jars = _WatchedJars(self._watch)
         for key, jar in middleware.jars.items():
@@ -45,6 +46,7 @@ class SharedCookies:
             key, domain, path, cookie_name = values.loads(name)
             if self._is_own(key, domain):
                 return
+            self._known[name] = text
             # Through the class, because the instance's methods would report it as a change.
             jar = self._jars[key].jar
             if text != _REMOVED:
@@ -61,11 +63,10 @@ class SharedCookies:
         )
 
     def _set(self, key: Hashable, jar: CookieJar, cookie: Cookie) -> None:
-        before = internals.stored_cookie(jar, cookie.domain, cookie.path, cookie.name)
         cookiejar.CookieJar.set_cookie(jar.jar, cookie)
         if self._is_opening():
             self._own_domains.setdefault(key, set()).add(_dotted(cookie.domain))
-        elif before is None or vars(before) != vars(cookie):
+        else:
             fields = {name.lstrip("_"): value for name, value in vars(cookie).items()}
             self._record(key, cookie.domain, cookie.path, cookie.name, json.dumps(fields))
 
@@ -93,7 +94,9 @@ class SharedCookies:
         if not self._is_opening() and not self._is_own(key, domain):
             # If the jar's key cannot be stored, neither can the requests that use it.
             with suppress(values.CodecError):
-                self._changes[values.dumps([key, domain, path, name])] = text
+                place = values.dumps([key, domain, path, name])
+                if self._known.get(place) != text:
+                    self._changes[place] = self._known[place] = text
 
     def _is_own(self, key: Hashable, domain: str) -> bool:
         domain = _dotted(domain)

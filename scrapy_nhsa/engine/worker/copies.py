@@ -35,9 +35,9 @@ class CopyWatch:
         self._warned: set[_Place] = set()
         internals.around_handling(crawler, self._handle)
 
-    def watch(self, request: Request) -> None:
+    def watch(self, request: Request, push: object, local: object) -> None:
         """Remember the changeable objects of a request that is being stored."""
-        for part in ("meta", "cb_kwargs"):
+        for part in () if local else ("meta", "cb_kwargs"):
             for key, value in getattr(request, part).items():
                 if type(value).__hash__ is None or isinstance(value, Item):  # It can be changed.
                     self._remember(value, (_callback_name(request), part, key))

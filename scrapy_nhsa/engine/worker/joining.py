@@ -3,15 +3,15 @@
 import json
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from scrapy import Spider
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.engine.scrapy_redis_settings import Order
 from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.worker.order import Order
 from scrapy_nhsa.engine.worker.revisit import read_revisit, warn_of_kept_pages
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
@@ -42,12 +42,12 @@ class WorkerSettings:
     item_buffer: int
 
     @classmethod
-    def read(cls, options: Options, job: str) -> Self:
+    def read(cls, options: Options, job: str, order: Order | None) -> Self:
         return cls(
             lease_seconds=options.number("NHSA_LEASE_SECONDS", 30, minimum=1),
             stall_seconds=options.number("NHSA_STALL_SECONDS", 0),
             rate=read_rate(options),
-            order=Order.read(options),
+            order=Order.read(options, order),
             compact=read_compact(options),
             persist=options.flag("SCHEDULER_PERSIST", True),
             flush=options.flag("SCHEDULER_FLUSH_ON_START"),
@@ -74,8 +74,10 @@ class Role:
     takes_work: bool = False
     """Whether it leases: for our Scheduler, or messages for a spider under another."""
     shares_stats: bool = False
-    visited: str | None = None
-    """See `Keys.visited`."""
+    keys: Keys | None = None
+    """The keys to use in place of those that the spider and the settings name."""
+    order: Order | None = None
+    """The order of the queue, unless `NHSA_QUEUE_ORDER` is set."""
     notes: dict[str, Any] = field(default_factory=dict)
 
 
@@ -91,7 +93,7 @@ def connect_spider(spider: Spider, job: str, role: Role) -> tuple[Connection, Ke
     spec, options = RunSpec.of(spider), Options(spider.settings)
     connection = connect(options, private=spec.private_redis)
     keys = spec.keys(connection) if spec.keys else Keys.of(spider.name, options, connection, job)
-    return connection, replace(keys, visited=role.visited) if role.visited else keys
+    return connection, role.keys or keys
 
 
 def join(

@@ -34,7 +34,8 @@ def install(crawler: Crawler) -> None:
         # In a task of its own, as in Scrapy, so that the callback's context variables end with it.
         await asyncio.create_task(PageOutput(crawler, request, response, limit).handle(output))
 
-    internals.replace_output_handling(crawler, handle)
+    if internals.allows(crawler, "output"):
+        internals.replace_output_handling(crawler, handle)
 
 
 class PageOutput:

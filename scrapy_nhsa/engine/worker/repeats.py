@@ -48,6 +48,8 @@ class RepeatShortcut:
         self._offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
 
     def install(self) -> None:
+        if not internals.allows(self._crawler, "repeats"):
+            return
         for middleware in reversed(internals.spider_middlewares(self._crawler)):
             name = global_object_name(type(middleware))
             if name in _WITH_EFFECT:

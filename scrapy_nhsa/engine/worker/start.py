@@ -35,7 +35,11 @@ class SharedStart:
         self._unread: AsyncIterator[Any] | None = None
         self._latest: tuple[Request | None, str, str] = (None, "", "")
 
-    def add_cursor(self, request: Request, push: Push, local: Lease | None) -> None:
+    def install(self) -> None:
+        self._worker.queue.listeners.append(self._add_cursor)
+        internals.around_start(self._worker.crawler, self._output)
+
+    def _add_cursor(self, request: Request, push: Push, local: Lease | None) -> None:
         """Add a start request's cursor to its push, so that the two are written together."""
         if request is not self._latest[0]:
             return
@@ -44,7 +48,7 @@ class SharedStart:
         if not self._worker.held.local.undone_of_start:
             _, push.starter, push.start_cursor = self._latest
 
-    async def output(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
+    async def _output(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         worker, self._unread, served = self._worker, start, ""
         self._attributes.warn_of_callbacks()
         try:

@@ -5,9 +5,10 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.exceptions import DontCloseSpider
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import internals
@@ -15,12 +16,15 @@ from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.cookies import SharedCookies
+from scrapy_nhsa.engine.worker import garbage, output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
 from scrapy_nhsa.engine.worker.copies import CopyWatch
+from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
 from scrapy_nhsa.engine.worker.errbacks import trust_errbacks
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
 from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
+from scrapy_nhsa.engine.worker.repeats import RepeatShortcut
 from scrapy_nhsa.engine.worker.revisit import warn_of_early_close
 from scrapy_nhsa.engine.worker.sync import SyncLoop
 from scrapy_nhsa.leases.client import QueueClient
@@ -38,7 +42,7 @@ _LEAVE_SECONDS = 5
 class Worker:
     """Sets up the parts through which a request passes, and obeys the run's orders.
 
-    A request goes from the Scheduler into the `outbox`, with `sync` to Redis and back, waits in
+    A request goes by `enqueue` into the `outbox`, with `sync` to Redis and back, waits in
     `held`, passes the `gate` to the wire, and has its lease ended by the `Acknowledger`.
     """
 
@@ -66,7 +70,8 @@ class Worker:
             crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate
         )
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
-        self.copies = CopyWatch(crawler)
+        self.queue = Enqueuer(self.held, settings.order)
+        self.queue.listeners.append(CopyWatch(crawler).watch)
         self._role = role
         self._start_is_over = not role.schedules
         self._ended_start_as = ""
@@ -84,6 +89,10 @@ class Worker:
         self.held.buffer.install(crawler, settings.item_buffer)
         if settings.shared_cookies and role.schedules:
             self._share_cookies()
+        if role.schedules:
+            output.install(crawler)
+            garbage.spare_old_objects(crawler)
+            crawler.signals.connect(self._idle, signals.spider_idle)
         self._heartbeat = Heartbeat(
             client,
             held_urls=self._held_urls,
@@ -108,6 +117,32 @@ class Worker:
         """Whether Redis has chosen this worker to issue the start requests."""
         return self.snapshot.starter == self.client.id and not self.snapshot.started
 
+    @property
+    def memory_epoch(self) -> int:
+        """Grows whenever what this worker has learnt of `visited_urls` may no longer hold."""
+        return self.sync.memory_epoch
+
+    def enqueue(self, request: Request, is_repeat: Filter) -> Place | None:
+        """Queue `request`, and say where it waits. None if it is dropped."""
+        return self.queue.enqueue(request, is_repeat)
+
+    def dequeue(self) -> Request | None:
+        """The next of the requests that this worker has leased."""
+        return self.held.pop()
+
+    def use_filter(
+        self, fingerprint: Callable[[Request], str] | None, *, drops_repeats: bool
+    ) -> None:
+        """Learn how the filter names requests, if not by URL, and whether it drops every repeat."""
+        self.acknowledger.fingerprint = fingerprint
+        self.acknowledger.drops_repeats = drops_repeats
+
+    def drop_repeats_early(
+        self, is_known: Callable[[Request], bool], drop: Callable[[Request], None]
+    ) -> None:
+        """Have a known repeat dropped as soon as its callback yields it, to save time."""
+        RepeatShortcut(self.crawler, is_known, drop).install()
+
     def end_start(self, starter: str) -> None:
         self._ended_start_as = starter
         self.held.local.end_start(starter)
@@ -127,6 +162,10 @@ class Worker:
         if self.problem is None:
             self.outbox.send(Abort(problem))
             self._give_up(problem.message, "aborted")
+
+    def _idle(self) -> None:
+        if self.settings.keep_waiting:
+            raise DontCloseSpider
 
     def _share_cookies(self) -> None:
         def is_opening() -> bool:
