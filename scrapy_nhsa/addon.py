@@ -7,7 +7,6 @@ from scrapy.utils.misc import load_object
 
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.crawl_arguments import record_arguments
-from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import provide_roots
 
@@ -44,19 +43,6 @@ class Addon:
             return
         settings.set("DUPEFILTER_CLASS", "scrapy_nhsa.dupefilter.DupeFilter", "addon")
         add_stats_extension(settings)
-
-
-def check_proxies(settings: Settings) -> None:
-    """Refuse a crawl that asks for proxies and would go direct, as the Scheduler alone does."""
-    if Options(settings).flag("NHSA_PROXY_ENABLED") and not any(
-        load_object("scrapy_nhsa.middlewares.ProxyMiddleware") in load_object(name).__mro__
-        for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
-        if order is not None
-    ):
-        raise SettingError(
-            "NHSA_PROXY_ENABLED is set, but requests would go direct, as there is no "
-            "ProxyMiddleware. Set ADDONS = {'scrapy_nhsa.Addon': 500}."
-        )
 
 
 def add_stats_extension(settings: Settings) -> None:

@@ -9,16 +9,17 @@ from scrapy import Request, Spider, dupefilters
 from scrapy.core import scheduler as plain
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter
+from scrapy.settings import Settings
 from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 from scrapy.utils.misc import load_object
 from twisted.internet.defer import Deferred
 
-from scrapy_nhsa.addon import check_proxies
 from scrapy_nhsa.compat.dupefilter import build_filter, is_scrapy_redis_filter
 from scrapy_nhsa.compat.scheduler import ScrapyRedisScheduler
 from scrapy_nhsa.compat.settings import queue_order
 from scrapy_nhsa.core.command_line import is_inspection_command
-from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.dupefilter import DupeFilter
 from scrapy_nhsa.leases.ops import Push
 
@@ -147,3 +148,16 @@ def _filter_class(crawler: Crawler) -> type:
             cls.__name__,
         )
     return cls
+
+
+def check_proxies(settings: Settings) -> None:
+    """Refuse a crawl that asks for proxies and would go direct, as the Scheduler alone does."""
+    if Options(settings).flag("NHSA_PROXY_ENABLED") and not any(
+        load_object("scrapy_nhsa.middlewares.ProxyMiddleware") in load_object(name).__mro__
+        for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
+        if order is not None
+    ):
+        raise SettingError(
+            "NHSA_PROXY_ENABLED is set, but requests would go direct, as there is no "
+            "ProxyMiddleware. Set ADDONS = {'scrapy_nhsa.Addon': 500}."
+        )

@@ -1,12 +1,12 @@
 import pytest
 from scrapy.settings import Settings
 
-from scrapy_nhsa.addon import check_proxies
 from scrapy_nhsa.compat.settings import advice
 from scrapy_nhsa.compat.start_key import StartKey
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.queue import FifoQueue
+from scrapy_nhsa.scheduler import check_proxies
 from scrapy_nhsa.spiders import RedisSpider
 
 RENAMED = {
