@@ -1,12 +1,13 @@
 import socket
 from types import SimpleNamespace
 
+import certifi
 import pytest
 
-from scrapy_nhsa.core import notify
 from scrapy_nhsa.core.errors import SettingError
-from scrapy_nhsa.core.notify import DeliveryError, open_channels
+from scrapy_nhsa.core.notify import DeliveryError, open_channels, webhooks
 from tests.support.receivers import PATHS, SECRET, TOKEN
+from tests.support.storage import options_of
 
 
 @pytest.fixture(autouse=True)
@@ -14,7 +15,7 @@ def clock(monkeypatch):
     """Time that passes only by sleeping."""
     clock = SimpleNamespace(now=0.0, time=lambda: 1_700_000_000, monotonic=lambda: clock.now)
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
-    monkeypatch.setattr(notify, "time", clock)
+    monkeypatch.setattr(webhooks, "time", clock)
     return clock
 
 
@@ -63,8 +64,10 @@ def test_a_bot_is_never_sent_more_than_its_rate(bot_server, clock, kind, most, s
     ("kind", "answer", "cause"),
     [
         ("dingtalk", (200, {"errcode": 400101, "errmsg": f"no token {TOKEN}"}), "400101"),
-        ("wecom", (200, {"errcode": 45009, "errmsg": "freq out of limit"}), "freq out of limit"),
+        ("wecom", (200, {"errcode": 93000, "errmsg": "invalid webhook"}), "invalid webhook"),
         ("feishu", (200, {"code": 19001, "msg": f"{TOKEN} {SECRET}"}), "19001"),
+        ("feishu", (400, {"code": 19024, "msg": "Key Words Not Found"}), "add #keyword="),
+        ("dingtalk", (502, b"<html>"), "HTTP 502"),
         ("feishu", (200, b"<html>log in</html>"), "did not answer as a bot"),
         ("wecom", (200, {}), "did not answer as a bot"),
         ("webhook", (500, {}), "HTTP 500"),
@@ -81,10 +84,72 @@ def test_a_refusal_names_its_cause_and_no_credential(bot_server, kind, answer, c
     assert SECRET not in str(caught.value)
 
 
-def test_a_busy_bot_is_tried_again(bot_server):
-    bot_server.script = [(200, {"errcode": -1})] * 2
-    channel(bot_server.url("wecom")).send("t", "x")
-    assert bot_server.texts["wecom"] == ["t\n\nx"]
+@pytest.mark.parametrize(
+    ("kind", "answer"),
+    [
+        ("wecom", (200, {"errcode": -1})),
+        ("wecom", (200, {"errcode": 45009})),
+        ("dingtalk", (200, {"errcode": 410100})),
+        ("feishu", (400, {"code": 9499, "msg": "too many request"})),
+        ("feishu", (429, {"code": 1})),
+        ("feishu", (429, b"")),
+        ("webhook", (429, b"")),
+    ],
+)
+def test_a_rate_limit_is_waited_out(bot_server, clock, kind, answer):
+    bot_server.script = [answer] * 3
+    channel(bot_server.url(kind)).send("t", "x")
+    assert bot_server.texts[kind] == ["t\n\nx"] and clock.now >= 30
+
+
+def test_a_block_that_is_refused_for_its_content_holds_up_no_other(bot_server, monkeypatch):
+    usual, refusal = bot_server.answer, (200, {"errcode": 430102})
+    monkeypatch.setattr(
+        bot_server, "answer", lambda url, raw: refusal if b"banned" in raw else usual(url, raw)
+    )
+    blocks = ["one", "two\nbanned link", "three", "banned title", "five"]
+
+    parts = list(channel(bot_server.url("dingtalk")).deliver("t", blocks))
+
+    assert [n for part in parts for n in part] == [0, 1, 2, 3, 4]
+    said = "".join(bot_server.texts["dingtalk"])
+    assert [said.count(word) for word in ("one", "two", "three", "five", "拒收")] == [1, 1, 1, 1, 2]
+
+
+@pytest.mark.parametrize("kind", ["dingtalk", "feishu"])
+def test_every_message_carries_the_bots_keyword(bot_server, kind):
+    list(channel(f"{bot_server.url(kind)}&keyword=医保").deliver("t", ["长" * 9000] * 2))
+    open_channels([bot_server.url(kind)], "S", keyword="动态")[0].send("t")
+    assert [text[-2:] for text in bot_server.texts[kind]] == ["医保", "医保", "动态"]
+
+
+def test_text_cannot_mention_a_slack_channel(bot_server):
+    text = "<@U1> <https://a.example|x> 请@everyone <5% me@here.example"
+    channel(bot_server.url("webhook")).send("<!channel>", text)
+    assert bot_server.texts["webhook"] == [
+        "＜!channel>\n\n＜@U1> ＜https://a.example|x> 请＠everyone <5% me@here.example"
+    ]
+
+
+@pytest.mark.parametrize("between", [",", ";", "; ", " ", "，", "；", "、", "%3B", "&to=", ";to="])
+def test_any_way_of_listing_recipients_reaches_all(between):
+    mail = f"smtp://a.example?from=me@a.example&to=a@a.example{between}b@a.example"
+    setting = options_of(TO=f"{mail}; https://a.example/hook").strings("TO")
+    assert [each.name for each in open_channels(setting, "TO")] == [
+        "e-mail to a@a.example",
+        "e-mail to b@a.example",
+        "webhook at a.example",
+    ]
+
+
+def test_mail_reaches_a_server_with_old_ciphers_but_not_an_untrusted_one(mail_server, monkeypatch):
+    box = mail_server("implicit", ciphers="AES128-SHA")
+    url = f"smtps://me%40a.example:p%40ss@127.0.0.1:{box.port}?to=you@a.example"
+    channel(url).send("t")
+    monkeypatch.setenv("SSL_CERT_FILE", certifi.where())
+    with pytest.raises(DeliveryError, match="certificate verify failed"):
+        channel(url).send("t")
+    assert len(box.mails) == 1
 
 
 def test_an_unreachable_server_is_a_delivery_error():
@@ -122,6 +187,8 @@ def test_a_prefix_names_the_kind_and_a_repeat_counts_once():
         "https://a.example/cgi-bin/webhook/send#secret=hunter2",
         "smtp://me:hunter2/x@a.example?to=a@a.example",
         "smtp://me:hunter2@a.example",
+        "smtp://a.example?from=a@a.example&to=b@a.example&c@a.example",
+        "smtp://a.example?from=a@a.example&to=b@a.example/c@a.example",
         "smtp://me:hunter2@a.example?to=a@a.example",
         "smtp://a.example?from=a@a.example&to=b@a.example%0ABcc:hunter2@a.example",
     ],

@@ -118,7 +118,7 @@ def test_patience_counts_unbroken_time_and_a_successor_does_not_repeat(scene):
 
 
 def test_a_refusal_with_http_200_is_sent_again_to_that_bot_alone(scene, bot_server):
-    bot_server.script.append((200, {"errcode": 410100, "errmsg": "too fast"}))
+    bot_server.script.append((200, {"errcode": 400102, "errmsg": "too fast"}))
     watcher = scene.watcher("dingtalk", "wecom")
     scene.run(watcher, True, True, True)
     assert (scene.said("dingtalk"), scene.said("wecom")) == ([], ["ALERT"])

@@ -12,7 +12,7 @@ from scrapy_nhsa.documents.ocr import reader as ocr
 from tests.support.annexes import xlsx
 from tests.support.pictures import drawn, encoded
 
-REFUSAL = 200, {"errcode": 45009, "errmsg": "rate limited"}
+REFUSAL = 200, {"errcode": 93004, "errmsg": "bot disabled"}
 RUNS = count(1)
 
 
@@ -29,7 +29,7 @@ def crawl(archive, numbers=(), status="completed", column=104, message="", **fie
 @pytest.fixture
 def send(bot_server, monkeypatch):
     """Sends a digest, and gives the text that arrived."""
-    monkeypatch.setattr(notify.Bot, "_wait", lambda self: 0)
+    monkeypatch.setattr(notify.webhooks.Bot, "_wait", lambda self: 0)
 
     def send(archive, kind="wecom", **how):
         (channel,) = notify.open_channels([bot_server.url(kind)], "TO")
@@ -142,7 +142,7 @@ def test_what_was_not_delivered_is_sent_next_time_and_only_that(
     bot_server.script = [None] * arriving + [REFUSAL]
 
     first = send(any_archive)
-    assert "45009" in send.report.error
+    assert "93004" in send.report.error
     assert (send.report.messages, len(send.report.changes)) == (arriving, len(listed(first)))
     crawl(any_archive, [70])
     both = first + send(any_archive)

@@ -126,7 +126,7 @@ def mail_server(tmp_path, monkeypatch):
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
 
-    def start(tls=None):
+    def start(tls=None, ciphers=None):
         box = Mailbox()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             box.port = probe.getsockname()[1]
@@ -142,6 +142,10 @@ def mail_server(tmp_path, monkeypatch):
         )
         controller.start()
         stack.callback(controller.stop)
+        if ciphers:  # Of a server that predates TLS 1.3, with an RSA key.
+            authority.issue_cert("127.0.0.1", key_type=trustme.KeyType.RSA).configure_cert(context)
+            context.maximum_version = ssl.TLSVersion.TLSv1_2
+            context.set_ciphers(ciphers)
         return box
 
     with ExitStack() as stack:

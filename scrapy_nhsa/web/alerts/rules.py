@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
+from scrapy_nhsa.archive.digest.wording import DEFAULT_TITLE
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.notify import open_channels
 from scrapy_nhsa.web.alerts.ledger import RedisLedger, store_ledger
@@ -59,7 +60,9 @@ def watchers(services: Services) -> list[Watcher]:
     """
     settings = services.settings
     rules, window, interval = TaskRules(settings), settings.metrics_window, settings.alert_interval
-    if not (channels := open_channels(settings.alert_to, "NHSA_ALERT_TO")):
+    # A bot that demands a keyword is mostly set up to let the digests through.
+    keyword = services.options.text("NHSA_DIGEST_TITLE", DEFAULT_TITLE)
+    if not (channels := open_channels(settings.alert_to, "NHSA_ALERT_TO", keyword=keyword)):
         return []
 
     def of_redis() -> Iterator[Condition]:
