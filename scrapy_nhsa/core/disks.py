@@ -10,7 +10,7 @@ _LAST_BYTES = 2**16
 def is_full(folder: Path) -> bool:
     """Whether the disk of `folder` has run out of bytes, or of inodes."""
     try:
-        if os.name == "posix" and (disk := os.statvfs(folder)).f_files and not disk.f_favail:
+        if (disk := os.statvfs(folder)).f_files and not disk.f_favail:
             return True
         return shutil.disk_usage(folder).free < _LAST_BYTES
     except OSError:

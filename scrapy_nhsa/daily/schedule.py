@@ -12,6 +12,7 @@ from typing import IO
 from scrapy_nhsa.core.clock import BEIJING, now
 from scrapy_nhsa.core.errors import NhsaError, SettingError, UnavailableError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.permissions import private_file
 from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyState
 from scrapy_nhsa.storage.errors import disk_error
@@ -72,7 +73,7 @@ class Schedule:
                 raise UnavailableError("The service is stopping.")
             lock = files.enter_context(self.state.lock())
             try:
-                log = files.enter_context(self.state.log.open("a+b"))
+                log = files.enter_context(private_file(self.state.log).open("a+b"))
                 log.truncate(0)
             except OSError as error:
                 raise disk_error(error, self.state.log) from error

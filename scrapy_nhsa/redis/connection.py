@@ -26,6 +26,7 @@ from redis.retry import Retry
 from redis.sentinel import MasterNotFoundError, Sentinel
 
 from scrapy_nhsa.core.errors import NhsaError, SettingError, UnavailableError
+from scrapy_nhsa.core.permissions import protect_data_folder
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.core.tls import certificate_advice
 from scrapy_nhsa.redis.private_server import PrivateServer
@@ -124,6 +125,7 @@ def connect(options: "Options", *, private: bool = True) -> Connection:
     Where no setting names a server, use the private one, or with `private=False` the one at
     localhost:6379. A server that is named and cannot be reached is an error, never a fallback.
     """
+    protect_data_folder(options.data_dir)
     params = _params(options)
     url = options.text("REDIS_URL") or params.pop("url", None)
     if not url and private and not _ADDRESS_PARAMS & params.keys():
@@ -252,6 +254,8 @@ def _from_url(url: str, params: dict[str, Any]) -> Redis:
     nodes = [urlsplit(f"//{host}") for host in hosts.split(",")]
     if kind == "cluster":
         params.pop("db", None)
+        # The given names may outlast every node's own address, as on Kubernetes.
+        params.setdefault("dynamic_startup_nodes", False)
         startup = [ClusterNode(node.hostname, node.port or 6379) for node in nodes]  # type: ignore[no-untyped-call]
         return cast("Redis", RedisCluster(startup_nodes=startup, **params))
     service, _, db = parts.path.strip("/").partition("/")

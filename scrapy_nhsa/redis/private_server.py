@@ -1,6 +1,7 @@
 """The private server: a Redis on a Unix socket, shared by the users of one data folder."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import re
@@ -17,6 +18,8 @@ from redis.exceptions import ConnectionError as RedisConnectionError
 
 from scrapy_nhsa.core.disks import full_disk_message, is_full
 from scrapy_nhsa.core.errors import DiskFullError, NhsaError, UnavailableError
+from scrapy_nhsa.core.permissions import private_folder
+from scrapy_nhsa.redis.recovery import recover
 
 _START_SECONDS = 20
 _NO_SPACE = re.compile("MISCONF.*(No space left|quota exceeded)")
@@ -31,14 +34,10 @@ class PrivateServer:
     """A claim on the server of `folder`, which runs until the last claim is released."""
 
     def __init__(self, folder: Path) -> None:
-        if sys.platform == "win32":
-            raise UnavailableError("On Windows, set REDIS_URL, or run the crawl inside WSL.")
-        import fcntl
-
         self._folder = folder
         try:
             self._socket = _socket_path(folder)
-            folder.mkdir(parents=True, exist_ok=True)
+            private_folder(folder)
             self._claim = (folder / "users.lock").open("a")
         except OSError as error:
             raise self._unusable(error) from None
@@ -106,10 +105,8 @@ class PrivateServer:
         raise UnavailableError(f"The private Redis server did not start (see {log}): {last}")
 
     def _recover(self) -> bool:
-        from scrapy_nhsa.redis.recovery import recover  # It needs `fcntl`, which Windows lacks.
-
         try:
-            return recover(self._folder)
+            return recover(self._folder, _program())
         except OSError as error:
             raise self._unusable(error) from None
 
@@ -119,21 +116,23 @@ class PrivateServer:
         return UnavailableError(f"Cannot use the data folder {self._folder.parent}: {error}")
 
     def _start_supervisor(self) -> "subprocess.Popen[bytes]":
-        # `make` links a server that it has installed into the virtual environment.
-        path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-        program = shutil.which("redis-server", path=path) or shutil.which(
-            "valkey-server", path=path
-        )
-        if not program:
-            raise UnavailableError(_NO_PROGRAM)
         supervisor = Path(__file__).with_name("supervisor.py")
         return subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor, self._folder, self._socket, program],
+            [sys.executable, "-I", "-S", supervisor, self._folder, self._socket, _program()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C must reach the crawl first, and the server after it.
         )
+
+
+def _program() -> str:
+    # `make` links a server that it has installed into the virtual environment.
+    path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
+    program = shutil.which("redis-server", path=path) or shutil.which("valkey-server", path=path)
+    if not program:
+        raise UnavailableError(_NO_PROGRAM)
+    return program
 
 
 def _socket_path(folder: Path) -> str:

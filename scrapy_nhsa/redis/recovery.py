@@ -1,12 +1,14 @@
 """Makes the private Redis start again after its append-only file (AOF) was damaged.
 
-A power cut can leave zeros where the last writes should be. Cutting them off gives the state of
-a moment earlier. Files with any other damage are set aside, and the server starts empty.
+A power cut can leave zeros where the last writes should be. Redis's own tool cuts the file before
+the damage, which gives the state of an earlier moment. If it cannot, the server starts empty.
 """
 
 import logging
 import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 from scrapy_nhsa.core.clock import now
@@ -14,7 +16,6 @@ from scrapy_nhsa.redis.supervisor import try_lock
 
 logger = logging.getLogger(__name__)
 
-_BLOCK = 2**20
 _DAMAGE = re.compile(
     "(Bad file format|Unexpected end of file|Unknown command .*) reading the append only file"
     "|AOF MANIFEST FILE ERROR|The AOF file .* doesn't exist|the truncated file is not the last"
@@ -24,50 +25,32 @@ _DAMAGE = re.compile(
 """What Redis and Valkey log before they give up on damaged files."""
 
 
-def recover(folder: Path) -> bool:
-    """Mend the files of a server that is not running. Returns whether anything was changed."""
+def recover(folder: Path, program: str) -> bool:
+    """Mend the files on which `program` has just given up. Returns whether there were any."""
     log = folder / "server.log"
     with (folder / "server.lock").open("a") as lock:
-        if not try_lock(lock):
+        if not (try_lock(lock) and log.exists() and _DAMAGE.search(log.read_text("latin-1"))):
             return False
-        files = [*folder.glob("appendonlydir/*.incr.aof"), *folder.glob("appendonly.aof")]
-        if sum(map(_cut_zeros, files)):
-            logger.warning(
-                "The private Redis's file in %s ended in zeros, as after a power cut. They are "
-                "cut off, and the work of its last moments is done again.",
-                folder,
-            )
-            log.unlink(missing_ok=True)
-            return True
-        if log.exists() and _DAMAGE.search(log.read_text(errors="replace")):
-            logger.warning(
-                "The private Redis's files were damaged, and are now in %s. It starts empty: "
-                "crawls begin anew, and the proxy pool must be filled again. The archive and the "
-                "tasks are not affected.",
-                _set_aside(folder, log),
-            )
-            return True
-    return False
+        aside = folder / f"damaged-{now():%Y%m%d-%H%M%S-%f}"
+        shutil.copytree(folder, aside, ignore=shutil.ignore_patterns("damaged-*", "*.lock"))
+        outcome = "They are cut before the damage, and the work after that is done again"
+        if not _fix(folder, program):
+            outcome = "It starts empty: crawls begin anew, and the proxy pool is filled again"
+            shutil.rmtree(folder / "appendonlydir", ignore_errors=True)
+            (folder / "appendonly.aof").unlink(missing_ok=True)
+        log.unlink()  # Last, so that a process that is killed meanwhile leaves the job to the next.
+    logger.warning("The private Redis's files were damaged; a copy is in %s. %s.", aside, outcome)
+    return True
 
 
-def _cut_zeros(path: Path) -> int:
-    """Truncate a file before its trailing zero bytes, and count them."""
-    with path.open("r+b") as file:
-        size = end = file.seek(0, os.SEEK_END)
-        while end:
-            start = file.seek(max(0, end - _BLOCK))
-            end = start + len(file.read(end - start).rstrip(b"\0"))
-            if end > start:
-                break
-        if end < size:
-            file.truncate(end)
-    return size - end
+def _fix(folder: Path, program: str) -> bool:
+    """Run `redis-check-aof --fix`, which is the server's own program under that name.
 
-
-def _set_aside(folder: Path, log: Path) -> Path:
-    """The log goes last, so that a process that is killed meanwhile leaves the job to the next."""
-    aside = folder / f"damaged-{now():%Y%m%d-%H%M%S-%f}"
-    aside.mkdir()
-    for path in (*folder.glob("appendonly*"), log):
-        path.rename(aside / path.name)
-    return aside
+    It gets only the file that was written last: Valkey 9's misreads the others.
+    """
+    files = [*folder.glob("appendonlydir/*.incr.aof"), *folder.glob("appendonly.aof")]
+    if not (last := max(files, key=os.path.getmtime, default=None)):
+        return False
+    size, command = last.stat().st_size, ["redis-check-aof", "--fix", str(last)]
+    subprocess.run(command, executable=program, input=b"y\n", capture_output=True)
+    return last.stat().st_size < size

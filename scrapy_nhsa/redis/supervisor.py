@@ -1,6 +1,6 @@
 """Runs the private server for as long as any process uses it.
 
-A program of its own, started by `embedded.py` as `supervisor.py FOLDER SOCKET PROGRAM`. Both
+A program of its own, started by `private_server.py` as `supervisor.py FOLDER SOCKET PROGRAM`. Both
 locks are `flock`s, which the kernel drops when a process dies, however it dies:
 
 - `server.lock` is held by the supervisor and the server, so two servers never open the same files;
@@ -9,6 +9,7 @@ locks are `flock`s, which the kernel drops when a process dies, however it dies:
 
 import ctypes
 import fcntl
+import os
 import signal
 import subprocess
 import sys
@@ -52,6 +53,8 @@ def supervise(folder: Path, socket: str, program: str) -> int:
                     *(part for name, value in config.items() for part in (f"--{name}", value)),
                 ],
                 cwd=folder,
+                env={**os.environ, "LC_ALL": "C"},  # Redis 7.2 exits on a locale that is missing.
+                umask=0o077,
                 stdout=log,
                 stderr=log,
                 pass_fds=[own.fileno()],

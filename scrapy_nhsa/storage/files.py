@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.permissions import PRIVATE_NAMES
 from scrapy_nhsa.storage.atomic import DRAFT_PATTERN, atomic_write, make_folder
 from scrapy_nhsa.storage.errors import disk_error
 from scrapy_nhsa.storage.files_base import (
@@ -46,7 +47,7 @@ class FolderFiles(FileStore):
     def put(self, path: str, data: bytes) -> None:
         target = self._root / checked(path)
         try:
-            with atomic_write(target) as stream:
+            with atomic_write(target, private=path.partition("/")[0] in PRIVATE_NAMES) as stream:
                 stream.write(data)
         except OSError as error:
             raise disk_error(error, target) from error

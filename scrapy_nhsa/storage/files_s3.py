@@ -1,5 +1,7 @@
 """The file store in a bucket of MinIO, SeaweedFS, Amazon S3 or the like."""
 
+import base64
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -96,7 +98,9 @@ class S3Files(FileStore):
         return cls(client, bucket, unquote(url.path).strip("/"))
 
     def put(self, path: str, data: bytes) -> None:
-        where = self._where(path)
+        # The server checks the bytes against it, and a bucket with Object Lock demands it.
+        md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        where = self._where(path) | {"ContentMD5": md5}
         with self._guard(path):
             try:
                 self._client.put_object(**where, Body=data)
@@ -113,21 +117,32 @@ class S3Files(FileStore):
             self._client.delete_object(**self._where(path))
 
     def paths(self, folder: str) -> Iterator[str]:
-        pages = self._client.get_paginator("list_objects_v2")
+        """Pages by marker, which every server knows. Not all give the newer listing's token."""
+        marker = ""
         with suppress(MissingFileError), self._guard(folder):
-            for page in pages.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/"):
-                keys = (entry["Key"] for entry in page.get("Contents", []))
+            while True:
+                page = self._list(Prefix=f"{self._prefix}{folder}/", Marker=marker)
+                keys = [entry["Key"] for entry in page.get("Contents", [])]
                 yield from (key.removeprefix(self._prefix) for key in keys if key[-1] != "/")
+                if not page.get("IsTruncated"):
+                    return
+                before, marker = marker, page.get("NextMarker") or (keys or [marker])[-1]
+                if marker == before:
+                    raise StorageError(f"{self.address} lists only a part of {folder}/")
 
     def ping(self) -> None:
         with suppress(MissingFileError), self._guard(""):
-            page = self._client.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
-            if "Name" not in page:  # To botocore, any web page is a success, also for a write.
-                endpoint = self._client.meta.endpoint_url
-                raise StorageError(f"{endpoint} (NHSA_FILES_URL) does not answer as S3 does")
+            self._list(Prefix=self._prefix, MaxKeys=1)
 
     def close(self) -> None:
         self._client.close()
+
+    def _list(self, **query: object) -> dict[str, Any]:
+        page: dict[str, Any] = self._client.list_objects(Bucket=self._bucket, **query)
+        if "Name" not in page:  # To botocore, any web page is a success, also for a write.
+            endpoint = self._client.meta.endpoint_url
+            raise StorageError(f"{endpoint} (NHSA_FILES_URL) does not answer as S3 does")
+        return page
 
     def _where(self, path: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + checked(path)}
@@ -183,4 +198,9 @@ def _refusal(server: str, status: int, code: str, message: str) -> StorageError:
     if code in _BAD_CREDENTIALS or status == 401:
         return StorageError(f"{server} refused the credentials: {said}")
     advice = " (add &addressing=virtual to the URL)" if code in _PATH_STYLE_REFUSED else ""
+    if code == "AccessDenied":
+        advice = (
+            " (the key needs GetObject, PutObject, DeleteObject and ListBucket; without the last, "
+            "a file that is merely absent is denied too)"
+        )
     return StorageError(f"{server} refused: {said}{advice}")

@@ -2,13 +2,15 @@
 
 import sqlite3
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
+
 from scrapy_nhsa.core.disks import is_full
+from scrapy_nhsa.core.permissions import PRIVATE_NAMES, private_file
 from scrapy_nhsa.storage.errors import DamageError, StorageError, disk_error, disk_full
 from scrapy_nhsa.storage.readonly import ReadOnlyFile, is_read_only
 from scrapy_nhsa.storage.versions import migration_steps, refuse_newer, refuse_old_program
@@ -59,6 +61,8 @@ class Sqlite:
         self._lock = threading.RLock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
+            if path.name in PRIVATE_NAMES and not is_read_only(path):
+                private_file(path)  # SQLite gives its log the same permissions.
         except OSError as error:
             raise disk_error(error, path.parent) from error
         with self.guard():
@@ -105,7 +109,7 @@ class Sqlite:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+            match _code(error):
                 case sqlite3.SQLITE_FULL:
                     raise disk_full(self.path) from error
                 case sqlite3.SQLITE_IOERR | sqlite3.SQLITE_CANTOPEN if is_full(self.path.parent):
@@ -168,14 +172,15 @@ class Sqlite:
 
     def _use_write_ahead_log(self) -> None:
         # SQLite does not wait for the lock that this needs, so processes that start together retry.
-        deadline = time.monotonic() + LOCK_SECONDS
+        patiently = Retrying(
+            retry=retry_if_exception(lambda error: _code(error) == sqlite3.SQLITE_BUSY),
+            stop=stop_after_delay(LOCK_SECONDS),
+            wait=wait_fixed(0.02),
+            reraise=True,
+        )
         with self.guard():
-            while True:
-                try:
-                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
-                    return
-                except sqlite3.OperationalError as error:
-                    busy = error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
-                    if not busy or time.monotonic() > deadline:
-                        raise
-                time.sleep(0.02)
+            patiently(lambda: self._connection.execute("PRAGMA journal_mode = WAL").fetchall())
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -35,7 +35,7 @@ _INSTRUCTIONS = (
 
 Reply = dict[str, Any]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
-Offset = Annotated[int, Field(ge=0, lt=2**31)]
+Offset = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class Tools:

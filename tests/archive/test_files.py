@@ -184,6 +184,7 @@ def test_the_bucket_stands_where_the_server_wants_it(endpoint, start):
     [
         (403, "PathStyleDomainForbidden", StorageError, "addressing=virtual"),
         (403, "RequestTimeTooSkewed", StorageError, "refused: RequestTimeTooSkewed"),
+        (403, "AccessDenied", StorageError, "needs .* ListBucket"),
         (429, "TooManyRequests", StorageOutage, "failed"),
         (400, "RequestTimeout", StorageOutage, "failed"),
     ],
@@ -199,6 +200,43 @@ def test_a_refusal_is_told_in_the_servers_words(status, code, kind, words):
         files.get("files/a")
     assert type(caught.value) is kind and "Its own words." in str(caught.value)
     assert "credentials" not in str(caught.value)
+
+
+def listing(keys, *, truncated):
+    entries = "".join(f"<Contents><Key>{key}</Key></Contents>" for key in keys)
+    more = f"<IsTruncated>{str(truncated).lower()}</IsTruncated>"
+    return Reply(
+        200, f"<ListBucketResult><Name>b</Name>{more}{entries}</ListBucketResult>".encode()
+    )
+
+
+def test_a_listing_is_whole_without_tokens_or_is_an_error():
+    pytest.importorskip("botocore")
+    keys = [f"files/{number:04}" for number in range(2500)]
+
+    def respond(target, fields):
+        if fields["prefix"] == "stuck/":
+            return listing(["stuck/a"], truncated=True)
+        rest = [key for key in keys if key > fields.get("marker", "")]
+        return listing(rest[:1000], truncated=len(rest) > 1000)
+
+    with (
+        serve(respond) as url,
+        open_files(options_of(NHSA_FILES_URL=f"s3://k:s@bucket?endpoint={url}")) as files,
+    ):
+        assert list(files.paths("files")) == keys
+        with pytest.raises(StorageError, match="lists only a part"):
+            list(files.paths("stuck"))
+
+
+def test_a_write_carries_the_checksum_that_object_lock_demands(s3_url):
+    sent = []
+    with open_files(options_of(NHSA_FILES_URL=s3_url)) as files:
+        files._client.meta.events.register(
+            "before-send.s3.PutObject", lambda request, **_: sent.append(request.headers)
+        )
+        files.put("files/a", b"")
+    assert sent[-1]["Content-MD5"] == b"1B2M2Y8AsgTpgAmY7PhCfg=="
 
 
 def test_a_web_server_that_answers_everything_is_no_file_store():

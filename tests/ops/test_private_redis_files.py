@@ -1,11 +1,25 @@
 """The private Redis starts again after a power cut has damaged its files."""
 
+import os
+import shutil
+
 import pytest
 
 from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.redis.supervisor import try_lock
 from tests.support import wait_until
 from tests.support.storage import options_of
+
+
+@pytest.fixture(autouse=True, params=["redis-server", "redis8-server", "valkey-server"])
+def each_server(request, tmp_path_factory, monkeypatch):
+    if not (program := shutil.which(request.param)):
+        pytest.skip(f"{request.param} is not installed")
+    folder = tmp_path_factory.mktemp("bin")
+    (folder / "redis-server").symlink_to(program)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setenv("LANG", "zh_XX.UTF-8")  # A locale that no machine has.
+    monkeypatch.delenv("LC_ALL", raising=False)
 
 
 def wait_for_the_end(folder):
@@ -35,7 +49,7 @@ def test_a_zeroed_tail_is_cut_off(folder, caplog, zeroed, keys):
     [path] = folder.rglob("*.aof")
     path.write_bytes(path.read_bytes()[: -zeroed or None] + bytes(3 * 2**19))
     assert keys_after_a_start(folder) == keys
-    assert "ended in zeros" in caplog.text
+    assert "cut before the damage" in caplog.text
 
 
 @pytest.mark.parametrize("pattern", ["*.aof", "*.rdb", "*.manifest"])
@@ -45,4 +59,4 @@ def test_files_with_other_damage_are_set_aside(folder, caplog, pattern):
     path.write_bytes(damaged := bytes(20) + path.read_bytes()[20:])
     assert keys_after_a_start(folder) == set()
     [kept] = folder.glob(f"damaged-*/**/{pattern}")
-    assert kept.read_bytes() == damaged and "It starts empty" in caplog.text
+    assert kept.read_bytes() == damaged and str(folder / "damaged-") in caplog.text

@@ -1,0 +1,50 @@
+"""What holds cookies and passwords is closed to other users, and stays out of the log."""
+
+import logging
+import pprint
+
+import pytest
+
+from scrapy_nhsa.core.redact import redact_logged_settings
+from scrapy_nhsa.web.services import Services
+from tests.support.storage import options_of
+
+
+def open_to_others(folder, *names):
+    return [name for name in names if (folder / name).stat().st_mode & 0o077]
+
+
+def test_new_and_existing_folders_keep_their_secrets(tmp_path):
+    private = ["redis", "tasks.sqlite3", "tasks.sqlite3-wal"]
+    with Services(options_of(NHSA_DATA_DIR=tmp_path)) as services:
+        services.files.put("pages/00/1.html", b"behind a login")
+        assert open_to_others(tmp_path, *private, "pages/00/1.html") == []
+
+        (tmp_path / "daily.log").touch()
+        for name in (*private, "daily.log", "archive.sqlite3"):
+            (tmp_path / name).chmod(0o755)
+        with Services(services.options):
+            left = open_to_others(tmp_path, *private, "pages", "daily.log", "archive.sqlite3")
+    assert left == ["archive.sqlite3"]
+
+
+@pytest.mark.parametrize("secret", ["hunter2", "hunter2 " * 30, "a'b\"hunter2\\", b"hunter2", 7172])
+def test_a_secret_of_any_shape_is_masked(caplog, secret):
+    redact_logged_settings()
+    settings = {"BOT_NAME": "shop", "FTP_PASSWORD": secret, "USER_AGENT": "mine"}
+    with caplog.at_level(logging.INFO):
+        logging.getLogger("scrapy.crawler").info(
+            "Overridden settings:\n%(settings)s", {"settings": pprint.pformat(settings)}
+        )
+    shown = " ".join(caplog.messages[0].split())
+    assert shown.endswith("{'BOT_NAME': 'shop', 'FTP_PASSWORD': '***', 'USER_AGENT': 'mine'}")
+
+
+def test_a_crawl_logs_no_secret_setting(scrapy, tmp_path):
+    spider = tmp_path / "empty.py"
+    spider.write_text("import scrapy\nclass Empty(scrapy.Spider):\n    name = 'empty'\n")
+    names = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "MAIL_PASS", "TELNETCONSOLE_PASSWORD"]
+    settings = ['ADDONS={"scrapy_nhsa.Addon": 500}', "LOG_LEVEL=INFO"]
+    settings += [f"{name}=hunter2" for name in names]
+    log = scrapy("runspider", spider, *(f"--set={each}" for each in settings)).succeed().log
+    assert "'AWS_SECRET_ACCESS_KEY': '***'" in log and "hunter2" not in log
