@@ -32,6 +32,8 @@ class Bundle:
     scratch: Path
     """An empty folder on a real disk, for databases on their way in or out."""
     manifest: dict[str, Any] = field(default_factory=dict)
+    named: dict[str, str] = field(default_factory=dict)
+    """The checksum of each file that the saved archive names, by its path."""
 
     @property
     def path(self) -> Path:
@@ -57,15 +59,15 @@ def backups_in(folder: Path) -> list[Path]:
     return sorted(folder.glob(_NAMES))
 
 
-def manifest_of(path: Path) -> dict[str, Any]:
-    """A backup's manifest, without checking the rest; empty if the file is damaged."""
+def outline(path: Path) -> tuple[dict[str, Any], list[str]]:
+    """A backup's manifest and member names, unchecked; both empty if the file is damaged."""
     try:
         with ZipFile(path) as archive:
-            return dict(json.loads(archive.read(_MANIFEST)))
+            return dict(json.loads(archive.read(_MANIFEST))), archive.namelist()
     except OSError as error:
         raise disk_error(error, path) from None
     except _DAMAGE:
-        return {}
+        return {}, []
 
 
 @contextmanager
@@ -78,7 +80,8 @@ def create(path: Path) -> Iterator[Bundle]:
         atomic_write(path, private=True, draft_dir=scratch) as file,
         ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive,
     ):
-        facts = {"format": FORMAT_VERSION, "created_at": now().isoformat(timespec="seconds")}
+        made = now().isoformat(timespec="seconds")
+        facts = {"format": FORMAT_VERSION, "created_at": made, "missing": []}
         yield Bundle(archive, scratch, facts)
         archive.writestr(_MANIFEST, json.dumps(facts, ensure_ascii=False, indent=2))
 

@@ -12,8 +12,10 @@ from scrapy_nhsa.archive.store.base import SQLITE_NAME
 from scrapy_nhsa.archive.store.sqlite import SqliteStore
 from scrapy_nhsa.backup.bundle import Bundle
 from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.disks import full_disk_message, is_full
 from scrapy_nhsa.core.errors import FormatError, NhsaError
+from scrapy_nhsa.core.permissions import private_file
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.mongo import Mongo, mongo_url
 from scrapy_nhsa.tasks import store as tasks
@@ -34,14 +36,15 @@ class Archive(Part):
         path = bundle.scratch / SQLITE_NAME
         with archive.open_store(self.options) as source, SqliteStore(path) as copy:
             copy_documents(source, copy, until=source.last_seq())
-            records, damaged = copy.last_seq(), source.damaged()
-            count = copy.count() - len(damaged)
+            count = copy.count() - len(source.damaged())
+            _note_what_it_names(copy, bundle)
+            first = next(copy.records(), None)
+            bundle.manifest["archive"] = {
+                "format": ARCHIVE_FORMAT,
+                "records": copy.last_seq(),
+                "began": first.at.astimezone(BEIJING).isoformat() if first else "",
+            }
         bundle.zip.write(path, path.name)
-        bundle.manifest["archive"] = {
-            "format": ARCHIVE_FORMAT,
-            "records": records,
-            "damaged": [record.id for record in damaged if not record.withdrawn],
-        }
         return count
 
     def in_the_way(self, bundle: Bundle) -> bool:
@@ -79,7 +82,8 @@ class SqliteTasks(Part):
         return _has_rows(self.options.data_dir / _TASKS_FILE, "crawl_tasks")
 
     def restore(self, bundle: Bundle) -> None:
-        _replace_sqlite(bundle.unpack(_TASKS_FILE), self.options.data_dir / _TASKS_FILE)
+        target = private_file(self.options.data_dir / _TASKS_FILE)
+        _replace_sqlite(bundle.unpack(_TASKS_FILE), target)
 
 
 class MongoTasks(Part):
@@ -122,6 +126,16 @@ class MongoTasks(Part):
 
         url = mongo_url(self.options) or ""
         return Mongo(url, store="tasks", version=TASKS_FORMAT, migrations=MIGRATIONS)
+
+
+def _note_what_it_names(store: SqliteStore, bundle: Bundle) -> None:
+    pages = {}  # A version's later page replaces its earlier one.
+    for record in store.records():
+        if store.is_lost(record):
+            bundle.manifest["missing"].append(f"the text of {record.id} (version {record.version})")
+        bundle.named.update({f["path"]: f["sha256"] for f in record.document.files if f["path"]})
+        pages[record.id, record.version] = record.document.page
+    bundle.named.update({page["path"]: page["sha256"] for page in pages.values() if page})
 
 
 def _refuse_newer(bundle: Bundle, part: str, known: int) -> None:
@@ -170,6 +184,9 @@ def _replace_sqlite(source: Path, target: Path) -> None:
         code = getattr(error.__cause__, "sqlite_errorcode", 0) & 0xFF
         if code not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             raise
-        for suffix in ("", "-wal", "-shm"):
+        for suffix in ("-wal", "-shm"):
             Path(f"{target}{suffix}").unlink(missing_ok=True)
+        mode = target.stat().st_mode
+        target.unlink()
+        target.touch(mode)
         _copy_sqlite(source, target)

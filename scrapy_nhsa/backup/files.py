@@ -1,5 +1,6 @@
 """The file store, the secrets that were made in the data folder, and the settings file."""
 
+import hashlib
 import os
 import sys
 from contextlib import suppress
@@ -24,8 +25,12 @@ class StoredFiles(Part):
     def save(self, bundle: Bundle) -> int:
         with open_files(self.options) as files:
             for path in (path for folder in _FOLDERS for path in files.paths(folder)):
-                with suppress(MissingFileError):  # Its task has just expired.
-                    bundle.zip.writestr(f"stored/{path}", files.get(path))
+                with suppress(MissingFileError):  # As when its task has just expired.
+                    data = files.get(path)
+                    # A restore would put a damaged file in the place of a sound one.
+                    if bundle.named.get(path) in (None, hashlib.sha256(data).hexdigest()):
+                        bundle.zip.writestr(f"stored/{path}", data)
+        bundle.manifest["missing"] += sorted(bundle.named.keys() - bundle.below("stored"))
         return len(bundle.below("stored"))
 
     def in_the_way(self, bundle: Bundle) -> bool:
@@ -41,6 +46,8 @@ class StoredFiles(Part):
 
 
 class Secrets(Part):
+    """Tokens that are here stay as they are, so that a revoked one never comes back."""
+
     def save(self, bundle: Bundle) -> int:
         for name in _SECRETS:
             with suppress(FileNotFoundError):
@@ -59,9 +66,11 @@ class Secrets(Part):
                 new.write(text.encode())
 
     def _saved(self, bundle: Bundle) -> dict[Path, str]:
+        folder = self.options.data_dir
         return {
-            self.options.data_dir / name: bundle.zip.read(f"secrets/{name}").decode()
+            folder / name: bundle.zip.read(f"secrets/{name}").decode()
             for name in set(bundle.below("secrets")).intersection(_SECRETS)
+            if name == _KEY or not (folder / name).exists()
         }
 
 

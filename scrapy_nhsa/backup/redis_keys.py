@@ -1,6 +1,7 @@
 """The Redis keys of the crawls, the tasks and the proxy pool. No other key is read or changed."""
 
 import re
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -8,7 +9,7 @@ from redis.exceptions import ResponseError
 
 from scrapy_nhsa.backup.bundle import Bundle
 from scrapy_nhsa.backup.part import Part
-from scrapy_nhsa.core.errors import FormatError, NhsaError
+from scrapy_nhsa.core.errors import FormatError, NhsaError, UnavailableError
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.machine import dead_workers
 from scrapy_nhsa.proxies.pool import ProxyPool
@@ -47,13 +48,14 @@ class RedisKeys(Part):
                     f"the backup's keys were named by {', '.join(differing)}, which differs here "
                     "(a cluster adds braces); set the same, or add --skip redis"
                 )
-            for keys in [
-                *self._crawls(connection),
-                TaskKeys.from_options(self.options, connection),
-            ]:
-                if _has_workers(connection, keys):
-                    raise NhsaError(f"workers of {keys.prefix} are running; stop them first")
             return any(connection.client.exists(*keys) for keys in _saved(bundle).values())
+
+    def refuse_live_workers(self) -> None:
+        """They write to the other stores too. Without Redis, none can be at work."""
+        with suppress(UnavailableError), connect(self.options) as redis, redis.explained():
+            for keys in [*self._crawls(redis), TaskKeys.from_options(self.options, redis)]:
+                if _has_workers(redis, keys):
+                    raise NhsaError(f"workers of {keys.prefix} are running; stop them first")
 
     def restore(self, bundle: Bundle) -> None:
         members = set(bundle.below("redis"))

@@ -1,30 +1,100 @@
-"""Chooses which backups of a folder `--keep` may delete."""
+"""Compares the backups of a folder, so that one with less never takes the place of a fuller one."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
-from scrapy_nhsa.backup.bundle import manifest_of
+from scrapy_nhsa.archive.pages import PAGES_FOLDER
+from scrapy_nhsa.backup.bundle import backups_in, outline
+from scrapy_nhsa.storage.files import FOLDER
+
+_NAMED = 3
+_ARCHIVED_FILES = (f"stored/{FOLDER}/", f"stored/{PAGES_FOLDER}/")
 
 
-def fuller(others: Sequence[Path], kept: Sequence[Path]) -> dict[Path, str]:
-    """Those of `others` (newest first) that alone hold more than any of `kept`, with what.
+@dataclass(frozen=True)
+class Contents:
+    """What a backup holds of the things that only grow. A damaged one holds nothing."""
 
-    An archive only grows. A later backup with less comes from one that was emptied, damaged or
-    skipped, and must not push out the last copy of what is missing.
-    """
-    sizes = {path: _sizes(path) for path in (*kept, *others)}
-    found: dict[Path, str] = {}
-    for unit in ("documents", "records of history"):
-        fullest = max(sizes, key=lambda path: sizes[path][unit])  # Among equals, the first.
-        if fullest not in kept:
-            most_kept = max(sizes[path][unit] for path in kept)
-            found.setdefault(fullest, f"{sizes[fullest][unit]:,} {unit} against {most_kept:,}")
+    path: Path
+    parts: frozenset[str]
+    documents: int
+    records: int
+    files: int
+    began: str
+    """When its archive's history began, which tells one archive from another; may be unknown."""
+    missing: frozenset[str]
+    """What its archive names and it lacks."""
+    whole: bool
+    """Whether nothing was found lost when it was made, or the loss was accepted."""
+
+    @classmethod
+    def of(cls, path: Path, manifest: dict[str, Any], names: list[str]) -> Self:
+        counts, archive = manifest.get("counts", {}), manifest.get("archive", {})
+        return cls(
+            path=path,
+            parts=frozenset(counts),
+            documents=counts.get("archive", 0),
+            records=archive.get("records", 0),
+            files=sum(name.startswith(_ARCHIVED_FILES) for name in names),
+            began=archive.get("began", ""),
+            missing=frozenset(manifest.get("missing", ())),
+            whole=manifest.get("whole", bool(counts) and not archive.get("damaged")),
+        )
+
+    def beyond(self, other: "Contents", skip: Collection[str] = ()) -> dict[str, str]:
+        """In which respects this holds more than `other`, each with a phrase that says so."""
+        sizes = [
+            ("archive", "documents", self.documents, other.documents),
+            ("archive", "records of history", self.records, other.records),
+            ("files", "files", self.files, other.files),
+        ]
+        more = {
+            unit: f"{own:,} {unit} against {theirs:,}"
+            for part, unit, own, theirs in sizes
+            if own > theirs and part not in skip
+        }
+        if "archive" not in skip and self.began and other.began not in ("", self.began):
+            more["began"] = f"the history of another archive, begun on {self.began[:10]}"
+        absent = self.parts.intersection(("tasks", "secrets")).difference(other.parts, skip)
+        return more | {part: f"the {part}" for part in sorted(absent)}
+
+
+def contents_in(folder: Path) -> list[Contents]:
+    """Newest first."""
+    return [Contents.of(path, *outline(path)) for path in reversed(backups_in(folder))]
+
+
+def losses(new: Contents, earlier: Sequence[Contents]) -> list[str]:
+    """A sentence for each loss that `new` shows, and no whole backup of `earlier` has accepted."""
+    whole = [each for each in earlier if each.whole]
+    found = []
+    if missing := sorted(new.missing.difference(*(each.missing for each in whole))):
+        rest = f" and {len(missing) - _NAMED:,} more" if len(missing) > _NAMED else ""
+        found.append(
+            f"It lacks what the archive names: {', '.join(missing[:_NAMED])}{rest}. "
+            "`scrapy nhsa restore BACKUP --only files` brings files back, and `scrapy nhsa "
+            "verify --repair` has the next crawl fetch what the site still has."
+        )
+    for part in sorted(new.parts & {"archive", "files"}):
+        last = next((each for each in whole if part in each.parts), None)
+        if last and (more := last.beyond(new, skip=last.parts - {part})):
+            found.append(
+                f"{last.path} has {', '.join(more.values())}. Restore that, or check that this "
+                "runs with the service's settings."
+            )
     return found
 
 
-def _sizes(path: Path) -> dict[str, int]:
-    manifest = manifest_of(path)
-    return {
-        "documents": manifest.get("counts", {}).get("archive", 0),
-        "records of history": manifest.get("archive", {}).get("records", 0),
-    }
+def fuller(
+    others: Sequence[Contents], kept: Sequence[Contents], skip: Collection[str] = ()
+) -> dict[Path, str]:
+    """Those of `others` (newest first) that hold the last copy of something, with what it is."""
+    found, holders = {}, list(kept)
+    for each in others:
+        first, *rest = (each.beyond(holder, skip) for holder in holders)
+        if unique := [text for what, text in first.items() if all(what in more for more in rest)]:
+            found[each.path] = ", ".join(unique)
+            holders.append(each)
+    return found

@@ -3,14 +3,17 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from scrapy_nhsa.archive.moved import moved_to
 from scrapy_nhsa.backup.bundle import Bundle, create
 from scrapy_nhsa.backup.databases import Archive, MongoTasks, SqliteTasks
 from scrapy_nhsa.backup.files import Secrets, StoredFiles, save_settings
 from scrapy_nhsa.backup.part import Part
 from scrapy_nhsa.backup.redis_keys import RedisKeys
+from scrapy_nhsa.backup.rotation import Contents, contents_in, losses
 from scrapy_nhsa.core.errors import FormatError, NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.storage.atomic import atomic_write
+from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.mongo import mongo_url
 from scrapy_nhsa.storage.restoring import refuse_unfinished_restore, restore_marker
 
@@ -33,7 +36,10 @@ def _parts(options: Options, skip: Collection[str]) -> dict[str, Part]:
     return {name: kind(options) for name, kind in kinds if name not in skip}
 
 
-def back_up(options: Options, path: Path, skip: Collection[str] = ()) -> Counts:
+def back_up(
+    options: Options, path: Path, skip: Collection[str] = (), *, accept_loss: bool = False
+) -> tuple[Counts, list[str]]:
+    """Save all that is there. Returns its counts, and a sentence for each loss that it shows."""
     refuse_unfinished_restore(options.data_dir)
     with create(path) as bundle:
         counts = {name: part.save(bundle) for name, part in _parts(options, skip).items()}
@@ -44,14 +50,27 @@ def back_up(options: Options, path: Path, skip: Collection[str] = ()) -> Counts:
                 "run this in the project's folder, with the service's settings"
             )
         bundle.manifest["counts"] = counts
+        new = Contents.of(path, bundle.manifest, bundle.zip.namelist())
+        try:
+            lost = losses(new, contents_in(path.parent))
+        except StorageError as error:  # The new backup is worth having all the same.
+            lost = [f"It could not be compared with the older ones: {error}."]
+        if "archive" in counts and (address := moved_to(options, new.records)):
+            lost.append(
+                f"The archive in {options.data_dir} is as it was when it was copied to {address}. "
+                "Set NHSA_STORE_URL, to back up the one in use."
+            )
+        bundle.manifest["whole"] = accept_loss or not lost
         save_settings(bundle)
-    return counts
+    return counts, lost
 
 
 def restore(options: Options, bundle: Bundle, skip: Collection[str], *, force: bool) -> Counts:
     """Every part is checked before the first is changed."""
     counts = {name: count for name, count in bundle.manifest["counts"].items() if name not in skip}
     parts = _parts(options, UNITS.keys() - counts)
+    if parts.keys() - {"files"}:
+        RedisKeys(options).refuse_live_workers()
     taken = [UNITS[name] for name, part in parts.items() if part.in_the_way(bundle)]
     if taken and not force:
         raise NhsaError(

@@ -71,12 +71,12 @@ def test_every_reader_names_the_document_and_goes_on(here, tmp_path, capsys, cap
 def test_a_backup_keeps_the_rest_in_order_and_spares_the_last_whole_one(here, tmp_path, store_url):
     here.command("backup", folder := tmp_path / "backups")
     zero(here, "示例正文第4号")
-    with pytest.raises(NhsaError, match="the backup lacks the text of 104_4"):
+    with pytest.raises(NhsaError, match="lacks what the archive names: the text of 104_4"):
         here.command("backup", folder, "--keep", 1)
     assert len([*folder.iterdir()]) == 2
 
     other = Installation(tmp_path / "other", NHSA_STORE_URL=store_url)
-    other.command("restore", folder, "--skip", "redis", "--skip", "tasks")
+    other.command("restore", max(folder.iterdir()), "--skip", "redis", "--skip", "tasks")
     with open_store(here.options) as source, open_store(other.options) as restored:
         assert list(restored.records()) == list(source.records())
         assert [record.id for record in restored.damaged()] == ["104_4"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import stat
 import threading
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.pool import ProxyPool
+from scrapy_nhsa.storage.files import open_files
 from scrapy_nhsa.tasks.model import Result, Submission
 from scrapy_nhsa.tasks.states import TryResult
 from scrapy_nhsa.web.services import Services
@@ -61,7 +63,7 @@ class Site(Installation):
                 "queue": client.lrange("crawl_tasks:normal_priority", 0, -1),
                 "crawls": {key: client.smembers(key) for key in client.keys("spider:*")},
                 "proxies": list(ProxyPool(services.connection).entries()),
-                "secrets": [(self.data / n).read_text() for n in ("api_token", "tokens.json")],
+                "token": (self.data / "api_token").read_text(),
             }
 
 
@@ -103,10 +105,12 @@ def test_a_backup_restores_on_a_new_machine_and_over_later_data(new_site, tmp_pa
 
     new.command("restore", path)
     assert new.contents() == before
+    assert TokenFile(new.data).read() == TokenFile(old.data).read() != {}
+    assert stat.S_IMODE((new.data / "secret_key").stat().st_mode) == 0o600
 
     old.add(2)
     later = old.contents()
-    with pytest.raises(NhsaError, match=r"Redis keys, documents, tasks, secrets here.*--force"):
+    with pytest.raises(NhsaError, match=r"Redis keys, documents, tasks here.*--force"):
         old.command("restore", path)
     assert old.contents() == later != before
     old.command("restore", path, "--force")
@@ -263,8 +267,9 @@ def test_keys_of_another_prefix_are_refused_and_tasks_come_back_without_them(
 def test_a_restore_is_refused_while_a_worker_lives(site, backup):
     with Services(site.options) as services:
         QueueClient(services.connection, Keys("spider:s1"), lease_seconds=600).join()
-        with pytest.raises(NhsaError, match="workers of spider:s1 are running"):
-            site.command("restore", backup, "--force")
+        for skip in ([], ["--skip", "redis"]):
+            with pytest.raises(NhsaError, match="workers of spider:s1 are running"):
+                site.command("restore", backup, "--force", *skip)
 
 
 def test_a_backup_made_in_mid_crawl_resumes_elsewhere_with_its_settings(
@@ -293,28 +298,101 @@ def test_a_backup_made_in_mid_crawl_resumes_elsewhere_with_its_settings(
     assert_complete(new, small_site)
 
 
-def test_keep_spares_the_last_backup_with_more_documents_or_history(site, tmp_path, capsys):
-    folder = tmp_path / "backups"
+def test_a_lost_archive_fails_each_backup_and_is_not_restored(site, tmp_path, capsys):
     site.add(2)
+    site.command("backup", folder := tmp_path / "backups")
     site.command("backup", folder)
-    site.command("backup", folder)
-    good = max(folder.iterdir())
+    good, before = max(folder.iterdir()), site.contents()
     (site.data / "archive.sqlite3").unlink()
-    for arguments in ([], ["--skip", "archive"], []):
-        site.command("backup", folder, "--keep", 1, *arguments)
-    assert len([*folder.iterdir()]) == 2 and good.exists()
-    assert f"kept {good} too: it has 2 documents against 0" in capsys.readouterr().err
-    site.command("restore", folder, "--force")
-    assert f"{good} has 2 documents against 0" in capsys.readouterr().err
+    for _ in range(2):
+        with pytest.raises(NhsaError, match=f"{good} has 2 documents against 0"):
+            site.command("backup", folder, "--keep", 1)
+    assert len([*folder.iterdir()]) == 4
+    with pytest.raises(NhsaError, match=f"not the fullest: {good} has 2 documents against 0"):
+        site.command("restore", folder, "--force")
 
-    with open_store(site.options) as store:  # A new crawl brings the documents, not their history.
-        for number in (1, 2, 3):
+    with open_store(site.options) as store:  # A new crawl brings documents, not their history.
+        for number in range(1, 9):
             store.put(made_up_document(number))
+    with pytest.raises(NhsaError, match="the history of another archive"):
+        site.command("backup", folder, "--keep", 1)
+    site.command("backup", folder, "--keep", 1, "--accept-loss")
     site.command("backup", folder, "--keep", 1)
-    assert "4 records of history against 3" in capsys.readouterr().err
-    site.add(4)
+    assert len([*folder.iterdir()]) == 2 and f"Kept {good} too" in capsys.readouterr().out
+    site.command("restore", good, "--force")
+    assert site.contents() == before
+
+
+def lose_the_files(site):
+    shutil.rmtree(site.data / "files")
+
+
+def damage_a_file(site):
+    next(site.data.glob("files/*/*")).write_bytes(b"altered")
+
+
+@pytest.mark.parametrize("harm", [lose_the_files, damage_a_file])
+def test_a_backup_without_a_named_file_fails_and_pushes_out_nothing(site, tmp_path, harm):
+    site.command("backup", folder := tmp_path / "backups")
+    (good,), before = folder.iterdir(), site.contents()
+    harm(site)
+    for place in (folder, folder, tmp_path / "first"):
+        with pytest.raises(NhsaError, match="lacks what the archive names: files/x/附件-"):
+            site.command("backup", place, "--keep", 1)
+    assert len([*folder.iterdir()]) == 3
+    with pytest.raises(NhsaError, match=f"{good} has 1 files against 0"):
+        site.command("restore", folder, "--force")
+
+    site.command("restore", good, "--only", "files")
+    assert site.contents() == before
     site.command("backup", folder, "--keep", 1)
     assert len([*folder.iterdir()]) == 1
+
+
+def test_an_accepted_loss_hides_no_later_one(site, tmp_path):
+    lose_the_files(site)
+    site.command("backup", folder := tmp_path / "backups", "--accept-loss")
+    site.add(2)
+    site.command("backup", folder, "--keep", 1)
+    lose_the_files(site)
+    with pytest.raises(NhsaError, match=r"names: files/x/附件-\w+\.txt\. "):
+        site.command("backup", folder, "--keep", 1)
+
+
+@pytest.mark.parametrize("part", ["archive", "files", "tasks", "secrets"])
+def test_skipping_a_part_never_pushes_out_its_last_copy(site, tmp_path, part):
+    site.command("backup", folder := tmp_path / "backups")
+    (good,) = folder.iterdir()
+    for _ in range(2):
+        site.command("backup", folder, "--keep", 1, "--skip", part)
+    assert len([*folder.iterdir()]) == 2 and good.exists()
+    site.command("restore", folder, "--force", "--skip", part)
+
+
+def test_a_missing_bucket_or_the_archive_that_copy_left_is_no_good_backup(
+    site, tmp_path, mongo_url, s3_server
+):
+    shared = {"REDIS_URL": site.options.text("REDIS_URL"), "NHSA_STORE_URL": mongo_url}
+    moved = Site(site.data.parent, NHSA_FILES_URL=s3_server.new_url(), **shared)
+    moved.command("copy")
+    with pytest.raises(NhsaError, match="when it was copied to mongodb://"):
+        site.command("backup", tmp_path / "stale")
+    moved.command("backup", folder := tmp_path / "backups")
+
+    wrong = Site(site.data.parent, NHSA_FILES_URL=s3_server.new_url("missing"), **shared)
+    with pytest.raises(NhsaError, match="lacks what the archive names"):
+        wrong.command("backup", folder, "--keep", 1)
+    assert len([*folder.iterdir()]) == 2
+    with open_files(wrong.options) as files:
+        assert not [*files.paths("files")]
+
+
+def test_a_restore_brings_no_revoked_token_back(site, backup):
+    TokenFile(site.data).revoke("t1")
+    (site.data / "api_token").write_text("the-new-main-token")
+    site.command("restore", backup, "--force")
+    assert TokenFile(site.data).read() == {}
+    assert site.contents()["token"] == "the-new-main-token"
 
 
 def test_a_restore_that_is_killed_is_noticed_until_it_is_finished(new_site, tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ The stores come from settings, not from arguments, to keep passwords out of the 
 import argparse
 
 from scrapy_nhsa.archive.copying import copy_documents, copy_files
+from scrapy_nhsa.archive.moved import note_move
 from scrapy_nhsa.archive.store import open_local_store, open_store
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
@@ -40,6 +41,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
         until = source.last_seq()
         _copy_files(options, to_local=args.to_local)
         copied = copy_documents(source, target, until=until)
+        note_move(options, "" if args.to_local else shared.address, until)
         print(
             f"Copied {copied.records:,} records of history from {source.address} to "
             f"{target.address}, which now has {target.count():,} documents."

@@ -1,11 +1,10 @@
 """`scrapy nhsa backup`: write the stores and the settings into one file."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from scrapy_nhsa.backup.bundle import backups_in, manifest_of, new_name
-from scrapy_nhsa.backup.rotation import fuller
+from scrapy_nhsa.backup.bundle import new_name
+from scrapy_nhsa.backup.rotation import contents_in, fuller
 from scrapy_nhsa.backup.steps import UNITS, back_up, describe
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
@@ -23,6 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where = f"a folder, or a file that ends in .zip (default: {FOLDER} in the data folder)"
     parser.add_argument("path", nargs="?", type=Path, help=where)
     parser.add_argument("--keep", type=int, metavar="N", help="then delete all but the newest N")
+    parser.add_argument(
+        "--accept-loss", action="store_true", help="what is lacking now is gone for good"
+    )
     add_skip(parser)
 
 
@@ -34,26 +36,23 @@ def run(args: argparse.Namespace, options: Options) -> None:
     if args.keep is not None and (args.keep < 1 or is_file):
         raise SettingError("--keep needs a number, 1 or more, and a folder to keep them in")
     path = place if is_file else place / new_name()
-    print(f"Wrote {path}: {describe(back_up(options, path, args.skip))}.")
+    counts, lost = back_up(options, path, args.skip, accept_loss=args.accept_loss)
+    print(f"Wrote {path}: {describe(counts)}.")
+    if lost and not args.accept_loss:
+        raise NhsaError(
+            f"the backup is incomplete, so no older one was deleted. {' '.join(lost)} "
+            "If the loss is for good, back up once with --accept-loss."
+        )
     if args.keep:
         _rotate(path, args.keep)
-    if damaged := manifest_of(path).get("archive", {}).get("damaged"):
-        raise NhsaError(
-            f"the backup lacks the text of {', '.join(damaged)}, which is damaged in the archive; "
-            "`scrapy crawl nhsa` fetches it again"
-        )
 
 
 def _rotate(new: Path, keep: int) -> None:
-    backups = [new, *(each for each in reversed(backups_in(new.parent)) if each != new)]
+    backups = sorted(contents_in(new.parent), key=lambda each: each.path != new)
     spared = fuller(backups[keep:], backups[:keep])
-    for old in backups[keep:]:
+    for old in (each.path for each in backups[keep:]):
         if old in spared:
-            print(
-                f"Warning: kept {old} too: it has {spared[old]} in the newer backups. "
-                "Restore it, or delete it if the archive was meant to shrink.",
-                file=sys.stderr,
-            )
+            print(f"Kept {old} too: it has {spared[old]}. Delete it if that is not needed.")
         else:
             old.unlink(missing_ok=True)
             print(f"Deleted {old}.")

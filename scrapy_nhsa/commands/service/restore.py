@@ -1,13 +1,12 @@
 """`scrapy nhsa restore`: put the contents of a backup back."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from scrapy_nhsa.backup.bundle import backups_in, read
+from scrapy_nhsa.backup.bundle import read
 from scrapy_nhsa.backup.files import restore_settings, settings_differ
-from scrapy_nhsa.backup.rotation import fuller
-from scrapy_nhsa.backup.steps import describe, restore
+from scrapy_nhsa.backup.rotation import contents_in, fuller
+from scrapy_nhsa.backup.steps import UNITS, describe, restore
 from scrapy_nhsa.commands.service.backup import add_skip
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
@@ -17,21 +16,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, help="a backup, or a folder to take the newest from")
     parser.add_argument("--force", action="store_true", help="replace the data that is here")
     parser.add_argument("--settings", action="store_true", help="restore only the settings file")
+    parser.add_argument("--only", action="append", choices=UNITS, help="only this part; repeatable")
     add_skip(parser)
 
 
 def run(args: argparse.Namespace, options: Options) -> None:
     path = args.path.expanduser()
+    skip = {*args.skip, *(UNITS.keys() - (args.only or UNITS))}
     if path.is_dir():
-        if not (found := backups_in(path)):
+        if not (found := contents_in(path)):
             raise NhsaError(f"there is no backup (nhsa-*.zip) in {path}")
-        path, *older = reversed(found)
-        for other, more in fuller(older, [path]).items():
-            print(f"Warning: {other} has {more} in the newest backup.", file=sys.stderr)
+        path = found[0].path
+        if not args.settings and (others := fuller(found[1:], found[:1], skip)):
+            more = "; ".join(f"{other} has {what}" for other, what in others.items())
+            raise NhsaError(
+                f"the newest backup, {path.name}, is not the fullest: {more}. "
+                "Nothing was changed; name the file to restore."
+            )
     with read(path, options.data_dir) as bundle:
         if args.settings:
             return print(restore_settings(bundle))
-        counts = restore(options, bundle, args.skip, force=args.force)
+        counts = restore(options, bundle, skip, force=args.force)
         print(f"Restored {path}, made at {bundle.manifest['created_at']}: {describe(counts)}.")
         if settings_differ(bundle):
             print("Its settings file differs from the one here. --settings restores that.")
