@@ -147,7 +147,7 @@ def test_mail_reaches_a_server_with_old_ciphers_but_not_an_untrusted_one(mail_se
     url = f"smtps://me%40a.example:p%40ss@127.0.0.1:{box.port}?to=you@a.example"
     channel(url).send("t")
     monkeypatch.setenv("SSL_CERT_FILE", certifi.where())
-    with pytest.raises(DeliveryError, match="certificate verify failed"):
+    with pytest.raises(DeliveryError, match="certificate is not trusted"):
         channel(url).send("t")
     assert len(box.mails) == 1
 
