@@ -20,6 +20,7 @@ USER nhsa
 RUN scrapy nhsa init /app
 WORKDIR /app
 
-ENV NHSA_DATA_DIR=/data PYTHONUNBUFFERED=1
+# Who can reach the port is decided where it is published.
+ENV NHSA_DATA_DIR=/data NHSA_API_ALLOW_HTTP=1 PYTHONUNBUFFERED=1
 EXPOSE 8081
 CMD ["scrapy", "nhsa", "serve", "--host", "0.0.0.0"]

@@ -1,5 +1,5 @@
-# There is no default password: `sh make-env.sh` writes random ones to .env, where any other
-# NHSA_* setting can go too.
+# Needs Compose 2.24. There is no default password: `sh make-env.sh` writes random ones to .env,
+# where any other NHSA_* setting can go too.
 name: scrapy-nhsa
 
 x-service: &service
@@ -15,12 +15,9 @@ x-check: &check
 
 x-app: &app
   <<: *service
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
-    args:
-      RENDER: ${RENDER:-}
-      OCR: ${OCR:-}
+  # `api` builds the one image, so that an upgrade also reaches the jobs that `up` does not start.
+  image: ${COMPOSE_PROJECT_NAME}-app
+  pull_policy: never
   init: true
   stop_grace_period: 45s  # A task in progress has 30 s.
   env_file:
@@ -70,6 +67,12 @@ services:
 
   api:
     <<: *app
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+      args:
+        RENDER: ${RENDER:-}
+        OCR: ${OCR:-}
     command: [scrapy, nhsa, serve, --host, 0.0.0.0, --port, "8081"]
     ports: ["${API_ADDRESS:-127.0.0.1:8081}:8081"]
     volumes: [data:/data]  # Named tokens, the audit log and the search index.

@@ -3,6 +3,8 @@
 services:
   seaweedfs:
     image: ${SEAWEEDFS_IMAGE:-chrislusf/seaweedfs:4.48}
+    # It has no fsync for S3 writes. With this attribute, the file system syncs each write itself.
+    entrypoint: [sh, -c, 'chattr -R +S /data; exec /entrypoint.sh "$$@"', sh]
     command:
       - server
       - -dir=/data
@@ -13,6 +15,8 @@ services:
       - -s3.ip.bind=0.0.0.0
       - -s3.port=9000
       - -s3.port.iceberg=0
+      - -s3.port.lance=0
+      - -s3.iam=false
       - -master.telemetry=false
       - -master.volumePreallocate=false
       - -master.volumeSizeLimitMB=1024
@@ -20,6 +24,8 @@ services:
     environment:
       AWS_ACCESS_KEY_ID: nhsa
       AWS_SECRET_ACCESS_KEY: ${S3_PASSWORD:?run make-env.sh}
+      # The gRPC port beside S3's cannot be closed. Without a key, it lets anyone add an identity.
+      WEED_JWT_FILER_SIGNING_KEY: ${S3_PASSWORD:?run make-env.sh}
     volumes: [seaweedfs:/data]
     healthcheck:
       test: [CMD, curl, --fail, --silent, "http://s3:9000/healthz"]

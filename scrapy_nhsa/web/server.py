@@ -68,6 +68,11 @@ def serve(options: Options) -> None:
     settings = WebSettings.from_options(options)
     host, port = settings.host, settings.port
     tls = _tls_context(settings.tls_cert, settings.tls_key)
+    if not (tls or settings.trusted_proxies or settings.allow_http or _is_loopback(host)):
+        raise SettingError(
+            f"On {host}, tokens would cross the network unencrypted. Give --cert; behind a TLS "
+            "proxy set NHSA_API_TRUSTED_PROXIES; on a network that you trust, NHSA_API_ALLOW_HTTP."
+        )
     # The port opens last: whoever waits for it then finds the token's file.
     with Services(options) as services, _listen(host, port) as listener, running_jobs(services):
         config = uvicorn.Config(
@@ -84,15 +89,21 @@ def serve(options: Options) -> None:
             timeout_graceful_shutdown=20,
         )
         config.load()
-        address, port = listener.getsockname()[:2]
+        port = listener.getsockname()[1]
         url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{port}"
         logger.info("Serving on %s (API page: /docs; token: `scrapy nhsa token show`)", url)
-        if not tls and not ip_address(address).is_loopback:
-            logger.warning("Tokens cross the network unencrypted. Give --cert, or use a TLS proxy.")
         # uvicorn raises the signal again once it has stopped, and the stores are yet to be closed.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             _Server(config).run([listener])
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host, None)
+    except (OSError, UnicodeError) as error:
+        raise NhsaError(f"Cannot listen on {host}: {error}") from None
+    return all(ip_address(address[0]).is_loopback for *_, address in found)
 
 
 def _listen(host: str, port: int) -> socket.socket:

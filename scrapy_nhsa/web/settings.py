@@ -17,6 +17,7 @@ class WebSettings:
     port: int
     tls_cert: str | None
     tls_key: str | None
+    allow_http: bool
     trusted_proxies: tuple[str, ...]
     rate_limit: float
     max_body_bytes: int
@@ -36,6 +37,7 @@ class WebSettings:
             port=options.integer("NHSA_API_PORT", 8081),
             tls_cert=options.text("NHSA_API_TLS_CERT"),
             tls_key=options.text("NHSA_API_TLS_KEY"),
+            allow_http=options.flag("NHSA_API_ALLOW_HTTP"),
             trusted_proxies=_trusted_proxies(options),
             rate_limit=options.number("NHSA_API_RATE_LIMIT", 1000),
             max_body_bytes=options.integer("NHSA_API_MAX_BODY_BYTES", 10 * 2**20, minimum=1),

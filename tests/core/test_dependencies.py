@@ -16,8 +16,8 @@ def declared():
     config.read(ROOT / "setup.cfg")
     extras = config["options.extras_require"]
     lists = [text for extra, text in extras.items() if extra not in ("test", "bench")]
-    lines = "\n".join([config["options"]["install_requires"], *lists]).split()
-    return [Requirement(line) for line in lines if not line.startswith("scrapy-nhsa")]
+    lines = "\n".join([config["options"]["install_requires"], *lists]).splitlines()
+    return [Requirement(line) for line in lines if line and not line.startswith("scrapy-nhsa")]
 
 
 def imported():

@@ -61,6 +61,14 @@ def test_no_command_is_newer_than_redis_6_0(redis_server):
 
 
 @pytest.mark.slow
+def test_a_cluster_client_remembers_the_address_that_it_was_given(tmp_path):
+    with Cluster(tmp_path, "spider:{shop}") as cluster:
+        given = f"localhost:{cluster.replica.port}"
+        with connect(options_of(REDIS_URL=f"redis+cluster://{given}")) as connection:
+            connection.client.nodes_manager.initialize()
+            assert len(connection.client.nodes_manager.startup_nodes) == 1
+
+
 def test_one_address_of_a_cluster_reaches_every_node(tmp_path):
     with Cluster(tmp_path, "spider:{shop}") as cluster:
         port = cluster.replica.port

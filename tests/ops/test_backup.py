@@ -298,6 +298,18 @@ def test_a_backup_made_in_mid_crawl_resumes_elsewhere_with_its_settings(
     assert_complete(new, small_site)
 
 
+def test_a_crawl_fetches_again_what_a_restore_took_back(tmp_path, scrapy, small_site):
+    project = Project(tmp_path / "project", scrapy)
+    with open_store(project.options) as store:
+        store.put(made_up_document(1), spider="other")
+    project.scrapy("nhsa", "backup", "early.zip").succeed()
+    project.crawl(small_site).succeed()
+    project.scrapy("nhsa", "restore", "early.zip", "--force").succeed()
+    project.crawl(small_site).succeed()
+    with open_store(project.options) as store:
+        assert store.count() == len(small_site.expected()) + 1
+
+
 def test_a_lost_archive_fails_each_backup_and_is_not_restored(site, tmp_path, capsys):
     site.add(2)
     site.command("backup", folder := tmp_path / "backups")

@@ -15,7 +15,9 @@ from pymongo.errors import OperationFailure
 from redis import AuthenticationError, Redis
 
 from scrapy_nhsa.commands.site.init import write_project
+from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.storage.files import open_files
+from scrapy_nhsa.web.server import serve
 from tests.support import ROOT, wait_until
 from tests.support.servers import free_port, program
 from tests.support.storage import options_of
@@ -51,6 +53,19 @@ def test_there_is_no_default_password_and_only_the_api_is_published(folder):
         (folder / ".env").write_text("\n".join(line for line in lines if line != missing))
         refusal = config(folder)
         assert refusal.returncode != 0 and missing.partition("=")[0] in refusal.stderr
+
+
+def test_every_job_runs_the_image_that_up_builds(folder):
+    run("sh", "make-env.sh", cwd=folder)
+    services = json.loads(config(folder).stdout)["services"]
+    images = {s["image"] for s in services.values() if s["command"][0] == "scrapy"}
+    assert images == {"scrapy-nhsa-app"}
+    assert [name for name, service in services.items() if "build" in service] == ["api"]
+
+
+def test_the_service_does_not_send_tokens_over_a_network_in_the_clear(tmp_path):
+    with pytest.raises(SettingError, match=r"unencrypted\. Give --cert"):
+        serve(options_of(NHSA_DATA_DIR=tmp_path, NHSA_API_HOST="0.0.0.0", NHSA_API_PORT=99999))
 
 
 def test_the_image_copies_only_what_exists_and_is_let_into_the_context():
@@ -91,12 +106,17 @@ class Stack(ExitStack):
     def _prepare(self, name, words):
         home = self.folder / name
         (home / "data").mkdir(parents=True, exist_ok=True)
-        if "build" in self.services[name]:
+        if self.services[name]["image"] == self.services["api"]["image"]:
             write_project(home)
         given = {
             key: self.local(value) for key, value in self.services[name]["environment"].items()
         }
-        words = ["weed", *words] if words[0] == "server" else words  # As its image's entry point.
+        if words[0] == "server":  # As its image's entry point, for a server that may predate Lance.
+            known = run(program("weed"), "server", "-h", cwd=home).stderr
+            words = [
+                "weed",
+                *(word for word in words if "lance" not in word or "port.lance" in known),
+            ]
         first = [sys.executable, "-m", "scrapy"] if words[0] == "scrapy" else [program(words[0])]
         where = {"cwd": home, "env": {**os.environ, "HOME": str(home), **given}}
         return [*first, *map(self.local, words[1:])], where

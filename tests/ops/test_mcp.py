@@ -53,6 +53,7 @@ def session(folder, *arguments, mode="auto", **env):
 def test_a_task_is_submitted_and_its_result_read(tmp_path, scrapy, redis_server, pages):
     env = {"REDIS_URL": redis_server.url, "NHSA_TASK_ALLOW_HOSTS": "127.0.0.1"}
     with session(tmp_path, **env) as mcp:
+        assert "exclusiveM" not in str(mcp.tools)  # Gemini refuses a schema that has one.
         task = mcp.call("submit_task", url=pages.add(article("门诊报销")))
         assert task["status"] == "queued" and "No worker" in task["note"]
 
