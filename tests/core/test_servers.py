@@ -15,6 +15,7 @@ from scrapy_nhsa.redis.connection import ScriptError, connect
 from tests.support import ROOT, wait_until
 from tests.support.relay import Relay
 from tests.support.servers import RedisServer, needs_redis_7
+from tests.support.storage import options_of
 from tests.support.topologies import Cluster
 
 

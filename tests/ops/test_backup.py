@@ -301,7 +301,7 @@ def test_a_backup_made_in_mid_crawl_resumes_elsewhere_with_its_settings(
 def test_a_crawl_fetches_again_what_a_restore_took_back(tmp_path, scrapy, small_site):
     project = Project(tmp_path / "project", scrapy)
     with open_store(project.options) as store:
-        store.put(made_up_document(1), spider="other")
+        store.put(made_up_document(999_999), spider="other")
     project.scrapy("nhsa", "backup", "early.zip").succeed()
     project.crawl(small_site).succeed()
     project.scrapy("nhsa", "restore", "early.zip", "--force").succeed()
