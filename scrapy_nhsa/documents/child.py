@@ -8,6 +8,7 @@ or with `[status, reason, retry]`.
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
 from dataclasses import astuple
@@ -21,6 +22,7 @@ from scrapy_nhsa.documents.unpack import Unpacker
 def main() -> None:
     limits = Limits(**json.loads(sys.argv[1]))
     limit_memory(limits.memory_bytes)
+    gc.freeze()  # The collector need not go through the libraries again for each page.
     say_ready()
     for request in sys.stdin.buffer:
         name, size, done, ocr = json.loads(request)

@@ -29,12 +29,15 @@ Kind = Literal["picture", "scanned page", "garbled page"]
 class Picture:
     """Something that only OCR can read. `load` gives it as an image file, and may be slow.
 
-    `stamp` is what can be read of it without OCR, such as the page number on a scan.
+    `stamp` is what can be read of it without OCR, such as the page number on a scan. `draft` is
+    what a scanner made of it, which stands in until OCR has read it. `page` counts from 1.
     """
 
     load: Callable[[], bytes]
     kind: Kind = "picture"
     stamp: str = ""
+    draft: str = ""
+    page: int = 0
 
 
 def is_picture(data: bytes) -> bool:
@@ -42,19 +45,15 @@ def is_picture(data: bytes) -> bool:
     return file_type(data) in PICTURES
 
 
-def pdf_page(page: pypdfium2.PdfPage, kind: Kind, stamp: str = "") -> Picture:
-    """A page as a picture. Yield it while the page is still open."""
-
-    def draw() -> bytes:
-        width, height = page.get_size()
-        scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PAGE_PIXELS / (width * height)))
-        bitmap = page.render(
-            scale, rev_byteorder=True, force_bitmap_format=pypdfium2.raw.FPDFBitmap_BGR
-        )
-        # PPM is the bare pixels, so the same page always has the same checksum.
-        return b"P6 %d %d 255\n" % (bitmap.width, bitmap.height) + bytes(bitmap.buffer)
-
-    return Picture(draw, kind, stamp)
+def render_page(page: pypdfium2.PdfPage) -> bytes:
+    """A PDF page as an image file, for OCR."""
+    width, height = page.get_size()
+    scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PAGE_PIXELS / (width * height)))
+    bitmap = page.render(
+        scale, rev_byteorder=True, force_bitmap_format=pypdfium2.raw.FPDFBitmap_BGR
+    )
+    # PPM is the bare pixels, so the same page always has the same checksum.
+    return b"P6 %d %d 255\n" % (bitmap.width, bitmap.height) + bytes(bitmap.buffer)
 
 
 class PictureTally:
@@ -69,14 +68,14 @@ class PictureTally:
     def text(self, picture: Picture) -> str:
         if self._recognize is None:
             self._waiting[picture.kind] += 1
-            return picture.stamp
+            return picture.draft or picture.stamp
         try:
             text = self._recognize(picture.load())
             if not text and picture.kind == "garbled page":  # It has text, which was not drawn.
                 raise UnreadableError("no_text", "this machine may lack the page's font")
         except UnreadableError as error:
             self._failures.append(error)
-            return picture.stamp
+            return picture.draft or picture.stamp
         self._looked = True
         self._found_text |= bool(text)
         # The stamp is exact, so it is kept if OCR has missed or misread it.

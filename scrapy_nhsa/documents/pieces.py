@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from scrapy_nhsa.documents.lookalikes import without_lookalikes
 from scrapy_nhsa.documents.model import Table, UnreadableError
 from scrapy_nhsa.documents.pictures import Picture
 
@@ -20,6 +21,12 @@ class Uncalculated(Embedded):
     """A formula whose result the workbook does not hold: a spreadsheet works it out on opening."""
 
     reason = "formula(s) have no saved result, and read as empty cells"
+
+
+class Jumbled(Embedded):
+    """A page on which text is printed over other text, and neither is plainly a watermark."""
+
+    reason = "page(s) have text printed over other text, which may read out of order"
 
 
 class Recognized:
@@ -69,7 +76,11 @@ class Collector:
                 if table_room >= 0:
                     self._add_table(piece)
             else:
-                text = piece if isinstance(piece, str) else self._read_picture(piece)
+                text = (
+                    without_lookalikes(piece)
+                    if isinstance(piece, str)
+                    else self._read_picture(piece)
+                )
                 room = limit - used - self.characters
                 self._texts.append(text[:room])
                 self.characters += len(self._texts[-1])
@@ -86,5 +97,11 @@ class Collector:
         above = self._texts[self._after_table : len(self._texts) - len(table.rows)]
         line = next(filter(None, map(str.strip, reversed(above))), "")
         caption = line if len(line) <= MAX_NAME_CHARACTERS else ""
-        self.tables.append(replace(table, name=table.name or caption))
+        rows = [
+            row
+            if without_lookalikes(text := "".join(row)) == text
+            else [*map(without_lookalikes, row)]
+            for row in table.rows
+        ]
+        self.tables.append(replace(table, name=table.name or caption, rows=rows))
         self._after_table = len(self._texts)

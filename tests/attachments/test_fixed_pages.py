@@ -15,16 +15,6 @@ from tests.support.fixed_pages import Rule, Text, ofd, placed_pdf, ruled
 HEADER = ["编号", "药品", "标准"]
 
 
-@pytest.fixture(params=["pdf", "sideways pdf", "ofd"])
-def draw(request, read):
-    def draw(*pages):
-        if request.param == "ofd":
-            return read("a.ofd", ofd(*pages))
-        return read("a.pdf", placed_pdf(*pages, sideways=request.param != "pdf"))
-
-    return draw
-
-
 def test_text_reads_in_order_whatever_order_it_is_drawn_in(draw):
     marks = [Text("医保发", 50, 200), Text("〔", 86, 200), Text("2026", 98, 200)]
     marks += [Text("〕号", 122, 200), Text("第二行", 50, 220), Text("第二行", 50, 240)]
@@ -71,7 +61,7 @@ def test_a_level_watermark_stays_out_of_the_lines_and_cells_under_it(draw):
 
 
 @pytest.mark.parametrize(("mode", "is_ocr"), [("3 Tr", True), ("0 Tr", False)])
-def test_the_unseen_text_that_a_scanner_lays_over_a_page_is_marked_as_ocr(read, mode, is_ocr):
+def test_the_unseen_text_that_a_scanner_lays_over_a_page_stands_in_until_ocr(read, mode, is_ocr):
     from reportlab.lib.utils import ImageReader
     from reportlab.pdfgen.canvas import Canvas
 
@@ -82,7 +72,10 @@ def test_the_unseen_text_that_a_scanner_lays_over_a_page_is_marked_as_ocr(read, 
 
     file = read("a.pdf", canvas.getpdfdata())
 
-    assert (file.status, file.text, file.ocr) == ("ok", words, is_ocr)
+    assert (file.text, file.ocr, file.pictures) == (words, is_ocr, is_ocr)
+    assert file.status == ("partial" if is_ocr else "ok")
+    (again,) = Unpacker(Limits(), {}, len, lambda _: "800").read("a.pdf", canvas.getpdfdata)
+    assert (again.status, again.text) == ("ok", "800" if is_ocr else words)
 
 
 def test_a_line_through_words_strikes_them_but_an_underline_or_a_long_rule_does_not(draw):

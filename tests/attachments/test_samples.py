@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+import pypdfium2
 import pytest
 
 from tests.support import SHARED
@@ -53,6 +54,40 @@ def test_a_garbled_pdf_gives_no_text(sample, name):
 
     assert (file.status, file.text) == ("no_text", "")
     assert "garbled" in file.reason
+
+
+def test_a_long_ruled_table_gives_each_row_whole_under_its_header(sample):
+    tables = [each for each in sample("data-set.pdf").tables if "数据子集" in each.name]
+
+    assert [table.rows[0][:3:2] for table in tables] == [["内部标识码", "数据元名称"]] * 9
+    rows = [row for table in tables for row in table.rows[1:]]
+    pages = [*pypdfium2.PdfDocument(SAMPLES / "data-set.pdf")][6:40]
+    stored = "".join(page.get_textpage().get_text_range() for page in pages)
+    assert [row[0] for row in rows] == re.findall(r"HDSC00\.06\.\d+", stored)
+    assert {len(row) for row in rows} == {7}
+    assert rows[64][6].endswith("4烈军属，9其他")
+    assert rows[55][2] == "参合地电话号码"
+
+
+def test_short_tables_with_one_header_stay_apart(sample):
+    tables = sample("code-tables.pdf").tables
+
+    assert [dict(table.rows)["1"] for table in tables[:3]] == ["男性", "未婚", "汉族"]
+    assert (len(tables), tables[2].places[-1]) == (33, 4)
+
+
+def test_text_that_is_outlined_printed_twice_or_clipped_reads_as_it_shows(sample):
+    permit, cover = sample("outlined.ofd").text, sample("overprinted.pdf").text
+
+    assert ("合同工期" in permit, "建设规模" in permit, "~~" in permit) == (True, True, False)
+    assert (cover.count("ANHUI ANLI"), "\n股票代码：300218\n" in cover) == (1, True)
+    assert "26406576" in sample("clipped.pdf").tables[0].rows[2]
+
+
+def test_a_scanners_own_text_waits_for_ocr(sample):
+    file = sample("bad-text-layer.pdf")
+
+    assert (file.status, file.ocr, file.pictures) == ("partial", True, 1)
 
 
 def test_a_rar_names_its_pdf(sample):

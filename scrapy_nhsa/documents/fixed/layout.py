@@ -1,4 +1,4 @@
-"""Puts the lines, tables and pictures of fixed pages in reading order, without page furniture."""
+"""Puts the lines, tables and pictures of fixed pages in reading order."""
 
 from __future__ import annotations
 
@@ -8,16 +8,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from scrapy_nhsa.documents.fixed.lines import Glyph, Line, Phrase, to_lines
-from scrapy_nhsa.documents.fixed.rulings import RuledTable, Stroke, find_tables
+from scrapy_nhsa.documents.fixed.continuation import continue_table
+from scrapy_nhsa.documents.fixed.fractions import join_fractions
+from scrapy_nhsa.documents.fixed.lines import Line, TextRun, to_lines
+from scrapy_nhsa.documents.fixed.rulings import RuledTable, fill_frames, find_frames
 from scrapy_nhsa.documents.fixed.strikes import mark_struck
+from scrapy_nhsa.documents.fixed.strokes import Stroke
+from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Piece
-from scrapy_nhsa.documents.tables import Cell, read_grid
+from scrapy_nhsa.documents.pieces import Jumbled, Piece
+from scrapy_nhsa.documents.tables import read_grid
 
 MARGIN = 0.14
-"""The share of a page's height, at its top and at its foot, in which furniture stands."""
+"""The share of a page's height, at its top and at its foot, for headers and page numbers."""
 
 _PAGE_NUMBER = re.compile(
     r"(?:^| )[-—–－―·] ?\d{1,4} ?[-—–－―·](?= |$)|第 ?\d+ ?页(?:[ ,，/]*共 ?\d+ ?页)?"
@@ -43,45 +47,51 @@ class Page:
 
 def arrange(
     height: float,
-    glyphs: list[Glyph],
-    strokes: Iterable[Stroke],
+    runs: list[TextRun],
+    strokes: list[Stroke],
     pictures: Iterable[tuple[float, Picture]],
     asides: list[str],
 ) -> Page:
     """Order what is on one page. Each picture comes with the height of its top."""
-    glyphs, watermarks = lift_watermarks(glyphs)
-    glyphs, strokes = mark_struck(glyphs, strokes)
-    tables, glyphs = find_tables(glyphs, strokes)
+    runs, watermarks = lift_watermarks(runs)
+    runs, strokes = mark_struck(runs, strokes)
+    frames, bars = find_frames(strokes)
+    tables, runs = fill_frames(frames, join_fractions(runs, bars))
     placed: list[tuple[float, Block]] = [*pictures, *((table.top, table) for table in tables)]
-    placed += [(line.middle, line) for line in to_lines(glyphs)]
+    placed += [(line.middle, line) for line in to_lines(runs)]
     ordered = [block for _, block in sorted(placed, key=lambda each: each[0])]
     blocks: list[Block] = []
     for are_lines, group in groupby(ordered, lambda block: isinstance(block, Line)):
         some = [*group]
         blocks += _by_column([b for b in some if isinstance(b, Line)]) if are_lines else some
-    return Page(height, blocks, asides + watermarks)
+    return Page(height, blocks, [*filter(None, asides), *watermarks])
 
 
 def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
     """The pages as one text. Page numbers are dropped, and a running line is given only once."""
-    running = _strip_furniture(pages)
-    blocks: list[Block] = []
-    for page in pages:
+    running = _strip_margins(pages)
+    blocks: list[tuple[int, Block]] = []
+    for number, page in enumerate(pages, 1):
         rest = page.blocks or [Line(0, 0, [])]
-        start = isinstance(rest[0], Line) and bool(_CONTINUED.fullmatch(rest[0].text))
-        match blocks[-1:], rest[start : start + 1]:
-            case [RuledTable() as table], [RuledTable() as more] if table.absorb(more):
-                rest = rest[start + 1 :]
-        blocks += rest
-    for spaced, group in groupby(blocks, lambda b: isinstance(b, Line) and len(b.phrases) > 1):
-        if spaced:
-            yield from _unruled_table([block for block in group if isinstance(block, Line)])
-            continue
-        for block in group:
+        for block in rest:
             if isinstance(block, RuledTable):
-                yield from read_grid(block.grid)
+                block.pages = [number] * len(block.grid)
+        if any(not isinstance(block, Picture) and block.is_jumbled for block in rest):
+            yield Jumbled()
+        is_marked = isinstance(rest[0], Line) and bool(_CONTINUED.fullmatch(rest[0].text))
+        match blocks[-1:], rest[is_marked : is_marked + 1]:
+            case [(_, RuledTable() as table)], [RuledTable() as more]:
+                if continue_table(table, more, pages[number - 2].height, is_marked=is_marked):
+                    rest = rest[is_marked + 1 :]
+        blocks += ((number, block) for block in rest)
+    for are_lines, group in groupby(blocks, lambda each: isinstance(each[1], Line)):
+        some = [*group]
+        lines = [(number, block) for number, block in some if isinstance(block, Line)]
+        for each in find_unruled_tables(lines) if are_lines else (block for _, block in some):
+            if isinstance(each, RuledTable | UnruledTable):
+                yield from read_grid(each.cells(), pages=each.pages)
             else:
-                yield f"{block.text}\n" if isinstance(block, Line) else block
+                yield f"{each.text}\n" if isinstance(each, Line) else each
     yield from (f"{text}\n" for text in running)
 
 
@@ -104,7 +114,7 @@ def _by_column(lines: list[Line]) -> list[Line]:
         for on_left in (True, False):
             for line in band:
                 if side := [each for each in line.phrases if (each.left < gutter) == on_left]:
-                    ordered.append(Line(line.middle, line.size, side))
+                    ordered.append(Line(line.middle, line.size, side, line.is_jumbled))
         ordered += foot
     return ordered
 
@@ -128,25 +138,7 @@ def _gutters(lines: list[Line]) -> list[float]:
     return gaps
 
 
-def _unruled_table(lines: list[Line]) -> Iterator[Piece]:
-    """Three or more lines whose gaps line up are a table."""
-    columns: list[Phrase] = []
-    for phrase in sorted((each for line in lines for each in line.phrases), key=lambda p: p.left):
-        if columns and phrase.left < columns[-1].right:
-            columns[-1] = columns[-1]._replace(right=max(columns[-1].right, phrase.right))
-        else:
-            columns.append(phrase)
-    if len(lines) < 3 or len(columns) < 2:
-        yield from (f"{line.text}\n" for line in lines)
-        return
-
-    def cell(line: Line, column: Phrase) -> Cell:
-        return Cell(" ".join(p.text for p in line.phrases if column.left <= p.left < column.right))
-
-    yield from read_grid([[cell(line, column) for column in columns] for line in lines])
-
-
-def _strip_furniture(pages: Sequence[Page]) -> list[str]:
+def _strip_margins(pages: Sequence[Page]) -> list[str]:
     """Take page numbers and running lines off the pages, and return the latter and the asides.
 
     A running line stays in its first place if it may be the title or a table's header.

@@ -13,11 +13,11 @@ from lxml import etree
 from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.fixed.layout import Page, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import Glyph
-from scrapy_nhsa.documents.fixed.rulings import Point, Stroke
+from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, TextRun
+from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.package import local_name, parse, resolve
+from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
 from scrapy_nhsa.documents.pieces import Piece
 
@@ -28,7 +28,7 @@ _ESCAPE = re.compile(r"\\(?:0x|u)?([0-9A-Fa-f]{4})")
 
 
 def read_ofd(package: ZipFile) -> Iterator[Piece]:
-    if "Encryptions.xml" in package.namelist():
+    if "Encryptions.xml" in package.NameToInfo:
         raise UnreadableError("encrypted", "it needs a password")
     pages, lost = [], 0
     for root in parse(package, "OFD.xml").iterfind("{*}DocBody/{*}DocRoot"):
@@ -37,10 +37,11 @@ def read_ofd(package: ZipFile) -> Iterator[Piece]:
             try:
                 pages.append(document.read_page(part))
             except (UnreadableError, LookupError, ValueError, etree.XMLSyntaxError):
+                pages.append(Page(0, []))
                 lost += 1
     yield from read_pages(pages)
     if lost:
-        reason = f"{lost} of its {lost + len(pages)} pages are damaged, garbled or only drawn"
+        reason = f"{lost} of its {len(pages)} pages are damaged, garbled or only drawn"
         raise UnreadableError("damaged", reason)
 
 
@@ -49,6 +50,7 @@ class _Document:
         self._package = package
         root = parse(package, part)
         self.pages = [resolve(part, page.get("BaseLoc", "")) for page in root.iter("{*}Page")]
+        self._annotations = _annotations(package, part, root)
         self._area = root.findtext(".//{*}PhysicalBox") or _A4
         self._templates = {
             each.get("ID"): resolve(part, each.get("BaseLoc", ""))
@@ -56,7 +58,7 @@ class _Document:
         }
         self._media: dict[str, str] = {}
         for link in root.iter("{*}DocumentRes", "{*}PublicRes"):
-            if (name := resolve(part, link.text or "")) in package.namelist():
+            if (name := resolve(part, link.text or "")) in package.NameToInfo:
                 resources = parse(package, name)
                 folder = resolve(name, resources.get("BaseLoc", "."))
                 for media in resources.iter("{*}MultiMedia"):
@@ -68,7 +70,7 @@ class _Document:
         root = parse(self._package, part)
         uses = (self._templates[each.get("TemplateID")] for each in root.iterfind("{*}Template"))
         layers = [*(parse(self._package, template) for template in dict.fromkeys(uses)), root]
-        glyphs: list[Glyph] = []
+        runs: list[TextRun] = []
         strokes: list[Stroke] = []
         images: list[Element] = []
         asides, curves = [], 0
@@ -76,34 +78,52 @@ class _Document:
             match local_name(element):
                 case "TextObject" if element.get("Visible") != "false":
                     a, b, *_ = _matrix(element)
-                    if abs(b) > abs(a) / 4:
-                        asides.append("".join(each.text for each in _glyphs(element)))
+                    if abs(b) > abs(a) / 4 or _opacity(element) < TRANSLUCENT:
+                        asides.append("".join(each.text for each in _characters(element)))
                     else:
-                        glyphs += _glyphs(element)
+                        runs += _characters(element)
                 case "PathObject":
                     strokes += _strokes(element)
                     curves += bool(re.search("[BQ]", element.findtext("{*}AbbreviatedData", "")))
                 case "ImageObject":
                     images.append(element)
-        text = "".join(glyph.text for glyph in glyphs)
+        for notes in self._annotations.get(part, ()):
+            for note in parse(self._package, notes).iterfind("{*}Annot"):
+                if note.get("Visible") != "false":
+                    asides += ["".join(code.text or "" for code in note.iter("{*}TextCode"))]
+        text = "".join(run.text for run in runs)
         has_text = len(text) > _MAX_STAMP_CHARACTERS
         if is_garbled(text) or (curves > _MAX_STAMP_CHARACTERS and not has_text):
             raise UnreadableError("no_text", "its text is garbled or drawn")
         pictures = []
         for image in images:
             _, top, width, height = (each * _POINTS for each in _numbers(image.get("Boundary", "")))
-            under_text = has_text and any(top < each.middle < top + height for each in glyphs)
+            under_text = has_text and any(top < each.middle < top + height for each in runs)
             if width >= MIN_PICTURE_POINTS and not under_text:
                 file = self._package.getinfo(self._media[image.get("ResourceID")])
                 pictures.append((top, Picture(partial(self._package.read, file))))
         height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
-        return arrange(height, glyphs, strokes, pictures, asides)
+        return arrange(height, runs, strokes, pictures, asides)
 
 
-def _glyphs(text: Element) -> Iterator[Glyph]:
+def _annotations(package: ZipFile, part: str, root: Element) -> dict[str, list[str]]:
+    """The parts that hold each page's stamps, notes and watermarks, by the page's part."""
+    found: dict[str, list[str]] = {}
+    pages = {x.get("ID"): resolve(part, x.get("BaseLoc", "")) for x in root.iter("{*}Page")}
+    if (index := resolve(part, root.findtext("{*}Annotations", ""))) in package.NameToInfo:
+        for page in parse(package, index).iterfind("{*}Page"):
+            notes = resolve(index, page.findtext("{*}FileLoc", ""))
+            if notes in package.NameToInfo:
+                found.setdefault(pages.get(page.get("PageID"), ""), []).append(notes)
+    return found
+
+
+def _characters(text: Element) -> Iterator[TextRun]:
     """A text object's characters. Each is placed by a step from the one before it."""
     a, b, c, d, *_ = matrix = _matrix(text)
     size = float(text.get("Size", 3.5))
+    color = attribute(text.find("{*}FillColor"), "Value").split()
+    is_faint = len(color) == 3 and all(each.isdigit() and int(each) > FAINT * 255 for each in color)
     x = y = 0.0
     for code in text.iterfind("{*}TextCode"):
         x, y = float(code.get("X", x)), float(code.get("Y", y))
@@ -119,7 +139,8 @@ def _glyphs(text: Element) -> Iterator[Glyph]:
                 width = step
             left, baseline = _placed(matrix, x, y)
             right = left + width * math.hypot(a, b) * _POINTS
-            yield Glyph(character, left, right, baseline, size * math.hypot(c, d) * _POINTS)
+            height = size * math.hypot(c, d) * _POINTS
+            yield TextRun(character, left, right, baseline, height, (), is_faint)
             x, y = x + step, y + (down[at] if at < len(down) else 0)
 
 
@@ -130,16 +151,25 @@ def _steps(text: str, most: int) -> list[float]:
     return [*islice(chain.from_iterable(steps), most)]
 
 
+def _opacity(text: Element) -> float:
+    own, color = (attribute(each, "Alpha", "255") for each in (text, text.find("{*}FillColor")))
+    return float(own) * float(color) / 255**2
+
+
 def _strokes(path: Element) -> Iterator[Stroke]:
-    matrix = _matrix(path)
-    for figure in re.split("[SM]", path.findtext("{*}AbbreviatedData", "")):
-        if re.search("[BQA]", figure):
-            continue
+    """The straight lines of a path, unless it is a drawing or the outline of a character."""
+    data, matrix, figures = path.findtext("{*}AbbreviatedData", ""), _matrix(path), []
+    if re.search("[BQA]", data):
+        return
+    for figure in re.split("[SM]", data):
         numbers = _numbers(re.sub("[LC]", " ", figure))
         points = [_placed(matrix, x, y) for x, y in zip(numbers[::2], numbers[1::2], strict=False)]
+        if points:
+            figures.append(points + points[:1] * ("C" in figure and points[0] != points[-1]))
+    for points in [] if is_outline(figures) else figures:
         thin = any(max(axis) - min(axis) < _POINTS for axis in zip(*points, strict=True))
         if path.get("Stroke") != "false" or thin:
-            yield from pairwise(points + points[:1] * ("C" in figure))
+            yield from pairwise(points)
 
 
 def _matrix(element: Element) -> list[float]:

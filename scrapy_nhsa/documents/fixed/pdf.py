@@ -1,4 +1,4 @@
-"""Reads a PDF's text layer. Pages that have none, or a garbled one, are left to OCR."""
+"""Reads a PDF's text layer. Scans, and pages whose text is garbled, are left to OCR."""
 
 from __future__ import annotations
 
@@ -8,20 +8,18 @@ from functools import partial
 from io import BytesIO
 
 import pypdfium2
+from pypdfium2 import raw
 
+from scrapy_nhsa.documents.fixed import pdfium
 from scrapy_nhsa.documents.fixed.layout import Page, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import Glyph, to_lines
-from scrapy_nhsa.documents.fixed.pdf_page import (
-    Box,
-    Drawing,
-    read_drawing,
-    read_glyphs,
-    upright,
-    upright_box,
-)
+from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
+from scrapy_nhsa.documents.fixed.pdf_objects import Drawing, read_drawing
+from scrapy_nhsa.documents.fixed.pdf_text import read_text, upright, upright_box
+from scrapy_nhsa.documents.fixed.pdf_visibility import Visibility, set_drawn
+from scrapy_nhsa.documents.fixed.pdfium import Box
 from scrapy_nhsa.documents.garble import UNKNOWN, is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Kind, Picture, pdf_page
+from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Kind, Picture, render_page
 from scrapy_nhsa.documents.pieces import Piece, Recognized
 
 MAX_STAMP_CHARACTERS = 40
@@ -29,20 +27,31 @@ MAX_STAMP_CHARACTERS = 40
 MIN_OUTLINED_CHARACTERS = 30
 """A page with no more than a stamp, and so many curved shapes, has its text drawn as outlines."""
 
+_SHOWN_ANNOTATIONS = {
+    raw.FPDF_ANNOT_FREETEXT,
+    raw.FPDF_ANNOT_WIDGET,
+    raw.FPDF_ANNOT_STAMP,
+    raw.FPDF_ANNOT_STRIKEOUT,
+    raw.FPDF_ANNOT_SQUARE,
+}
+
 
 def read_pdf(data: bytes) -> Iterator[Piece]:
     try:
         document = pypdfium2.PdfDocument(data)
     except pypdfium2.PdfiumError as error:
-        if error.err_code in (pypdfium2.raw.FPDF_ERR_PASSWORD, pypdfium2.raw.FPDF_ERR_SECURITY):
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
             raise UnreadableError("encrypted", "it needs a password") from error
         raise
     with closing(document):
+        if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
+            document.init_forms()  # It draws the fields that store only their value.
         pages, lost, unknown = [], 0, 0
         for index in range(len(document)):
             try:
                 pages.append(_read_page(document, index))
             except pypdfium2.PdfiumError:
+                pages.append(Page(0, []))
                 lost += 1
         if any(page.is_recognized for page in pages):
             yield Recognized()
@@ -55,57 +64,85 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
             raise UnreadableError("damaged", f"its fonts do not name {unknown} of its characters")
 
 
+def _open_page(document: pypdfium2.PdfDocument, index: int) -> pypdfium2.PdfPage:
+    """The page, with its form fields and the annotations that show on it made part of it."""
+    page, kinds = document[index], set()
+    for at in range(raw.FPDFPage_GetAnnotCount(page)):
+        kinds.add(raw.FPDFAnnot_GetSubtype(annotation := raw.FPDFPage_GetAnnot(page, at)))
+        raw.FPDFPage_CloseAnnot(annotation)
+    if not kinds & _SHOWN_ANNOTATIONS:
+        return page
+    with closing(page):
+        page.render(1 / max(page.get_size()))  # It draws those that store no appearance.
+        raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
+    return document[index]
+
+
 def _read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
-    with closing(document[index]) as page:
-        drawing = read_drawing(page)
-        by_angle = read_glyphs(page)
-        frame = page.get_bbox()
-    text = "".join(glyph.text for glyphs in by_angle.values() for glyph in glyphs)
+    with closing(_open_page(document, index)) as page:
+        drawing, frame = read_drawing(page), page.get_bbox()
+        visibility = Visibility(page, drawing)
+        is_picture = 2 * sum(_area(box) for box, _ in drawing.pictures) >= _area(frame)
+        unseen = drawing.unpainted | visibility.hidden
+        has_scanners_text = is_picture and 2 * len(unseen) > len(drawing.texts)
+        if not has_scanners_text:
+            # Unpainted text may be what a picture or outlines show.
+            is_illustrated = drawing.pictures or drawing.curves
+            set_drawn(visibility.hidden if is_illustrated else unseen, drawn=False)
+        layers = read_text(page, drawing.styles, visibility)
+    texts = {layer: "".join([run.text for run in runs]) for layer, runs in layers.items()}
     # The body runs at the right angle that most of the text has.
-    degrees = max((0, 90, 180, 270), key=lambda each: len(by_angle.get(each, ())))
+    degrees = max((0, 90, 180, 270), key=lambda each: len(texts.get((each, False), "")))
     _, top, _, bottom = upright_box(frame, degrees)
-    glyphs = by_angle.pop(degrees, [])
-    asides = [line.text for others in by_angle.values() for line in to_lines(others)]
+    runs = layers.pop((degrees, False), [])
+    asides = [line.text for others in layers.values() for line in to_lines(others)]
 
-    def whole(kind: Kind, stamp: str = "") -> Page:
-        return Page(bottom - top, [Picture(partial(_draw, document, index), kind, stamp)])
+    def for_ocr(kind: Kind, stamp: str = "", draft: str = "") -> Page:
+        picture = Picture(partial(_draw, document, index), kind, stamp, draft, index + 1)
+        return Page(bottom - top, [picture], is_recognized=bool(draft))
 
-    if is_garbled(text):
-        return whole("garbled page")
-    if _is_scan(drawing, frame, len("".join([each.text for each in glyphs]).replace(" ", ""))):
-        return whole("scanned page", "".join(f"{line.text}\n" for line in to_lines(glyphs)))
-
-    def place(point: tuple[float, float]) -> tuple[float, float]:
-        x, y = upright(point, degrees)
-        return x, y - top
+    if is_garbled("".join(texts.values())):
+        return for_ocr("garbled page")
+    if has_scanners_text:
+        return for_ocr("scanned page", draft=_as_text(runs))
+    if _is_scan(drawing, is_picture, len(texts.get((degrees, False), "").replace(" ", ""))):
+        return for_ocr("scanned page", stamp=_as_text(runs))
 
     pictures = []
     for number, (box, _) in enumerate(drawing.pictures):
         left, upper, right, lower = upright_box(box, degrees)
-        if _is_figure((left, upper - top, right, lower - top), glyphs):
-            pictures.append((upper - top, Picture(partial(_extract, document, index, number))))
-    strokes = ((place(start), place(end)) for start, end in drawing.strokes)
-    arranged = arrange(bottom - top, glyphs, strokes, pictures, asides)
-    arranged.is_recognized = drawing.has_unseen_text and bool(drawing.pictures)
+        if _is_figure((left, upper - top, right, lower - top), runs):
+            load = partial(_extract, document, index, number)
+            pictures.append((upper - top, Picture(load, page=index + 1)))
+    (xx, xy), (yx, yy) = upright((1, 0), degrees), upright((0, 1), degrees)
+    strokes = [
+        ((x * xx + y * yx, x * xy + y * yy - top), (u * xx + v * yx, u * xy + v * yy - top))
+        for (x, y), (u, v) in drawing.strokes
+    ]
+    arranged = arrange(bottom - top, runs, strokes, pictures, asides)
+    arranged.is_recognized = bool(drawing.unpainted and drawing.pictures)
     return arranged
 
 
-def _is_scan(drawing: Drawing, frame: Box, characters: int) -> bool:
+def _as_text(runs: list[TextRun]) -> str:
+    return "".join(f"{line.text}\n" for line in to_lines(runs))
+
+
+def _is_scan(drawing: Drawing, is_picture: bool, characters: int) -> bool:
     """Pictures and no text; or no more than a stamp, on outlines or half a page of pictures."""
     if characters > MAX_STAMP_CHARACTERS:
         return False
     if drawing.curves >= MIN_OUTLINED_CHARACTERS:
         return True
-    covered = sum(_area(box) for box, _ in drawing.pictures)
-    return bool(drawing.pictures) and (not characters or 2 * covered >= _area(frame))
+    return bool(drawing.pictures) and (not characters or is_picture)
 
 
-def _is_figure(box: Box, glyphs: list[Glyph]) -> bool:
+def _is_figure(box: Box, runs: list[TextRun]) -> bool:
     """Whether a picture is large enough to hold text, and is no background to the text layer."""
     left, top, right, bottom = box
     if right - left < MIN_PICTURE_POINTS or bottom - top < MIN_PICTURE_POINTS / 2:
         return False
-    return not any(left < each.left < right and top < each.middle < bottom for each in glyphs)
+    return not any(left < run.centre < right and top < run.middle < bottom for run in runs)
 
 
 def _area(box: Box) -> float:
@@ -114,12 +151,12 @@ def _area(box: Box) -> float:
 
 def _draw(document: pypdfium2.PdfDocument, index: int) -> bytes:
     with closing(document[index]) as page:
-        return pdf_page(page, "scanned page").load()
+        return render_page(page)
 
 
 def _extract(document: pypdfium2.PdfDocument, index: int, number: int) -> bytes:
     with closing(document[index]) as page:
-        _, handle = read_drawing(page).pictures[number]
+        handle = pdfium.typed(read_drawing(page).pictures[number][1])
         try:
             image = pypdfium2.PdfObject(handle, page=page).get_bitmap(render=True).to_pil()
         except pypdfium2.PdfiumError as error:

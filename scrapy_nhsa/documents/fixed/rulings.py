@@ -1,27 +1,25 @@
-"""Finds a page's tables from their ruled lines, and joins a table that runs over pages."""
+"""Finds a page's tables from their ruled lines."""
 
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from scrapy_nhsa.documents.fixed.lines import Glyph, joined, to_lines
+from scrapy_nhsa.documents.fixed.cells import cell_text, split_rows
+from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
+from scrapy_nhsa.documents.fixed.strokes import NEAR, Stroke
 from scrapy_nhsa.documents.tables import Cell, Grid
 
 MAX_RULES = 1_000
 """A page with more separate lines than this in one direction is a drawing."""
-MAX_HEADER_ROWS = 5
-NEAR = 2.5
-"""Lines this many points apart are one line."""
-
-Point = tuple[float, float]
-Stroke = tuple[Point, Point]
+NARROWEST_COLUMN = 5.0
+"""Upright lines that are closer, in points, are one edge of a column that is drawn unevenly."""
 
 
-class _Rule(NamedTuple):
+class Rule(NamedTuple):
     """A horizontal line at the height `at`, or a vertical one at that distance from the left."""
 
     at: float
@@ -29,104 +27,77 @@ class _Rule(NamedTuple):
     end: float
 
 
+Frame = tuple[set[Rule], set[Rule]]
+"""The level and the upright lines of one table."""
+
+
 @dataclass(slots=True)
 class RuledTable:
-    """A table, with the height of its top and the positions of its columns' edges."""
+    """A table, with the positions of its columns' edges, and of its rows' on its last page."""
 
-    top: float
     edges: list[float]
+    floors: list[float]
     grid: Grid
+    is_jumbled: bool = False
+    pages: list[int] = field(default_factory=list)
+    """The page on which each row begins."""
+    repeats_header: bool | None = None
+    """Whether its header stood on its later pages too; None while it has one page."""
 
-    def absorb(self, other: RuledTable) -> bool:
-        """Add the table that opens the next page, if it continues this one, without its header."""
-        repeated = 0
-        for old, new in zip(self.grid[:MAX_HEADER_ROWS], other.grid, strict=False):
-            if _texts(old) != _texts(new):
-                break
-            repeated += 1
-        ours, theirs = ([edge - each.edges[0] for edge in each.edges] for each in (self, other))
-        if not (repeated and len(ours) == len(theirs)):
-            edges = _positions([*ours, *theirs])
-            # One page may lack some of the other's edges, where its cells are merged.
-            if len(edges) > max(len(ours), len(theirs)) and not repeated:
-                return False
-            if abs(ours[-1] - theirs[-1]) > NEAR:
-                return False
-            if len(edges) > len(ours):
-                self.grid, self.edges = _regridded(self.grid, ours, edges), edges
-            other.grid = _regridded(other.grid, theirs, edges)
-        self._append(other.grid[repeated:])
-        return True
+    @property
+    def top(self) -> float:
+        return self.floors[0]
 
-    def _append(self, rows: Grid) -> None:
-        """Add rows, and rejoin the cells that the page break cut.
-
-        An empty cell was cut if its column has had no empty cell so far. If such a cell is one row
-        high on both pages, as a serial number is, the whole row was cut.
-        """
-        if not rows or len(self.grid) < 2:
-            self.grid += rows
-            return
-        last, first = self.grid[-1], rows[0]
-        recent = self.grid[-50:]
-        cut = [
-            at
-            for at, cell in enumerate(first)
-            if not cell.text and all(row[at].text for row in recent)
-        ]
-        single = [
-            at
-            for at in cut
-            if all(a[at] is not b[at] for a, b in pairwise(recent[1:] + rows))
-            and all(row[at].text for row in rows[1:])
-            and last[at].text.isdigit()
-        ]
-        if single and _starts(last) == _starts(first):
-            same = dict(zip(first, last, strict=True))
-            for new, old in same.items():
-                old.text = joined([old.text, new.text])
-            rows = rows[1:]
-        else:  # Only leading columns group rows; further right, a cell may really be empty.
-            same = {first[at]: last[at] for place, at in enumerate(cut) if place == at}
-        self.grid += [[same.get(cell, cell) for cell in row] for row in rows]
+    def cells(self) -> Grid:
+        """The grid without the columns that only arise because rows are ruled out of line."""
+        grid = self.grid
+        for at in reversed(range(1, len(grid[0]) - 1)):
+            if all(row[at] is row[at - 1] or row[at] is row[at + 1] for row in grid):
+                grid = [row[:at] + row[at + 1 :] for row in grid]
+        return grid
 
 
-def find_tables(
-    glyphs: list[Glyph], strokes: Iterable[Stroke]
-) -> tuple[list[RuledTable], list[Glyph]]:
-    """A page's ruled tables, and the glyphs that stand outside them."""
+def find_frames(strokes: Iterable[Stroke]) -> tuple[list[Frame], list[Rule]]:
+    """The groups of lines that may be tables, and the level lines that belong to none."""
     level, upright = [], []
     for (x, y), (to_x, to_y) in strokes:
         if abs(y - to_y) < 1 < abs(x - to_x):
-            level.append(_Rule(y, min(x, to_x), max(x, to_x)))
+            level.append((y, x, to_x) if x < to_x else (y, to_x, x))
         elif abs(x - to_x) < 1 < abs(y - to_y):
-            upright.append(_Rule(x, min(y, to_y), max(y, to_y)))
-    level, upright = _merged(level), _merged(upright)
+            upright.append((x, y, to_y) if y < to_y else (x, to_y, y))
+    rows, columns = _merged(level), _merged(upright)
+    if max(len(rows), len(columns)) > MAX_RULES:
+        return [], []
+    frames = _frames(rows, [rule for rule in columns if rule.end - rule.start > 2 * NEAR])
+    return frames, [rule for rule in rows if not any(rule in frame[0] for frame in frames)]
+
+
+def fill_frames(frames: list[Frame], runs: list[TextRun]) -> tuple[list[RuledTable], list[TextRun]]:
+    """A page's ruled tables, and the text that stands outside them."""
     tables = []
-    if max(len(level), len(upright)) <= MAX_RULES:
-        for frame in _frames(level, upright):
-            table, glyphs = _fill(*frame, glyphs)
-            tables += [table] if table else []
-    return tables, glyphs
+    for frame in frames:
+        table, runs = _fill(*frame, runs)
+        tables += [table] if table else []
+    return tables, runs
 
 
-def _merged(rules: list[_Rule]) -> list[_Rule]:
+def _merged(pieces: list[tuple[float, float, float]]) -> list[Rule]:
     """Whole lines, from the pieces in which they are drawn."""
-    places = _positions(rule.at for rule in rules)
-    snapped = (rule._replace(at=places[_index(places, rule.at)]) for rule in rules)
-    whole: list[_Rule] = []
-    for rule in sorted(snapped):
-        if whole and whole[-1].at == rule.at and rule.start <= whole[-1].end + NEAR:
-            whole[-1] = whole[-1]._replace(end=max(rule.end, whole[-1].end))
+    places = positions({at for at, _, _ in pieces})
+    snapped = [(places[bisect_right(places, at) - 1], start, end) for at, start, end in pieces]
+    whole: list[list[float]] = []
+    for at, start, end in sorted(snapped):
+        if whole and (last := whole[-1])[0] == at and start <= last[2] + NEAR:
+            last[2] = max(end, last[2])
         else:
-            whole.append(rule)
-    return [rule for rule in whole if rule.end - rule.start > 2 * NEAR]
+            whole.append([at, start, end])
+    return [Rule(at, start, end) for at, start, end in whole if end - start > NEAR]
 
 
-def _frames(level: list[_Rule], upright: list[_Rule]) -> list[tuple[set[_Rule], set[_Rule]]]:
+def _frames(level: list[Rule], upright: list[Rule]) -> list[Frame]:
     """The groups of lines that touch each other, the narrowest first."""
-    frames: list[tuple[set[_Rule], set[_Rule]]] = []
-    for rule in level:
+    frames: list[Frame] = []
+    for rule in (rule for rule in level if rule.end - rule.start > 2 * NEAR):
         rows = {rule}
         columns = {
             each
@@ -143,40 +114,50 @@ def _frames(level: list[_Rule], upright: list[_Rule]) -> list[tuple[set[_Rule], 
 
 
 def _fill(
-    level: set[_Rule], upright: set[_Rule], glyphs: list[Glyph]
-) -> tuple[RuledTable | None, list[Glyph]]:
-    """Put the glyphs in a frame's cells. A mere box, or a frame with no text, is no table."""
-    xs, ys = _edges(upright, level), _edges(level, upright)
+    level: set[Rule], upright: set[Rule], runs: list[TextRun]
+) -> tuple[RuledTable | None, list[TextRun]]:
+    """Put the text in a frame's cells. A mere box, or a frame with no text, is no table."""
+    xs, ys = _edges(upright, level, NARROWEST_COLUMN), _edges(level, upright, NEAR)
     if len(xs) < 3 or len(ys) < 2:
-        return None, glyphs
+        return None, runs
     grid = _cells(_walls(upright, xs, ys), _walls(level, ys, xs), len(ys) - 1, len(xs) - 1)
-    contents: dict[Cell, list[Glyph]] = {}
+    contents: dict[Cell, list[TextRun]] = {}
     outside = []
-    for glyph in glyphs:
-        row, column = bisect_left(ys, glyph.middle), bisect_left(xs, (glyph.left + glyph.right) / 2)
-        if 0 < row < len(ys) and 0 < column < len(xs):
-            contents.setdefault(grid[row - 1][column - 1], []).append(glyph)
-        else:
-            outside.append(glyph)
+    for run in runs:
+        if not 0 < (row := bisect_left(ys, run.middle)) < len(ys):
+            outside.append(run)
+            continue
+        is_across = bisect_left(xs, run.left + 1) != bisect_left(xs, run.right - 1)
+        for part in run.characters() if is_across else [run]:
+            if 0 < (column := bisect_left(xs, part.centre)) < len(xs):
+                contents.setdefault(grid[row - 1][column - 1], []).append(part)
+            else:
+                outside.append(part)
     if not contents:
-        return None, glyphs
-    for cell, inside in contents.items():
-        cell.text = joined(line.text for line in to_lines(inside))
-    return RuledTable(ys[0], xs, grid), outside
+        return None, runs
+    lines = {cell: to_lines(inside) for cell, inside in contents.items()}
+    widths: dict[Cell, tuple[float, float]] = {}
+    for cells in grid:
+        for cell, (left, right) in zip(cells, pairwise(xs), strict=True):
+            widths[cell] = widths.get(cell, (left,))[0], right
+    for cell, inside in lines.items():
+        cell.text = cell_text(inside, widths[cell])
+    is_jumbled = any(line.is_jumbled for inside in lines.values() for line in inside)
+    return RuledTable(xs, ys, split_rows(grid, lines, widths), is_jumbled), outside
 
 
-def _edges(rules: set[_Rule], crossing: set[_Rule]) -> list[float]:
+def _edges(rules: set[Rule], crossing: set[Rule], near: float) -> list[float]:
     """Where the rules stand, and where the crossing ones end if the table is open on that side."""
-    edges = _positions(rule.at for rule in rules)
+    edges = positions((rule.at for rule in rules), near)
     start, end = min(rule.start for rule in crossing), max(rule.end for rule in crossing)
     return [start] * (start < edges[0] - 3 * NEAR) + edges + [end] * (end > edges[-1] + 3 * NEAR)
 
 
-def _walls(rules: set[_Rule], edges: list[float], crossing: list[float]) -> set[tuple[int, int]]:
+def _walls(rules: set[Rule], edges: list[float], crossing: list[float]) -> set[tuple[int, int]]:
     """The sides of the grid's squares that are ruled, as the edge and the square along it."""
     middles = [(a + b) / 2 for a, b in pairwise(crossing)]
     return {
-        (_index(edges, rule.at), square)
+        (bisect_right(edges, rule.at) - 1, square)
         for rule in rules
         for square in range(bisect_left(middles, rule.start), bisect_right(middles, rule.end))
     }
@@ -193,33 +174,18 @@ def _cells(
         right, bottom = column + 1, row + 1
         while right < width and (right, row) not in sides and (row, right) not in cells:
             right += 1
-        while bottom < height and all((bottom, at) not in floors for at in range(column, right)):
+        while bottom < height and floors.isdisjoint([(bottom, at) for at in range(column, right)]):
             bottom += 1
-        cells |= dict.fromkeys(product(range(row, bottom), range(column, right)), Cell())
+        cells[row, column] = cell = Cell()
+        if bottom + right > row + column + 2:
+            cells |= dict.fromkeys(product(range(row, bottom), range(column, right)), cell)
     return [[cells[row, column] for column in range(width)] for row in range(height)]
 
 
-def _regridded(grid: Grid, old: list[float], new: list[float]) -> Grid:
-    """The same cells on a grid with more edges."""
-    columns = [bisect_left(old, (a + b) / 2, 1, len(old) - 1) - 1 for a, b in pairwise(new)]
-    return [[row[column] for column in columns] for row in grid]
-
-
-def _positions(values: Iterable[float]) -> list[float]:
-    positions: list[float] = []
+def positions(values: Iterable[float], near: float = NEAR) -> list[float]:
+    """The values in order, with only the first of those that lie close together."""
+    found: list[float] = []
     for value in sorted(values):
-        if not positions or value - positions[-1] > NEAR:
-            positions.append(value)
-    return positions
-
-
-def _index(positions: list[float], value: float) -> int:
-    return bisect_right(positions, value) - 1
-
-
-def _texts(row: list[Cell]) -> list[str]:
-    return [cell.text for cell in dict.fromkeys(row)]
-
-
-def _starts(row: list[Cell]) -> list[bool]:
-    return [left is not right for left, right in pairwise(row)]
+        if not found or value - found[-1] > near:
+            found.append(value)
+    return found

@@ -3,52 +3,52 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
 
-from scrapy_nhsa.documents.fixed.lines import Glyph
-from scrapy_nhsa.documents.fixed.rulings import Stroke
+from scrapy_nhsa.documents.fixed.lines import TextRun
+from scrapy_nhsa.documents.fixed.strokes import Stroke
 
 # Distances as shares of the font's size.
 _LOWEST, _HIGHEST, _OVERHANG = 0.15, 0.55, 0.5
-_LARGEST_FONT = 40
+_DASHES = "一-—－"
 
 
-def mark_struck(glyphs: list[Glyph], strokes: Iterable[Stroke]) -> tuple[list[Glyph], list[Stroke]]:
-    """The glyphs with `~~` around struck stretches, and the strokes that strike nothing.
+def mark_struck(runs: list[TextRun], strokes: list[Stroke]) -> tuple[list[TextRun], list[Stroke]]:
+    """The text with `~~` around struck stretches, and the strokes that strike nothing.
 
     A strike begins and ends with its text, which tells it from a rule that text has run into.
     """
-    if not (strokes := [*strokes]):
-        return glyphs, []
-    order = sorted(range(len(glyphs)), key=lambda at: glyphs[at].baseline)
-    baselines = [glyphs[at].baseline for at in order]
+    heights = sorted({y for (_, y), (_, to_y) in strokes if abs(y - to_y) < 0.5})
+    clear, characters = [], list[TextRun]()
     crossed: dict[float, list[int]] = {}
-    marked, others, done = [*glyphs], [], set[int]()
+    for run in runs:
+        _, _, _, baseline, size, _, _ = run
+        first = bisect_right(heights, baseline - _HIGHEST * size)
+        if through := heights[first : bisect_left(heights, baseline - _LOWEST * size)]:
+            for character in run.characters():
+                for y in through if character.text.strip() else ():
+                    crossed.setdefault(y, []).append(len(characters))
+                characters.append(character)
+        else:
+            clear.append(run)
+    others, done = [], set[int]()
     for stroke in strokes:
-        (left, y), (right, to_y) = sorted(stroke)
-        if (height := round(y, 1)) not in crossed and abs(y - to_y) < 0.5:
-            reach = _HIGHEST * _LARGEST_FONT
-            near = order[bisect_left(baselines, y) : bisect_right(baselines, y + reach)]
-            crossed[height] = [at for at in near if _is_crossed(glyphs[at], y)]
-        run = [
-            at
-            for at in (crossed[height] if abs(y - to_y) < 0.5 else ())
-            if left < (glyphs[at].left + glyphs[at].right) / 2 < right
-        ]
-        run.sort(key=lambda at: glyphs[at].left)
-        if not run or not _fits(glyphs[run[0]], glyphs[run[-1]], left, right):
+        (x, y), (to_x, to_y) = stroke
+        if y not in crossed or abs(y - to_y) >= 0.5:
             others.append(stroke)
-        elif done.isdisjoint(run):  # A bar has two edges, and a double strike two lines.
-            done.update(run)
-            marked[run[0]] = marked[run[0]]._replace(text=f"~~{marked[run[0]].text}")
-            marked[run[-1]] = marked[run[-1]]._replace(text=f"{marked[run[-1]].text}~~")
-    return marked, others
+            continue
+        left, right = sorted((x, to_x))
+        under = [at for at in crossed[y] if left < characters[at].centre < right]
+        under.sort(key=lambda at: characters[at].left)
+        if not under or not _fits(characters[under[0]], characters[under[-1]], left, right):
+            others.append(stroke)
+        elif done.isdisjoint(under):  # A bar has two edges, and a double strike two lines.
+            done.update(under)
+            for at, form in ((under[0], "~~{}"), (under[-1], "{}~~")):
+                characters[at] = characters[at]._replace(text=form.format(characters[at].text))
+    return (clear + characters if done else runs), others
 
 
-def _is_crossed(glyph: Glyph, y: float) -> bool:
-    is_at_middle = _LOWEST * glyph.size < glyph.baseline - y < _HIGHEST * glyph.size
-    return is_at_middle and not glyph.text.isspace()
-
-
-def _fits(first: Glyph, last: Glyph, left: float, right: float) -> bool:
+def _fits(first: TextRun, last: TextRun, left: float, right: float) -> bool:
+    if first is last and first.text in _DASHES:  # The line is its own shape, drawn to look bold.
+        return False
     return max(first.left - left, right - last.right) < _OVERHANG * first.size

@@ -5,35 +5,48 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 
-from scrapy_nhsa.documents.fixed.lines import Glyph, to_lines
+from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
 
 _LARGER = 1.1
 _LEAST_COVERED = 3  # Fewer may be a number in a circle, or punctuation that is set tight.
 _INSET, _HEIGHT = 0.1, 0.8  # As shares of the font's size.
 
 
-def lift_watermarks(glyphs: list[Glyph]) -> tuple[list[Glyph], list[str]]:
-    """The glyphs without the larger text that is printed across others, and that text's lines."""
-    sizes = Counter(glyph.size for glyph in glyphs)
+def lift_watermarks(runs: list[TextRun]) -> tuple[list[TextRun], list[str]]:
+    """Take out the larger or fainter text that is printed across other text, and give its lines."""
+    sizes: Counter[float] = Counter()
+    for run in runs:
+        sizes[run.size] += len(run.text)
     least = _LARGER * max(sizes, key=sizes.__getitem__, default=0)
-    rows: dict[tuple[float, float], list[Glyph]] = {}
-    for glyph in glyphs:
-        if glyph.size > least and glyph.text.strip():
-            rows.setdefault((glyph.size, round(glyph.baseline, 2)), []).append(glyph)
+    rows: dict[tuple[float, bool, float], list[TextRun]] = {}
+    for run in runs:
+        if (run.size > least or run.is_faint) and run.text.strip():
+            rows.setdefault((run.size, run.is_faint, round(run.baseline, 2)), []).append(run)
     if not rows:
-        return glyphs, []
-    centres = sorted((x.middle, (x.left + x.right) / 2, x.size) for x in glyphs if x.text.strip())
-    marks: set[Glyph] = set()
-    for (size, baseline), row in rows.items():
-        top, foot = (bisect_left(centres, (y,)) for y in (baseline - _HEIGHT * size, baseline))
-        under = [x for _, x, own in centres[top:foot] if _LARGER * own < size]
-        spans = [(each.left + _INSET * size, each.right - _INSET * size) for each in row]
+        return runs, []
+    ordered = sorted(runs, key=lambda run: run.middle)
+    middles = [run.middle for run in ordered]
+    marks: set[int] = set()
+    for (size, is_faint, baseline), row in rows.items():
+        top, foot = (bisect_left(middles, y) for y in (baseline - _HEIGHT * size, baseline))
+        under = [
+            each.centre
+            for run in ordered[top:foot]
+            if _LARGER * run.size < size or is_faint > run.is_faint
+            for each in run.characters()
+            if each.text.strip()
+        ]
+        own = [each for run in row for each in run.characters() if each.text.strip()]
+        spans = [(each.left + _INSET * size, each.right - _INSET * size) for each in own]
         covered = sum(any(left < x < right for left, right in spans) for x in under)
-        if len(row) > 1 and covered >= _LEAST_COVERED:
+        if len(own) > 1 and covered >= (1 if is_faint else _LEAST_COVERED):
             # Its repeats on the page go with it, though they may cover nothing.
-            texts = {each.text for each in row}
-            for (other, _), repeat in rows.items():
-                if other == size and {each.text for each in repeat} == texts:
-                    marks.update(repeat)
-    lifted = [glyph for glyph in glyphs if glyph in marks]
-    return [x for x in glyphs if x not in marks], [line.text for line in to_lines(lifted)]
+            for key, repeat in rows.items():
+                if key[:2] == (size, is_faint) and _letters(repeat) == _letters(row):
+                    marks.update(map(id, repeat))
+    lifted = to_lines(run for run in runs if id(run) in marks)
+    return [run for run in runs if id(run) not in marks], [line.text for line in lifted]
+
+
+def _letters(runs: list[TextRun]) -> set[str]:
+    return {letter for run in runs for letter in run.text}

@@ -1,0 +1,125 @@
+"""A PDF or OFD reads as its pages show, which is not always what they store."""
+
+from io import BytesIO
+from zipfile import ZipFile
+
+import pytest
+from reportlab.pdfgen.canvas import Canvas
+
+from tests.support.annexes import xlsx, zipped
+from tests.support.fixed_pages import Rule, Text, ofd
+
+
+@pytest.fixture
+def canvas():
+    return Canvas(None, invariant=True)
+
+
+@pytest.fixture
+def shown(canvas, read):
+    def shown():
+        file = read("a.pdf", canvas.getpdfdata())
+        assert file.status == "ok"
+        return file.text
+
+    return shown
+
+
+def box(canvas, x, y, width, gray=1, alpha=1):
+    canvas.saveState()
+    canvas.setFillGray(gray, alpha)
+    canvas.rect(x, y - 4, width, 16, stroke=0, fill=1)
+    canvas.restoreState()
+
+
+def test_a_figure_that_was_painted_over_gives_way_to_its_correction(canvas, shown):
+    canvas.drawString(50, 700, "Limit 500 yuan")
+    box(canvas, 78, 700, 22)
+    canvas.drawString(78.5, 700, "600")
+
+    assert shown() == "Limit 600 yuan"
+
+
+def test_text_that_is_covered_and_drawn_again_or_only_highlighted_stays(canvas, shown):
+    canvas.drawString(50, 700, "Again")
+    box(canvas, 45, 700, 90)
+    canvas.drawString(50, 700, "Again")
+    canvas.drawString(50, 600, "Marked, 1.5")
+    box(canvas, 45, 600, 90, gray=0.5, alpha=0.3)
+
+    assert shown() == "Again\nMarked, 1.5"
+
+
+def test_white_text_is_read_only_on_a_dark_ground(canvas, shown):
+    box(canvas, 45, 700, 90, gray=0)
+    canvas.setFillGray(1)
+    canvas.drawString(50, 700, "Price, 1.5 - 2")
+    canvas.drawString(50, 600, "Secret")
+
+    assert shown() == "Price, 1.5 - 2"
+
+
+def test_text_that_is_cropped_clipped_or_unpainted_is_left_out(canvas, shown):
+    canvas.setCropBox((0, 300, 595, 842))
+    canvas.drawString(50, 100, "Cropped")
+    canvas.addLiteral("q 3 Tr")
+    canvas.drawString(50, 500, "Unpainted")
+    canvas.addLiteral("Q 50 690 20 30 re W n")
+    canvas.drawString(50, 700, "123456")
+
+    assert shown() == "123"
+
+
+@pytest.mark.parametrize("look", [(0.8, 1), (0, 0.2)])
+def test_a_faint_watermark_of_the_texts_own_size_comes_last(canvas, shown, look):
+    canvas.drawString(50, 700, "The limit is 500 yuan")
+    canvas.drawString(50, 680, "for each year")
+    canvas.setFillGray(*look)
+    canvas.drawString(110, 701, "Copy 26")
+
+    assert shown() == "The limit is 500 yuan\nfor each year\nCopy 26"
+
+
+def test_a_form_field_is_read_in_its_place(canvas, shown):
+    canvas.drawString(50, 700, "Limit")
+    canvas.acroForm.textfield("800", x=80, y=694, width=60, height=18, borderWidth=0)
+    canvas.drawString(50, 650, "End")
+    canvas.showPage()
+
+    assert shown() == "Limit 800\nEnd"
+
+
+def test_text_over_other_text_is_not_ok_and_runs_into_no_figure(draw):
+    file = draw([Text("起付线为五百元", 50, 200), Text("内部资料", 62, 201)])
+
+    assert (file.status, file.text) == ("partial", "起付线为五百元 内部资料")
+    assert "printed over other text" in file.reason
+
+
+def test_text_that_is_printed_twice_to_look_bold_reads_once(draw):
+    marks = [Text("代码：300218", 50, 200), Text("：300218", 74.2, 200.2), Text("代", 50.2, 200)]
+
+    assert draw(marks).text == "代码：300218"
+
+
+def test_a_stacked_fraction_reads_on_one_line_but_an_underline_is_none(draw):
+    marks = [Text("比例＝", 50, 200), Text("基金＋自付", 90, 191), Text("总额", 108, 209)]
+    marks += [Rule(88, 196, 152, 196), Text("乘百", 154, 200)]
+    marks += [Text("标题", 90, 300), Rule(90, 302, 114, 302), Text("正文", 90, 316)]
+
+    assert draw(marks).text == "比例＝(基金＋自付)/总额乘百\n标题\n正文"
+
+
+def test_the_outline_of_a_character_strikes_nothing(read):
+    package = ZipFile(BytesIO(ofd([Text("工期", 50, 200), Rule(50, 196, 62, 196)])))
+    stem = b" M 2 -1.5 L 2.3 -1.5 L 2.3 1 L 2 1 C M 0 1 L 4 1 L 4 1.3 L 0 1.3 C</Abbrev"
+    parts = {name: package.read(name).replace(b"</Abbrev", stem) for name in package.namelist()}
+
+    assert read("a.ofd", zipped(parts)).text == "工期"
+
+
+def test_a_look_alike_is_stored_as_the_character(read):
+    typed = "⻓期⽤药⻔诊⼾籍"
+
+    assert read("a.ofd", ofd([Text(typed, 50, 200)])).text == "长期用药门诊户籍"
+    assert read("a.xlsx", xlsx([[typed]])).tables[0].rows == [["长期用药门诊户籍"]]
