@@ -15,7 +15,7 @@ def tables_of(document: Document) -> list[Table]:
         return [Table(table["name"], table["rows"]) for table in document.tables]
     tables, name = [], ""
     lines = (line for line in document.content.split("\n") if line.strip())
-    for is_table, group in groupby(lines, key=lambda line: "\t" in line):
+    for is_table, group in groupby(lines, key=_is_row):
         if is_table:
             rows = [line.split("\t") for line in group]
             width = max(map(len, rows))
@@ -23,3 +23,8 @@ def tables_of(document: Document) -> list[Table]:
         else:
             name = [*group][-1].strip()
     return tables
+
+
+def _is_row(line: str) -> bool:
+    """A paragraph may be indented with a tab."""
+    return "\t" in (line.strip() if "。" in line else line)

@@ -1,12 +1,15 @@
-"""What differs between two versions of a document, for people to read."""
+"""What differs between two versions of a document, for people to read.
+
+Sentences and rows are compared as `rows.compare` does it, so a renumbered list is no change.
+"""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from difflib import SequenceMatcher
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.revisions import (
     changed_facts,
@@ -16,26 +19,17 @@ from scrapy_nhsa.archive.revisions import (
     text_changed,
     visible,
 )
+from scrapy_nhsa.archive.rows.contents import Contents
+from scrapy_nhsa.archive.rows.row_changes import compare_rows
+from scrapy_nhsa.archive.rows.sentence_changes import SENTENCE, Sentence, compare_sentences
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.text_store import StoredTexts
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
+from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import FileStore
 
-MAX_COMPARED = 5_000
-"""Sentences between the first difference and the last. Past it, their order is not compared."""
-
-MAX_ROW = 1_000
-"""Characters of a table's row that counts as one sentence, so that a note stays with its drug."""
-
-MIN_LIKENESS = 0.6
-"""The share of their characters that two forms of one sentence have in common."""
-
-LOOK_AHEAD = 10
-"""How many sentences further on the new form of a sentence is looked for."""
-
 _STYLING = re.compile(r"^(?:[0-9A-Za-z]{1,8}\. |[一二三四五六七八九十]+、)|~~")
-_SENTENCE = re.compile(r"[^\n。；！？]+[。；！？]*|[。；！？]+")
 
 
 class FileChange(NamedTuple):
@@ -57,9 +51,7 @@ def diff_of(store: DocumentStore, files: FileStore, record: Record) -> list[str]
     lines = _page_lines(old, new)
     with StoredTexts(files) as texts:
         for pair in _replaced(old, new):
-            before, after = (_sentences(_text(file, texts)) for file in pair)
-            if before and after:  # Against a scan, all of the other would show as changed.
-                lines += _sentences_changed(before, after)
+            lines += _annex_lines(*(_texts(file, texts) for file in pair))
     return lines + _file_lines(old, new)
 
 
@@ -101,15 +93,61 @@ def _page_lines(old: Document, new: Document) -> list[str]:
     for name in changed_facts(old, new):
         lines += [f"- {name}: {getattr(old, name)}", f"+ {name}: {getattr(new, name)}"]
     if not same_parser(old, new):
-        if text_changed(old, new):
-            texts = (_sentences(without_closing_line(each.content)) for each in (old, new))
-            lines += _sentences_changed(*texts, key=_unstyled)
-    elif visible(old.content) != visible(new.content):
-        lines += _sentences_changed(_sentences(old.content), _sentences(new.content))
-    else:
-        for before, after in moved_rows(old, new):
-            lines += ["- " + "\t".join(before), "+ " + "\t".join(after)]
+        a, b = (without_closing_line(each.content).split("\n") for each in (old, new))
+        return lines + (_as_worded(a, b, _unstyled) if text_changed(old, new) else [])
+    if visible(old.content) == visible(new.content):
+        moved = moved_rows(old, new)
+        return lines + [line for rows in moved for line in _pair(*map("\t".join, rows))]
+    before, after = Contents(old.id), Contents(new.id)
+    for contents, document in ((before, old), (after, new)):
+        contents.add("", document.content, tables_of(document))
+    # If the site changed only a number or a full stop of the prose, then that is the news.
+    a, b = ([line for line in each.content.split("\n") if "\t" not in line] for each in (old, new))
+    return lines + (_changed(before, after) or _as_worded(a, b, visible))
+
+
+def _annex_lines(old: list[FileText], new: list[FileText]) -> list[str]:
+    """Against a scan, or a file whose reading was cut short, all of the other would be changed."""
+    unread = {
+        each.name.partition("/")[2]
+        for each in old + new
+        if not each.text or each.status == "interrupted"
+    }
+    if not (old and new) or "" in unread:
+        return []
+    sides = Contents(""), Contents("")
+    for contents, files in zip(sides, (old, new), strict=True):
+        for file in files:
+            if file.name.partition("/")[2] not in unread:
+                contents.add_file(file)
+    return _changed(*sides)
+
+
+def _changed(old: Contents, new: Contents) -> list[str]:
+    sentences = compare_sentences(old.sentences(new), new.sentences(old))
+    lines = [line for each in sentences for line in _pair(each.old, each.new)]
+    for change in compare_rows(old.parts, new.parts, every_column=True).changes:
+        rows = (
+            "\t".join([row.sheet] * change.moved + row.cells).strip() if row else ""
+            for row in (change.old, change.new)
+        )
+        lines += _pair(*rows)
     return lines
+
+
+def _as_worded(old: Iterable[str], new: Iterable[str], key: Callable[[str], str]) -> list[str]:
+    """Compare two texts by a `key` of each sentence, with no regard to tables or numbering."""
+
+    def sentences(lines: Iterable[str]) -> list[list[Sentence]]:
+        texts = (text.strip() for line in lines for text in SENTENCE.findall(line))
+        return [[Sentence("", text, key(text)) for text in texts if visible(text)]]
+
+    changes = compare_sentences(sentences(old), sentences(new))
+    return [line for each in changes for line in _pair(each.old, each.new)]
+
+
+def _pair(old: str, new: str) -> Iterator[str]:
+    return (f"{sign} {text}" for sign, text in (("-", old), ("+", new)) if text)
 
 
 def _file_lines(old: Document, new: Document) -> list[str]:
@@ -142,83 +180,14 @@ def _replaced(old: Document, new: Document) -> list[tuple[File, File]]:
     ]
 
 
-def _text(file: File, texts: StoredTexts) -> str:
+def _texts(file: File, texts: StoredTexts) -> list[FileText]:
     try:
-        return "\n".join(part.text for part in texts.read_exact(file))
+        return texts.read_exact(file)
     except StorageError:  # The change is told all the same.
-        return ""
-
-
-def _sentences(text: str) -> list[str]:
-    def divide(line: str) -> list[str]:
-        return [line] if "\t" in line.strip() and len(line) <= MAX_ROW else _SENTENCE.findall(line)
-
-    return [each.strip() for line in text.split("\n") for each in divide(line) if visible(each)]
+        return []
 
 
 def _unstyled(sentence: str) -> str:
     """A sentence as release 0.1.0 would have read it: with no list number and nothing raised."""
     plain = unicodedata.normalize("NFKC", _STYLING.sub("", sentence))
     return visible(plain).replace("\N{MINUS SIGN}", "-")
-
-
-def _sentences_changed(
-    old: list[str], new: list[str], *, key: Callable[[str], str] = visible
-) -> Iterator[str]:
-    a, b = [*map(key, old)], [*map(key, new)]
-    start = common_length(a, b)
-    tail = common_length(a[start:][::-1], b[start:][::-1])
-    old, new, a, b = (each[start : len(each) - tail] for each in (old, new, a, b))
-    if max(len(a), len(b)) > MAX_COMPARED:  # Matching takes quadratic time.
-        yield from (f"- {sentence}" for sentence in _surplus(old, a, b))
-        yield from (f"+ {sentence}" for sentence in _surplus(new, b, a))
-        return
-    for kind, a_start, a_end, b_start, b_end in SequenceMatcher(None, a, b).get_opcodes():
-        if kind != "equal":
-            yield from _side_by_side(old[a_start:a_end], new[b_start:b_end])
-
-
-def _side_by_side(old: list[str], new: list[str]) -> Iterator[str]:
-    """The lines of a replaced passage, with each sentence's new form right after its old one."""
-    unpaired: list[str] = []
-    taken = 0
-    for place, sentence in enumerate(old):
-        unpaired.append(f"- {sentence}")
-        # Look further only if more new sentences are left than old: a list's rows all look alike.
-        spare = (len(new) - taken) - (len(old) - place)
-        candidates = new[taken : taken + 1 + min(max(spare, 0), LOOK_AHEAD)]
-        if candidates and _likeness(sentence, candidates[0]) < MIN_LIKENESS:
-            candidates = new[taken : taken + 1 + LOOK_AHEAD]
-        scores = [_likeness(sentence, each) for each in candidates]
-        if (best := max(scores, default=0)) < MIN_LIKENESS:
-            continue
-        match = taken + scores.index(best)
-        rivals = old[place + 1 : place + 1 + min(max(-spare, 0), LOOK_AHEAD)]
-        if any(_likeness(rival, new[match]) > best for rival in rivals):
-            continue
-        yield from unpaired[:-1]
-        yield from (f"+ {each}" for each in new[taken:match])
-        yield from (unpaired[-1], f"+ {new[match]}")
-        unpaired, taken = [], match + 1
-    yield from unpaired
-    yield from (f"+ {each}" for each in new[taken:])
-
-
-def _likeness(one: str, other: str) -> float:
-    """The share of their characters that two sentences have in common, in any order."""
-    return SequenceMatcher(None, one, other).quick_ratio()
-
-
-def _surplus(sentences: list[str], keys: list[str], others: list[str]) -> Iterator[str]:
-    """The sentences whose keys are not matched, one for one, among the others."""
-    unmatched = Counter(others)
-    for sentence, key in zip(sentences, keys, strict=True):
-        unmatched[key] -= 1
-        if unmatched[key] < 0:
-            yield sentence
-
-
-def common_length(a: Sequence[str], b: Sequence[str]) -> int:
-    """Of the start that they share."""
-    unequal = (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
-    return next(unequal, min(len(a), len(b)))

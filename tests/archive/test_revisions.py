@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapy_nhsa.archive.diffs import MAX_COMPARED, diff, diff_of
+from scrapy_nhsa.archive.diffs import diff, diff_of
 from scrapy_nhsa.archive.revisions import fill_gaps_from_previous, is_revised
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.storage.files import FolderFiles
@@ -79,9 +79,26 @@ def test_a_changed_row_of_a_table_shows_whole():
 
 
 def test_corrections_far_apart_in_a_very_long_text_show_alone():
-    text = "".join(f"第{n}条。" for n in range(3 * MAX_COMPARED))
+    text = "".join(f"第{n}条。" for n in range(15_000))
     new = document(content=text.replace("第1条", "第一条").replace("第14000条。", ""))
-    assert diff(document(content=text), new) == ["- 第1条。", "- 第14000条。", "+ 第一条。"]
+    assert diff(document(content=text), new) == ["- 第1条。", "+ 第一条。", "- 第14000条。"]
+
+
+@pytest.mark.parametrize("line", ["{}\t{}\t{}", "{}. {}，{}元"])
+def test_one_drug_inserted_in_a_numbered_list_does_not_hide_the_price_that_changed(line):
+    def listed(drugs):
+        return document(content="\n".join(line.format(n, *each) for n, each in enumerate(drugs, 1)))
+
+    old = [(f"示例{n}号片", "2.10") for n in range(300)]
+    new = [(name, "2.1") for name, _ in old]
+    new[200] = (new[200][0], "3")
+    new.insert(20, ("虚构新药", "9"))
+
+    assert diff(listed(old), listed(new)) == [
+        "+ " + line.format(21, "虚构新药", "9"),
+        "- " + line.format(201, "示例200号片", "2.10"),
+        "+ " + line.format(202, "示例200号片", "3"),
+    ]
 
 
 def test_a_replaced_attachment_shows_what_changed_inside_it(tmp_path):
@@ -120,6 +137,6 @@ def test_the_new_form_of_a_sentence_follows_the_old_one(lines):
 
 
 def test_one_correction_in_a_very_long_text_is_two_lines():
-    text = "".join(f"第{n}条。" for n in range(3 * MAX_COMPARED))
+    text = "".join(f"第{n}条。" for n in range(15_000))
     new = document(content=text.replace("第7000条", "第七千条"))
     assert diff(document(content=text), new) == ["- 第7000条。", "+ 第七千条。"]

@@ -75,7 +75,7 @@ def test_a_search_shows_its_rows_and_exports_them(visit, width, tmp_path):
     link(page, "Table rows").click()
     expect(page.get_by_role("heading", name="3 rows")).to_be_visible()
     first = page.locator("tbody tr").first
-    expect(first.locator("td")).to_have_text(["2", "甲胰岛素", "60元", MARKUP])
+    expect(first.locator("td")).to_have_text(["2", "甲胰岛素", "60元", MARKUP, "row 3"])
     expect(first.locator("td[data-label=药品名称] mark")).to_have_text("胰岛素")
     expect(page.locator(".found h2 .badge")).to_have_text("Repealed")
     assert is_sound(page)

@@ -75,7 +75,34 @@ def test_a_row_is_not_taken_for_its_namesake_that_had_the_same_figure(compared, 
             [("changed", "药", [("甲", "有", ""), ("乙", "", "有")])],
         ),
         ("名称|价 甲|5", "名称|价|备注 甲|5|限", [("changed", "甲", [("备注", "", "限")])]),
-        ("编号|名称 A01|甲", "编号|名称 A02|甲", [("changed", "甲", [("编号", "A01", "A02")])]),
+        ("编号|名称 A01|甲", "编号|名称 A02|甲", [("added", "甲", []), ("removed", "甲", [])]),
+        (
+            "DRG编码|DRG名称|权重 AB19|肝移植|9 AC19|胰肾移植|8",
+            "DRG编码|DRG名称|权重 AB19|肝脏移植术|9 AC19|胰肾移植|8",
+            [("changed", "肝脏移植术", [("DRG名称", "肝移植", "肝脏移植术")])],
+        ),
+        ("编码|名称 33.10|甲", "编码|名称 33.1|甲", [("added", "甲", []), ("removed", "甲", [])]),
+        ("名称|价 甲|5", "医保编码|名称|价 |甲|5", []),
+        (
+            "分类代码|名称 XA01|甲 XA01|乙 XA01|丙",
+            "分类代码|名称 XA01|甲 XA01|乙 XA02|丙",
+            [("changed", "丙", [("分类代码", "XA01", "XA02")])],
+        ),
+        ("名称|价|量|率 甲|2.10|1290|0.7", "名称|价|量|率 甲|¥2.1|1,290|70%", []),
+        ("名称|价|日 甲|63.00元/支|2024/1/5", "名称|价|日 甲|63元/支|2024年01月05日", []),
+        ("名称|价 甲|2.10", "名称|价 甲|21.0", [("changed", "甲", [("价", "2.10", "21.0")])]),
+        ("名称|注 甲|1.10岁", "名称|注 甲|1.1岁", [("changed", "甲", [("注", "1.10岁", "1.1岁")])]),
+        (
+            "药名|产地|价|量 甲|京|5|1 乙|沪|6|2 丙|津|7|3",
+            "件数|来源|单价|药物 1|京|5|甲 2|沪|6|乙 3|津|8|丙",
+            [("changed", "丙", [("单价", "7", "8")])],
+        ),
+        (
+            "名称|2024年价 甲|5",
+            "名称|2025年价 甲|6",
+            [("changed", "甲", [("2025年价", "5", "6")])],
+        ),
+        ("名称|规格|价 甲|1g|5 甲|2g|9", "名称|规格|价 甲|1g|5 |2g|9", []),
         (
             "企业名称|通用名 一厂|甲",
             "企业名称|通用名 二厂|甲",
@@ -92,6 +119,16 @@ def test_rows_are_matched_by_name_and_columns_by_heading(compared, old, new, cha
     sides = ({"content": text.replace(" ", "\n").replace("|", "\t")} for text in (old, new))
 
     assert [(c.change, c.name, cells_of(c)) for c in compared(*sides).rows] == changes
+
+
+def test_columns_that_match_by_neither_heading_nor_content_are_named_as_not_compared(compared):
+    found = compared({"content": "名称\t价\n甲\t5"}, {"content": "名称\t产地\n甲\t京"})
+
+    assert found.rows == []
+    assert [(each.id, each.reason.split()[-1]) for each in found.caveats] == [
+        ("104_1", "价"),
+        ("104_2", "产地"),
+    ]
 
 
 def test_an_annex_may_change_its_name_and_format(compared):

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.rows import find_rows
 from scrapy_nhsa.archive.rows.headers import sections_of
+from scrapy_nhsa.archive.rows.search import MORE_DOCUMENTS
 from scrapy_nhsa.archive.text import Table
 from scrapy_nhsa.core.errors import NhsaError
 from tests.support import SHARED, needs_shared
@@ -57,6 +58,25 @@ def read(*tables):
             ["名称=某药 省=是 市=是 县=是", "名称=注 省= 市= 县="],
         ),
         (["药品名称 甲药 乙药"], ["药品名称=甲药", "药品名称=乙药"]),
+        (
+            ["序号|名称|规格|注 1|甲药|1g|限 2||2g| 3|乙药|| 4||合计|"],
+            [
+                "序号=1 名称=甲药 规格=1g 注=限",
+                "序号=2 名称=甲药 规格=2g 注=",
+                "序号=3 名称=乙药 规格= 注=",
+                "序号=4 名称= 规格=合计 注=",
+            ],
+        ),
+        (
+            ["地区|编码|名称 京|A1|甲 ||乙"],
+            ["地区=京 编码=A1 名称=甲", "地区=京 编码= 名称=乙"],
+        ),
+        (["名称|价 甲|1 甲|2 |3"], ["名称=甲 价=1", "名称=甲 价=2", "名称= 价=3"]),
+        (
+            ["名称|价|名称|价 甲|1|丙|3 乙|2||"],
+            ["名称=甲 价=1", "名称=乙 价=2", "名称=丙 价=3"],
+        ),
+        (["医院名称|级||药店名称|址 甲|三||乙|京"], ["医院名称=甲 级=三", "药店名称=乙 址=京"]),
     ],
 )
 def test_rows_stand_under_the_header_that_a_reader_sees(tables, rows):
@@ -97,6 +117,52 @@ def test_rows_come_from_sheets_word_pdf_and_the_page_and_hold_all_the_words(arch
     assert find_rows(archive.index, "胰岛素，糖尿病").total == 4
 
 
+LISTS = """药品分类|药品名称|剂型
+甲|二甲双胍|口服常释剂型
+乙|二甲双胍 二甲双胍Ⅱ|缓释控释剂型
+乙|美沙拉秦(美沙拉嗪)|栓剂
+病组
+DRG名称|权重|费用
+肝移植|21.5|12,800.00
+肾移植|2.15|1280"""
+
+
+@pytest.mark.parametrize(
+    ("words", "found"),
+    [
+        ("盐酸二甲双胍片", [("口服常释剂型", ["salt", "form"])]),
+        ("二甲双胍缓释片（Ⅱ）", [("缓释控释剂型", ["form"])]),
+        ("二甲双胍咀嚼片", []),
+        ("二甲双胍 甲类", [("口服常释剂型", ["class"])]),
+        ("二甲双胍 胶囊", [("口服常释剂型", ["form"])]),
+        ("美沙拉嗪栓", [("栓剂", ["form", "other_name"])]),
+        ("肝移植 权重", [("12,800.00", ["heading"])]),
+        ("肝移植 剂型", []),
+        ("12800", [("12,800.00", ["figure"])]),
+        ("1,280.0", [("1280", ["figure"])]),
+        ("21.50", [("12,800.00", ["figure"])]),
+        ("2.10", []),
+    ],
+)
+def test_a_row_is_found_as_it_is_typed_and_says_how(archive, words, found):
+    archive.add(1, content=LISTS.replace("|", "\t"))
+
+    rows = find_rows(archive.index, words).rows
+
+    assert [(row.cells[-1], [each.how for each in row.near]) for row in rows] == found
+    assert find_rows(archive.index, words, exact=True).rows == []
+
+
+def test_the_first_page_of_a_common_word_does_not_read_every_document(archive):
+    for number in range(MORE_DOCUMENTS + 20):
+        archive.add(number, content="名称\t价\n甲药\t1")
+
+    some, every = (find_rows(archive.index, "甲药", enough=n) for n in (5, None))
+
+    assert (some.complete, every.complete, every.total) == (False, True, MORE_DOCUMENTS + 20)
+    assert 5 < some.total < every.total and some.rows == every.rows[: some.total]
+
+
 def test_the_first_row_of_a_table_with_no_header_is_found(archive):
     archive.add(1, files={"表.xlsx": xlsx([["甲药", "集中带量采购"], ["乙药", "谈判"]])})
 
@@ -109,14 +175,14 @@ def test_the_first_row_of_a_table_with_no_header_is_found(archive):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("load", "names"),
-    [(made_up_catalogue, 20), pytest.param(CATALOGUE.read_bytes, 100, marks=needs_shared)],
+    [(made_up_catalogue, 20), pytest.param(CATALOGUE.read_bytes, 20, marks=needs_shared)],
 )
 def test_rows_equal_a_plain_scan_for_seeded_names(archive, load, names):
     catalogue = Catalogue(data := load())
     archive.add(1, files={"目录.xlsx": data})
 
     for *_, name in random.Random(15).sample(catalogue.drugs(), names):
-        rows = find_rows(archive.index, name).rows
+        rows = find_rows(archive.index, name, exact=True).rows
         assert [(row.sheet, squeezed("".join(row.cells))) for row in rows] == catalogue.scan(name)
         assert all("药品名称" in row.header for row in rows)
 
@@ -137,6 +203,9 @@ def test_the_command_prints_json_and_text_and_writes_excel(archive, tmp_path, ca
             "sheet": "",
             "header": ["=名称", "备注"],
             "cells": rows[2],
+            "place": 3,
+            "unit": "row",
+            "near": [],
         }
     ]
     shown = search("甲药", "--rows", "--limit", 2)

@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from scrapy_nhsa.archive.diffs import FileChange, common_length
+from scrapy_nhsa.archive.diffs import FileChange
 from scrapy_nhsa.archive.digest.news import News
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import CrawlRun, Record
+from scrapy_nhsa.archive.rows.alignment import common_length
 from scrapy_nhsa.archive.search import Repeal
 from scrapy_nhsa.archive.search.coverage import cause_of
 from scrapy_nhsa.archive.search.query import Query

@@ -24,6 +24,16 @@ SOURCE_COLUMNS = (
     ("原文链接", 30),
 )
 PLACE_COLUMNS = (("所在附件", 24), ("所在表", 16))
+ROW_COLUMNS = (*PLACE_COLUMNS, ("位置", 10), ("匹配方式", 30))
+HOWS = {
+    "salt": "酸根或盐基不同",
+    "form": "剂型归入",
+    "other_name": "别名",
+    "synonym": "别名",
+    "class": "写作",
+    "figure": "写作",
+    "heading": "标题",
+}
 
 
 def check_name(target: Path) -> None:
@@ -44,14 +54,14 @@ def write_rows(found: FoundRows, stream: BinaryIO) -> None:
     """Write one sheet, in which the tables that have a heading in common share its column."""
     rows = [_by_heading(row) for row in found.rows]
     headings = [*dict.fromkeys(heading for row in rows for heading in row)]
-    columns = [*((heading, 22) for heading in headings), *PLACE_COLUMNS, *SOURCE_COLUMNS]
+    columns = [*((heading, 22) for heading in headings), *ROW_COLUMNS, *SOURCE_COLUMNS]
     if len(columns) > MAX_COLUMNS:
         raise NhsaError(f"Excel holds {MAX_COLUMNS:,} columns; add a word, a column or a date")
     with open_workbook(stream) as book:
         sheet = Sheet(book, "表格行", columns)
         for row, cells in zip(found.rows, rows, strict=True):
-            source = _source(found.documents[row.id], found.behind)
-            sheet.append([*map(cells.get, headings), row.attachment, row.sheet, *source])
+            source = source_cells(found.documents[row.id], found.behind)
+            sheet.append([*map(cells.get, headings), *row_cells(row), *source])
         sheet.finish()
 
 
@@ -61,7 +71,9 @@ def write_comparison(comparison: Comparison, stream: BinaryIO) -> None:
     with open_workbook(stream) as book:
         summary = Sheet(book, "概要", [("项目", 14), ("说明", 60), *SOURCE_COLUMNS])
         for label, source in (("原文件", comparison.old), ("新文件", comparison.new)):
-            summary.append([label, f"第 {source.version} 版", *_source(source, comparison.behind)])
+            summary.append(
+                [label, f"第 {source.version} 版", *source_cells(source, comparison.behind)]
+            )
         for label, kind in (("表格行", "rows"), ("句子", "sentences")):
             counts = comparison.counts[kind].items()
             summary.append([label, "，".join(f"{EDITS[edit]} {count}" for edit, count in counts)])
@@ -85,7 +97,15 @@ def write_comparison(comparison: Comparison, stream: BinaryIO) -> None:
         sentences.finish()
 
 
-def _source(source: Source, behind: int) -> list[Cell]:
+def row_cells(row: Row) -> list[Cell]:
+    """What stands under `ROW_COLUMNS`."""
+    place = f"第 {row.place} {'页' if row.unit == 'page' else '行'}" if row.place else ""
+    near = "；".join(f"{HOWS[each.how]}：{each.found}" for each in row.near)
+    return [row.attachment, row.sheet, place, near]
+
+
+def source_cells(source: Source, behind: int) -> list[Cell]:
+    """What stands under `SOURCE_COLUMNS`."""
     day = day_of(source.publish_date) or source.publish_date
     status = "已撤回，" * source.withdrawn + status_label(source.validity, is_behind=behind > 0)
     return [source.id, source.title, source.document_number, day, status, source.url]

@@ -1,26 +1,21 @@
 """Compares two documents of the archive: their sentences, and the rows of their tables."""
 
 import threading
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable
+from dataclasses import replace
 
 from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.model import Document, Record
 from scrapy_nhsa.archive.revisions import visible
-from scrapy_nhsa.archive.rows.headers import sections_of
+from scrapy_nhsa.archive.rows.contents import Contents
 from scrapy_nhsa.archive.rows.model import Caveat, Comparison, Source, count_changes
-from scrapy_nhsa.archive.rows.row_changes import NamedRow, compare_rows, named_rows
-from scrapy_nhsa.archive.rows.sentence_changes import (
-    Sentence,
-    compare_sentences,
-    sentences_of,
-    unwrapped,
-)
+from scrapy_nhsa.archive.rows.row_changes import compare_rows
+from scrapy_nhsa.archive.rows.sentence_changes import compare_sentences
 from scrapy_nhsa.archive.search import SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
-from scrapy_nhsa.documents.model import Table
+from scrapy_nhsa.documents.model import FileText
 
 MAX_SENTENCES = 200_000
 """Of one document."""
@@ -73,17 +68,19 @@ class Comparer:
 
 
 def _compare(index: SearchIndex, records: list[Record]) -> Comparison:
-    a, b = (_read(index, record.document) for record in records)
-    caveats = [*dict.fromkeys(a.caveats + b.caveats)]
+    (old, of_old), (new, of_new) = (_read(index, record.document) for record in records)
+    rows, of_columns = compare_rows(old.parts, new.parts)
+    caveats = [*dict.fromkeys(of_old + of_new + of_columns)]
+    a, b = old.sentences(new), new.sentences(old)
     for record, side in zip(records, (a, b), strict=True):
-        if side.sentence_count > MAX_SENTENCES:
+        if sum(map(len, side)) > MAX_SENTENCES:
             reason = f"it has over {MAX_SENTENCES:,} sentences, so only rows are compared"
             caveats.append(Caveat(record.id, "", reason))
-            a.sentences = b.sentences = []
-    sentences, rows = compare_sentences(a.sentences, b.sentences), compare_rows(a.rows, b.rows)
+            a = b = []
+    sentences = compare_sentences(a, b)
     counts = {
-        "sentences": count_changes(sentences, of_old=a.sentence_count),
-        "rows": count_changes(rows, of_old=len(a.rows)),
+        "sentences": count_changes(sentences, of_old=sum(map(len, a))),
+        "rows": count_changes(rows, of_old=sum(len(part.section.rows) for part in old.parts)),
     }
     before, after = (Source.of(each, index.validities().of(each.id)) for each in records)
     return Comparison(before, after, counts, caveats, sentences, rows, index.behind())
@@ -105,58 +102,21 @@ def _record(store: DocumentStore, name: str) -> Record:
     return record
 
 
-@dataclass(slots=True)
-class _Contents:
-    """What is compared of one document."""
-
-    id: str
-    sentences: list[list[Sentence]] = field(default_factory=list)
-    rows: list[NamedRow] = field(default_factory=list)
-    caveats: list[Caveat] = field(default_factory=list)
-
-    @property
-    def sentence_count(self) -> int:
-        return sum(map(len, self.sentences))
-
-    def add(
-        self, attachment: str, text: str, tables: Sequence[Table], *, is_printed: bool = False
-    ) -> None:
-        """Add the page or a file. Its tables' titles and headers count as sentences.
-
-        In a text that `is_printed`, lines end at the edge of the paper.
-        """
-        tables = [table for table in tables if not _is_text_box(table)]
-        cells = {visible(cell) for cell in {c for t in tables for row in t.rows for c in row}}
-        lines = [
-            line for line in text.split("\n") if {*map(visible, line.split("\t"))} - {""} - cells
-        ]
-        lines, tops = unwrapped(lines) if is_printed else lines, []
-        for section in sections_of(tables):
-            tops += [" | ".join(row) for row in section.top]
-            self.rows += named_rows(self.id, attachment, section)
-        self.sentences.append([*sentences_of(attachment, [*lines, *dict.fromkeys(tops)])])
-
-
-def _is_text_box(table: Table) -> bool:
-    """Whether a table is only a frame around prose."""
-    return all(len(row) == 1 for row in table.rows) and any("。" in row[0] for row in table.rows)
-
-
-def _read(index: SearchIndex, document: Document) -> _Contents:
-    contents = _Contents(document.id)
+def _read(index: SearchIndex, document: Document) -> tuple[Contents, list[Caveat]]:
+    contents = Contents(document.id)
     contents.add("", without_closing_line(document.content), tables_of(document))
-    if document.is_link:
-        contents.caveats.append(Caveat(document.id, "", "it is only a link to another page"))
+    files = [file for texts in index.texts(document).values() for file in texts]
     copied = visible(document.content) if document.text_source == "attachment" else ""
-    for file in (file for texts in index.texts(document).values() for file in texts):
-        if file.status != "ok":
-            contents.caveats.append(Caveat(document.id, file.name, f"{file.status}: {file.reason}"))
-        if file.ocr:
-            reason = "read by OCR, whose slips look like changes"
-            contents.caveats.append(Caveat(document.id, file.name, reason))
+    for file in files:
         if not (copied and visible(file.text) in copied):
-            is_all_rows = file.tables and file.name.lower().endswith((".csv", ".tsv"))
-            is_printed = file.ocr or file.name.lower().endswith((".pdf", ".ofd"))
-            text = "" if is_all_rows else file.text
-            contents.add(file.name, text, file.tables, is_printed=is_printed)
-    return contents
+            contents.add_file(file)
+    return contents, caveats_of(document, files)
+
+
+def caveats_of(document: Document, files: list[FileText]) -> list[Caveat]:
+    """What of a document is not read, or not reliably."""
+    reasons = [("", "it is only a link to another page")] * document.is_link
+    for file in files:
+        reasons += [(file.name, f"{file.status}: {file.reason}")] * (file.status != "ok")
+        reasons += [(file.name, "read by OCR, which makes slips")] * file.ocr
+    return [Caveat(document.id, *each) for each in reasons]

@@ -1,15 +1,23 @@
 """Finds the header of a table, and puts each row under it.
 
 A `Table` is only a grid. Titles may stand above its header, the header may be several rows deep
-or repeat on each page, and one sheet may hold several tables.
+or repeat on each page, and one sheet may hold several tables, also side by side.
 """
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from scrapy_nhsa.archive.revisions import visible
+from scrapy_nhsa.archive.rows.columns import (
+    CODE_HEADING,
+    NAME_HEADINGS,
+    SERIAL_HEADING,
+    VARIANT_HEADING,
+    Columns,
+)
+from scrapy_nhsa.archive.rows.values import wording
 from scrapy_nhsa.documents.model import Table
 
 MAX_TITLE_ROWS = 10
@@ -23,6 +31,8 @@ _USUAL_HEADING = re.compile(
     "|企业|地区|省份|标准|价格|金额|比例|数量|范围|日期|时间|有效期)(?:[(（].*[)）])?$"
 )
 _TITLE_NOTE = re.compile(r"[:：]|^附[件表] ?\d*$")
+_GROUP_HEADING = re.compile("名称|地区|省份|省市|城市|统筹区|类别|分类|类型")
+_TOTAL = re.compile("[合总小共]计|平均|注[:：]")
 _CHINESE_GAP = re.compile(r"(?<=[\u4e00-\u9fff]) (?=[\u4e00-\u9fff])")
 
 Cells = list[str]
@@ -35,9 +45,13 @@ class Section:
     sheet: str
     header: Cells
     """One heading for each cell of a row. All are empty if the table has no header."""
-    rows: list[Cells] = field(default_factory=list)
-    top: list[Cells] = field(default_factory=list)
+    rows: list[Cells]
+    top: list[Cells]
     """The title rows and the header's own rows, each without its empty and repeated cells."""
+    places: list[int]
+    """For each of `rows`, its row in the sheet or its page, as `unit` says; 0 if unknown."""
+    unit: str
+    columns: Columns
 
 
 def sections_of(tables: Iterable[Table]) -> Iterator[Section]:
@@ -53,18 +67,19 @@ def sections_of(tables: Iterable[Table]) -> Iterator[Section]:
         at = 0 if start is None else start + _depth(rows, start)
         header_rows = [] if start is None else rows[start:at]
         headings = _headings(header_rows) if header_rows else inherited
-        top, body = rows[:at], []
+        top = rows[:at]
+        body: list[int] = []
         while at < len(rows):
             if not _is_later_header(rows[at], header_rows):
-                body.append(rows[at])
+                body.append(at)
                 at += 1
                 continue
             later = rows[at : at + _depth(rows, at)]
             at += len(later)
             if _headings(later) != headings:
-                yield _section(table.name, headings, top, body)
+                yield from _lists(table, headings, top, body)
                 headings, header_rows, top, body = _headings(later), later, later, []
-        yield _section(table.name, headings, top, body)
+        yield from _lists(table, headings, top, body)
 
 
 def _distinct(row: Cells) -> Cells:
@@ -147,7 +162,70 @@ def _under_headings(headings: Cells, row: Cells) -> Iterator[tuple[str, Cells]]:
         yield heading, [cell for _, cell in group]
 
 
-def _section(sheet: str, headings: Cells, top: list[Cells], body: list[Cells]) -> Section:
+def _lists(table: Table, headings: Cells, top: list[Cells], body: list[int]) -> Iterator[Section]:
+    """A section for each of the lists that stand side by side in the rows at `body`."""
+    starts = _list_starts(headings, [table.rows[at] for at in body])
+    for part in map(slice, starts, [*starts[1:], None]):
+        filled = [at for at in body if any(table.rows[at][part])]
+        header, rows = _joined(headings[part], [table.rows[at][part] for at in filled])
+        _fill_down(rows, columns := Columns.of(header, rows))
+        places = [table.places[at] if table.places else 0 for at in filled]
+        titles = [*filter(None, (_distinct(row[part]) for row in top))]
+        yield Section(table.name, header, rows, titles, places, table.unit, columns)
+
+
+def _list_starts(headings: Cells, body: list[Cells]) -> list[int]:
+    """Another list begins where the first heading comes again, or names follow an empty column."""
+    runs = [
+        (at, each) for at, each in enumerate(headings) if each and headings[at - 1 : at] != [each]
+    ]
+    words = [wording(heading).rpartition("/")[2] for _, heading in runs]
+    starts, first = [0], 0
+    for n, (at, heading) in enumerate(runs[:-1]):
+        if n - first < 2:
+            continue
+        is_serial = bool(SERIAL_HEADING.fullmatch(words[n]))
+        is_name = bool(NAME_HEADINGS[1].search(words[n]))
+        is_key = is_serial or is_name or CODE_HEADING.search(words[n])
+        repeats = heading == runs[first][1] and (is_key or words[n + 1] == words[first + 1])
+        follows_gap = not headings[at - 1] and not any(row[at - 1] for row in body)
+        has_names = any(map(NAME_HEADINGS[1].search, words[first:n]))
+        if (
+            repeats
+            or (is_serial and words[n] == words[first])
+            or (follows_gap and has_names and (is_serial or is_name))
+        ):
+            starts.append(at)
+            first = n
+    return starts
+
+
+def _fill_down(rows: list[Cells], columns: Columns) -> None:
+    """Repeat a name that is typed once in the rows below, which begin with empty cells.
+
+    A column in which the typist does repeat a text is left alone: there, empty means empty.
+    """
+    name, headings = columns.name, columns.headings
+    if name is None or not any(headings):
+        return
+    inherited = {
+        at
+        for at in columns.data
+        if (at <= name or VARIANT_HEADING.search(headings[at]))
+        and not any(a[at] and a[at] == b[at] for a, b in pairwise(rows))
+    }
+    for above, row in pairwise(rows):
+        first = next((at for at in columns.data if row[at]), 0)
+        is_total = any(_TOTAL.match(visible(cell)) for cell in row[: first + 1])
+        if not (above[name] and above[first]) or is_total:
+            continue
+        for at in inherited:
+            is_group = at not in columns.codes and _GROUP_HEADING.search(headings[at])
+            if at < first and (first > name or is_group):
+                row[at] = above[at]
+
+
+def _joined(headings: Cells, body: list[Cells]) -> tuple[Cells, list[Cells]]:
     """Make one column of those that share a heading, and drop those that hold nothing."""
     edges = [*_column_starts(headings, body), len(headings)]
     columns = [
@@ -155,12 +233,10 @@ def _section(sheet: str, headings: Cells, top: list[Cells], body: list[Cells]) -
         for start, end in pairwise(edges)
         if headings[start] or not any(headings) or any(row[start] for row in body)
     ]
-    rows = [
-        [" ".join(_distinct(row[column])) for column in columns]
-        for row in (_without_spill(row, {*edges}) for row in body)
-    ]
-    header = [headings[column.start] for column in columns]
-    return Section(sheet, header, rows, [*map(_distinct, top)])
+    rows = [_without_spill(row, {*edges}) if len({*row}) < len(row) - 1 else [*row] for row in body]
+    if len(columns) < len(headings):
+        rows = [[" ".join(_distinct(row[column])) for column in columns] for row in rows]
+    return [headings[column.start] for column in columns], rows
 
 
 def _column_starts(headings: Cells, body: list[Cells]) -> Iterator[int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal, Self, get_args
 
 from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.rows.headers import Section
 from scrapy_nhsa.archive.search import Entry, Validity
 
 Edit = Literal["added", "removed", "changed"]
@@ -25,6 +26,19 @@ class Source(Entry):
         return cls(**facts, withdrawn=record.withdrawn, version=record.version, validity=validity)
 
 
+How = Literal["salt", "form", "other_name", "synonym", "class", "figure", "heading"]
+
+
+@dataclass(frozen=True, slots=True)
+class Near:
+    """How a row matches a word that none of its cells holds as typed."""
+
+    word: str
+    how: How
+    found: str
+    """What the table has for it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Row:
     """One row of a table. `header` is as long as `cells`; a column with no heading has ""."""
@@ -36,16 +50,27 @@ class Row:
     """The sheet's name, or the line above the table."""
     header: list[str]
     cells: list[str]
+    place: int = 0
+    """Its row in the sheet or its page, as `unit` says; 0 if unknown."""
+    unit: str = ""
+    near: tuple[Near, ...] = ()
+
+    @classmethod
+    def of(cls, id: str, attachment: str, section: Section, at: int, *near: Near) -> Self:
+        place = section.places[at], section.unit
+        return cls(id, attachment, section.sheet, section.header, section.rows[at], *place, near)
 
 
 @dataclass(frozen=True, slots=True)
 class FoundRows:
     total: int
+    complete: bool
+    """If not, the search stopped well past the rows that were asked for, and more may match."""
     rows: list[Row]
     documents: dict[str, Source]
     """The documents of `rows`, by id."""
     elsewhere: int
-    """How many other documents hold all the words, but not in one row."""
+    """How many other documents hold all the words, but not in one row; 0 unless `complete`."""
     behind: int
     """Records of the archive that are not indexed yet."""
 

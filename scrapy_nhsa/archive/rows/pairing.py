@@ -1,20 +1,12 @@
-"""What the comparisons of rows and of sentences share: equal text, and the most alike pairs."""
+"""Pairs the most alike rows, or sentences, of two documents."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
-
-from scrapy_nhsa.archive.fold import fold_characters
-from scrapy_nhsa.archive.revisions import visible
 
 MAX_TRIES = 100
 """With how many neighbours an item is compared, so that the time grows only with the length."""
 
 Item = TypeVar("Item")
-
-
-def wording(text: str) -> str:
-    """A text without what another typist or file format changes: spacing, width and case."""
-    return visible(fold_characters(text))
 
 
 def best_pairs(

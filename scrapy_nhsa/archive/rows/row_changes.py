@@ -1,154 +1,135 @@
-"""Matches the rows of two documents by name, and says which were added, removed or changed.
-
-All tables of a document are pooled, because the next edition renames its annexes and may change
-their format. Serial numbers and the order of rows and columns do not count.
-"""
+"""Says which table rows of two documents were added, removed or changed, and in which cells."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
-from scrapy_nhsa.archive.rows.headers import Section
-from scrapy_nhsa.archive.rows.model import CellChange, Row, RowChange
-from scrapy_nhsa.archive.rows.pairing import best_pairs, wording
+from scrapy_nhsa.archive.fold import fold
+from scrapy_nhsa.archive.rows.model import Caveat, CellChange, RowChange
+from scrapy_nhsa.archive.rows.row_matching import KeyedRow, Layout, Part, keyed_rows, match
+from scrapy_nhsa.archive.rows.values import wording
 
-# These patterns read `wording`, which has ASCII brackets, lower case and no spaces.
-_SERIAL_HEADING = re.compile(r"(?:[总原新]|药品|目录)?(?:序号?|编号|序列号?|顺序号|行号)|no\.?|#")
-_SERIAL = re.compile(r"[★☆*]?\(?(?:\d{1,5}(?:[.-]\d{1,3})*|[一二三四五六七八九十]+)\)?[.、]?")
-_NAME_HEADINGS = (
-    re.compile("通用名|药品名|品名|品种|(?:项目|产品|耗材|病种|饮片)名称"),
-    re.compile("(?<!企业|单位|分类|类别)名称|姓名|标题|name"),
-    re.compile("名称"),
-)
-"""The first of these that a heading has marks the column of names."""
-_VARIANT_HEADING = re.compile("剂型|规格|型号|包装|企业|厂家|持有人|地区|省份|[代编]码|名称")
-"""Columns that tell apart the rows of one name."""
-_FIGURES = re.compile(r"[\d.,%/-]*")
-_TABLE_NUMBER = re.compile(r"^(?:(?:附?表|附件|sheet)[\d一二三四五六七八九十-]*[:.、]?|\w{1,2}、)")
+MIN_AGREEMENT = 0.5
+"""The share of their cells in which two columns must agree, to count as one that was renamed."""
+SAMPLE = 500
+"""How many pairs of rows decide that."""
 
-Column = tuple[str, int]
-"""The wording of a heading, and how many columns before it have the same."""
+_PRINTED = (".pdf", ".ofd")
+_GAP_IN_FIGURES = re.compile(r"\d+(?= \d)")
+
+Pair = tuple[KeyedRow, KeyedRow]
+ColumnPair = tuple[int | None, int | None]
+"""A column's place in the old table and in the new one. None where the table lacks it."""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class NamedRow:
-    """A row, with what it is matched by."""
-
-    row: Row
-    name: str
-    sheet: str
-    group: str
-    """The last row above it that has only one cell, such as 一、职工医保."""
-    columns: dict[Column, int]
-    """The place of each column, but for that of serial numbers."""
-    values: frozenset[tuple[Column, str]]
-    """The wording of each filled cell in those columns."""
-    variant: frozenset[str]
+class RowChanges(NamedTuple):
+    changes: list[RowChange]
+    """The added and the changed in the new document's order, and then the removed."""
+    caveats: list[Caveat]
 
 
-def named_rows(id: str, attachment: str, section: Section) -> Iterator[NamedRow]:
-    headings = [*map(wording, section.header)]
-    rows = [[cell and wording(cell) for cell in row] for row in section.rows]
-    seen: Counter[str] = Counter()
-    columns = {}
-    for at, heading in enumerate(headings):
-        if not _is_serial(heading, at, [row[at] for row in rows if row[at]]):
-            columns[heading, seen[heading]] = at
-            seen[heading] += 1
-    places = [*columns.values()]
-    names = [at for pattern in _NAME_HEADINGS for at in places if pattern.search(headings[at])]
-    variants = [at for at in places if _VARIANT_HEADING.search(headings[at])]
-    sheet = _TABLE_NUMBER.sub("", wording(section.sheet))
-    group = ""
-    for cells, words in zip(section.rows, rows, strict=True):
-        texts = (at for at in places if not _FIGURES.fullmatch(words[at]))
-        candidates = (*names[:1], *texts, *places, *range(len(cells)))
-        name = next((cells[at] for at in candidates if words[at]), "")
-        values = frozenset((column, words[at]) for column, at in columns.items() if words[at])
-        row = Row(id, attachment, section.sheet, section.header, cells)
-        variant = frozenset(words[at] for at in variants if words[at])
-        yield NamedRow(row, name, sheet, group, columns, values, variant)
-        if len(values) <= 1:
-            group = _TABLE_NUMBER.sub("", wording(name))
+def compare_rows(old: list[Part], new: list[Part], *, every_column: bool = False) -> RowChanges:
+    """Compare the tables of two documents.
 
-
-def _is_serial(heading: str, place: int, cells: list[str]) -> bool:
-    """Whether a column only numbers the rows: by its heading, or by counting up if it has none."""
-    numbers = [*filter(_SERIAL.fullmatch, cells)]
-    if 2 * len(numbers) <= len(cells):
-        return False
-    if heading or place:
-        return bool(_SERIAL_HEADING.fullmatch(heading))
-    counted = [int(each) for each in numbers if each.isdecimal()]
-    return bool(counted) and counted == [*range(counted[0], counted[0] + len(counted))]
-
-
-def compare_rows(old: list[NamedRow], new: list[NamedRow]) -> list[RowChange]:
-    """List the added and the changed in the new document's order, and then the removed."""
-    shared_sheets = {each.sheet for each in old} & {each.sheet for each in new} - {""}
-    earlier = _match(old, new)
-    changes = []
-    for after in new:
-        if (before := earlier.get(after)) is None:
-            changes.append(RowChange("added", after.name, None, after.row, []))
-            continue
-        # A sheet that only one document has may just have been renamed.
-        moved = before.sheet != after.sheet and {before.sheet, after.sheet} <= shared_sheets
-        cells = [] if before.values == after.values else [*_cell_changes(before, after)]
-        if cells or moved:
-            changes.append(RowChange("changed", after.name, before.row, after.row, cells, moved))
-    kept = {*earlier.values()}
-    removed = (each for each in old if each not in kept)
-    return changes + [RowChange("removed", each.name, each.row, None, []) for each in removed]
-
-
-def _match(old: list[NamedRow], new: list[NamedRow]) -> dict[NamedRow, NamedRow]:
-    """For each new row that has one, the old row that it continues.
-
-    A row of its name in its own place comes before an equal row elsewhere: the residents' new
-    rate may well be the employees' old one.
+    Where some columns went and others came, and their cells do not show which is which, they are
+    named as not compared. With `every_column`, their cells count as changed instead.
     """
-    earlier: dict[NamedRow, NamedRow] = {}
+    before, after = keyed_rows(old, new)
+    earlier = match(before, after)
+    by_layouts: dict[tuple[Layout, Layout], list[Pair]] = defaultdict(list)
+    for b, a in earlier.items():
+        by_layouts[a.layout, b.layout].append((a, b))
+    headers = [*{each.layout: each.layout.columns.headings for each in after}.values()]
+    columns, caveats = {}, []
+    for layouts, pairs in by_layouts.items():
+        columns[layouts] = found = _match_columns(pairs)
+        is_mere_move = layouts[0].columns.headings in headers
+        is_unclear = all(any(each[side] is None for each in found) for side in (0, 1))
+        if is_unclear and not (every_column or is_mere_move):
+            caveats += _not_compared(pairs[0], found)
+            columns[layouts] = [each for each in found if None not in each]
 
-    def unmatched(
-        key: Callable[[NamedRow], Hashable], depth: int = 0
-    ) -> Iterator[tuple[list[NamedRow], ...]]:
-        groups: dict[Hashable, tuple[list[NamedRow], ...]] = defaultdict(lambda: ([], []))
-        matched = {*earlier, *earlier.values()}
-        for side, rows in enumerate((old, new)):
-            for each in rows:
-                if each not in matched:
-                    groups[key(each), (each.sheet, each.group)[:depth]][side].append(each)
-        return filter(all, groups.values())
-
-    for depth in (2, 1, 0):  # In the same group, in the same sheet, anywhere.
-        for olds, news in unmatched(lambda each: each.values, depth):
-            earlier.update(zip(news, olds, strict=False))
-        for olds, news in unmatched(lambda each: (wording(each.name), each.variant), depth):
-            earlier.update((news[b], olds[a]) for b, a in best_pairs(olds, news, _likeness).items())
-    for olds, news in unmatched(lambda each: wording(each.name)):
-        if len(olds) == len(news) == 1:  # Among several forms of a drug, a pair would be a guess.
-            earlier[news[0]] = olds[0]
-    return earlier
+    # A sheet that only one document has may just have been renamed.
+    shared_sheets = {each.sheet for each in before} & {each.sheet for each in after} - {""}
+    changes = []
+    for b in after:
+        if b not in earlier:
+            changes.append(RowChange("added", b.cells[b.name_at], None, b.row, []))
+            continue
+        a = earlier[b]
+        moved = a.sheet != b.sheet and {a.sheet, b.sheet} <= shared_sheets
+        if (cells := [*_cell_changes(a, b, columns[a.layout, b.layout])]) or moved:
+            changes.append(RowChange("changed", b.cells[b.name_at], a.row, b.row, cells, moved))
+    kept = {*earlier.values()}
+    gone = (a for a in before if a not in kept)
+    changes += [RowChange("removed", a.cells[a.name_at], a.row, None, []) for a in gone]
+    return RowChanges(changes, caveats)
 
 
-def _likeness(old: NamedRow, new: NamedRow) -> float:
-    shared = {text for _, text in old.values} & {text for _, text in new.values}
-    return 1 + len(shared)
+def _match_columns(pairs: list[Pair]) -> list[ColumnPair]:
+    """By heading, then by content, then by heading without its year, and last by order."""
+    old, new = (row.layout for row in pairs[0])
+    gone, come = [*old.columns.data], [*new.columns.data]
+    found: dict[int, int] = {}
+
+    def take(a: int, b: int) -> None:
+        if a in gone and b in come:
+            gone.remove(a)
+            come.remove(b)
+            found[b] = a
+
+    def take_equal(key: Callable[[str], Hashable]) -> None:
+        for a, b in product([*gone], [*come]):
+            if (word := key(old.columns.headings[a])) and word == key(new.columns.headings[b]):
+                take(a, b)
+
+    take_equal(str)
+    sample = pairs[:: len(pairs) // SAMPLE + 1]
+    scored = [(-_agreement(sample, a, b), abs(a - b), a, b) for a, b in product(gone, come)]
+    for score, _, a, b in sorted(scored):
+        if -score >= MIN_AGREEMENT:
+            take(a, b)
+    take_equal(lambda heading: re.sub(r"(?:19|20)\d\d[年版]*", "", heading))
+    take_equal(lambda heading: not heading)
+    # A column that is empty in all these rows has nothing to say of them.
+    lost = [(a, None) for a in gone if any(row.values[a] for row, _ in pairs)]
+    shown = [b for b in new.columns.data if b in found or any(row.values[b] for _, row in pairs)]
+    return [*((found.get(b), b) for b in shown), *lost]
 
 
-def _cell_changes(old: NamedRow, new: NamedRow) -> Iterator[CellChange]:
-    """Columns are matched by heading. If as many go as come, they count as renamed, in order."""
-    gone = [at for column, at in old.columns.items() if column not in new.columns]
-    come = [column for column in new.columns if column not in old.columns]
-    places = old.columns
-    if len(gone) == len(come):
-        places, gone = places | dict(zip(come, gone, strict=True)), []
-    pairs = [
-        (new.row.header[at], old.row.cells[places[column]] if column in places else "", cell)
-        for column, at in new.columns.items()
-        for cell in [new.row.cells[at]]
-    ]
-    pairs += [(old.row.header[at], old.row.cells[at], "") for at in gone]
-    return (CellChange(*pair) for pair in pairs if wording(pair[1]) != wording(pair[2]))
+def _agreement(pairs: list[Pair], a: int, b: int) -> float:
+    filled = [(old, new) for old, new in pairs if old.values[a] or new.values[b]]
+    return sum(_is_same(old, a, new, b) for old, new in filled) / max(len(filled), 1)
+
+
+def _not_compared(pair: Pair, columns: list[ColumnPair]) -> Iterator[Caveat]:
+    for side, row in enumerate(pair):
+        places = [each[side] for each in columns if None in each]
+        names = "、".join(row.layout.header[at] or f"#{at + 1}" for at in places if at is not None)
+        reason = f"no column of the other document matches {names}"
+        yield Caveat(row.part.id, row.part.attachment, reason)
+
+
+def _cell_changes(old: KeyedRow, new: KeyedRow, columns: list[ColumnPair]) -> Iterator[CellChange]:
+    for a, b in columns:
+        if a is not None and b is not None:
+            if not _is_same(old, a, new, b):
+                yield CellChange(new.layout.header[b], old.cells[a], new.cells[b])
+        elif b is not None and new.values[b]:
+            yield CellChange(new.layout.header[b], "", new.cells[b])
+        elif a is not None and old.values[a]:
+            yield CellChange(old.layout.header[a], old.cells[a], "")
+
+
+def _is_same(old: KeyedRow, a: int, new: KeyedRow, b: int) -> bool:
+    """`1 23` is not `12 3`, except in print, where a line may break anywhere."""
+    before, after = old.cells[a], new.cells[b]
+    if before == after:
+        return True
+    if old.values[a] != new.values[b] and wording(before) != wording(after):
+        return False
+    return any(row.part.attachment.lower().endswith(_PRINTED) for row in (old, new)) or (
+        _GAP_IN_FIGURES.findall(fold(before)) == _GAP_IN_FIGURES.findall(fold(after))
+    )

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from scrapy_nhsa.archive.fold import pairs
+from scrapy_nhsa.archive.fold import fold_characters, pairs
+from scrapy_nhsa.archive.revisions import visible
 from scrapy_nhsa.archive.rows.alignment import replacements
 from scrapy_nhsa.archive.rows.model import SentenceChange
-from scrapy_nhsa.archive.rows.pairing import best_pairs, wording
+from scrapy_nhsa.archive.rows.pairing import best_pairs
+from scrapy_nhsa.archive.rows.values import plain_figures
 
 MIN_LIKENESS = 0.5
 """The share of character pairs that a changed sentence has in common with its earlier form."""
@@ -18,11 +20,11 @@ FULL_LINE = 0.85
 MIN_PAGE_WIDTH = 24
 """In Latin letters; a Chinese character is as wide as two."""
 
-_SENTENCE = re.compile(r"[^。；！？]+[。；！？]*[”’）)]*")
+SENTENCE = re.compile(r"[^。；！？]+[。；！？]*[”’）)]*")
 _NUMERAL = "[零〇一二三四五六七八九十百]+"
 _NUMBERING = re.compile(
     rf"\s*(?:第(?:{_NUMERAL}|\d+)[章节条](?=\s)|[(（](?:{_NUMERAL}|\d{{1,3}})[)）]"
-    rf"|{_NUMERAL}、|\d{{1,3}}[.．、](?!\d{{1,3}}(?!\d)))"
+    rf"|{_NUMERAL}、|(?!(?:19|20)\d\d、)\d{{1,4}}[.．、](?!\d{{1,3}}(?!\d)))"
 )
 
 
@@ -35,9 +37,10 @@ class Sentence(NamedTuple):
 
 def sentences_of(attachment: str, lines: Iterable[str]) -> Iterator[Sentence]:
     for line in lines:
-        for text in _SENTENCE.findall(line):
+        for text in SENTENCE.findall(line):
             number = _NUMBERING.match(text)
-            if words := wording(text[number.end() :] if number else text).rstrip("。;"):
+            words = visible(fold_characters(text[number.end() :] if number else text))
+            if words := plain_figures(words).rstrip("。;"):
                 yield Sentence(attachment, text.strip(), words)
 
 
@@ -78,13 +81,22 @@ def _changes(old: list[Sentence], new: list[Sentence]) -> Iterator[SentenceChang
     """Describe one passage that was replaced by another."""
     a, b = ([{*pairs(f" {each.wording} ")} for each in side] for side in (old, new))
     earlier = best_pairs(a, b, _likeness)
-    for at in sorted({*range(len(old))} - {*earlier.values()}):
-        yield SentenceChange("removed", old[at].attachment, old[at].text, "")
+    gone = sorted({*range(len(old))} - {*earlier.values()}, reverse=True)
+
+    def removed(before: int) -> Iterator[SentenceChange]:
+        while gone and gone[-1] < before:
+            sentence = old[gone.pop()]
+            yield SentenceChange("removed", sentence.attachment, sentence.text, "")
+
+    yield from removed(min(earlier.values(), default=len(old)))
     for at, after in enumerate(new):
         if at not in earlier:
             yield SentenceChange("added", after.attachment, "", after.text)
-        elif (before := old[earlier[at]]).wording != after.wording:
+            continue
+        yield from removed(earlier[at])
+        if (before := old[earlier[at]]).wording != after.wording:
             yield SentenceChange("changed", after.attachment, before.text, after.text)
+    yield from removed(len(old))
 
 
 def _likeness(old: set[str], new: set[str]) -> float:

@@ -14,7 +14,14 @@ from scrapy_nhsa.archive.exports.rows import check_name, save, write_rows
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.rows import FoundRows, find_rows
 from scrapy_nhsa.archive.search import SearchIndex
-from scrapy_nhsa.commands.terminal.lines import heading, place_of, plain, row_line, validity_lines
+from scrapy_nhsa.commands.terminal.lines import (
+    heading,
+    near_lines,
+    place_of,
+    plain,
+    row_line,
+    validity_lines,
+)
 
 DEFAULT_LIMIT = 200
 
@@ -22,10 +29,17 @@ DEFAULT_LIMIT = 200
 def search_rows(index: SearchIndex, words: str, where: Filter, args: argparse.Namespace) -> None:
     if args.output:
         check_name(args.output)
-    found = find_rows(index, words, where, near=bool(args.near), in_force=args.in_force)
     is_for_people = not (args.json or args.output)
     limit = DEFAULT_LIMIT if args.limit is None and is_for_people else args.limit
-    found = found.page(slice(limit or None))
+    found = find_rows(
+        index,
+        words,
+        where,
+        near=bool(args.near),
+        exact=args.near is False,
+        in_force=args.in_force,
+        enough=limit or None,
+    ).page(slice(limit or None))
     if args.output:
         save(args.output, partial(write_rows, found))
         message = f"Wrote {len(found.rows)} row(s) to {args.output}."
@@ -43,9 +57,10 @@ def _show(index: SearchIndex, found: FoundRows) -> None:
         lines = heading(source) + validity_lines(index, id, source.validity)
         for place, group in groupby(rows, key=place_of):
             lines.append(plain(place, "cyan"))
-            lines += [Text("  ") + row_line(row) for row in group]
+            for row in group:
+                lines += [Text("  ") + line for line in (row_line(row), *near_lines(row))]
         console.print(Text("\n  ").join(lines), end="\n\n")
-    summary = f"{found.total} row(s) found."
+    summary = f"{found.total}{'' if found.complete else ' or more'} row(s) found."
     if len(found.rows) < found.total:
         summary += f" These are the first {len(found.rows)}; --limit 0 shows all."
     if found.elsewhere:

@@ -12,6 +12,15 @@ VALIDITIES = {
     "pending": "Not in effect until {}",
     "unrepealed": "To be repealed on {}",
 }
+HOWS = {
+    "salt": "{}, apart from the salt",
+    "form": "the form falls under {}",
+    "other_name": "another name, in {}",
+    "synonym": "another name, in {}",
+    "class": "written as {}",
+    "figure": "written as {}",
+    "heading": "under the heading {}",
+}
 
 
 def validity_lines(index: SearchIndex, id: str, validity: Validity) -> list[Text]:
@@ -53,10 +62,18 @@ def place_of(row: Row) -> str:
 
 
 def row_line(row: Row) -> Text:
-    """A row's filled cells, each after its heading."""
+    """A row's filled cells, each after its heading, and then its place in the file."""
     cells = zip(row.header, row.cells, strict=True)
     return Text(" | ").join(
         plain(label and f"{label}: ", "dim") + plain(cell, "not dim")
         for label, cell in cells
         if cell
-    )
+    ) + plain(f"  ({row.unit} {row.place})" if row.place else "", "dim")
+
+
+def near_lines(row: Row) -> list[Text]:
+    """How a row holds the words that it does not have as typed."""
+    return [
+        plain(f"  ≈ {each.word}: {HOWS[each.how].format(each.found)}", "yellow")
+        for each in row.near
+    ]

@@ -19,6 +19,7 @@ from scrapy_nhsa.web.services import Services
 class RowSelection(DocumentSelection):
     q: str = Field(description="Words that a row must all hold.")
     near: bool = Field(False, description="Also try other names for the words.")
+    document: str = Field("", max_length=1000, description="The id of the only one to search.")
 
 
 class RowQuery(RowSelection, Paging):
@@ -44,16 +45,22 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
         async with comparing:
             yield
 
-    def rows_of(selection: RowSelection) -> FoundRows:
+    def rows_of(selection: RowSelection, enough: int | None = None) -> FoundRows:
         where = selection.filter(current=selection.current)
         return find_rows(
-            services.index, selection.words, where, near=selection.near, in_force=selection.in_force
+            services.index,
+            selection.words,
+            where,
+            near=selection.near,
+            in_force=selection.in_force,
+            document=selection.document,
+            enough=enough,
         )
 
     @routes.get("/rows")
     def search_rows(query: Annotated[RowQuery, Query()]) -> FoundRows:
         """The table rows that hold all the words, each whole and with its header."""
-        return rows_of(query).page(query.part)
+        return rows_of(query, query.part.stop).page(query.part)
 
     @routes.get("/rows.xlsx", **excel)
     def export_rows(selection: Annotated[RowSelection, Query()]) -> Response:

@@ -12,8 +12,8 @@ import { validityBadge, validityLine } from "./validity.js";
 const PAGE = 100;
 
 export async function rowsView({ query, signal, setTitle }) {
-  const { q, column, since, until, current, in_force, near } = query;
-  const selection = { q, column, since, until, current, in_force, near };
+  const { q, column, since, until, current, in_force, near, document } = query;
+  const selection = { q, column, since, until, current, in_force, near, document };
   const paging = { limit: PAGE, offset: (pageOf(query) - 1) * PAGE };
   const [overview, found] = await Promise.all([
     readOverview(),
@@ -30,7 +30,7 @@ export async function rowsView({ query, signal, setTitle }) {
 }
 
 /** Switches one search between its documents and its table rows. */
-export function modes({ view, page, newest, near, ...search }) {
+export function modes({ view, page, newest, near, document, ...search }) {
   const link = (to, label) =>
     h("a", { href: place({ view: to, ...search }), "aria-current": (view === "rows") === (to === "rows") && "page" }, label);
   return h("div.chips.modes", null, link(null, t("文件", "Documents")), link("rows", t("表格行", "Table rows")));
@@ -38,6 +38,22 @@ export function modes({ view, page, newest, near, ...search }) {
 
 /** Where a row stands: its file, or the page, and its sheet. */
 export const placeOf = ({ attachment, sheet }) => [attachment || t("正文", "The page"), sheet].filter(Boolean).join(" · ");
+
+/** A row's number in its sheet, or its page. */
+export const spotOf = ({ place: at, unit }) =>
+  at > 0 && (unit === "page" ? t(`第 ${at} 页`, `page ${at}`) : t(`第 ${at} 行`, `row ${at}`));
+
+/** How a row holds the words that it does not have as typed. */
+export function nearNotes({ near }) {
+  const note = ({ how, found }) => ({
+    salt: t(`不计酸根、盐基即“${found}”`, `${found}, apart from the salt`),
+    form: t(`剂型归入“${found}”`, `the form falls under ${found}`),
+    other_name: t(`别名见“${found}”`, `another name, in ${found}`),
+    synonym: t(`别名见“${found}”`, `another name, in ${found}`),
+    heading: t(`见标题“${found}”`, `under the heading ${found}`),
+  })[how] ?? t(`写作“${found}”`, `written as ${found}`);
+  return near.map((each) => h("p.hint", null, `≈ ${each.word}${t("：", ": ")}${note(each)}`));
+}
 
 function form(overview, query) {
   return filters({ view: "rows" },
@@ -49,10 +65,11 @@ function form(overview, query) {
     checkField(query, "near", t("含别名", "Other names too")));
 }
 
-function results({ total, rows, documents, elsewhere, behind }, query, selection) {
+function results({ total, complete, rows, documents, elsewhere, behind }, query, selection) {
   return [
     h("div.bar", null,
-      h("h1", null, count(total, "行", "row")),
+      h("h1", null, !complete && t("至少 ", "At least "), count(total, "行", "row")),
+      query.document && h("a", { href: place({ ...query, document: null, page: null }) }, t("在全部文件中查找", "Search all documents")),
       (total > 0 || behind > 0) && excelLink(`${ARCHIVE}/rows.xlsx`, selection)),
     runs(rows, (row) => row.id).map((some) => source(documents[some[0].id], some, query.q)),
     !total && !behind && empty(t("没有哪一行含有全部搜索词。", "No row holds all the words.")),
@@ -65,10 +82,15 @@ function results({ total, rows, documents, elsewhere, behind }, query, selection
 
 function source(entry, rows, q) {
   const words = wordsOf(q);
-  const sheet = (some) => [
-    h("h3", null, placeOf(some[0])),
-    h("div.scroll", { lang: "zh-CN" }, table(some[0].header, some.map((row) => row.cells.map((cell) => highlighted(cell, words))))),
-  ];
+  const sheet = (some) => {
+    const hasNotes = some.some((row) => row.place || row.near.length);
+    const header = hasNotes ? [...some[0].header, t("出处", "Where")] : some[0].header;
+    const line = (row) => [...row.cells.map((cell) => highlighted(cell, words)), [h("p.hint", null, spotOf(row)), nearNotes(row)]];
+    return [
+      h("h3", null, placeOf(some[0])),
+      h("div.scroll", { lang: "zh-CN" }, table(header, some.map((row) => line(row).slice(0, header.length)))),
+    ];
+  };
   return h("section.card.found", null,
     h("h2", null, entry.withdrawn && badge("withdrawn"), validityBadge(entry.validity), documentLink(entry, q)),
     facts(entry),
