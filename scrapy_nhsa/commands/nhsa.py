@@ -40,6 +40,7 @@ SUBCOMMANDS = {
     },
     "archive": {
         "search": "Search the archive",
+        "drug": "Show what each catalogue and price list says of a drug",
         "compare": "Show what differs between two documents and their tables",
         "cite": "Print a document's citation",
         "changes": "List new, revised and withdrawn documents",

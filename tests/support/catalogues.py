@@ -1,14 +1,30 @@
 """A made-up drug catalogue, and seeded edits of any catalogue that has its layout."""
 
 import random
+import re
 from io import BytesIO
+from xml.sax.saxutils import escape
 
 import openpyxl
 
-from tests.support.annexes import saved
+from tests.support.annexes import saved, xlsx
 
 SHEETS = ("西药部分", "协议西药")
 FORMS = ("口服常释剂型", "注射剂", "颗粒剂")
+ON_BOXES = {
+    "口服常释剂型": "片",
+    "缓释控释剂型": "缓释胶囊",
+    "注射剂": "注射液",
+    "口服液体剂": "口服溶液",
+    "外用液体剂": "洗剂",
+    "软膏剂": "乳膏",
+    "滴眼剂": "滴眼液",
+    "吸入剂": "气雾剂",
+    "口服散剂": "散",
+    **{f"{form}剂": form for form in ("颗粒", "栓", "凝胶", "眼膏")},
+}
+"""For a class of forms, one that a box may name."""
+_STEM_NUMERAL_BRACKETS = r"(.+?)([ⅠⅡⅢⅣ]型?)?((?:\((?:[^()]|\([^()]*\))*\)|\[.*\])*)"
 
 
 def made_up_catalogue(seed=0, drugs=120):
@@ -42,6 +58,13 @@ def squeezed(value):
     return "".join(str("" if value is None else value).split())
 
 
+def _respelled(text):
+    """Full-width brackets, no line breaks, amounts with no last zero, and dates with hyphens."""
+    text = re.sub(r"(?<=\.\d)0(?=元)", "", text.replace("\n", ""))
+    text = re.sub(r"(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3", text)
+    return text.replace("(", "（").replace(")", "）")
+
+
 class Catalogue:
     """A workbook as openpyxl reads it, which shares no code with the product's reader."""
 
@@ -69,6 +92,64 @@ class Catalogue:
             for row in rows
             if any(word in squeezed(cell) for cell in row if cell)
         ]
+
+    def names_on_boxes(self):
+        """Each drug's first name with a form appended, and the sheet and number of its row."""
+        numbers = {id(row): n for rows in self.sheets.values() for n, row in enumerate(rows, 1)}
+        names = []
+        for sheet, row, _ in self.drugs():
+            cell = row[self.column(sheet, "药品名称")].strip()
+            others = rf"\s+(?={re.escape(cell[:3])}|注射用)|、(?![^(（]*[)）])"
+            name, form = squeezed(re.split(others, cell)[0]), ""
+            if "剂型" in map(squeezed, self.sheets[sheet][1]):
+                form = squeezed(row[self.column(sheet, "剂型")]).partition("(")[0]
+            form = ON_BOXES.get(form, form)
+            stem, numeral, rest = re.fullmatch(_STEM_NUMERAL_BRACKETS, name).groups("")
+            if not stem.endswith(form):
+                name = stem + form + f"({numeral})" * bool(numeral) + rest
+            names.append((name, (sheet, numbers[id(row)])))
+        return names
+
+    def tables(self):
+        """Each sheet's title, and its rows with one column for each heading."""
+        for sheet, (title, header, *rows) in self.sheets.items():
+            edges = [at for at, heading in enumerate(header) if heading]
+            parts = [*map(slice, edges, [*edges[1:], None])]
+            rows = [
+                [next((cell for cell in row[part] if cell is not None), None) for part in parts]
+                for row in (header, *rows)
+            ]
+            yield sheet, title[0], [row for row in rows if any(row)]
+
+    def saved_otherwise(self):
+        """With the columns reversed, other numbering, no merged cells, and other spellings."""
+        book = openpyxl.Workbook(write_only=True)
+        for name, title, (header, *rows) in self.tables():
+            sheet, serial = book.create_sheet(name), [*map(squeezed, header)].index("编号")
+            sheet.append([title])
+            sheet.append(header[::-1])
+            for number, row in enumerate(rows, 1):
+                row = [_respelled(cell) if isinstance(cell, str) else cell for cell in row]
+                row[serial] = row[serial] and f"{number:04}"
+                sheet.append(row[::-1])
+        return saved(book.save)
+
+    def printed(self):
+        """A PDF of ruled tables whose cells wrap, with the header on each of its many pages."""
+        from reportlab.lib.styles import ParagraphStyle
+        from reportlab.pdfbase import cidfonts, pdfmetrics
+        from reportlab.platypus import LongTable, PageBreak, Paragraph, SimpleDocTemplate
+
+        pdfmetrics.registerFont(cidfonts.UnicodeCIDFont("STSong-Light"))
+        style = ParagraphStyle("cell", fontName="STSong-Light", fontSize=9, wordWrap="CJK")
+        story = []
+        for _, title, rows in self.tables():
+            cells = [[Paragraph(escape(str(cell or "")), style) for cell in row] for row in rows]
+            widths = [170 if squeezed(each) in ("医保支付标准", "备注") else 80 for each in rows[0]]
+            grid = [("GRID", (0, 0), (-1, -1), 0.5, "black")]
+            story += [Paragraph(title, style), LongTable(cells, widths, style=grid, repeatRows=1)]
+            story.append(PageBreak())
+        return saved(lambda out: SimpleDocTemplate(out, pagesize=(842, 595)).build(story))
 
     def edit(self, seed, each):
         """Add, remove and change `each` drugs, move as many, and renumber all. Lists the edits."""
@@ -103,3 +184,35 @@ class Catalogue:
             for row in rows:
                 sheet.append(row)
         return saved(book.save)
+
+
+_KEPT = [["甲", "二甲双胍", "口服常释剂型"], ["乙", "二甲双胍", "缓释控释剂型"]]
+_STRUCK_OFF = ["甲", "示例西林", "口服常释剂型"]
+EDITIONS = {
+    2023: [*_KEPT, _STRUCK_OFF],
+    2024: [*_KEPT, ["乙", "示例替尼片", None, "70.00元", "限肺癌。", "至2026年底"], _STRUCK_OFF],
+    2025: [*_KEPT, ["乙", "示例替尼片", None, "60元", "限肺癌。", "至2026年底"]],
+}
+PRICES = {
+    "title": "关于公布示例药品集中采购中选结果的通知",
+    "publish_date": "2025-12-30",
+    "files": {
+        "中选结果.xlsx": xlsx(
+            [
+                ["药品通用名", "商品名", "规格", "生产企业", "中选价格（元）"],
+                ["盐酸二甲双胍片", "示例止", "0.5g*20片", "示例一厂", "5.20"],
+                ["盐酸二甲双胍缓释片", None, "0.5g*30片", "示例二厂", "7.80"],
+            ]
+        )
+    },
+}
+
+
+def edition(year, **more_files):
+    """The fields of a small made-up catalogue's notice."""
+    header = ["药品分类", "药品名称", "剂型", "医保支付标准", "备注", "协议有效期"]
+    return {
+        "title": f"关于印发《示例药品目录（{year}年）》的通知",
+        "publish_date": f"{year}-11-28",
+        "files": {"目录.xlsx": xlsx([header, *EDITIONS[year]]), **more_files},
+    }

@@ -53,7 +53,7 @@ class Comparer:
             found = self._kept.pop(key) if key in self._kept else _compare(index, records)
             self._kept[key] = found
             self._forget_oldest()
-        before, after = (Source.of(each, index.validities().of(each.id)) for each in records)
+        before, after = (_source(index, each) for each in records)
         return replace(found, old=before, new=after, behind=index.behind())
 
     def _state(self, record: Record) -> Hashable:
@@ -82,8 +82,14 @@ def _compare(index: SearchIndex, records: list[Record]) -> Comparison:
         "sentences": count_changes(sentences, of_old=sum(map(len, a))),
         "rows": count_changes(rows, of_old=sum(len(part.section.rows) for part in old.parts)),
     }
-    before, after = (Source.of(each, index.validities().of(each.id)) for each in records)
+    before, after = (_source(index, each) for each in records)
     return Comparison(before, after, counts, caveats, sentences, rows, index.behind())
+
+
+def _source(index: SearchIndex, record: Record) -> Source:
+    """An earlier version is withdrawn if the document is."""
+    source, latest = Source.of(record, index.validities().of(record.id)), index.store.get(record.id)
+    return replace(source, withdrawn=bool(latest and latest.withdrawn))
 
 
 def _record(store: DocumentStore, name: str) -> Record:

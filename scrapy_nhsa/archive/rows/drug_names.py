@@ -30,7 +30,7 @@ _QUALIFIER = re.compile(
 """What tells a product from its namesakes. Anything else in brackets is another name."""
 _STRENGTH = r"\d[\d.]*(?:[mμk]?g|ml|iu|毫克|克|毫升|万?单位)"
 _ON_THE_BOX = re.compile(
-    rf"\((?:{_STRENGTH}[^()]*|薄膜衣片?|糖衣片?|无蔗?糖型?|[大小水]*蜜丸|浓缩丸|水丸|otc)\)"
+    rf"\((?:{_STRENGTH}[^()]*|薄膜衣片?|糖衣片?|无蔗?糖型?|[大小水]*蜜丸|浓缩丸|水丸|otc|甙)\)"
     rf"|{_STRENGTH}(?:[:*×x/][^()]*)?$|[®™]"
 )
 _PREFIXES = ("注射用", "吸入用")
@@ -65,14 +65,10 @@ def listed_names(cell: str, form_cell: str = "") -> tuple[Name, ...]:
     forms = forms_in(wording(form_cell))
     names = []
     for text in map(wording, several(cell)):
-        readings = [*_readings(_ON_THE_BOX.sub("", text))]
-        for name in readings:
-            has_own = any(each.forms and each.is_alias == name.is_alias for each in readings)
-            if name.forms:
-                names.append(name)
-            elif not has_own or not any(forms & each.forms for each in readings):
-                stem = name.stem.removesuffix("剂") if forms else name.stem  # 肠内营养剂
-                names += [name._replace(forms=forms), name._replace(stem=stem, forms=forms)]
+        for name in _readings(_ON_THE_BOX.sub("", text)):
+            names.append(name._replace(forms=name.forms or forms))
+            if forms and not name.forms and len(stem := name.stem.removesuffix("剂")) > 1:
+                names.append(name._replace(stem=stem, forms=forms))  # As for 肠内营养剂.
     return tuple(dict.fromkeys(names))
 
 

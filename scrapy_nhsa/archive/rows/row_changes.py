@@ -42,7 +42,8 @@ def compare_rows(old: list[Part], new: list[Part], *, every_column: bool = False
     for b, a in earlier.items():
         by_layouts[a.layout, b.layout].append((a, b))
     headers = [*{each.layout: each.layout.columns.headings for each in after}.values()]
-    columns, caveats = {}, []
+    columns = {}
+    caveats: list[Caveat] = []
     for layouts, pairs in by_layouts.items():
         columns[layouts] = found = _match_columns(pairs)
         is_mere_move = layouts[0].columns.headings in headers

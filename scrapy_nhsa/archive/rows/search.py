@@ -42,7 +42,7 @@ def find_rows(
     lapsed = validities.lapsed if in_force else ()
     ids = [each.id for each in entries if each.id not in lapsed and document in ("", each.id)]
     rows: list[Row] = []
-    documents = {}
+    documents: dict[str, Source] = {}
     effort = 0.0
     for record in filter(None, map(index.store.get, ids)):
         if effort >= 1:

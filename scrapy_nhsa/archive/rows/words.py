@@ -86,5 +86,7 @@ def name_and_form(cells: Sequence[str], section: Section) -> tuple[str, str]:
 
 def explain(word: str, likeness: drug_names.Likeness, name: str, form: str) -> list[Near]:
     """Say why a row lists a drug whose name it does not spell as typed."""
-    hows = likeness.hows or ("form",) * (bare(word) not in bare(name))
+    hows = likeness.hows
+    if not hows and bare(word) not in bare(name):
+        hows = ("form",)
     return [Near(word, how, form if how == "form" and form else name) for how in hows]

@@ -1,4 +1,4 @@
-"""The routes that find table rows and compare two documents."""
+"""The routes that find table rows, look drugs up and compare two documents."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, Query, Response
 from pydantic import BaseModel, Field
 
+from scrapy_nhsa.archive.drugs import Drug, look_up, split_names
+from scrapy_nhsa.archive.exports.drugs import write_drugs
 from scrapy_nhsa.archive.exports.rows import write_comparison, write_rows
 from scrapy_nhsa.archive.rows import Comparer, Comparison, FoundRows, find_rows
 from scrapy_nhsa.archive.rows.model import Edit
@@ -26,6 +28,10 @@ class RowQuery(RowSelection, Paging):
     pass
 
 
+class DrugNames(BaseModel, extra="forbid"):
+    q: str = Field(max_length=1500, description="Drugs' names, with commas between them.")
+
+
 class DocumentPair(BaseModel, extra="forbid"):
     old: str = Field(max_length=1000, description="A document's id, or `id@version`.")
     new: str = Field(max_length=1000, description="The later document, named in the same way.")
@@ -38,11 +44,11 @@ class ComparisonQuery(DocumentPair, Paging):
 def router(services: Services, excel: dict[str, Any]) -> APIRouter:
     """`excel` holds the route options of a workbook."""
     routes = APIRouter()
-    comparer, comparing = Comparer(services.index), asyncio.Lock()
+    comparer, heavy_work = Comparer(services.index), asyncio.Lock()
 
     async def turn() -> AsyncIterator[None]:
-        """Those who wait for the comparer hold none of the threads that the other routes need."""
-        async with comparing:
+        """One at a time. Those who wait hold none of the threads that the other routes need."""
+        async with heavy_work:
             yield
 
     def rows_of(selection: RowSelection, enough: int | None = None) -> FoundRows:
@@ -67,6 +73,19 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
         """All that `/rows` finds. It waits for the index, as a file cannot say "so far"."""
         services.index.update()
         return downloads.spreadsheet(partial(write_rows, rows_of(selection)), selection.words)
+
+    @routes.get("/drugs", dependencies=[Depends(turn, scope="function")])
+    def look_up_drugs(names: Annotated[DrugNames, Query()]) -> list[Drug]:
+        """For each name, what every catalogue and price list says of the drug, newest first."""
+        return look_up(services.index, split_names(names.q))
+
+    @routes.get("/drugs.xlsx", **excel)
+    def export_drugs(names: Annotated[DrugNames, Query()]) -> Response:
+        """All that `/drugs` finds. It waits for the index."""
+        services.index.update()
+        drugs = look_up(services.index, split_names(names.q))
+        name = drugs[0].name if len(drugs) == 1 else "drugs"
+        return downloads.spreadsheet(partial(write_drugs, drugs), name)
 
     @routes.get(
         "/comparison",

@@ -1,6 +1,7 @@
 // What the site published, revised and withdrew. What a first crawl found is kept apart.
 
 import { ARCHIVE, get, place } from "./api.js";
+import { versionsLink } from "./compare.js";
 import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
@@ -95,5 +96,5 @@ function entry(step, q, isImport) {
   const whole = place({ view: "document", id: step.document.id, version: step.version, q, diff: "true" });
   line.append(h("span", null, t("发现于 ", "noticed "), minute(step.at)));
   return h("li", null,
-    h("h2", null, badge(isImport ? "imported" : step.change), documentLink(step.document, q)), line, diff(step, whole));
+    h("h2", null, badge(isImport ? "imported" : step.change), documentLink(step.document, q)), line, diff(step, whole), versionsLink(step));
 }

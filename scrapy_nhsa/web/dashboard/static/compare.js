@@ -5,8 +5,8 @@ import { diff } from "./diff.js";
 import { h } from "./dom.js";
 import { number, t } from "./language.js";
 import { documentLink, excelLink, facts, searchBox } from "./listing.js";
-import { card, empty, pageOf, pager, problem } from "./parts.js";
-import { placeOf } from "./rows.js";
+import { PAGE as CHOICES, badge, card, empty, pageOf, pager, problem } from "./parts.js";
+import { placeOf, spotOf } from "./rows.js";
 import { validityBadge } from "./validity.js";
 
 const PAGE = 50;
@@ -19,11 +19,17 @@ const total = (counts, edit) => (edit ? counts[edit] : sum(Object.keys(EDITS).ma
 export const compareLink = (old, later, text = t("比较两份文件", "Compare the two")) =>
   h("p", null, h("a", { href: place({ view: "compare", old, new: later }) }, text));
 
-/** On a document's page: offers the document that repeals it, and any other. */
+/** For a revision, leads to its comparison with the version before. */
+export const versionsLink = ({ change, version, document: { id } }) => change === "revised"
+  && compareLink(`${id}@${version - 1}`, `${id}@${version}`, t(`与第 ${version - 1} 版比较`, `Compare with version ${version - 1}`));
+
+/** On a document's page: offers the document that repeals or replaces it, and any other. */
 export function compareCard({ document: item, validity, version, latest }) {
   const id = version < latest ? `${item.id}@${version}` : item.id;
   return card(t("比较", "Compare"),
-    validity.by && validity.status !== "expired" && compareLink(id, validity.by, t("与废止它的文件比较", "With the document that repeals it")),
+    validity.by && validity.status !== "expired" && compareLink(id, validity.by, validity.status === "superseded"
+      ? t("与下一版比较", "With the next edition") : t("与废止它的文件比较", "With the document that repeals it")),
+    version > 1 && compareLink(`${item.id}@${version - 1}`, `${item.id}@${version}`, t("与上一版本比较", "With its version before")),
     version < latest && compareLink(id, item.id, t("与最新版本比较", "With its latest version")),
     compareLink(null, id, t("与其他文件比较", "With another document")));
 }
@@ -60,17 +66,18 @@ export async function compareView({ query, setTitle }) {
 async function chooser(query) {
   const given = query.old || query.new;
   if (!given) return empty(t("请先打开一份文件，再选择“比较”。", "Open a document, and choose Compare there."));
+  const paging = { limit: CHOICES, offset: (pageOf(query) - 1) * CHOICES };
   const [{ document: item }, found] = await Promise.all([
     get(`${ARCHIVE}/documents/${encodeURIComponent(given.replace(/@\d+$/, ""))}`),
-    query.q?.trim() && get(`${ARCHIVE}/documents`, { q: query.q, near: "true" }).catch((error) => ({ error })),
+    query.q?.trim() && get(`${ARCHIVE}/documents`, { q: query.q, near: "true", ...paging }).catch((error) => ({ error })),
   ]);
   const onsubmit = (event) => {
     event.preventDefault();
-    go({ ...query, q: event.target.q.value });
+    go({ ...query, page: null, q: event.target.q.value });
   };
   const choice = (hit) => {
     const [old, later] = hit.publish_date > item.publish_date ? [given, hit.id] : [hit.id, given];
-    return h("li", null, h("h2", null, validityBadge(hit.validity), h("a", { href: place({ view: "compare", old, new: later }) }, hit.title)), facts(hit));
+    return h("li", null, h("h2", null, marks(hit), h("a", { href: place({ view: "compare", old, new: later }) }, hit.title)), facts(hit));
   };
   const hits = found?.hits?.filter((hit) => hit.id !== item.id);
   return [
@@ -78,12 +85,16 @@ async function chooser(query) {
     h("form.filters", { role: "search", onsubmit }, searchBox(query, t("标题、关键词或发文字号", "A title, words or a document number"))),
     found?.error && problem(found.error),
     hits && (hits.length ? h("ol.entries", null, hits.map(choice)) : empty(t("没有符合条件的文件。", "Nothing matches."))),
+    hits && pager(query, found.total, CHOICES),
   ];
 }
 
+const marks = (entry) => [entry.withdrawn && badge("withdrawn"), validityBadge(entry.validity)];
+
 const side = (title, entry, name) => h("section.card.found", null,
   h("p.hint", null, title, name !== entry.id && t(` · 第 ${entry.version} 版`, ` · version ${entry.version}`)),
-  h("h2", null, validityBadge(entry.validity), documentLink(entry)),
+  h("h2", null, marks(entry),
+    h("a", { href: place({ view: "document", id: entry.id, version: name !== entry.id && entry.version }), lang: "zh-CN" }, entry.title)),
   facts(entry));
 
 function list(title, counts, entries) {
@@ -95,7 +106,7 @@ function list(title, counts, entries) {
 
 const editBadge = (edit) => h(`span.badge.${EDITS[edit][2]}`, null, label(edit));
 
-function difference(before, after) {
+export function difference(before, after) {
   const lines = [before && `- ${before}`, after && `+ ${after}`].filter(Boolean);
   return diff({ diff: lines, diff_lines: lines.length });
 }
@@ -104,7 +115,7 @@ function row({ change, name, old, new: later, cells, moved }) {
   const shown = later ?? old;
   const cell = (text, at) => text && h("span", null, shown.header[at] && h("span.hint", null, shown.header[at]), text);
   return h("li.edit", null,
-    h("p.step", null, editBadge(change), h("b", null, name), h("span.hint", null, placeOf(shown))),
+    h("p.step", null, editBadge(change), h("b", null, name), h("span.hint", null, placeOf(shown), " ", spotOf(shown))),
     h("p.cells", null, shown.cells.map(cell)),
     moved && [h("h4", null, t("所在表", "Sheet")), difference(old.sheet, later.sheet)],
     cells.map((each) => [each.column && h("h4", null, each.column), difference(each.old, each.new)]));

@@ -2,7 +2,7 @@
 
 import { ARCHIVE, address, get, place } from "./api.js";
 import { citing } from "./cite.js";
-import { compareCard, compareLink } from "./compare.js";
+import { compareCard, compareLink, versionsLink } from "./compare.js";
 import { diff } from "./diff.js";
 import { h, outsideLink } from "./dom.js";
 import { count, minute, size, t, word } from "./language.js";
@@ -61,7 +61,7 @@ function warnings({ withdrawn, version, latest }, query) {
 /** The whole difference of the version that is shown, to which Changes leads. */
 function revision({ history, version }) {
   const step = history.find((each) => each.version === version && each.diff_lines > 0);
-  return step && card(t(`第 ${version} 版的改动`, `What version ${version} changed`), diff(step));
+  return step && card(t(`第 ${version} 版的改动`, `What version ${version} changed`), diff(step), versionsLink(step));
 }
 
 /** A link leads to the archive's copy of its target, if there is one. */
@@ -138,5 +138,5 @@ function version(step, reading, query) {
     : h("a", { href: place({ ...query, version: step.version }) }, label);
   return h("li", null,
     h("p.step", null, badge(step.change), step.change !== "withdrawn" && name, h("span.hint", null, minute(step.at))),
-    diff(step));
+    diff(step), versionsLink(step));
 }

@@ -7,6 +7,7 @@ import { crawlView } from "./crawl.js";
 import { documentView } from "./document.js";
 import { h } from "./dom.js";
 import { currentLink, download } from "./downloads.js";
+import { drugView } from "./drug.js";
 import { switchLanguage, t } from "./language.js";
 import { problem } from "./parts.js";
 import { proxiesView } from "./proxies.js";
@@ -20,6 +21,7 @@ const VIEWS = [
   { name: "document", build: documentView, under: "search" },
   { name: "rows", build: rowsView, under: "search" },
   { name: "compare", build: compareView, under: "search" },
+  { name: "drug", build: drugView, label: ["药品", "Drugs"] },
   { name: "changes", build: changesView, label: ["动态", "Changes"] },
   { name: "crawl", build: crawlView, label: ["抓取", "Crawl"] },
   { name: "tasks", build: tasksView, label: ["任务", "Tasks"] },

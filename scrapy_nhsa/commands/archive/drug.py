@@ -1,0 +1,117 @@
+"""`scrapy nhsa drug`: what each catalogue and price list says of a drug, newest first."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from scrapy_nhsa.archive.drugs import Drug, Facts, Listing, look_up, read_names, split_names
+from scrapy_nhsa.archive.drugs.model import FACTS
+from scrapy_nhsa.archive.exports.drugs import write_drugs
+from scrapy_nhsa.archive.exports.rows import check_name, save
+from scrapy_nhsa.archive.search import SearchIndex, open_index
+from scrapy_nhsa.commands.terminal.indexing import update_index
+from scrapy_nhsa.commands.terminal.lines import heading, near_lines, place_of, plain, validity_lines
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+
+STATUSES = {
+    "listed": ("Listed", "bold green"),
+    "other_forms": ("Listed only in other forms", "bold yellow"),
+    "not_listed": ("Not listed", "bold red"),
+    "unknown": ("Cannot tell", "bold yellow"),
+}
+KINDS = {"catalogue": "Catalogue", "procurement": "集采 list", "other": "Other list"}
+CHANGES = {
+    "first": "Already listed in",
+    "entered": "Entered with",
+    "changed": "Changed with",
+    "left": "Left with",
+}
+LABELS = {"drug_class": "class", "payment": "payment standard"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help="a generic name, the name on the box, or a brand"
+    )
+    parser.add_argument("--list", type=Path, metavar="FILE", help="more names: text, CSV or Excel")
+    parser.add_argument("--output", type=Path, metavar="FILE.xlsx", help="write it to Excel")
+    parser.add_argument("--json", action="store_true", help="print an array, an object for a name")
+
+
+def run(args: argparse.Namespace, options: Options) -> None:
+    if args.output:
+        check_name(args.output)
+        if args.list and args.list.resolve() == args.output.resolve():
+            raise NhsaError(f"the answer would replace your list {args.list}; give it another name")
+    names = split_names("\n".join(args.names)) + (read_names(args.list) if args.list else [])
+    with open_index(options) as index:
+        update_index(index, ocr=False)
+        drugs = look_up(index, names)
+        if args.output:
+            save(args.output, partial(write_drugs, drugs))
+            message = f"Wrote {len(drugs)} drug(s) to {args.output}."
+            print(message, file=sys.stderr if args.json else sys.stdout)
+        if args.json:
+            print(json.dumps([*map(asdict, drugs)], ensure_ascii=False, indent=2))
+        elif not args.output:
+            lines = (line for drug in drugs for line in _report(index, drug))
+            Console(soft_wrap=True).print(Text("\n").join(lines))
+
+
+def _report(index: SearchIndex, drug: Drug) -> Iterator[Text]:
+    yield plain(drug.name, "bold underline")
+    if drug.generic_names:
+        yield plain(f"Looked up as {'、'.join(drug.generic_names)}", "")
+    for row in drug.brand_rows:
+        yield plain(f"So says {row.id} {place_of(row)}", "dim")
+    if not drug.is_known:
+        yield Text("No table has this name. If it is a brand, try the generic name.", "yellow")
+    if not any(each.in_force for each in drug.listings):
+        yield Text("The archive has no drug catalogue that is in force.", "yellow")
+    for listing in drug.listings:
+        yield Text()
+        yield Text("\n  ").join(_listing(index, listing))
+    titles = {each.source.id: each.source.title for each in drug.listings}
+    yield from [Text("\nHistory", "bold")] * bool(drug.history)
+    for event in drug.history:
+        yield plain(f"  {CHANGES[event.change]} {event.id} {titles[event.id]}", "")
+        for each in event.facts:
+            label = LABELS.get(each.column, each.column)
+            yield plain(f"    {label}: {each.old or '(none)'} → {each.new or '(none)'}", "yellow")
+    if drug.similar:
+        yield Text("\n") + plain(
+            f"Other drugs with this name in theirs: {'、'.join(drug.similar)}", "dim"
+        )
+    yield Text()
+
+
+def _listing(index: SearchIndex, listing: Listing) -> Iterator[Text]:
+    kind, source = KINDS[listing.kind], listing.source
+    if listing.kind == "catalogue":
+        kind += " in force" if listing.in_force else ", not in force"
+    yield Text(f"{kind}: ", "bold") + Text(*STATUSES[listing.status])
+    yield from heading(source)
+    yield from validity_lines(index, source.id, source.validity)[:1]
+    for facts in listing.rows:
+        yield from _facts("•", facts)
+    for facts in listing.other_forms:
+        yield from _facts("Another form:", facts)
+    for caveat in listing.caveats:
+        yield plain(f"Not read in full: {caveat.attachment} ({caveat.reason})", "yellow")
+
+
+def _facts(sign: str, facts: Facts) -> Iterator[Text]:
+    given = [(LABELS.get(field, field), getattr(facts, field)) for field in FACTS]
+    cells = [plain(f"{label}: ", "dim") + plain(text, "not dim") for label, text in given if text]
+    yield Text(" | ").join([plain(f"{sign} {facts.name}", ""), *cells])
+    row = facts.row
+    yield plain(f"  {place_of(row)}" + f", {row.unit} {row.place}" * bool(row.place), "cyan")
+    yield from near_lines(row)

@@ -1,0 +1,151 @@
+// What each catalogue and price list says of a drug; for several names, a line for each.
+
+import { ARCHIVE, get, place } from "./api.js";
+import { compareLink, difference } from "./compare.js";
+import { h } from "./dom.js";
+import { whileIndexing } from "./indexing.js";
+import { count, number, t } from "./language.js";
+import { documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
+import { badge, card, code, empty, figure, filters, problem, table } from "./parts.js";
+import { nearNotes, placeOf, spotOf } from "./rows.js";
+import { validityBadge } from "./validity.js";
+
+const MAX_CHARACTERS = 1500;
+const FIELDS = {
+  name: ["名称", "Name"],
+  drug_class: ["甲乙类", "Class"],
+  form: ["剂型", "Form"],
+  strength: ["规格", "Strength"],
+  payment: ["医保支付标准", "Payment standard"],
+  period: ["有效期", "Period"],
+  price: ["价格", "Price"],
+  maker: ["企业", "Maker"],
+  restriction: ["限定支付范围", "Restriction"],
+};
+const STATUSES = {
+  listed: ["已列入", "Listed", "good"],
+  other_forms: ["仅列入其他剂型", "Only in other forms", "warn"],
+  not_listed: ["未列入", "Not listed", "bad"],
+  unknown: ["无法判断", "Cannot tell", "warn"],
+};
+const EVENTS = {
+  first: ["最早存档版本已列入", "Already listed", "plain"],
+  entered: ["调入", "Entered", "good"],
+  changed: ["变更", "Changed", "warn"],
+  left: ["调出", "Left", "bad"],
+};
+
+const label = ([chinese, english, tone]) => h(`span.badge.${tone}`, null, t(chinese, english));
+const drugLink = (name) => h("a", { href: place({ view: "drug", q: name }), lang: "zh-CN" }, name);
+
+export async function drugView({ query, signal, setTitle }) {
+  const q = query.q?.trim();
+  const [overview, found] = await Promise.all([readOverview(), q && get(`${ARCHIVE}/drugs`, { q }).catch((error) => ({ error }))]);
+  setTitle(found?.length === 1 ? found[0].name : t("药品", "Drugs"));
+  return [
+    lastRunWarning(overview),
+    form(query),
+    !found ? empty(t("输入通用名、药盒上的名称或商品名。可粘贴一列名称，一次查询。", "Type a generic name, the name on the box, or a brand. Paste a column of names to ask for all."))
+      : found.error ? problem(found.error) : [
+        whileIndexing(found[0].behind, signal),
+        h("div.bar", null,
+          h("h1", null, found.length > 1 ? count(found.length, "个药品", "drug") : found[0].name),
+          excelLink(`${ARCHIVE}/drugs.xlsx`, { q })),
+        found.length > 1 ? overviewOf(found) : page(found[0]),
+      ],
+  ];
+}
+
+function form(query) {
+  const box = searchBox(query, t("药品名称，多个用逗号分隔", "A drug, or several with commas"));
+  const input = box.querySelector("input");
+  const note = h("p.notice.bad.whole", { role: "alert", hidden: true },
+    t(`名单超过 ${number(MAX_CHARACTERS)} 字。请分批查询，或运行 `, `The list has over ${number(MAX_CHARACTERS)} characters. Divide it, or run `),
+    code("scrapy nhsa drug --list FILE"));
+  const check = () => {
+    note.hidden = input.value.length <= MAX_CHARACTERS;
+    input.setCustomValidity(note.hidden ? "" : note.textContent);
+  };
+  input.addEventListener("input", check);
+  // A field of one line would run a pasted column of names together.
+  input.addEventListener("paste", (event) => {
+    event.preventDefault();
+    const names = event.clipboardData.getData("text").trim().replace(/\s*[\r\n]\s*/g, "，");
+    input.setRangeText(names, input.selectionStart, input.selectionEnd, "end");
+    check();
+  });
+  return filters({ view: "drug" }, box, note);
+}
+
+function overviewOf(drugs) {
+  const verdict = (drug) => {
+    const current = drug.listings.filter((each) => each.in_force);
+    return current.length ? current.map((each) => h("div", null,
+      label(STATUSES[each.status]), " ",
+      current.length > 1 && documentLink(each.source),
+      !drug.is_known && h("span.hint", null, t("档案中没有此名称", "No table has this name")),
+      each.rows.map((row) => h("p", { lang: "zh-CN" },
+        h("a", { href: rowPlace(row) }, [row.name, row.form, row.drug_class && `${row.drug_class}类`].filter(Boolean).join(" · ")),
+        [row.payment, row.restriction].map((text) => text && h("span.hint", null, " ", text))))))
+      : label(STATUSES.unknown);
+  };
+  const prices = (drug) => drug.listings.filter((each) => each.kind === "procurement").length;
+  return h("section.card.drugs", null, table(
+    [t("查询名称", "Name"), t("现行目录", "Catalogue in force"), t("集采清单", "集采 lists")],
+    drugs.map((drug) => [drugLink(drug.name), verdict(drug), prices(drug) > 0 && number(prices(drug))])));
+}
+
+function page(drug) {
+  const current = drug.listings.filter((each) => each.in_force);
+  const sources = Object.fromEntries(drug.listings.map(({ source }) => [source.id, source]));
+  return [
+    drug.generic_names.length > 0 && h("p.notice.plain", null,
+      t("按通用名查询：", "Looked up as "), drug.generic_names.join("、"),
+      drug.brand_rows.slice(0, 1).map((row) => [" ", h("a", { href: place({ view: "rows", q: drug.name, document: row.id }) }, t("查看依据", "See the row"))])),
+    !drug.is_known && h("p.notice.warn", null, t("档案的表格中没有此名称。若是商品名，请改用通用名。", "No table has this name. If it is a brand, try the generic name.")),
+    !current.length && h("p.notice.warn", null, t("档案中没有现行的药品目录。", "The archive has no drug catalogue that is in force.")),
+    h("div.split", null,
+      h("div", null, [...current, ...drug.listings.filter((each) => !each.in_force)].map(listing)),
+      h("aside", null,
+        drug.history.length > 0 && card(t("调整历史", "History"), h("ol.plain", null, drug.history.map((each) => step(each, sources)))),
+        drug.similar.length > 0 && card(t("名称相近的其他药品", "Other drugs with this name"), h("div.chips", null, drug.similar.map((name) => drugLink(name.split("、")[0])))))),
+  ];
+}
+
+function listing({ source, kind, status, in_force, rows, other_forms, caveats }) {
+  const kinds = {
+    catalogue: in_force ? ["现行目录", "Catalogue in force", "busy"] : ["非现行目录", "Catalogue, not in force", "plain"],
+    procurement: ["集采", "集采 list", "plain"],
+    other: ["其他清单", "Other list", "plain"],
+  };
+  return h("section.card.found", null,
+    h("p.step", null, label(STATUSES[status]), label(kinds[kind]), source.withdrawn && badge("withdrawn"), validityBadge(source.validity)),
+    h("h2", null, documentLink(source)),
+    facts(source),
+    caveats.length > 0 && h("p.notice.warn", null,
+      t("未能完整读取：", "Not read in full: "), caveats.map(({ attachment, reason }) => `${attachment} (${reason})`).join("\n")),
+    rows.map(entry),
+    other_forms.length > 0 && [h("h3", null, t("其他剂型（不含所查药品）", "Other forms, which do not cover this one")), other_forms.map(entry)]);
+}
+
+/** The search for this very row, in its document. */
+function rowPlace({ name, row }) {
+  const words = [name.split("、")[0], row.cells.find((cell, at) => /剂型$/.test(row.header[at]))];
+  return place({ view: "rows", q: words.filter(Boolean).map((text) => text.replace(/\s+/g, "")).join(" "), document: row.id });
+}
+
+function entry(found) {
+  const given = Object.keys(FIELDS).filter((field) => field !== "name" && found[field]);
+  const text = (field) => (field === "payment" && found.payment === "*" ? t("*（未公开）", "* (not published)") : found[field]);
+  return h("div.drug", null,
+    h("b", { lang: "zh-CN" }, found.name),
+    h("dl", null, given.map((field) => figure(t(...FIELDS[field]), h("span", { lang: "zh-CN" }, text(field))))),
+    nearNotes(found.row),
+    h("p.hint", null, h("a", { href: rowPlace(found) }, [placeOf(found.row), spotOf(found.row)].filter(Boolean).join(" · "))));
+}
+
+const step = ({ change, id, before, facts: changes }, sources) => h("li.edit", null,
+  h("p.step", null, label(EVENTS[change]), h("span.hint", null, sources[id].publish_date)),
+  documentLink(sources[id]),
+  changes.map((each) => [h("h4", null, t(...FIELDS[each.column])), difference(each.old, each.new)]),
+  before && compareLink(before, id, t("与上一版比较", "Compare with the edition before")));
