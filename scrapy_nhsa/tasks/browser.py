@@ -6,9 +6,13 @@ guard, the proxies, the rate limit and cancellation hold in the browser as they 
 
 import asyncio
 import json
+import os
+import shlex
 import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, cast
 
 from scrapy import Request
@@ -39,6 +43,12 @@ _OFFLINE = (
     "--disable-background-networking",
     "--disable-component-update",
 )
+_AS_NOBODY = """#!/bin/sh
+for each; do case $each in --user-data-dir=*) profile=${{each#*=}} ;; esac; done
+chown nobody "$profile" && cd "$profile" || exit
+exec env -i PATH="$PATH" HOME="$profile" \\
+    setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups {program} "$@"
+"""
 _WITHOUT_TEXT = ("image", "media", "font", "ping", "eventsource")
 _HAS_SHADOW_TEXT = """[...document.querySelectorAll('*')].some(element =>
     [...element.shadowRoot?.children ?? []].some(part => part.checkVisibility()
@@ -94,9 +104,13 @@ class Renderer:
 
         playwright = await self._opened.enter_async_context(async_playwright())
         names = [self._program] if self._program else _PROGRAMS
+        program = next(filter(None, map(shutil.which, names)), self._program)
+        if self._sandbox and os.geteuid() == 0:
+            folder = self._opened.enter_context(TemporaryDirectory())
+            program = _as_nobody(program or playwright.chromium.executable_path, Path(folder))
         try:
             return await playwright.chromium.launch(
-                executable_path=next(filter(None, map(shutil.which, names)), self._program),
+                executable_path=program,
                 chromium_sandbox=self._sandbox,
                 args=_OFFLINE,
                 handle_sigint=False,  # The worker first finishes the pages that it holds.
@@ -104,9 +118,17 @@ class Renderer:
             )
         except Error as error:
             raise NhsaError(
-                "Chromium does not start. Install it (apt install chromium), or see "
-                f"NHSA_RENDER_BROWSER and NHSA_RENDER_SANDBOX: {error.message}"
+                "Chromium does not start. Install it (apt install chromium), and let it make its "
+                f"sandbox: in Docker, that takes a seccomp profile. {error.message}"
             ) from None
+
+
+def _as_nobody(program: str, folder: Path) -> str:
+    """Write a script that starts Chromium as the user `nobody`, since it has no sandbox as root."""
+    script = folder / "chromium"
+    script.write_text(_AS_NOBODY.format(program=shlex.quote(program)))
+    script.chmod(0o700)
+    return str(script)
 
 
 class _Visit:

@@ -1,4 +1,10 @@
-"""What a caller of the task service can get wrong. None of it is an outage."""
+"""What can be wrong with a call to the task service, or with a page. None of it is an outage."""
+
+from scrapy_nhsa.core.errors import NhsaError
+
+
+class UnfitError(NhsaError):
+    """The page cannot be read or is past a limit, and would be so at another try."""
 
 
 class UnknownTaskError(LookupError):

@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from datetime import datetime
+from dataclasses import replace
 from typing import Any
-from urllib.parse import urldefrag, urljoin, urlsplit
 
 from lxml.etree import strip_elements, strip_tags
 from lxml.html import HtmlElement
@@ -19,42 +18,51 @@ from trafilatura.xml import xmltotxt
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.filetypes import DOCUMENTS, file_type
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.text import PAGE_END, without_end_tags
+from scrapy_nhsa.core.text import PAGE_END
+from scrapy_nhsa.documents.html.body import as_shown, read_body
 from scrapy_nhsa.documents.html.markdown import text_to_markdown
-from scrapy_nhsa.documents.html.passages import complete, missing_frames
-from scrapy_nhsa.documents.html.text import clean, content_type, find_date, page_text, parse_html
+from scrapy_nhsa.documents.html.passages import complete
+from scrapy_nhsa.documents.html.text import (
+    LayoutError,
+    clean,
+    content_type,
+    page_text,
+    parse_html,
+)
 from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.documents.reader import TextReader
-from scrapy_nhsa.jcms.articles import parse_article
-from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.filenames import suffix_of
-from scrapy_nhsa.tasks.model import Result
+from scrapy_nhsa.tasks.errors import UnfitError
+from scrapy_nhsa.tasks.markup import MAX_LINKS, absolute, check_size, markup_of, meta_of, published
+from scrapy_nhsa.tasks.model import MAX_RESULT_BYTES, Result
 
 Extractor = Callable[[Response], Result | Mapping[str, Any]]
 
-MAX_LINKS = 10_000
 MAX_UNREAD = 20
-MAX_TAGS = 300_000  # Time and memory go by the markup, not by the bytes.
 SETTING = "NHSA_TASK_EXTRACTORS"
 RENDERED = "rendered"
 """The flag of a response whose scripts have run."""
 _NO_TEXT = "the page has no text; if a script or a frame holds it, submit it with render: true"
 _SCRIPTED = "a script may build more of the page's text; submit it with render: true"
+_NOT_TEXT = "the body is in pictures or attached files, which were not read"
 _FEW_CHARACTERS = 100
+_SENTENCE_END = re.compile(r"[。！？]|[.!?](?:\s|$)")
+_FILE = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|wps|et|ofd|rtf|txt|csv|zip|rar|7z)")
+_PICTURES = ".//img[not(@data-src)]/@src | .//img/@data-src | .//graphic/@src"
+_MARKED_BODY = "//meta[@name='ContentStart']/parent::*[not(self::head)] | //*[@id='zoom']"
+"""How China's government sites mark an article's body."""
 _APPLICATION = "//div[@id='app' or @id='root' or @id='__next'][not(normalize-space())]"
 _NEXT_PAGE = re.compile(r"(?i)\W*(?:下一?页|next\s+page)\W*")
 _SCRIPT_CALL = re.compile(r"(?i)\s*javascript:\s*(?!void)\w")
-
-
-class UnfitError(NhsaError):
-    """The page cannot be read or is past a limit, and would be so at another try."""
 
 
 class Extractors:
     """Reads a response with the extractor of a task's platform, and checks the result."""
 
     def __init__(self, options: Options) -> None:
-        self._by_platform: dict[str, Extractor] = {"nhsa": nhsa}
+        self._by_platform: dict[str, Extractor] = {
+            "nhsa": load_object("scrapy_nhsa.jcms.extractor.nhsa")
+        }
         given = options.get(SETTING, {})
         try:
             if not hasattr(given, "items"):
@@ -77,17 +85,17 @@ def generic(response: Response) -> Result:
     """The main text of any page, or the text of a file such as a PDF."""
     if not isinstance(response, HtmlResponse):
         return _file(response)
-    page = parse_html(_markup(response))
-    facts = _facts(page)
-    base = next(iter(_absolute(response.url, page.xpath("//base/@href"))), response.url)
-    links = _absolute(base, page.xpath("//a/@href"))
-    images = _absolute(base, page.xpath("//img[not(@data-src)]/@src | //img/@data-src"))
+    page = parse_html(markup_of(response))
+    meta = meta_of(page)
+    base = next(iter(absolute(response.url, page.xpath("//base/@href"))), response.url)
+    links = absolute(base, page.xpath("//a/@href"))
+    images = absolute(base, page.xpath(_PICTURES))
     document = _main_text(page, response.url)
     body = deepcopy(document.body)
     strip_tags(body, "ref", "hi")
     strip_elements(body, "graphic", with_tail=False)
     # ArticleTitle and PubDate are prescribed for China's government sites.
-    title = facts.get("articletitle") or clean(document.title or page.xpath("string(//title)"))
+    title = meta.get("articletitle") or clean(document.title or page.xpath("string(//title)"))
     text = complete(
         page,
         _tidy(xmltotxt(body, include_formatting=False), "\n"),
@@ -95,52 +103,50 @@ def generic(response: Response) -> Result:
         title=title,
         base=base,
     )
+    marked = next(iter(page.xpath(_MARKED_BODY)), None)
+    files = _files_in(page if marked is None else marked, base)
+    pictures = absolute(base, (document.body if marked is None else marked).xpath(_PICTURES))
+    if is_attached := marked is not None and bool(files or pictures):
+        with suppress(LayoutError):
+            shown = as_shown(marked)
+            shown.make_links_absolute(base, resolve_base_href=False, handle_failures="discard")
+            # With no prose to find, the search for the main text has settled on the toolbar.
+            if _is_wordless((own := read_body(shown)).text, files.values()):
+                text = replace(text, content=own.text, markdown=own.markdown)
     unread = text.unread + [f"the text goes on at {url}" for url in _next_page(page, base)]
-    if not text.content:
+    if not (text.content or is_attached):
         unread.insert(0, _NO_TEXT)
         if not (images or links):
             raise NhsaError("; ".join(unread[:MAX_UNREAD]))
-    elif RENDERED not in response.flags and _awaits_script(page, text.content):
+    elif RENDERED not in response.flags and not is_attached and _awaits_script(page, text.content):
         unread.insert(0, _SCRIPTED)
     tags = (tag for given in document.tags or () for tag in re.split("[,，;；、]", given))
-    return Result(
+    result = Result(
         title=title,
         content=text.content,
         markdown=text.markdown,
-        author=document.author or facts.get("author"),
-        publish_time=_published(facts) or document.date,
+        author=document.author or meta.get("author"),
+        publish_time=published(meta) or document.date,
         tags=list(dict.fromkeys(filter(None, map(clean, tags)))),
         images=images,
         links=links,
         extra={"unread": unread[:MAX_UNREAD]} if unread else {},
     )
+    return with_files(result, files, pictures)
 
 
-def nhsa(response: Response) -> Result:
-    """An article of the site, by the parser that the crawl uses. Its files are read as any file."""
-    if not isinstance(response, HtmlResponse):
-        return _file(response)
-    html, origin = _markup(response), urljoin(response.url, "/").removesuffix("/")
-    article = parse_article(html, url=response.url, site=Site(origin, origin))
-    page = parse_html(html)
-    facts, files = _facts(page), [file.url for file in article.attachments]
-    unread = [*missing_frames(page.xpath("//*[@id='zoom']//iframe"))][:MAX_UNREAD]
-    return Result(
-        title=article.title,
-        content=article.text,
-        markdown=article.markdown,
-        author=facts.get("author") or facts.get("contentsource"),
-        publish_time=_published(facts) or article.publish_date or None,
-        tags=[article.category] if article.category else [],
-        images=[image.url for image in article.images],
-        links=_absolute(response.url, page.xpath("//*[@id='zoom']//a/@href") + files),
-        extra={
-            "index": article.index,
-            "document_number": article.document_number,
-            "attachments": [{"url": file.url, "name": file.name} for file in article.attachments],
-            **({"unread": unread} if unread else {}),
-        },
-    )
+def with_files(result: Result, files: Mapping[str, str], pictures: list[str]) -> Result:
+    """The result with the body's `files`, which are names by URL, under `extra.attachments`.
+
+    Where the body is little else, `extra.pictures` has its pictures, and `unread` says so.
+    """
+    extra = dict(result.extra)
+    if files:
+        extra["attachments"] = [{"url": url, "name": name} for url, name in files.items()]
+    if not ((files or pictures) and _is_wordless(result.content, files.values())):
+        return result.model_copy(update={"extra": extra})
+    result = result.model_copy(update={"extra": extra | {"pictures": pictures}})
+    return with_unread(result, [_NOT_TEXT])
 
 
 def with_unread(result: Result, unread: list[str]) -> Result:
@@ -181,16 +187,29 @@ def page_suffix(response: Response) -> str:
     return "" if mislabelled else suffix
 
 
-def _markup(response: Response) -> str:
-    if (tags := response.body.count(b"<")) > MAX_TAGS:
-        raise UnfitError(f"the page has {tags:,} tags; the limit is {MAX_TAGS:,}")
-    return without_end_tags(page_text(response))
+def _is_wordless(text: str, names: Iterable[str]) -> bool:
+    """Whether a text is a few words with no sentence, apart from these names of files."""
+    for name in names:
+        text = text.replace(name, "")
+    return len(text) < _FEW_CHARACTERS and not _SENTENCE_END.search(text)
+
+
+def _files_in(body: HtmlElement, base: str) -> dict[str, str]:
+    """The names of the documents that `body` links to, by URL."""
+    return {
+        url: name or url
+        for link in body.xpath(".//a[@href]")[:MAX_LINKS]
+        for url in absolute(base, [link.get("href")])
+        if _FILE.fullmatch(suffix_of(url, name := clean(link.text_content())))
+    }
 
 
 def _file(response: Response) -> Result:
     if not response.body:
         raise NhsaError("the answer is empty")
     if isinstance(response, TextResponse):
+        if len(response.body) > MAX_RESULT_BYTES:  # Too large in any encoding.
+            check_size(len(response.body))
         text, remarks = page_text(response), []
     else:
         with TextReader() as reader:
@@ -204,6 +223,7 @@ def _file(response: Response) -> Result:
             raise kind(
                 f"the file gave no text ({'; '.join(remarks[:MAX_UNREAD]) or 'it is blank'})"
             )
+    check_size(len(text.encode()))
     extra = {"unread": remarks} if remarks else {}
     return Result(content=text, markdown=text_to_markdown(text), extra=extra)
 
@@ -225,7 +245,7 @@ def _next_page(page: HtmlElement, base: str) -> list[str]:
     links = (link for link in page.iter("a") if _NEXT_PAGE.fullmatch(link.text_content()))
     targets = [link.get("href", "") for link in links]
     scripted = ["a page that a script opens"] if any(map(_SCRIPT_CALL.match, targets)) else []
-    return _absolute(base, targets)[:1] or scripted
+    return absolute(base, targets)[:1] or scripted
 
 
 def _main_text(page: HtmlElement, url: str) -> Document:
@@ -245,34 +265,6 @@ def _main_text(page: HtmlElement, url: str) -> Document:
         if isinstance(found, Document) and found.text:
             return found
     return Document()
-
-
-def _facts(page: HtmlElement) -> dict[str, str]:
-    """The page's `meta` elements that have a value, by name in lower case."""
-    return {
-        name.lower(): value
-        for meta in page.iter("meta")
-        if (name := meta.get("name") or meta.get("property"))
-        and (value := clean(meta.get("content", "")))
-    }
-
-
-def _published(facts: Mapping[str, str]) -> str | None:
-    given = facts.get("pubdate") or facts.get("article:published_time", "")
-    if ":" in given:
-        with suppress(ValueError):
-            return datetime.fromisoformat(given).isoformat()
-    return find_date(given) or None
-
-
-def _absolute(base: str, targets: Iterable[str]) -> list[str]:
-    urls: dict[str, None] = {}
-    for target in dict.fromkeys(target.strip() for target in targets):
-        with suppress(ValueError):
-            url = urldefrag(urljoin(base, target)).url
-            if target[:1] not in ("", "#") and urlsplit(url).scheme in ("http", "https"):
-                urls[url] = None
-    return list(urls)[:MAX_LINKS]
 
 
 def _tidy(text: str, gap: str) -> str:

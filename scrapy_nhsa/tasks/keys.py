@@ -38,6 +38,10 @@ class TaskKeys(Keys):
     def status(self, task_id: str) -> str:
         return f"{self.deployment}task_status:{task_id}"
 
+    def unconfirmed(self, request: str) -> str:
+        """Hash: a recent submission whose reply its caller may not have got."""
+        return f"{self.prefix}:unconfirmed:{request}"
+
     @property
     def dead_letters(self) -> str:
         return f"{self.deployment}dead_letter_tasks"

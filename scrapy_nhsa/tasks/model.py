@@ -1,6 +1,7 @@
 """A task as callers submit and read it, and as it is stored."""
 
 import math
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_args
 
@@ -99,8 +100,15 @@ class Submission(Input):
     @field_validator("priority", "max_retries", mode="before")
     @classmethod
     def _whole(cls, number: Any) -> Any:
-        """Accept a float with no fraction as an integer, since JSON does not tell 1.0 from 1."""
+        """Accept 1.0 and "1" for 1, as forms, spreadsheets and many languages send them."""
+        if isinstance(number, str) and re.fullmatch(r"\s*-?\d{1,10}\s*", number):
+            return int(number)
         return int(number) if isinstance(number, float) and number.is_integer() else number
+
+    @field_validator("render", mode="before")
+    @classmethod
+    def _flag(cls, flag: Any) -> Any:
+        return {"true": True, "false": False}.get(flag.lower(), flag) if type(flag) is str else flag
 
     @field_validator("metadata")
     @classmethod

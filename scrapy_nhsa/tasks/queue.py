@@ -1,6 +1,7 @@
 """The task service's side of Redis. Leases, delays and recovery are those of `leases`."""
 
 import json
+import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,11 +21,14 @@ from scrapy_nhsa.tasks.model import FINAL, StoredTask, instant
 PATIENCE = 10
 """A list has the next turn once so many tasks of higher priority have gone before it."""
 
+REPEAT_SECONDS = 120
+"""For so long, the same submission may be a repeat after a lost reply."""
+
 _BATCH = 1000
 _OFFER, _NOTE, _WAITING, _RECENT = (
     Script(__package__, name) for name in ("offer", "note", "waiting", "recent")
 )
-_WITHDRAW = Script(__package__, "withdraw")
+_WITHDRAW, _REPEAT = Script(__package__, "withdraw"), Script(__package__, "repeat")
 
 
 @dataclass(frozen=True)
@@ -105,14 +109,22 @@ class TaskQueue:
         with self._explained():
             self._client.zadd(self.keys["heartbeats"], {"": 0}, xx=True)  # It changes nothing.
 
+    def key_for(self, request: str, connection: str) -> str:
+        """An idempotency key for a submission that has none: a new one, unless it is a repeat."""
+        args: list[Any] = [uuid.uuid4().hex, connection, REPEAT_SECONDS]
+        with self._explained():
+            return str(_REPEAT(self._client, [self.keys.unconfirmed(request)], args).decode())
+
+    def confirm(self, requests: Sequence[str]) -> None:
+        """Note that the replies to these submissions have arrived, so the same again is new."""
+        with self._explained():
+            self._client.delete(*map(self.keys.unconfirmed, requests))
+
     def offer(self, tasks: Sequence[StoredTask], *, emptied: bool = False) -> tuple[int, bool]:
         """Push the tasks that Redis does not have.
 
         Returns how many those were, and whether someone has deleted the lists but not the status
         cache. If so, the caller offers its other tasks again, with `emptied`.
-
-        Also returns whether the lists have been deleted although the status cache has tasks as
-        waiting. If so, offer all other tasks too, with `emptied`.
         """
         keys = [
             *self._lists,

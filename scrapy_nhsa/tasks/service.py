@@ -7,9 +7,10 @@ import logging
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
-from datetime import date, datetime
-from typing import Self
+from datetime import date, datetime, timedelta
+from typing import NamedTuple, Self
 
+from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.redis.connection import Connection
@@ -19,8 +20,8 @@ from scrapy_nhsa.tasks.claims import Claims
 from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
 from scrapy_nhsa.tasks.guard import Guard
 from scrapy_nhsa.tasks.lifecycle import TaskLifecycle, log
-from scrapy_nhsa.tasks.model import Page, Status, StoredTask, Submission, Task, instant
-from scrapy_nhsa.tasks.queue import Snapshot, TaskQueue
+from scrapy_nhsa.tasks.model import FINAL, Page, Status, StoredTask, Submission, Task, instant
+from scrapy_nhsa.tasks.queue import REPEAT_SECONDS, Snapshot, TaskQueue
 from scrapy_nhsa.tasks.reconciler import Reconciler
 from scrapy_nhsa.tasks.settings import TaskSettings
 from scrapy_nhsa.tasks.store import HourlyMetrics, open_task_store
@@ -31,6 +32,14 @@ logger = logging.getLogger(__name__)
 MAX_BATCH = 1000
 MAX_PAGE = 500
 _IDEMPOTENT_IDS = uuid.UUID("6f0c7d0e-5a53-4c0b-9d43-0b6f5e2f8a11")
+
+
+class Sender(NamedTuple):
+    """Who submits a task."""
+
+    name: str
+    connection: str = ""
+    """The client's address and port, unless a reverse proxy stands between."""
 
 
 class TaskService:
@@ -65,43 +74,50 @@ class TaskService:
         submission: Submission,
         key: str | None = None,
         origin: Mapping[str, str] | None = None,
+        sender: Sender | None = None,
     ) -> Task:
-        return self.submit_all([submission], key, origin)[0]
+        return self.submit_all([submission], key, origin, sender)[0]
 
     def submit_all(
         self,
         submissions: Sequence[Submission],
         key: str | None = None,
         origin: Mapping[str, str] | None = None,
+        sender: Sender | None = None,
     ) -> list[Task]:
-        """Store and queue tasks, which will then be run. With a `key`, a repeat adds nothing.
+        """Store and queue tasks, which will then be run.
 
-        Raises RefusedError for a private address, and ConflictError if `key` had other tasks.
+        A repeat adds nothing. It is known by its `key`, or else by being the same request from a
+        `sender` that may have lost the reply. Raises RefusedError for a private address, and
+        ConflictError if `key` had other tasks.
         """
         for submission in submissions:
             self.guard.check(submission.url)
-        self.queue.ping()
+        fingerprint = self.vault.digest(json.dumps([*map(dict, submissions)], sort_keys=True))
+        given = key
+        if sender and not given:
+            key = self.queue.key_for(f"{sender.name}:{fingerprint}", sender.connection)
+        else:
+            self.queue.ping()
         tasks = [
             messages.new_task(each, self.vault, _keyed_id(key, number), origin or {})
             for number, each in enumerate(submissions)
         ]
-        earlier = {}
-        if key:
-            request = json.dumps([*map(dict, submissions)], sort_keys=True)
-            marked = {"fingerprint": self.vault.digest(request)}
-            tasks = [task.model_copy(update=marked) for task in tasks]
-            earlier = self._repeats(tasks)
-        new = [task for task in tasks if task.id not in earlier]
-        added = self.store.add(new) if new else []
-        if len(added) < len(new):  # Another process had the same request at the same moment.
-            earlier = self._repeats(tasks)
+        tasks = [task.model_copy(update={"fingerprint": fingerprint}) for task in tasks]
+        if given:
+            self._repeats(tasks[:1])  # Another use of the key adds none of its tasks.
+        added = self.store.add(tasks)
+        earlier = self._repeats(tasks) if len(added) < len(tasks) else {}
         latest = earlier | {task.id: task for task in self._enqueue(added)}
         for task in added:
             log("submit", latest[task.id])
         return [self._shown(latest[task.id]) for task in tasks]
 
-    def get(self, task_id: str) -> Task:
-        return self._shown(self.lifecycle.find(task_id))
+    def get(self, task_id: str, reader: str = "") -> Task:
+        """The task. `reader`, here and below, is the name of the caller who is shown it."""
+        task = self.lifecycle.find(task_id)
+        self._confirm(reader, [task])
+        return self._shown(task)
 
     def page(self, task_id: str) -> bytes:
         """The page that a completed task fetched."""
@@ -118,6 +134,7 @@ class TaskService:
         session_id: str | None = None,
         limit: int = 10,
         cursor: str | None = None,
+        reader: str = "",
     ) -> Page:
         self.queue.ping()
         given = {"status": status, "platform": platform, "session_id": session_id}
@@ -130,11 +147,13 @@ class TaskService:
             ties = sum(task.created_at == shown[-1].created_at for task in shown)
             place = f"{last} {ties + skip * (last == until)}"
             following = base64.urlsafe_b64encode(place.encode()).decode().rstrip("=")
+        self._confirm(reader, [task for task in shown if task.status in FINAL])
         return Page(tasks=[self._shown(task) for task in shown], next=following)
 
-    def cancel(self, task_id: str) -> Task:
+    def cancel(self, task_id: str, reader: str = "") -> Task:
         """Cancel a task; twice is no error. Raises ConflictError if it has completed or failed."""
         before = self.lifecycle.find(task_id)
+        self._confirm(reader, [before])
         task, changed = self.store.change(task_id, states.cancel)
         if not task or task.status != "cancelled":
             raise ConflictError(f"Task {task_id} has already {task.status if task else 'ended'}.")
@@ -184,6 +203,14 @@ class TaskService:
     def maintain(self) -> None:
         """Run the `Reconciler`'s due jobs. Call this about once a second, from one thread."""
         self.reconciler.step()
+
+    def _confirm(self, reader: str, tasks: Sequence[StoredTask]) -> None:
+        """A caller who knows of these tasks, and submits the same again, wants new ones."""
+        since = now() - timedelta(seconds=REPEAT_SECONDS)
+        recent = {f"{reader}:{task.fingerprint}" for task in tasks if task.created_at > since}
+        if reader and recent:
+            with suppress(UnavailableError):
+                self.queue.confirm([*recent])
 
     def _repeats(self, tasks: Sequence[StoredTask]) -> dict[str, StoredTask]:
         found = {}

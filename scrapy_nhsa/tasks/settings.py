@@ -31,7 +31,6 @@ class TaskSettings:
 
     @classmethod
     def from_options(cls, options: Options) -> Self:
-        is_root = os.name == "posix" and os.geteuid() == 0
         return cls(
             key_prefix=options.text("NHSA_TASK_KEY_PREFIX", "").removesuffix(":"),
             lease_seconds=options.number("NHSA_LEASE_SECONDS", 30, minimum=0.1),
@@ -44,5 +43,5 @@ class TaskSettings:
             render_timeout=options.number("NHSA_RENDER_TIMEOUT", 30, minimum=1),
             render_wait_timeout=options.number("NHSA_RENDER_WAIT_TIMEOUT", 10, minimum=0.1),
             render_browser=options.text("NHSA_RENDER_BROWSER"),
-            render_sandbox=options.flag("NHSA_RENDER_SANDBOX", not is_root),
+            render_sandbox=options.flag("NHSA_RENDER_SANDBOX", True),
         )

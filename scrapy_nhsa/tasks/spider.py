@@ -25,10 +25,10 @@ from scrapy_nhsa.tasks import messages
 from scrapy_nhsa.tasks.attempt import META_KEY, Attempt, Withdrawn
 from scrapy_nhsa.tasks.browser import Renderer
 from scrapy_nhsa.tasks.download import Unresolved
+from scrapy_nhsa.tasks.errors import UnfitError
 from scrapy_nhsa.tasks.extract import (
     RENDERED,
     Extractors,
-    UnfitError,
     by_its_bytes,
     page_suffix,
     signs_of_a_cut,

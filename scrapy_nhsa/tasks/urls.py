@@ -19,6 +19,8 @@ def clean_url(text: str) -> str:
         raise ValueError("the URL must begin with http:// or https://")
     if re.search(r"[\x00-\x1f\x7f]", url):
         raise ValueError("the URL holds a control character")
+    if re.search(r"(?i)(?:\s|[，；、]|^[^?]*[,;])https?://", url):
+        raise ValueError("the URL is two addresses; submit each by itself")
     endpoint(url)
     return url
 

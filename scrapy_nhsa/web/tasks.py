@@ -19,7 +19,7 @@ from scrapy_nhsa.tasks.claims import Claim
 from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
 from scrapy_nhsa.tasks.guard import RefusedError
 from scrapy_nhsa.tasks.model import Input, Name, Page, Result, Status, Submission, Task
-from scrapy_nhsa.tasks.service import MAX_BATCH, MAX_PAGE, TaskService
+from scrapy_nhsa.tasks.service import MAX_BATCH, MAX_PAGE, Sender, TaskService
 from scrapy_nhsa.tasks.states import TryResult
 from scrapy_nhsa.tasks.store_base import HourlyMetrics
 from scrapy_nhsa.tasks.vault import mask_named
@@ -34,6 +34,7 @@ _Replies = dict[int | str, dict[str, Any]]
 _UNKNOWN: _Replies = {404: {"description": "There is no such task."}}
 _CONFLICT: _Replies = {409: {"description": "The task's state does not allow this."}}
 _REUSED: _Replies = {409: {"description": "The Idempotency-Key was used for another request."}}
+_Sent = tuple[str | None, dict[str, str], Sender]
 _MAX_AGENT = 500
 
 
@@ -118,17 +119,19 @@ def _public(service: TaskService) -> APIRouter:
         request: Request,
         caller: Annotated[Caller, Depends(writer)],
         idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
-    ) -> tuple[str | None, dict[str, str]]:
+    ) -> _Sent:
+        host, port = request.client or ("", 0)
         origin = {
             "user_agent": request.headers.get("user-agent", "")[:_MAX_AGENT],
-            "ip_address": request.client.host if request.client else "",
+            "ip_address": host,
         }
-        return idempotency_key and f"{caller.name} {idempotency_key}", origin
+        key = idempotency_key and f"{caller.name} {idempotency_key}"
+        return key, origin, Sender(caller.name, f"{host}:{port}" if port else "")
 
-    Sender = Annotated[tuple[str | None, dict[str, str]], Depends(sender)]
+    Sent = Annotated[_Sent, Depends(sender)]
 
     @routes.post("/tasks", status_code=201, responses=_REUSED)
-    def submit(submission: Submission, sent: Sender, response: Response) -> Task:
+    def submit(submission: Submission, sent: Sent, response: Response) -> Task:
         """Submit a page. Once this answers 201, the task is stored and will be run."""
         with _field(RefusedError, "body", "url"):
             task = service.submit(submission, *sent)
@@ -136,7 +139,7 @@ def _public(service: TaskService) -> APIRouter:
         return task
 
     @routes.post("/tasks/batch", status_code=201, responses=_REUSED)
-    def submit_many(batch: Batch, sent: Sender) -> Tasks:
+    def submit_many(batch: Batch, sent: Sent) -> Tasks:
         """Submit many pages. If one is refused, none is queued."""
         for number, submission in enumerate(batch.tasks):
             with _field(RefusedError, "body", "tasks", number, "url"):
@@ -147,12 +150,12 @@ def _public(service: TaskService) -> APIRouter:
     def list_tasks(listing: Annotated[TaskQuery, Query()], caller: Reader) -> Page:
         """A page of tasks, newest first."""
         with _field(CursorError, "query", "cursor"):
-            page = service.list(**dict(listing))
+            page = service.list(**dict(listing), reader=caller.name)
         return Page(tasks=[_shown_to(caller, task) for task in page.tasks], next=page.next)
 
     @routes.get("/tasks/{id}", responses=_UNKNOWN)
     def read_task(id: Id, caller: Reader) -> Task:
-        return _shown_to(caller, service.get(id))
+        return _shown_to(caller, service.get(id, caller.name))
 
     @routes.get(
         "/tasks/{id}/page",
@@ -171,9 +174,9 @@ def _public(service: TaskService) -> APIRouter:
         return Response(page, media_type="application/octet-stream", headers=headers)
 
     @routes.delete("/tasks/{id}", responses=_UNKNOWN | _CONFLICT)
-    def cancel_task(id: Id) -> Task:
+    def cancel_task(id: Id, caller: Reader) -> Task:
         """Cancel a task that has not ended. A late result does not undo this."""
-        return service.cancel(id)
+        return service.cancel(id, caller.name)
 
     @routes.get("/dead-letters")
     def list_dead_letters(part: Annotated[Range, Query()], caller: Reader) -> DeadLetters:

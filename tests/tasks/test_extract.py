@@ -21,6 +21,12 @@ PAGE = f"""<html><head><title>示例新闻</title><meta name="author" content="�
 <table><tr><th>地区</th><th>比例</th></tr><tr><td>甲市</td><td>70%</td></tr></table></article>
 <footer>版权所有 2019</footer></body></html>"""
 
+PICTURED = """<html><head><meta charset="utf-8"><meta name="ArticleTitle" content="示例通知"></head>
+<body><img src="logo.gif"><div>视力保护色：</div><div>索引号：2026-00001 字号：[ 大 中 小 ]</div>
+<div id="zoom"><p><img src="/picture/1.png"></p><p>文件下载链接：<a
+href="/module/download/downfile.jsp?filename=1.txt">编造的通知.txt</a></p></div>
+<script>share()</script></body></html>"""
+
 
 def captured(name):
     return HtmlResponse(URL, body=(SHARED / "nhsa/pages" / name).read_bytes())
@@ -93,6 +99,33 @@ def test_a_captured_page_of_the_site(platform):
 
 
 @pytest.mark.parametrize("platform", ["nhsa", "generic"])
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=needs_shared)])
+def test_a_policy_in_pictures_gives_them_and_its_files_and_says_it_is_unread(platform, real):
+    page = HtmlResponse(URL, body=PICTURED.encode())
+    result = extract(platform, captured("art_104_21472.html") if real else page)
+    assert "视力保护色" not in result.content and result.content.startswith("文件下载链接")
+    assert [file["name"][-6:] for file in result.extra["attachments"]] == ["通知.txt"]
+    assert [url[-4:] for url in result.extra["pictures"]] == [".png"]
+    [unread] = result.extra["unread"]
+    assert "were not read" in unread
+
+
+def test_an_article_with_a_picture_and_a_file_is_not_called_unread():
+    page = PAGE.replace("<img", '<p><a href="a.pdf">附件</a></p><img')
+    assert extract("any", HtmlResponse(URL, body=page.encode())).extra == {
+        "attachments": [{"url": "http://pages.test/news/a.pdf", "name": "附件"}]
+    }
+
+
+@pytest.mark.parametrize(
+    ("kind", "mib"), [(TextResponse, 45), (TextResponse, 7), (HtmlResponse, 7)]
+)
+def test_a_text_that_no_result_can_hold_is_refused_before_its_markdown(kind, mib):
+    with pytest.raises(UnfitError, match=r"the text has .* bytes; the limit is 6,291,456"):
+        extract("any", kind(URL, body=b"[12345678901234]" * 2**16 * mib))
+
+
+@pytest.mark.parametrize("platform", ["nhsa", "generic"])
 def test_a_page_of_scripts_only_is_no_result(platform):
     with pytest.raises(NhsaError, match=r"no text|no body"):
         extract(platform, HtmlResponse(URL, body=b"<html><script>build()</script></html>"))
@@ -120,7 +153,7 @@ def test_broken_markup_gives_a_result_or_a_plain_error(parts):
 
 
 def test_extractors_are_registered_by_a_setting():
-    own = Extractors(options_of(NHSA_TASK_EXTRACTORS="mine=scrapy_nhsa.tasks.extract.nhsa"))
+    own = Extractors(options_of(NHSA_TASK_EXTRACTORS="mine=scrapy_nhsa.jcms.extractor.nhsa"))
     with pytest.raises(NhsaError, match="no body"):
         own("mine", HtmlResponse(URL, body=PAGE.encode()))
     for wrong in ("mine", "mine=no.such.function"):
@@ -175,7 +208,7 @@ def test_the_main_text_is_whole_and_in_order(layout):
     for text in (result.content, result.markdown):
         assert re.findall(r"〔\d〕", text) == re.findall(r"〔\d〕", LAYOUTS[layout])
         assert not re.search("栏目|侧栏|版权|广告", text)
-    assert result.extra == {}
+    assert "unread" not in result.extra
 
 
 def test_a_thread_of_comments_is_read_and_not_its_menu():

@@ -23,6 +23,7 @@ def shared(tmp_path_factory):
         worker = deployment.worker(
             CRAWL4_AI_BASE_DIRECTORY=folder, NHSA_RENDER_TIMEOUT=120, NHSA_RENDER_WAIT_TIMEOUT=15
         )
+        deployment.process = worker
         yield deployment
         worker.signal()
         worker.succeed()
@@ -49,6 +50,16 @@ def test_text_that_a_script_fetches_and_builds(shared, pages, wait_for):
     result = rendered(shared, url, wait_for=wait_for)
     assert (result["title"], result["content"]) == ("示例页面", "脚本写入的示例正文")
     assert len(pages.asked(url)) == 2
+
+
+def test_the_browser_has_its_sandbox_even_under_root(shared, pages):
+    import psutil  # Crawl4AI brings it.
+
+    rendered(shared, pages.add())
+    started = psutil.Process(shared.process.process.pid).children(recursive=True)
+    browsers = [each for each in started if "chrom" in each.name()]
+    assert browsers and all(each.uids().real != 0 for each in browsers)
+    assert not any("--no-sandbox" in " ".join(each.cmdline()) for each in browsers)
 
 
 def test_a_selector_is_never_run_as_a_script(shared, pages):

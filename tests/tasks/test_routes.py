@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
+import httpx
 import pytest
 
 from scrapy_nhsa.storage.mongo import mongo_driver
@@ -73,6 +74,8 @@ def test_only_the_url_is_required(api):
         ('{"url": "http://pages.test/', "JSON"),
         ({"url": URL, "priorty": 1}, "priorty"),
         ({"url": "pages.test/1"}, "http://"),
+        ({"url": f"{URL} {URL}"}, "two addresses"),
+        ({"url": f"{URL}，{URL}"}, "two addresses"),
         ({"url": URL, "priority": "high"}, "priority"),
         ({"url": URL, "priority": True}, "priority"),
         ({"url": URL, "priority": 1.5}, "priority"),
@@ -119,6 +122,27 @@ def test_a_batch_is_queued_whole_or_not_at_all(api):
     reply = api.client.post(f"{TASKS}/batch", json={"tasks": [{"url": url} for url in urls]})
     assert [task["url"] for task in reply.json()["tasks"]] == urls
     assert [claim(api).json()["url"] for _ in urls] == urls
+
+
+def test_numbers_and_flags_may_come_as_text(api):
+    task = api.task(api.submit(URL, priority="1", max_retries=" 0", render="False"))
+    assert (task["priority"], task["max_retries"], task["render"]) == (1, 0, False)
+
+
+def test_a_submission_whose_reply_may_be_lost_is_not_run_twice(api):
+    def send():
+        """On a new connection, as a client must after it has lost a reply."""
+        url = api.client.base_url.join(TASKS)
+        return httpx.post(url, json={"url": URL}, headers=api.client.headers).json()["id"]
+
+    first = send()
+    assert send() == first
+    assert api.redis.llen("crawl_tasks:normal_priority") == 1
+
+    api.task(first)  # Whoever knows the id has had the reply, and means a new task.
+    second = send()
+    api.task(second)
+    assert len({first, second, api.submit(URL), api.submit(URL)}) == 4
 
 
 def test_an_idempotency_key_gives_the_same_task_again(api):

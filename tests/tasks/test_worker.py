@@ -1,6 +1,7 @@
 """A real API and real workers. Most tests share one of each."""
 
 import base64
+import gzip
 import json
 import signal
 import ssl
@@ -144,6 +145,15 @@ def test_a_passing_fault_is_retried_and_a_missing_page_is_not(shared, pages):
     )
 
 
+def test_half_a_compressed_page_is_a_failed_try(shared, pages):
+    body, headers = gzip.compress(article().encode()), {"Content-Encoding": "gzip"}
+    half = shared.run(pages.add(body[: len(body) // 2], headers=headers), max_retries=1)
+    assert (half["status"], half["retry_count"]) == ("failed", 1)
+    assert half["error"] == "the page's gzip stream is cut short or damaged"
+    whole = shared.run(pages.add(gzip.compress(article().encode()), headers=headers))
+    assert whole["result"]["title"] == "示例页面"
+
+
 def test_a_page_that_moves_on_only_after_a_while_is_read_itself(shared, pages):
     onward = pages.add(article(title="下一页"))
     for seconds, title in ((3, "下一页"), (60, "示例页面")):
@@ -156,7 +166,7 @@ def test_a_page_or_a_result_past_its_limit_is_not_tried_again(shared, pages):
     markup = shared.run(pages.add("<br>" * 300_001))
     assert markup["error"] == "the page has 300,001 tags; the limit is 300,000"
     text = shared.run(pages.add("x" * 7 * 2**20, headers={"Content-Type": "text/plain"}))
-    assert text["error"].endswith(f"the limit is {12 * 2**20}")
+    assert text["error"].endswith(f"the limit is {6 * 2**20:,}")
     assert (markup["retry_count"], text["retry_count"]) == (0, 0)
 
 
@@ -371,8 +381,13 @@ def test_robots_txt_is_obeyed_and_read_again(deploy, pages):
     pages.add("User-agent: *\nDisallow: /", path="/robots.txt")
     refused = service.run(url)
     assert (refused["error"], refused["retry_count"]) == ("Forbidden by robots.txt", 0)
-    pages.add("", path="/robots.txt")
-    assert service.run(url)["status"] == "completed"
+    pages.add("", 503, path="/robots.txt")
+    unknown = service.run(url, max_retries=1)
+    assert (unknown["retry_count"], pages.asked(url)) == (1, [])
+    assert unknown["error"].startswith("robots.txt answers HTTP 503")
+    for status, headers in ((404, {}), (302, {"Location": "/robots.txt"})):
+        pages.add("User-agent: *\nDisallow: /", status, headers, path="/robots.txt")
+        assert service.run(url)["status"] == "completed"
 
 
 def test_a_bad_setting_stops_the_worker_with_one_line(scrapy, redis_server):

@@ -17,8 +17,9 @@ from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.sites.outdated import OutdatedListMiddleware
 from scrapy_nhsa.sites.politeness import PolitenessMiddleware
+from scrapy_nhsa.tasks.compression import UnpackMiddleware
 from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
-from scrapy_nhsa.tasks.middlewares import BeginMiddleware, FreshRobotsMiddleware
+from scrapy_nhsa.tasks.middlewares import BeginMiddleware, RobotsMiddleware
 from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.tasks.settings import TaskSettings
 from scrapy_nhsa.tasks.spider import TaskSpider
@@ -107,12 +108,14 @@ def _settings(options: Options) -> Settings:
     middlewares: dict[Any, int | None] = {
         name: order
         for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
-        if order is None or not _for_the_site(load_object(name))
+        if order is None or not _is_a(name, PolitenessMiddleware, OutdatedListMiddleware)
     }
     if _ROBOTS not in middlewares:
-        middlewares |= {_ROBOTS: None, FreshRobotsMiddleware: 100}
+        middlewares |= {_ROBOTS: None, RobotsMiddleware: 100}
+    if not any(_is_a(name, ProxyMiddleware) for name, order in middlewares.items() if order):
+        middlewares[ProxyMiddleware] = 585
     own = {
-        "DOWNLOADER_MIDDLEWARES": {**middlewares, BeginMiddleware: 10, ProxyMiddleware: 585},
+        "DOWNLOADER_MIDDLEWARES": {**middlewares, BeginMiddleware: 10, UnpackMiddleware: 591},
         "DOWNLOAD_TIMEOUT": tasks.timeout,
         # The leases are the limit. These leave room for the requests of rendered pages.
         "CONCURRENT_REQUESTS": tasks.concurrency + 100,
@@ -125,7 +128,6 @@ def _settings(options: Options) -> Settings:
     return settings
 
 
-def _for_the_site(middleware: object) -> bool:
-    """Whether a middleware would take other sites' pages for refusals, or for a proxy's own."""
-    kinds = (ProxyMiddleware, PolitenessMiddleware, OutdatedListMiddleware)
+def _is_a(name: Any, *kinds: type) -> bool:
+    middleware = load_object(name)
     return isinstance(middleware, type) and issubclass(middleware, kinds)
