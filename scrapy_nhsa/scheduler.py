@@ -152,12 +152,13 @@ def _filter_class(crawler: Crawler) -> type:
 
 def check_proxies(settings: Settings) -> None:
     """Refuse a crawl that asks for proxies and would go direct, as the Scheduler alone does."""
-    if Options(settings).flag("NHSA_PROXY_ENABLED") and not any(
+    options = Options(settings)
+    if options.flag("NHSA_PROXY_ENABLED", bool(options.get("NHSA_PROXY_SOURCES"))) and not any(
         load_object("scrapy_nhsa.middlewares.ProxyMiddleware") in load_object(name).__mro__
         for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
         if order is not None
     ):
         raise SettingError(
-            "NHSA_PROXY_ENABLED is set, but requests would go direct, as there is no "
+            "The proxy pool is on, but requests would go direct, as there is no "
             "ProxyMiddleware. Set ADDONS = {'scrapy_nhsa.Addon': 500}."
         )
