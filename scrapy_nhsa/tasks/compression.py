@@ -94,4 +94,5 @@ class UnpackMiddleware:
         del response.headers["Content-Encoding"]
         kind = responsetypes.from_args(headers=response.headers, url=response.url, body=body)
         kept = {name: getattr(response, name) for name in Response.attributes}
-        return kind(**kept | {"body": body})
+        kept["body"] = body
+        return kind(**kept)
