@@ -7,13 +7,12 @@ from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.crawler import Crawler
 
+from scrapy_nhsa.archive.identity import identify
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.peers import LOCAL_ARCHIVE, warn_of_split_archive
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.storage.files import FileStore, open_files
 
 
@@ -40,12 +39,8 @@ class ArchivePipeline:
             files = opened.enter_context(open_files(options))
             files.ping()
             store = opened.enter_context(open_store(options))
+            identify(store, files).declare(crawler)
             opened.pop_all()
-        if store.local or files.local:
-            (run := run_of(crawler)).note(LOCAL_ARCHIVE, True)
-            crawler.signals.connect(
-                lambda: warn_of_split_archive(run), signals.engine_started, weak=False
-            )
         pipeline = cls(crawler, store, files, patience=patience)
         crawler.signals.connect(pipeline.close, signals.engine_stopped)
         return pipeline

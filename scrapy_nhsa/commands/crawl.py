@@ -65,4 +65,4 @@ class Command(crawl.Command):
         if isinstance(crawling, asyncio.Task) and crawling.done() and not crawling.cancelled():
             with suppress(CloseSpider):  # Scrapy 2.16 passes it on. The summary says why.
                 crawling.result()
-        self.exitcode = int(self.crawler_process.bootstrap_failed)
+        self.exitcode |= self.crawler_process.bootstrap_failed

@@ -44,8 +44,6 @@ def advice(options: Options) -> dict[str, str]:
         found["DUPEFILTER_CLASS"] = (
             "It is still scrapy-redis's. Name scrapy_nhsa.dupefilter.RFPDupeFilter."
         )
-    if options.get("SCHEDULER_PERSIST") is None:
-        found["SCHEDULER_PERSIST"] = "Unset, the keys stay after a run. Set it to True or False."
     if not params.keys() & {"url", "host", "port", "db", "unix_socket_path"} and all(
         options.get(f"REDIS_{name}") is None for name in ("URL", "HOST", "PORT", "DB")
     ):

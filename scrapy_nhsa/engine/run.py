@@ -4,10 +4,9 @@ import asyncio
 import logging
 import time
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -26,6 +25,7 @@ from scrapy_nhsa.engine.state.arguments import Arguments
 from scrapy_nhsa.engine.supervised import SupervisorLink
 from scrapy_nhsa.engine.worker import joining
 from scrapy_nhsa.engine.worker.enqueue import fail_parent
+from scrapy_nhsa.engine.worker.exit_code import ExitCode
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.order import Order
 from scrapy_nhsa.engine.worker.start import SharedStart
@@ -60,6 +60,8 @@ class Run:
         self._worker: Worker | None = None
         self._early: tuple[Connection, Keys] | None = None
         self._problem: str | None = None
+        self._exit_code: ExitCode | None = None
+        self._has_stopped = False
 
     # What is known
 
@@ -86,6 +88,12 @@ class Run:
     def problem(self) -> str | None:
         """Why this worker could not start, or had to stop."""
         return (self._worker and self._worker.problem) or self._problem
+
+    @property
+    def has_failed(self) -> bool:
+        """Once the crawl is over: whether it was cut off, had a `problem`, or ended as `error`."""
+        was_cut_off = self._joining is not None and not self._has_stopped
+        return was_cut_off or bool(self.problem) or self.snapshot.has_failed
 
     @property
     def schedules(self) -> bool:
@@ -117,13 +125,18 @@ class Run:
 
     # What may be done
 
-    @property
-    def notes(self) -> Mapping[str, Any]:
-        return self._role.notes
-
-    def note(self, name: str, value: Any) -> None:
-        """Tell the other workers a JSON value: they find it under `notes` in `Joined.peers`."""
+    def note(self, name: str, value: object) -> None:
+        """Put a JSON value under `notes` in this worker's record, for others to read."""
         self._role.notes[name] = value
+
+    def explain(self, topic: str, sentence: str) -> None:
+        """Say what was decided and why, and which setting overrules it: in the log and `status`.
+
+        The run keeps the latest sentence of each topic.
+        """
+        if self._role.decisions.get(topic) != sentence:
+            self._role.decisions[topic] = sentence
+            logger.info("%s", sentence)
 
     def report(self, kind: str, url: str, message: str, *, fault: bool = False) -> None:
         """Add to `errors`. A fault makes the run end as `error`."""
@@ -137,6 +150,8 @@ class Run:
     def record_problem(self, message: str) -> None:
         """Make this worker's command fail with `message`, unless it has a problem already."""
         self._problem = self._problem or message
+        if self._exit_code:
+            self._exit_code.set(failed=True)
 
     async def back_off(self, host: str, seconds: float) -> None:
         """Send nothing to `host` for `seconds`: on all workers, if there is a rate limit."""
@@ -205,7 +220,10 @@ class Run:
         if not is_asyncio_available():
             error = SettingError("scrapy-nhsa needs the asyncio reactor: remove TWISTED_REACTOR")
             raise self.abort_startup(error)
-        self._joining = self._joining or asyncio.ensure_future(self._join(identity))
+        if not self._joining:
+            self._exit_code = ExitCode()
+            self._crawler.signals.connect(self._stopped, signals.engine_stopped)
+            self._joining = asyncio.ensure_future(self._join(identity))
         await self._joining
         return self.worker
 
@@ -217,6 +235,11 @@ class Run:
         with connection:
             yield RunAdmin(connection, keys)
 
+    def _stopped(self) -> None:
+        assert self._exit_code
+        self._has_stopped = True
+        self._exit_code.set(failed=self.has_failed)
+
     async def _join(self, identity: str) -> None:
         crawler, spider = self._crawler, self._crawler.spider
         assert spider
@@ -224,9 +247,7 @@ class Run:
         asked_at = time.time()
         try:
             internals.check(crawler)
-            settings = joining.WorkerSettings.read(
-                Options(crawler.settings), self.job, self._role.order
-            )
+            settings = joining.WorkerSettings.read(spider, self.job, self._role)
             role, arguments = self._role, self._arguments.public
             join = partial(joining.join, spider, role=role, arguments=arguments, identity=identity)
             if self._supervisor:

@@ -69,6 +69,8 @@ class RunAdmin:
             "current_category": state.get("current_category", ""),
             "links_collected": snapshot.links_collected,
             "details_crawled": snapshot.details_crawled,
+            "pages": snapshot.pages,
+            "items": reply["items"],
             "error_count": snapshot.errors,
             "last_error": snapshot.last_error,
             "queues": {
@@ -79,6 +81,8 @@ class RunAdmin:
             },
             "seen": "compact" if snapshot.compact else "urls",
             **self.describe_extra(snapshot),
+            "decisions": dict(sorted(reply["decisions"].items())),
+            "runs": [json.loads(text) for text in reply["runs"]],
             "workers": workers,
             "rate": rate,
             "seconds_left": round(left / rate) if rate and not snapshot.paused else None,

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from scrapy_nhsa.leases import scripts
@@ -38,6 +38,8 @@ class QueueClient:
     two_phase: bool = False
     """Whether `links_queue` waits until `url_queue` is finished on all workers."""
     extension: scripts.Extension | None = None
+    watch_keys: bool = False
+    """Whether a key that vanishes ends the run as `error`: see `lua/lib/eviction.lua`."""
     clock: Callable[[], int] | None = None
     """Unix milliseconds in place of Redis's own clock, so that tests can set the time."""
     id: str = ""
@@ -45,13 +47,17 @@ class QueueClient:
     """Names the keys that it has joined, and changes when they are flushed."""
     sequence: int = 0
     answered: int = 0
+    _options: JoinOptions = field(default_factory=JoinOptions)
+    _run: dict[str, Any] = field(default_factory=dict)
 
     def join(self, options: JoinOptions | None = None) -> Joined:
-        """Join the run by `lua/join.lua`. A second call joins the same keys under a new id."""
-        options = options or JoinOptions()
+        """Join the run by `lua/join.lua`. A second call joins the same run under a new id."""
+        options = options or self._options
         self.id, self.sequence, self.answered = secrets.token_hex(6), 0, 0
         dead = dead_workers(self.connection, self.keys) if options.meet_peers else []
-        reply = self._call("join", dead=dead, **asdict(options))
+        reply = self._call("join", dead=dead, **self._run, **asdict(options))
+        self._options = replace(options, flush=False, batch=None)
+        self._run = {"run": reply["snapshot"]["run"], "opened": reply["opened"]}
         self.generation = reply["generation"]
         return Joined(
             how=reply["how"],
@@ -82,7 +88,7 @@ class QueueClient:
             answered=self.answered,
             want=want and scripts.given({name: getattr(want, name) for name in want.__slots__}),
             sharing=sharing and scripts.given(asdict(sharing)),
-            leave=leave and asdict(leave),
+            leave=leave and scripts.given(asdict(leave)),
             publish=publish,
             force=force,
             lifo=self.lifo,
@@ -121,6 +127,7 @@ class QueueClient:
             generation=self.generation,
             lease_ms=round(self.lease_seconds * 1000),
             info=self.info,
+            watch_keys=self.watch_keys,
             now=self.clock and self.clock(),
             **args,
         )

@@ -9,7 +9,7 @@ from scrapy_nhsa.redis.connection import Connection
 if TYPE_CHECKING:
     from scrapy_nhsa.core.options import Options
 
-FORMAT = 2
+FORMAT = 3
 """The version of the keys' content, kept in `meta`."""
 
 AUTO_JOB = "auto"
@@ -46,6 +46,7 @@ PRIVATE = {
     "shared": "hash",  # The run's cookies, and the attributes that start() has set.
     "shared_order": "zset",  # Their names, scored by the version of their last change.
     "stats": "hash",  # Scrapy's stats over all workers.
+    "runs": "list",  # The latest runs that have ended or stopped, newest first.
     "batches": "list",  # The latest NHSA_BATCH labels. It outlives a flush, so it stands last.
 }
 LAYOUT = PUBLIC | PRIVATE

@@ -38,14 +38,21 @@ def _workers(connection: Connection, keys: Keys) -> Iterator[tuple[str, dict[str
             yield worker.decode(), dict(json.loads(text))
 
 
+def this_boot() -> str:
+    """An id of this machine, which its containers share. It may change at a restart."""
+    try:
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    except OSError:
+        return f"{socket.gethostname()}/{uuid.getnode()}"
+
+
 @cache
 def _machine() -> str:
     """An id that two processes share only if a pid means the same to both: containers differ."""
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}/{Path('/proc/self/ns/pid').stat().st_ino}"
+        return f"{this_boot()}/{Path('/proc/self/ns/pid').stat().st_ino}"
     except OSError:
-        return f"{socket.gethostname()}/{uuid.getnode()}"
+        return this_boot()
 
 
 def _exists(pid: object) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from enum import Enum, auto
 from typing import Any, Literal, TypeAlias
 
+from scrapy_nhsa.core.archive_id import ArchiveId
 from scrapy_nhsa.core.redact import redact
 
 MAX_MESSAGE = 1000
@@ -255,6 +256,10 @@ class JoinOptions:
     revisit: str | None = None
     """What a run that this worker begins fetches again: `never`, `lists`, `all`, or an age in
     milliseconds. None if the spider decides that for itself."""
+    archive: ArchiveId | None = None
+    """The archive that the worker writes to, which must be the run's."""
+    endless: bool = False
+    """Whether the worker waits for work for ever, and so may go on in a later run than its own."""
     meet_peers: bool = True
     """Whether to read the other workers' records, which takes time for each of them."""
 
@@ -265,6 +270,8 @@ class Leave:
 
     finished: bool = False
     """Whether it leaves because it found nothing more to do."""
+    closed: str | None = None
+    """The reason for which its spider has closed itself, if that ends the run on all workers."""
     own_queue: bool = False
     """Whether each worker has a scheduler of its own, so that only the last can end the run."""
     persist: bool = True

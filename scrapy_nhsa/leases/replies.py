@@ -44,6 +44,8 @@ class RunSnapshot:
     paused: bool = False
     aborted: str = ""
     """Why the run was ended for everyone, if it was."""
+    closed: str = ""
+    """The reason for which the spider has closed itself, if that has ended the run."""
     workers: int = 0
     stalled: dict[str, str] = field(default_factory=dict)
     """For each worker that holds requests and moves none, by its id: a sentence that says so."""
@@ -55,6 +57,8 @@ class RunSnapshot:
     failed: int = 0
     links_collected: int = 0
     details_crawled: int = 0
+    pages: int = 0
+    """How many pages this run has crawled. `details_crawled` may count earlier runs' too."""
     errors: int = 0
     faults: int = 0
     last_error: str = ""
@@ -82,6 +86,11 @@ class RunSnapshot:
     @property
     def queued(self) -> int:
         return self.waiting + self.links_waiting + self.messages_waiting
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the run has ended as `error`, or will once its other workers have left."""
+        return self.status == "error" or (self.faults > 0 and (self.drained or bool(self.closed)))
 
 
 @dataclass(frozen=True, slots=True)

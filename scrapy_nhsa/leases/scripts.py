@@ -57,6 +57,17 @@ _REFUSALS: dict[str, tuple[type[NhsaError], str]] = {
     ),
     "flushed": (FlushedError, "The keys {prefix}:* were flushed, or Redis lost them."),
     "stale": (StaleError, "This worker's leases ran out, or Redis lost its latest writes."),
+    "other_run": (
+        NhsaError,
+        "Another run of {prefix} has begun while this worker was cut off from Redis, or after "
+        "Redis lost this worker's own. Its result is not whole; start it again.",
+    ),
+    "archive": (
+        SettingError,
+        "The run of {prefix} writes to the archive {found}, and this worker to another, {wanted}. "
+        "Neither would get all documents. Give every worker the same NHSA_STORE_URL and "
+        "NHSA_FILES_URL, or on one machine the same NHSA_DATA_DIR.",
+    ),
     "late": (UnavailableError, "A call reached Redis twice."),
     "stopping": (
         NhsaError,

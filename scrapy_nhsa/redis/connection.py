@@ -1,6 +1,5 @@
 """Connects to Redis: one server, Sentinel, Cluster, or the private server."""
 
-import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -33,8 +32,6 @@ from scrapy_nhsa.redis.private_server import PrivateServer
 
 if TYPE_CHECKING:
     from scrapy_nhsa.core.options import Options
-
-logger = logging.getLogger(__name__)
 
 REDIS_ERRORS = (RedisError, RedisClusterException, OSError)
 """All that a call to Redis may raise."""
@@ -97,15 +94,16 @@ class Connection:
         except REDIS_ERRORS as error:
             raise self.explain(error) from None
 
-    def warn_of_eviction(self) -> None:
+    def refuse_eviction(self) -> None:
+        """Raise NhsaError if Redis says that, once full, it deletes keys which do not expire."""
         with suppress(*REDIS_ERRORS):  # An ACL user may be denied INFO.
             info = self.client.info("memory")
-            if str(policy := info.get("maxmemory_policy")).startswith("allkeys"):
-                logger.warning(
-                    "Redis at %s has maxmemory-policy %s: when full, it may delete the queue. "
-                    "Set it to noeviction.",
-                    self.address,
-                    policy,
+            policy = str(info.get("maxmemory_policy"))
+            if policy.startswith("allkeys") and info.get("maxmemory") != 0:
+                raise NhsaError(
+                    f"Redis at {self.address} has maxmemory-policy {policy}: when full, it may "
+                    "delete the queue. Set it to noeviction, or to volatile-lru if it is also "
+                    "a cache."
                 )
 
     def close(self) -> None:

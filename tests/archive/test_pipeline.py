@@ -1,4 +1,5 @@
 import asyncio
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -10,7 +11,7 @@ from scrapy.signalmanager import SignalManager
 from scrapy_nhsa.archive.model import DocumentError
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
 from scrapy_nhsa.archive.store import open_store
-from scrapy_nhsa.engine import run_of
+from scrapy_nhsa.core.archive_id import ArchiveId
 from scrapy_nhsa.storage.errors import StorageOutage
 from tests.support import wait_until
 from tests.support.storage import MongoServer, made_up_document, options_of
@@ -108,10 +109,22 @@ def test_the_event_loop_goes_on_while_the_store_is_locked(pipeline_for, tmp_path
     assert pipeline.store.count() == 1
 
 
-def test_a_worker_tells_its_peers_unless_both_stores_are_shared(pipeline_for, store_url, files_url):
-    _, crawler = pipeline_for(NHSA_STORE_URL=store_url, NHSA_FILES_URL=files_url)
-    notes = run_of(crawler).notes
-    assert notes == ({} if store_url and files_url else {"local_archive": True})
+def test_workers_have_one_archive_only_if_they_share_both_stores(
+    pipeline_for, store_url, files_url, tmp_path
+):
+    def archive_of(folder):
+        urls = {"NHSA_STORE_URL": store_url, "NHSA_FILES_URL": files_url}
+        found = ArchiveId.of(pipeline_for(NHSA_DATA_DIR=tmp_path / folder, **urls)[1])
+        return found.identity, found.place
+
+    first = archive_of("first")
+    (tmp_path / "first").mkdir(exist_ok=True)
+    (tmp_path / "link").symlink_to(tmp_path / "first")
+    shutil.copytree(tmp_path / "first", tmp_path / "copy")
+
+    assert archive_of("link") == first
+    for folder in ("other", "copy"):
+        assert (archive_of(folder) == first) == bool(store_url and files_url)
 
 
 def test_a_mongodb_restart_is_ridden_out_and_a_long_outage_is_an_error(

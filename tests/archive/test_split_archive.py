@@ -1,20 +1,28 @@
 import threading
 
-from tests.support import ROOT, wait_until
+from tests.support import wait_until
+from tests.support.crawls import kill_at
 
 
-def test_a_worker_warns_when_another_host_has_an_archive_of_its_own(
-    nhsa_project, small_site, tmp_path
-):
-    (tmp_path / "sitecustomize.py").write_text("import socket; socket.gethostname = lambda: 'far'")
+def test_a_run_refuses_a_worker_with_another_archive(nhsa_project, small_site):
     go_on = threading.Event()
     small_site.before = lambda target: go_on.wait(170)
     try:
-        far = nhsa_project.crawl(small_site, PYTHONPATH=f"{tmp_path}:{ROOT}", NHSA_DATA_DIR="far")
+        first = nhsa_project.crawl(small_site)
         wait_until(lambda: small_site.requests, "the first worker")
-        near = nhsa_project.crawl(small_site)
-        near.wait_for_log("those on far each write to a local archive")
+        other = nhsa_project.crawl(small_site, NHSA_DATA_DIR="other").fail()
     finally:
         go_on.set()
-    near.succeed()
-    far.succeed()
+    first.succeed()
+
+    assert "and this worker to another" in other.log
+    assert set(nhsa_project.documents()) == {x["id"] for x in small_site.expected()}
+
+
+def test_a_run_that_is_resumed_into_another_archive_fills_that_one_whole(nhsa_project, small_site):
+    kill_at("details", 6, nhsa_project, small_site, "-sNHSA_DATA_DIR=other")
+    small_site.before = lambda target: None
+
+    nhsa_project.crawl(small_site).succeed()
+
+    assert set(nhsa_project.documents()) == {x["id"] for x in small_site.expected()}

@@ -56,7 +56,7 @@ def test_an_item_that_redis_refuses_keeps_its_page_unfinished(project, tree, red
     tree.pages = 1
     redis.set("plain:items", "not a list")
 
-    project.crawl("plain")
+    project.run("crawl", "plain").fail()
 
     assert redis.hget("spider:plain:state", "status") == "error"
     assert redis.hlen("spider:plain:failed") == 1

@@ -31,7 +31,6 @@ def test_each_setting_that_cannot_apply_gets_advice():
 
     assert advice(Options(Settings(settings))).keys() == {
         *settings,
-        "SCHEDULER_PERSIST",
         "REDIS_URL",
     }
 

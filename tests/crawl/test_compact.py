@@ -59,7 +59,7 @@ def test_a_finished_crawl_turns_compact_and_fetches_only_what_is_new(crawl, tree
     tree.answers["/hub"] = ["/1", "/2", "/new", "/new"]
     redis.zadd(KEYS["url_queue"], {f"{tree.url}/hub": 0})
 
-    crawl.run(NHSA_SEEN="compact")
+    crawl.run(NHSA_SEEN="compact", NHSA_REVISIT="never")
 
     assert not tree.repeats and tree.counts["/new"] == 1
     assert not redis.exists(*(KEYS[name] for name in SETS))

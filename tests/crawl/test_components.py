@@ -51,7 +51,7 @@ def test_a_crawl_fetches_each_page_once_and_fills_the_keys(crawl, tree, redis, r
         "saved_at": times["updated_at"],
     }
     private = {key.split(":")[2] for key in redis.scan_iter()} - set(PUBLIC)
-    assert private == {"meta", "stats"}
+    assert private == {"meta", "runs", "stats"}
 
 
 def test_the_scheduler_alone_shares_the_filter_and_says_so(crawl, redis):
@@ -81,7 +81,9 @@ def test_the_no_op_filter_lets_repeats_through(crawl, tree):
 def test_the_filter_alone_works_under_scrapys_scheduler(crawl, tree, redis):
     redis.sadd("spider:tree:visited_urls", f"{tree.url}/199")
 
-    crawl.run(WITHOUT_ADDON, DUPEFILTER_CLASS="scrapy_nhsa.dupefilter.DupeFilter")
+    crawl.run(
+        WITHOUT_ADDON, DUPEFILTER_CLASS="scrapy_nhsa.dupefilter.DupeFilter", NHSA_REVISIT="never"
+    )
 
     assert set(tree.counts) == tree.paths - {"/199"}
     assert not tree.repeats
@@ -90,7 +92,7 @@ def test_the_filter_alone_works_under_scrapys_scheduler(crawl, tree, redis):
 def test_the_extension_alone_reports_under_scrapys_scheduler(crawl, tree, redis):
     tree.answers["/199"] = 500
 
-    crawl.run(WITHOUT_ADDON, EXTENSIONS='{"scrapy_nhsa.extensions.StatsExtension": 500}')
+    crawl.fail(WITHOUT_ADDON, EXTENSIONS='{"scrapy_nhsa.extensions.StatsExtension": 500}')
 
     assert redis.hmget("spider:tree:state", "status", "details_crawled") == ["error", "199"]
     [error] = map(json.loads, redis.lrange("spider:tree:errors", 0, -1))

@@ -35,7 +35,7 @@ def test_only_a_failure_whose_errback_returns_is_handled(crawl, tree, redis):
     failing = {"/passes_on", "/raises_late", "/none"}
     tree.answers = dict.fromkeys(failing | {"/returns", "/yields", "/awaits"}, 403)
 
-    crawl.run(ERRBACKS, NHSA_TRUST_ERRBACKS=True)
+    crawl.fail(ERRBACKS, NHSA_TRUST_ERRBACKS=True)
 
     failed = {json.loads(text)["member"] for text in redis.hvals("spider:tree:failed")}
     assert failed == {tree.url + path for path in failing}

@@ -65,12 +65,12 @@ def test_a_child_that_cannot_be_queued_fails_its_parent_alone(
 ):
     tree.pages = 30
 
-    crawl.run(**settings, FAULTY_PATH="/12")
+    crawl.fail(**settings, FAULTY_PATH="/12")
 
     assert (status(redis), failed(redis, tree)) == ("error", letters)
     assert set(crawl.items) == tree.paths - {"/12"}
 
-    crawl.run(**settings)
+    crawl.run(**settings, NHSA_REVISIT="never")
 
     crawl.assert_whole()
     assert (status(redis), tree.repeats) == ("completed", {"/1"})
@@ -80,7 +80,7 @@ def test_a_retry_or_a_redirect_that_cannot_be_queued_fails_its_request(crawl, tr
     tree.pages = 5
     tree.answers |= {"/1": 302, "/2": 503}
 
-    crawl.run(SCHEDULER=f"{FAULTY}.SchedulerWithoutSecondTries")
+    crawl.fail(SCHEDULER=f"{FAULTY}.SchedulerWithoutSecondTries")
 
     assert (status(redis), failed(redis, tree)) == (
         "error",
@@ -106,11 +106,11 @@ def test_a_request_that_could_not_be_read_is_tried_by_the_next_run(crawl, tree, 
     redis.zadd("spider:tree:url_queue", {f"{tree.url}/a": 0})
     redis.hset("spider:tree:requests", f"{tree.url}/a", '{"callback": "other"}')
     tree.pages = 1
-    crawl.run()
-    crawl.run()
+    crawl.fail()
+    crawl.fail(NHSA_REVISIT="never")
     assert (status(redis), failed(redis, tree)) == ("error", {"/a": "bad_entry"})
 
-    crawl.run("other = tree_spider.TreeSpider.parse")
+    crawl.run("other = tree_spider.TreeSpider.parse", NHSA_REVISIT="never")
 
     assert (status(redis), set(crawl.items)) == ("completed", {"/0", "/a"})
 

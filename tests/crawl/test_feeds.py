@@ -101,7 +101,7 @@ def test_workers_share_files_through_a_kill(crawl, tree, redis, tmp_path):
 def test_a_resumed_run_overwrites_nothing_and_json_draws_one_warning(crawl, tree, tmp_path):
     tree.pages = 60
     options = {"FEEDS": feeds(tmp_path, "items.json", "items.jsonl"), "CONCURRENT_REQUESTS": 2}
-    crawl.run(CLOSESPIDER_ITEMCOUNT=5, **options)
+    crawl.run(CLOSESPIDER_ITEMCOUNT=5, NHSA_REVISIT="never", **options)
 
     log = crawl.run(**options).log
 
@@ -118,7 +118,7 @@ def test_an_item_that_cannot_be_written_fails_its_page(crawl, redis, tmp_path, v
             yield {{"path": "/0", "value": {value}}}
     """
 
-    crawl.run(spider, FEEDS=feeds(tmp_path / folder, "items.jsonl"))
+    crawl.fail(spider, FEEDS=feeds(tmp_path / folder, "items.jsonl"))
 
     assert redis.hget("spider:tree:state", "status") == "error"
     assert "items.jsonl was not written" in redis.lindex("spider:tree:errors", 0)

@@ -109,7 +109,7 @@ def test_a_run_of_local_requests_ends_too(crawl, tree, redis):
 @pytest.mark.parametrize("write", [1, 2], ids=["a batch", "the last, on closing"])
 def test_a_write_that_raises_fails_every_page_of_its_batch(crawl, tree, redis, write):
     tree.pages = 15
-    crawl.run(BATCHED, NHSA_ITEM_BUFFER=BATCH, FAILING_WRITE=write)
+    crawl.fail(BATCHED, NHSA_ITEM_BUFFER=BATCH, FAILING_WRITE=write)
     assert status(redis) == "error" and len(crawl.items) < 15
 
     crawl.run(BATCHED, NHSA_ITEM_BUFFER=BATCH)

@@ -177,7 +177,15 @@ def test_a_finished_request_leaves_only_its_two_urls(redis, join):
     finish(member)
 
     names = {key.removeprefix("spider:nhsa:") for key in redis.scan_iter()}
-    assert names == {"state", "progress", "checkpoint", "visited_urls", "crawled_urls", "meta"}
+    assert names == {
+        "state",
+        "progress",
+        "checkpoint",
+        "visited_urls",
+        "crawled_urls",
+        "meta",
+        "runs",
+    }
 
 
 def test_a_run_ends_although_an_idle_peer_has_just_died(redis, join):

@@ -70,12 +70,12 @@ def test_another_worker_makes_them_again_but_not_the_finished(crawl, tree, redis
 @pytest.mark.parametrize("start", ["", LAMBDA_START], ids=["stored start", "local start"])
 def test_one_that_fails_is_a_fault_and_the_next_run_fetches_it(crawl, tree, redis, start):
     tree.answers |= {"/3": 400, "/14": ["/3"]}
-    crawl.run(LAMBDAS + start)
+    crawl.fail(LAMBDAS + start)
     assert status(redis) == "error" and not tree.repeats
     assert "/3" in redis.lindex("spider:tree:errors", -1)
     del tree.answers["/3"]
 
-    crawl.run(LAMBDAS + start)
+    crawl.run(LAMBDAS + start, NHSA_REVISIT="never")
 
     crawl.assert_whole()
     assert tree.repeats == {"/0", "/1", "/3"}
@@ -98,7 +98,7 @@ def test_one_that_a_stop_leaves_marked_in_a_filters_own_store_is_a_fault(crawl, 
     redis.hset("spider:tree:state", "status", "stopping")
     first.succeed()
 
-    crawl.run(LAMBDAS, **settings)
+    crawl.fail(LAMBDAS, **settings)
 
     assert (status(redis), redis.llen("spider:tree:errors")) == ("error", 2)
 
@@ -159,10 +159,10 @@ def test_past_the_limit_a_page_fails_and_the_next_run_goes_on(crawl, tree, redis
     from scrapy_nhsa.engine.held import local
     local.MOST_WAITING = 4
     """
-    assert "4 such requests wait in this worker already" in crawl.run(limited).log
+    assert "4 such requests wait in this worker already" in crawl.fail(limited).log
     assert status(redis) == "error"
 
-    crawl.run(LAMBDAS)
+    crawl.run(LAMBDAS, NHSA_REVISIT="never")
 
     crawl.assert_whole()
     assert status(redis) == "completed" and tree.repeats == {"/0"}

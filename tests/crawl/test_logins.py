@@ -147,7 +147,7 @@ def test_pages_that_bounce_are_reported_and_retry_logs_in_and_fetches_them(membe
     wait_for_pages_of(members.site, worker)
     members.site.sessions.clear()
     members.site.open.set()
-    assert f"Pages redirect to {members.site.url}/login" in worker.succeed().log
+    assert f"Pages redirect to {members.site.url}/login" in worker.fail().log
     assert not members.items
     assert redis.hget("spider:tree:state", "status") == "error"
 

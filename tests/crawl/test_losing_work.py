@@ -98,7 +98,7 @@ def test_a_frozen_worker_loses_its_lease_and_cannot_acknowledge(crawl, tree, red
 def test_failed_is_not_done(crawl, tree, redis):
     tree.pages = 20
     tree.answers["/1"] = 503
-    crawl.run()
+    crawl.fail()
     [failed] = crawl.command("errors", "--failed", "--json").json()
     assert (failed["url"], failed["message"]) == (f"{tree.url}/1", "HTTP 503")
     assert redis.hget("spider:tree:state", "status") == "error"
@@ -122,11 +122,11 @@ def test_a_page_whose_callback_or_pipeline_raises_is_fetched_by_the_next_run(cra
         async def before_storing(self, item):
             assert item["path"] != "/2"
     """
-    crawl.run(broken)
+    crawl.fail(broken)
     failed = crawl.command("errors", "--failed", "--json").json()
     assert sorted(row["type"] for row in failed) == ["item_error", "spider_error"]
 
-    crawl.run()
+    crawl.run(NHSA_REVISIT="never")
 
     crawl.assert_whole()
     assert tree.repeats == {"/1", "/2"}
@@ -139,8 +139,8 @@ def test_a_failed_start_request_has_one_record_and_is_fetched_in_the_end(crawl, 
             yield scrapy.Request(self.site + "/a", dont_filter={dont_filter})
     """
     tree.answers["/a"] = 503
-    crawl.run(seed)
-    crawl.run(seed)
+    crawl.fail(seed)
+    crawl.fail(seed)
     assert len(crawl.command("errors", "--failed", "--json").json()) == 1
     del tree.answers["/a"]
 
@@ -152,7 +152,7 @@ def test_a_failed_start_request_has_one_record_and_is_fetched_in_the_end(crawl, 
 def test_endless_redirects_are_a_failure(crawl, tree, redis):
     tree.answers |= {"/0" + "/moved" * hops: 302 for hops in range(30)}
 
-    crawl.run()
+    crawl.fail()
 
     state = redis.hmget("spider:tree:state", "status", "last_error")
     assert state == ["error", "IgnoreRequest: max redirections reached"]
@@ -181,7 +181,7 @@ def test_a_page_whose_callback_closes_the_spider_is_kept_for_a_retry(crawl, tree
             if path == "/1":
                 raise scrapy.exceptions.CloseSpider("banned")
     """
-    crawl.run(banned)
+    crawl.run(banned, NHSA_REVISIT="never")
 
     assert crawl.command("retry", "--json").json() == {"queued": 1}
     crawl.run()
@@ -198,7 +198,7 @@ def test_a_request_that_kills_its_worker_is_set_aside(crawl, tree):
                 os._exit(9)
     """
 
-    assert [crawl.start(deadly).wait() for _ in range(5)] == [9, 9, 9, 9, 0]
+    assert [crawl.start(deadly).wait() for _ in range(5)] == [9, 9, 9, 9, 1]
 
     assert set(crawl.items) == tree.paths - {"/25"}
     [failed] = crawl.command("errors", "--failed", "--json").json()
@@ -231,7 +231,8 @@ def test_workers_clocks_do_not_matter(crawl, tree, redis):
 
 @pytest.mark.parametrize("how", ["SIGTERM", "item limit"])
 def test_a_clean_stop_hands_everything_back(crawl, tree, redis, how):
-    first = crawl.start(NHSA_RATE_LIMIT=20, CLOSESPIDER_ITEMCOUNT=30 * (how == "item limit"))
+    limit = {"CLOSESPIDER_ITEMCOUNT": 30, "NHSA_REVISIT": "never"} if how == "item limit" else {}
+    first = crawl.start(NHSA_RATE_LIMIT=20, **limit)
     if how == "SIGTERM":
         tree.wait_for(30)
         first.signal()
@@ -288,7 +289,7 @@ def test_a_start_that_raises_makes_the_run_an_error(crawl, tree, redis):
             raise OSError("no seeds")
     """
 
-    crawl.run(failing)
+    crawl.fail(failing)
 
     assert set(crawl.items) == {"/a"}
     state = redis.hmget("spider:tree:state", "status", "last_error")

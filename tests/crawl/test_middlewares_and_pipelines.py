@@ -82,7 +82,7 @@ def test_a_middleware_that_handles_every_error_loses_no_page_at_a_stop(
 def test_a_retry_that_the_filter_drops_is_a_failure(crawl, tree, redis):
     tree.pages, tree.answers["/2"] = 3, 403
 
-    crawl.run(using("DOWNLOADER_MIDDLEWARES", Retrying))
+    crawl.fail(using("DOWNLOADER_MIDDLEWARES", Retrying))
 
     assert status(redis) == "error"
     [error] = errors(redis)
@@ -93,7 +93,7 @@ def test_a_retry_that_the_filter_drops_is_a_failure(crawl, tree, redis):
 def test_a_pipelines_error_that_belongs_to_no_page_is_a_fault(crawl, redis):
     start = "async def start(self):\n    yield {'path': 'of start'}"
 
-    crawl.run(using("ITEM_PIPELINES", Raising) + start)
+    crawl.fail(using("ITEM_PIPELINES", Raising) + start)
 
     assert status(redis) == "error"
     assert [error["message"].rpartition(": ")[2] for error in errors(redis)] == [

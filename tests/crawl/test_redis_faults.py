@@ -1,6 +1,5 @@
 """Redis restarts, fails over, falls silent and fills up."""
 
-import shutil
 import time
 
 import pytest
@@ -29,20 +28,15 @@ def test_workers_ride_out_a_restart_longer_than_their_leases(crawl, tree, redis_
     crawl.assert_once()
 
 
-def test_no_page_is_lost_when_redis_forgets_its_latest_writes(crawl, tree, redis_server, tmp_path):
+def test_no_page_is_lost_when_redis_forgets_its_latest_writes(crawl, tree, redis_server):
     first, second = tree.hold("/0"), tree.hold("/3")
     worker = crawl.start()
     tree.wait_for("/0")
-    redis_server.stop()
-    shutil.copytree(redis_server.folder, tmp_path / "earlier")
-    redis_server.start()
+    roll_back = redis_server.snapshot()
     first.set()
     wait_until(lambda: len(crawl.items) > 100, "many pages")
 
-    redis_server.kill()
-    shutil.rmtree(redis_server.folder)
-    shutil.copytree(tmp_path / "earlier", redis_server.folder)
-    redis_server.start()
+    roll_back()
     second.set()
 
     assert "Redis lost its latest writes" in worker.succeed().log
@@ -90,12 +84,9 @@ def test_a_silent_redis_delays_neither_downloads_nor_sigterm(crawl, tree, redis_
 
 @pytest.mark.oldest
 def test_a_full_redis_is_waited_for(crawl, tree, redis):
-    redis.config_set("maxmemory-policy", "allkeys-lru")
     page = tree.hold("/3")
     worker = crawl.start()
-    worker.wait_for_log("it may delete the queue")
     tree.wait_for("/3")
-    redis.config_set("maxmemory-policy", "noeviction")
     redis.config_set("maxmemory", 1)
     page.set()
     worker.wait_for_log("is full")

@@ -222,7 +222,7 @@ def test_what_cannot_be_read_gives_one_error_each(crawl, tree, redis):
     redis.zadd("spider:tree:url_queue", dict.fromkeys(stored, 0))
     redis.hset("spider:tree:requests", mapping=stored)
 
-    worker = crawl.run()
+    worker = crawl.fail()
 
     assert set(tree.counts) == tree.paths
     assert worker.log.count("ERROR: ") == 2

@@ -32,6 +32,7 @@ from scrapy_nhsa.leases.ops import (
     Requeue,
 )
 from scrapy_nhsa.leases.replies import Delivery
+from tests.support import wait_until
 
 KEYS = Keys("spider:days")
 WANT = LeaseRequest(99, 0, default_room=99, start=True)
@@ -167,7 +168,7 @@ def test_redirected_pages_are_kept_only_if_many_and_a_revisit_fetches_each_once(
     assert days.finish() == set(names[5:])
 
 
-@pytest.mark.parametrize("revisit", ["never", "lists", "all"])
+@pytest.mark.parametrize("revisit", ["never", "lists"])
 def test_a_failed_page_is_tried_once_a_run_whether_or_not_a_link_still_leads_to_it(days, revisit):
     days.join(revisit)
     pushes = [Push(SITE + name, seen=SITE + name) for name in ("linked item", "unlinked item")]
@@ -200,10 +201,25 @@ def test_a_value_that_is_no_rule_is_refused(text):
         rule(text)
 
 
-def test_the_next_day_warns_and_then_reads_the_pager_again(crawl, tree):
+@pytest.mark.parametrize(
+    ("settings", "wanted"),
+    [
+        ({}, "all"),
+        ({"SCHEDULER_PERSIST": False}, "all"),
+        ({"SCHEDULER_PERSIST": True}, "never"),
+        ({"NHSA_BATCH": "monday"}, "never"),
+        ({"SCHEDULER_PERSIST": True, "NHSA_REVISIT": "all"}, "all"),
+    ],
+)
+def test_a_new_run_fetches_everything_unless_the_project_asks_otherwise(settings, wanted):
+    assert read_revisit(Options(Settings(settings))) == wanted
+
+
+def test_the_next_day_fetches_everything_or_under_lists_the_pager(crawl, tree):
     tree.answers = {"/list": ["/a", "/list2"], "/list2": ["/b", "/list"]}
-    assert "NHSA_REVISIT" not in crawl.run(RULES).log
-    assert "Set NHSA_REVISIT" in crawl.run(RULES).log
+    crawl.run(RULES)
+    crawl.run(RULES)
+    assert crawl.items == {"/a": 2, "/b": 2}
     tree.hits.clear()
     tree.answers["/list2"].append("/c")
 
@@ -289,7 +305,80 @@ def test_after_a_callback_closed_the_spider_the_lists_are_read_again(days):
     assert days.run("lists", "list", "item", "new item") == {"list", "waiting item", "new item"}
 
 
-def test_a_spider_that_closes_itself_under_all_is_told_that_it_will_resume(crawl):
-    log = crawl.run(NHSA_REVISIT="all", CLOSESPIDER_PAGECOUNT=1, CONCURRENT_REQUESTS=1).log
+def fail_one(days):
+    [lease] = days.client.exchange([Push(SITE + "item", seen=SITE + "item")], want=WANT).leases
+    failure = Fail(lease.id, Problem("http_error", SITE + "item", "500", fault=True))
+    days.client.exchange([failure, EndStart(days.client.id)])
+    assert days.client.exchange(leave=Leave(finished=True)).snapshot.status == "error"
 
-    assert "the next crawl resumes this run" in log
+
+def test_under_all_a_run_owes_nothing_to_the_failures_of_the_last(days):
+    days.join("all")
+    fail_one(days)
+
+    assert days.run("all", "list") == {"list"}
+
+
+def test_under_all_only_a_retry_opens_a_finished_run_again(days, connection, redis):
+    admin = RunAdmin(connection, KEYS)
+    days.days = count(1_000_000, DAY)  # `retry` reads Redis's clock.
+    days.join("all")
+    days.fetch("list")
+    fail_one(days)
+
+    admin.retry()
+    assert days.run("all", "list") == {"item"}
+    redis.zadd(KEYS["url_queue"], {SITE + "by hand": 0})
+    assert days.run("all", "list") == {"list", "by hand"}
+
+    assert [(run["outcome"], run["pages"]) for run in admin.status()["runs"]] == [
+        ("completed", 2),
+        ("completed", 2),
+    ]
+
+
+def test_a_run_that_closed_itself_is_over_even_if_its_worker_then_dies(days):
+    days.join("all")
+    ops = [Push(SITE + name, seen=SITE + name) for name in ("old news", "left")]
+    old, _ = days.client.exchange([*ops, EndStart(days.client.id)], want=WANT).leases
+    closed = Fail(old.id, Problem("closed_spider", "", "CloseSpider: old"), Requeue.BY_HAND)
+    assert days.client.exchange([closed]).snapshot.closed == "old"
+
+    assert days.run("all", "old news") == {"old news"}
+
+
+def test_a_spider_that_closes_itself_ends_the_run_on_every_worker(crawl, tree, redis):
+    closing = """
+        def on_page(self, path):
+            if path == "/3":
+                raise scrapy.exceptions.CloseSpider("enough")
+    """
+    tree.pages, page = 100_000, tree.hold("/3")
+    workers = [crawl.start(closing, NHSA_QUEUE_ORDER="fifo") for _ in range(2)]
+    wait_until(lambda: redis.zcard("spider:tree:heartbeats") == 2, "both workers")
+    page.set()
+    for worker in workers:
+        assert "Spider closed (enough)" in worker.succeed().log
+    tree.pages = 20
+    tree.hits.clear()
+
+    crawl.run(arguments=["other=arguments"])
+
+    assert tree.counts == dict.fromkeys(tree.paths, 1)
+    shown = crawl.command("status").succeed().stdout
+    assert "20 items, 20 pages: completed\n" in shown
+    assert "pages: completed (enough)" in shown
+
+
+def test_status_says_what_was_decided_for_this_run_alone(crawl, tree):
+    tree.pages, sentence = 1, "Runs on one worker: a made-up reason."
+    noting = f"""
+        def on_page(self, path):
+            from scrapy_nhsa.engine import run_of
+            run_of(self.crawler).explain("workers", {sentence!r})
+    """
+
+    assert sentence in crawl.run(noting).log
+    assert f"Decided    {sentence}" in crawl.command("status").succeed().stdout
+    crawl.run()
+    assert crawl.command("status", "--json").json()["decisions"] == {}

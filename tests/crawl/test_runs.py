@@ -54,7 +54,7 @@ def test_tomorrows_run_reads_the_list_again_and_only_new_pages(crawl, tree):
     tree.hits.clear()
     tree.answers["/list"] = ["/c", "/d", "/a", "/b"]
 
-    crawl.run(start)
+    crawl.run(start, NHSA_REVISIT="never")
 
     assert tree.counts == {"/list": 1, "/c": 1, "/d": 1}
 
@@ -205,7 +205,6 @@ def test_pause_resume_and_stop_reach_all_workers(crawl, tree, redis):
         worker.succeed()
     status_is("stopped")
 
-    redis.hdel("spider:tree:state", "paused")
     crawl.run()
     crawl.assert_once()
 
@@ -228,7 +227,7 @@ def test_a_forgotten_url_is_followed_again(crawl, tree):
     crawl.run()
 
     crawl.command("retry", "--forget", f"{tree.url}/0").succeed()
-    crawl.run()
+    crawl.run(NHSA_REVISIT="never")
 
     assert tree.repeats == {"/0"}
 
@@ -241,7 +240,7 @@ def test_the_rate_limit_holds_over_four_workers_and_their_retries(crawl, tree, r
     wait_until(lambda: redis.zcard("spider:tree:heartbeats") == 4, "all workers")
     page.set()
     for worker in workers:
-        worker.succeed()
+        worker.fail()
 
     times = [hit.time for hit in tree.hits[1:]]
     assert len(times) == 119

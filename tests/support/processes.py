@@ -92,6 +92,10 @@ class Scrapy:
         assert self.wait(timeout) == 0, self.log[-5000:]
         return self
 
+    def fail(self, timeout=180):
+        assert self.wait(timeout) == 1, self.log[-5000:]
+        return self
+
     def wait_for_log(self, text):
         wait_until(lambda: not self.running or text in self.log, repr(text))
         assert text in self.log, self.log[-5000:]

@@ -89,6 +89,20 @@ class RedisServer:
         self.process.kill()
         self.process.wait()
 
+    def snapshot(self):
+        """Copy what it holds. Gives a function that kills it, and starts it from that copy."""
+        self.stop()
+        earlier = shutil.copytree(self.folder, f"{self.folder}-earlier")
+        self.start()
+
+        def roll_back():
+            self.kill()
+            shutil.rmtree(self.folder)
+            shutil.copytree(earlier, self.folder)
+            self.start()
+
+        return roll_back
+
     def __enter__(self):
         return self
 

@@ -146,6 +146,10 @@ class Crawl:
     def run(self, body="", **settings):
         return self.start(body, **settings).succeed()
 
+    def fail(self, body="", **settings):
+        """Run a worker whose run is to end as `error`."""
+        return self.start(body, **settings).fail()
+
     def command(self, name, *arguments):
         return self.scrapy("nhsa", name, "tree", *arguments, REDIS_URL=self.redis_url)
 

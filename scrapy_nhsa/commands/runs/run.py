@@ -150,7 +150,7 @@ def _conclude(supervisor: Supervisor, spider: str) -> int:
     problems = [(x.process.returncode and x.error) or x.status.problem for x in reversed(left)]
     if problem := next(filter(None, problems), None):
         raise NhsaError(problem)
-    if snapshot.status == "error" or (snapshot.faults and snapshot.drained):
+    if snapshot.has_failed:
         raise NhsaError(f"{failed}. See: scrapy nhsa errors {spider}")
     for worker in joined:
         if worker.status.reason is None and (files := worker.status.fragile_feeds):

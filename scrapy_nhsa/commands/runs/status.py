@@ -61,7 +61,10 @@ def _rows(status: dict[str, Any], target: Target) -> Iterator[tuple[str, str]]:
         )
     else:
         yield "Started", "{started_at}, last heard {updated_at} (Beijing time)".format(**status)
+    yield "This run", "{items:,} items, {pages:,} pages".format(**status)
     yield "Pages", "{details_crawled:,} crawled, {links_collected:,} collected".format(**status)
+    for sentence in status["decisions"].values():
+        yield "Decided", sentence
     yield "Queues", ", ".join(f"{name} {size:,}" for name, size in status["queues"].items())
     for column in status["columns"]:
         total = "?" if column["total"] is None else column["total"]
@@ -77,6 +80,10 @@ def _rows(status: dict[str, Any], target: Target) -> Iterator[tuple[str, str]]:
         yield "Rate", f"{status['rate']} pages/s{estimate}"
     if status["error_count"]:
         yield "Errors", "{error_count:,}; the last: {last_error}".format(**status)
+    for past in status["runs"]:
+        counts = "{started_at}  {items:,} items, {pages:,} pages: {outcome}".format(**past)
+        failed = f", {past['failed']:,} failed" if past["failed"] else ""
+        yield "Run", counts + failed + (f" ({past['reason']})" if past["reason"] else "")
     for name, value in status.get("stats", {}).items():
         yield "Stat", f"{name}: {value}"
     if status["paused"]:

@@ -36,6 +36,8 @@ def close(crawler: Crawler) -> None:
     """Print the summary, and raise NhsaError if the run, or this worker's part in it, failed."""
     worker = run_of(crawler)
     view, spider = worker.snapshot, crawler.spider
+    if worker.has_failed and not (worker.problem or view.has_failed):
+        raise NhsaError("the crawl was cut off before it could close. The same command resumes it.")
     is_left_to_a_peer = worker.is_supervised and view.workers > 0
     if view.run and isinstance(spider, SiteSpider) and not is_left_to_a_peer:
         feeds = crawler.settings.getdict("FEEDS")
@@ -44,7 +46,7 @@ def close(crawler: Crawler) -> None:
             print(*lines, sep="\n", file=sys.stderr if "stdout:" in feeds else None, flush=True)
     if worker.problem:
         raise NhsaError(worker.problem)
-    if view.status == "error" or (view.faults and view.drained):
+    if view.has_failed:
         last = spider.recorder.last_fault if isinstance(spider, SiteSpider) else view.last_error
         if isinstance(spider, SiteSpider) and last == spider.review.problem:
             raise NhsaError(last)

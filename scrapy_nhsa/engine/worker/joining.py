@@ -8,11 +8,12 @@ from typing import Any, Self
 
 from scrapy import Spider
 
+from scrapy_nhsa.core.archive_id import ArchiveId
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.worker.order import Order
-from scrapy_nhsa.engine.worker.revisit import read_revisit, warn_of_kept_pages
+from scrapy_nhsa.engine.worker.revisit import read_revisit
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import JoinOptions
@@ -38,16 +39,23 @@ class WorkerSettings:
     trust_errbacks: bool
     shared_cookies: bool
     revisit: str | None
+    """None for a spider that decides for itself what it fetches again."""
+    endless: bool
+    """Whether the worker waits for work for ever."""
     job: str
     item_buffer: int
 
     @classmethod
-    def read(cls, options: Options, job: str, order: Order | None) -> Self:
+    def read(cls, spider: Spider, job: str, role: "Role") -> Self:
+        options, spec = Options(spider.settings), RunSpec.of(spider)
+        endless = options.flag("NHSA_KEEP_WAITING") or spec.sources is not None
+        has_own_queue = not role.schedules and bool(spider.settings["JOBDIR"])
+        revisit = read_revisit(options, remembers=endless or has_own_queue)
         return cls(
             lease_seconds=options.number("NHSA_LEASE_SECONDS", 30, minimum=1),
             stall_seconds=options.number("NHSA_STALL_SECONDS", 0),
             rate=read_rate(options),
-            order=Order.read(options, order),
+            order=Order.read(options, role.order),
             compact=read_compact(options),
             persist=options.flag("SCHEDULER_PERSIST", True),
             flush=options.flag("SCHEDULER_FLUSH_ON_START"),
@@ -55,7 +63,8 @@ class WorkerSettings:
             keep_waiting=options.flag("NHSA_KEEP_WAITING"),
             trust_errbacks=options.flag("NHSA_TRUST_ERRBACKS"),
             shared_cookies=options.flag("NHSA_SHARED_COOKIES", True),
-            revisit=read_revisit(options),
+            revisit=None if spec.manual_outcomes else revisit,
+            endless=endless,
             job=job,
             item_buffer=options.integer("NHSA_ITEM_BUFFER", 0),
         )
@@ -79,6 +88,8 @@ class Role:
     order: Order | None = None
     """The order of the queue, unless `NHSA_QUEUE_ORDER` is set."""
     notes: dict[str, Any] = field(default_factory=dict)
+    decisions: dict[str, str] = field(default_factory=dict)
+    """See `Run.explain`."""
 
 
 def read_rate(options: Options) -> float:
@@ -115,8 +126,9 @@ def join(
         rate=settings.rate,
         two_phase=spec.two_phase,
         extension=spec.extension,
+        watch_keys=spec.retry_failed,  # Otherwise the spider has its own record of its work.
     )
-    client.info["notes"] = dict(role.notes)
+    client.info |= {"notes": dict(role.notes), "decisions": dict(role.decisions)}
     options = JoinOptions(
         arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
         binds_arguments=spec.binds_arguments and role.schedules,
@@ -126,17 +138,17 @@ def join(
         flush=settings.flush,
         compact=settings.compact,
         retry_failed=spec.retry_failed,
-        revisit=None if spec.manual_outcomes else settings.revisit or "never",
+        revisit=settings.revisit,
+        archive=ArchiveId.of(spider.crawler),
+        endless=settings.endless,
     )
     try:
-        connection.warn_of_eviction()
+        connection.refuse_eviction()
         joined = client.join(options)
     except NhsaError:
         connection.close()
         raise
     _announce(joined, client, options)
-    if not spec.manual_outcomes and not settings.revisit:
-        warn_of_kept_pages(joined)
     return client, joined
 
 

@@ -133,6 +133,7 @@ class SyncLoop:
         self._client.lanes = [source.lane for source in self._sources]
         self._client.info = self._client.info | {
             "notes": dict(self._role.notes),
+            "decisions": dict(self._role.decisions),
             "held": len(held.leases),
             "done": held.finished,
             "rate": round((finished - before) / (latest - then or 1), 2),

@@ -25,7 +25,6 @@ from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
 from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
 from scrapy_nhsa.engine.worker.repeats import RepeatShortcut
-from scrapy_nhsa.engine.worker.revisit import warn_of_early_close
 from scrapy_nhsa.engine.worker.sync import SyncLoop
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.ops import Abort, Leave, Problem, Report
@@ -37,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _LEAVE_SECONDS = 5
+_INTERRUPTIONS = ("shutdown", "stopped", "memusage_exceeded")
+"""The reasons to close that leave a run to be resumed."""
 
 
 class Worker:
@@ -79,7 +80,7 @@ class Worker:
         self._known_stalls: set[str] = set()
         self._redirected = joined.snapshot.redirected
         self._was_idle = False
-        self._leaving = False
+        self._may_be_flushed = False
         self._replied = asyncio.Event()
         self._closing: asyncio.Task[None] | None = None
         self.gate.install()
@@ -183,7 +184,7 @@ class Worker:
             if not isinstance(error, NhsaError):
                 logger.exception("The link to Redis has failed")
             flushed = isinstance(error, FlushedError)
-            if not (flushed and self._leaving):
+            if not (flushed and self._may_be_flushed):
                 self._give_up(str(error), "flushed" if flushed else "redis_error")
 
     def _obey(self, snapshot: RunSnapshot) -> None:
@@ -193,8 +194,8 @@ class Worker:
             logger.info("Paused. To go on: scrapy nhsa resume" if gate.paused else "Resumed.")
         if snapshot.aborted and self.problem is None:
             self._give_up(snapshot.aborted, "aborted")
-        elif snapshot.status in ("stopping", "stopped"):
-            self.stop("stopped")
+        elif snapshot.closed or snapshot.status in ("stopping", "stopped"):
+            self.stop(snapshot.closed or "stopped")
         if gate.paused or gate.stopping:
             self.held.release_ready(local=gate.stopping)
             internals.withdraw_queued(self.crawler, gate.check)
@@ -285,10 +286,14 @@ class Worker:
         self.held.buffer.empty()
         takes_work, snapshot = self._role.takes_work, self.snapshot
         ran_dry = takes_work and snapshot.drained and reason not in ("shutdown", "stopped")
-        self._leaving = True
+        # The spider's `closed` may flush. But a run that is to be resumed needs its keys.
+        self._may_be_flushed = reason not in ("shutdown", "stopped") or not self.settings.persist
+        ends_run = takes_work and self.settings.revisit == "all" and not self.problem
+        closed = reason if ends_run and reason not in ("finished", *_INTERRUPTIONS) else None
         self.sync.leave(
             Leave(
-                finished=reason == "finished" or ran_dry,
+                finished=reason == "finished" or ran_dry or bool(closed),
+                closed=closed,
                 own_queue=not takes_work,
                 persist=self.settings.persist,
                 since=snapshot.now,
@@ -304,11 +309,6 @@ class Worker:
                 break
         if self.problem is None:
             announce_leaving(self.snapshot, self.crawler.spidercls.name, self.settings)
-            if (
-                self.settings.revisit == "all"
-                and not RunSpec.of(self.crawler.spider).manual_outcomes
-            ):
-                warn_of_early_close(reason, self.snapshot)
         self._heartbeat.close()
         self.limiter.close()
         self.client.connection.close()

@@ -114,6 +114,7 @@ if args.leave then
   save_me()
   local left_behind = leave(args.leave)
   reply.snapshot, reply.left = left_behind or snapshot(), left_behind ~= nil
+  note_keys()
   return cjson.encode(reply)
 end
 
@@ -133,4 +134,5 @@ if #granted > 0 then me.buffering = nil end
 save_me()
 reply.snapshot = allow_for_buffers(snapshot(), before.heard)
 if args.publish then publish(reply.snapshot) end
+note_keys()
 return cjson.encode(reply)

@@ -2,9 +2,10 @@
 -- args     worker, lease_ms, info, lanes, and the fields of `JoinOptions` in ops.py
 --          dead         workers that the caller knows to be dead: their processes are gone
 --          generation   when joining again: the keys must still be the ones that it knew
+--          run, opened  when joining again: its run, and when that was last begun or resumed
 -- Result   a `Joined` of replies.py
 -- Refused  "type", "format", "flushed", "stopping", "arguments", "unfinished", "old_batch",
---          "batch_busy", "old_workers", "own_set"
+--          "batch_busy", "old_workers", "own_set", "other_run", "archive"
 --! include lib/lifecycle
 --! include lib/shared
 --! extension
@@ -20,7 +21,19 @@ end
 local had_leases = call('EXISTS', K.leases) == 1 -- They may all become dead letters next.
 for _, worker in ipairs(args.dead) do remove_worker(worker, true) end
 expire_workers()
-local live = call('ZCOUNT', K.heartbeats, now, '+inf') > 0 or args.generation ~= nil
+
+-- Redis has come back with data from before this worker's run was begun or resumed. That step is
+-- then made again, under the same id. The workers that the old data names are long gone.
+local opened = tonumber(call('HGET', K.meta, 'opened')) or 0
+local is_rolled_back = args.opened and opened < args.opened
+local is_other_run = args.run and args.run ~= call('HGET', K.meta, 'run')
+if is_rolled_back then
+  for worker in pairs(all_workers()) do remove_worker(worker, false) end
+elseif is_other_run and not args.endless then
+  return cjson.encode({ refused = 'other_run' })
+end
+local live = not is_rolled_back
+  and (call('ZCOUNT', K.heartbeats, now, '+inf') > 0 or args.generation ~= nil)
 
 -- Raising the format would stop the workers of an earlier release in the middle of their pages.
 -- A claim made over HTTP has no `machine`, and any release can end it.
@@ -72,28 +85,56 @@ if live and not args.generation and meta.arguments ~= args.arguments then
   return cjson.encode({ refused = 'arguments', found = meta.arguments, wanted = args.arguments })
 end
 
+-- Without `meta`, the keys that only a worker writes are what an eviction has left.
+local is_evicted = meta.evicted
+  or not meta.generation and call('EXISTS', K.workers, K.leases, K.stats, K.runs) > 0
+local is_abandoned = is_evicted or meta.closed and state.phase ~= 'completed'
+  or is_rolled_back and is_other_run and not args.endless
+
+-- What was added by hand after the end joins the next run. Only `retry` opens the run again.
+local is_over = args.revisit == 'all' and state.phase == 'completed' and not meta.retried
+
 local function has_entries()
+  if is_abandoned then return false end
   if had_leases and not flushed then return true end
   return call('EXISTS', K.url_queue, K.host_queues, K.links_queue, K.recovered, K.delayed,
     K.after_start) > 0
 end
 
 -- Keys of format 1 bind no arguments: they were written in another way, and may not compare.
-if not live and args.binds_arguments and meta.binds_arguments == '1'
+if not (live or is_rolled_back or is_over) and args.binds_arguments and meta.binds_arguments == '1'
   and meta.arguments ~= args.arguments and has_entries() then
   return cjson.encode({ refused = 'unfinished', found = meta.arguments, wanted = args.arguments })
 end
 
+local archive, mine = object(meta.archive), args.archive
+if archive and mine then
+  local is_same = archive.identity == mine.identity
+  if live and not (is_same and archive.place == mine.place)
+    or not is_same and args.binds_arguments and not is_rolled_back and has_entries() then
+    return cjson.encode({ refused = 'archive', found = archive.address, wanted = mine.address })
+  end
+end
+
 local function has_work()
+  if is_abandoned or is_over then return false end
   if has_entries() then return true end
   if meta.run then return meta.started ~= '1' end
   return extension.has_work() -- The keys are another program's, or there are none.
 end
 
 local function begin_run()
+  if meta.run and not state.stopped_at and state.phase ~= 'completed' then
+    record_run(snapshot(), is_evicted and 'error' or 'interrupted')
+  end
+  for field in pairs(meta) do
+    if field:find('^decided:') then call('HDEL', K.meta, field) end
+  end
+  if is_abandoned then drop_work() end
+  if is_evicted and args.revisit then seen.clear('visited_urls') end -- It names lost requests.
   call('UNLINK', K.pagination, K.stats, K.requests, K.redirects)
   call('HDEL', K.meta, 'started', 'start_mark', 'faults', 'redirected', 'log_in_again',
-    'logged_in')
+    'logged_in', 'evicted', 'pages')
   call('HSET', K.meta, 'run', now)
   call('HSET', K.state, 'started_at', timestamp, 'error_count', 0, 'last_error', '',
     'current_category', '')
@@ -106,7 +147,7 @@ end
 
 local function resume_run()
   -- Work added after a clean end is a run of its own, although its counters go on.
-  if state.status == 'completed' then call('HSET', K.meta, 'run', now) end
+  if state.status == 'completed' and args.revisit ~= 'all' then call('HSET', K.meta, 'run', now) end
   if not meta.run then
     call('HSET', K.meta, 'run', now)
     if state.phase == 'detail_crawling' then call('HSET', K.meta, 'started', 1) end
@@ -154,6 +195,10 @@ if not live then
     call('HSET', K.meta, 'reviving', 0, 'revive_before', now)
   end
   reopen('starting')
+  call('HDEL', K.meta, 'retried')
+  if is_rolled_back then call('HSET', K.meta, 'run', args.run) end
+  opened = is_rolled_back and args.opened or math.max(now, opened + 1)
+  call('HSET', K.meta, 'opened', opened, 'archive', mine and cjson.encode(mine) or '')
   call('HSET', K.meta, 'arguments', args.arguments,
     'binds_arguments', args.binds_arguments and 1 or 0)
   call('HSETNX', K.meta, 'generation', args.worker)
@@ -171,7 +216,8 @@ call('ZADD', K.heartbeats, now + args.lease_ms + 1, args.worker)
 call('HSET', K.meta, 'heard', now)
 local run = snapshot()
 publish(run)
+note_keys()
 return cjson.encode({
   how = how, flushed = flushed, generation = call('HGET', K.meta, 'generation'),
-  identity = meta.identity, imported = meta.imported, peers = peers, snapshot = run,
+  identity = meta.identity, imported = meta.imported, peers = peers, snapshot = run, opened = opened,
 })

@@ -19,4 +19,5 @@ if stall and stall.give_up then
   return cjson.encode({ alive = false })
 end
 beat()
+note_keys()
 return cjson.encode({ alive = true })

@@ -1,5 +1,5 @@
 -- status.lua: all that is known of a run, at one moment. It writes nothing.
--- Result   {snapshot, state, workers}; `workers` holds those whose heartbeat is current
+-- Result   {snapshot, state, workers, decisions, runs, items}; `workers` holds those whose heartbeat is current
 -- Refused  "type", "format"
 --! include lib/snapshot
 --! extension
@@ -9,4 +9,12 @@ local workers = {}
 for _, id in ipairs(call('ZRANGEBYSCORE', K.heartbeats, now, '+inf')) do
   workers[id] = object(call('HGET', K.workers, id))
 end
-return cjson.encode({ snapshot = snapshot(), state = hash(K.state), workers = workers })
+local decisions = {}
+for field, text in pairs(hash(K.meta)) do
+  if field:find('^decided:') then decisions[field:sub(9)] = text end
+end
+return cjson.encode({
+  snapshot = snapshot(), state = hash(K.state), workers = workers, decisions = decisions,
+  runs = call('LRANGE', K.runs, 0, -1),
+  items = tonumber(call('HGET', K.stats, 'item_scraped_count')) or 0,
+})

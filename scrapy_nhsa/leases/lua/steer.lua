@@ -8,9 +8,10 @@ if refusal then return refusal end
 if call('EXISTS', K.state) == 0 then return cjson.encode({ refused = 'absent', key = K.state }) end
 if args.action == 'pause' then
   call('HSET', K.state, 'paused', 1)
-elseif args.action == 'resume' then
-  call('HDEL', K.state, 'paused')
-elseif call('ZCOUNT', K.heartbeats, now, '+inf') > 0 then
+else
+  call('HDEL', K.state, 'paused') -- A stop ends the pause too.
+end
+if args.action == 'stop' and call('ZCOUNT', K.heartbeats, now, '+inf') > 0 then
   call('HSET', K.state, 'status', 'stopping')
 end
 return '{}'

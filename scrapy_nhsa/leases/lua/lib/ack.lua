@@ -36,6 +36,7 @@ local ack = ending(function(op, entry)
   apply_effects(op)
   if op.crawled then
     seen.add('crawled_urls', op.crawled)
+    call('HINCRBY', K.meta, 'pages', 1)
     revisit.crawled(op)
   end
   if op.logged_in then call('HSET', K.meta, 'logged_in', 1) end
@@ -47,7 +48,10 @@ local fail = ending(function(op, entry)
     return fail_as('child_error', entry.broken, entry)
   end
   apply_effects(op)
-  if op.problem.type == 'closed_spider' and revisit.is_selective() then
+  if op.problem.type == 'closed_spider' and revisit.is_all() then
+    -- No failure: the run is over.
+    return call('HSETNX', K.meta, 'closed', (op.problem.message:gsub('^CloseSpider: ', '')))
+  elseif op.problem.type == 'closed_spider' and revisit.is_selective() then
     call('HSET', K.meta, 'log_in_again', 1) -- It may do so every day: the lists must be read again.
   end
   if not (entry and op.keep) then return report(op.problem) end

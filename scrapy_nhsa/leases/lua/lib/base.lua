@@ -59,6 +59,8 @@ local function unusable()
   end
 end
 
+--! include lib/eviction
+
 -- Returns Redis's own error if it takes no writes (a replica, a full disk), and else nil and
 -- whether it is at maxmemory. Neither command here changes anything.
 -- A full Redis refuses a script's first write only if that could take memory, and none after it.
@@ -68,6 +70,7 @@ local function begin_writing()
   local failure = type(probe) == 'table' and (probe.err:match('%u%u%u+ .*') or probe.err)
   if failure and not failure:find('^OOM') then return redis.error_reply(failure) end
   call('ZREM', K.heartbeats, '')
+  check_keys()
   return nil, failure ~= false
 end
 

@@ -1,9 +1,9 @@
 -- lifecycle.lua: the run's status and phase, decided from the queues and the live workers.
 -- run      a result of `snapshot`
--- Defines  set_phase, reopen, advance, publish, leave
+-- Defines  set_phase, reopen, drop_work, advance, publish, record_run, leave
 --! include lib/workers
 --! include lib/snapshot
-local SILENT_MS = 2000
+local SILENT_MS, RUNS_KEPT = 2000, 10
 
 local function set_phase(phase)
   call('HSET', K.state, 'phase', phase, 'phase_updated_at', timestamp)
@@ -12,9 +12,16 @@ end
 local function reopen(status)
   call('HSET', K.state, 'status', status)
   call('HDEL', K.state, 'stopped_at', 'completed_at')
-  call('HDEL', K.meta, 'aborted')
+  call('HDEL', K.meta, 'aborted', 'closed')
   local phase = call('HGET', K.state, 'phase')
   if phase ~= 'link_collection' and phase ~= 'detail_crawling' then set_phase('link_collection') end
+end
+
+-- Drops every request that is not done.
+local function drop_work()
+  call('UNLINK', K.url_queue, K.requests, K.host_queues, K.hosts, K.turns, K.links_queue, K.leases,
+    K.recovered, K.delayed, K.after_start)
+  call('HDEL', K.meta, 'reviving')
 end
 
 local function all_quiet()
@@ -56,6 +63,19 @@ local function publish(run)
   }
   extension.checkpoint(checkpoint)
   call('SET', K.checkpoint, readable(checkpoint))
+  for topic, text in pairs(me.decisions or {}) do call('HSET', K.meta, 'decided:' .. topic, text) end
+end
+
+-- Puts the run at the head of `runs`, in place of an earlier record of it.
+local function record_run(run, outcome)
+  if (object(call('LINDEX', K.runs, 0)) or {}).id == run.run then call('LPOP', K.runs) end
+  local started_at, ended_at = unpack(call('HMGET', K.state, 'started_at', 'updated_at'))
+  call('LPUSH', K.runs, readable({
+    id = run.run, started_at = started_at or '', ended_at = ended_at or '', outcome = outcome,
+    reason = run.aborted or run.closed or '', pages = run.pages or 0, failed = run.faults or 0,
+    items = tonumber(call('HGET', K.stats, 'item_scraped_count')) or 0,
+  }))
+  call('LTRIM', K.runs, 0, RUNS_KEPT - 1)
 end
 
 -- At the end of a run, someone must be last. A peer that died a moment ago still looks alive, so
@@ -79,11 +99,22 @@ local function leave(how)
   me.leases = reclaim(args.worker, -1, false)
   save_me()
   local run = snapshot()
+  if how.closed and not (run.aborted or run.drained) then
+    call('HSET', K.meta, 'closed', how.closed)
+    call('HSET', K.state, 'status', 'stopping')
+    run = snapshot()
+  end
+  if run.status == 'stopping' then call('HDEL', K.state, 'paused') end -- It may be set by hand.
   local ended = run.drained and not run.aborted and how.finished
   if ended and not may_leave(how.since) then return nil end
   remove_worker(args.worker, false)
   local last = call('EXISTS', K.heartbeats) == 0
   if how.own_queue and not last then ended = false end -- Its peers have queues of their own.
+  if last and run.closed and not (run.aborted or ended or run.phase == 'completed') then
+    drop_work()
+    call('HSET', K.meta, 'started', 1)
+    ended = true
+  end
   if ended then
     set_phase('completed')
     call('UNLINK', K.turns)
@@ -95,6 +126,7 @@ local function leave(how)
   if last then call('HSET', K.state, 'stopped_at', timestamp) end
   run = snapshot()
   publish(run)
+  if ended or last then record_run(run, run.status) end
   run.flushed = last and not how.persist
   if run.flushed then wipe(1) end
   return run

@@ -3,7 +3,7 @@
 -- A page's history is twice a time, plus 1 if the page then gave an item. Under `lists`
 -- and an age, the time is when it was last queued or gave an item. Under `never` and `all`, only
 -- the pages that gave no item have a history, which is enough for a later run under `lists`.
--- Defines  revisit: begin, begin_lists, is_on, is_selective, is_new, has_queued, crawled
+-- Defines  revisit: begin, begin_lists, is_all, is_on, is_selective, is_new, has_queued, crawled
 --! include lib/seen
 local revisit = {}
 do
@@ -36,7 +36,10 @@ do
   -- Sets the rule of a new run. `name` is nil for a spider that decides this for itself.
   function revisit.begin(name)
     if not name then return call('HDEL', K.meta, 'revisit', 'has_histories') end
-    if name == 'all' then seen.clear('visited_urls', 'crawled_urls') end
+    if name == 'all' then -- It owes nothing to earlier runs, not even their failures.
+      seen.clear('visited_urls', 'crawled_urls')
+      call('UNLINK', K.failed)
+    end
     if seen.count('crawled_urls') == 0 then call('HSET', K.meta, 'has_histories', 1) end
     set_rule(name)
   end
@@ -44,6 +47,10 @@ do
   -- Has the rest of this run fetch the pages without items once more.
   function revisit.begin_lists()
     set_rule(read_rule().is_selective and rule.name or 'lists')
+  end
+
+  function revisit.is_all()
+    return read_rule().name == 'all'
   end
 
   function revisit.is_on()

@@ -16,7 +16,7 @@ local function snapshot()
     workers = call('ZCOUNT', K.heartbeats, now, '+inf'), stalled = {},
     forgotten = tonumber(meta.forgotten), extra = extension.snapshot(meta),
     started = meta.started == '1', starter = meta.starter, start_cursor = meta.start_mark,
-    redirected = meta.redirected,
+    redirected = meta.redirected, closed = meta.closed, pages = tonumber(meta.pages),
   }
   for field, text in pairs(meta) do
     if field:find('^stalled:') then run.stalled[field:sub(9)] = text end

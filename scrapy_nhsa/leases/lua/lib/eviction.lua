@@ -1,0 +1,39 @@
+-- eviction.lua: notices that a key which holds work has vanished, as when a full Redis evicts it.
+-- A worker's script ends by noting which of them exist, and the next script to write compares.
+-- Defines  note_keys, check_keys. It is part of base.lua.
+local EVICTED = ' has vanished from Redis: it was evicted or deleted, so the run is not whole. '
+  .. 'Set maxmemory-policy to noeviction, and crawl again: that begins a new run.'
+local note_keys, check_keys
+do
+  local EXPENDABLE = { progress = true, errors = true, checkpoint = true, runs = true, batches = true }
+
+  function note_keys()
+    if not args.watch_keys or call('EXISTS', K.meta) == 0 then return end
+    local present = {}
+    for i, key in ipairs(LAYOUT) do
+      if not EXPENDABLE[key[1]] and call('EXISTS', KEYS[i]) == 1 then present[#present + 1] = key[1] end
+    end
+    call('HSET', K.meta, 'present', table.concat(present, ' '))
+  end
+
+  -- If Redis says that it has evicted nothing, the key was emptied by hand, which users may do.
+  local function may_have_evicted()
+    local info = redis.pcall('INFO', 'stats')
+    return type(info) ~= 'string' or not info:find('\nevicted_keys:0\r')
+  end
+
+  -- Ends the run as `error` if a key that was noted is gone.
+  function check_keys()
+    local present = redis.pcall('HGET', K.meta, 'present')
+    if type(present) ~= 'string' then return end
+    call('HDEL', K.meta, 'present')
+    for name in present:gmatch('%S+') do
+      if K[name] and call('EXISTS', K[name]) == 0 then
+        if not may_have_evicted() then return end
+        local message = 'The key ' .. K[name] .. EVICTED
+        call('HSET', K.meta, 'evicted', 1, 'aborted', message)
+        return call('HSET', K.state, 'status', 'error', 'last_error', message)
+      end
+    end
+  end
+end
