@@ -1,8 +1,8 @@
 """Keeps the text of each file in the file store, so that no machine reads a file twice.
 
     text/4/9f/9f86….pdf.json.gz       a file's reading, by reader's version, checksum and suffix
-    text/4/9f/9f86….pdf.ocr1.json.gz  the same with its pictures read by OCR
-    text/ocr1/3a/3a7b….json.gz        one picture's or page's text, from which OCR resumes
+    text/4/9f/9f86….pdf.ocr2.json.gz  the same with its pictures read by OCR
+    text/ocr2/3a/3a7b….json.gz        one picture's or page's text, from which OCR resumes
 
 All of it can be made again from the files, so a damaged entry counts as absent.
 """
@@ -29,7 +29,7 @@ from scrapy_nhsa.storage.files import TEXT_FOLDER, File, FileStore, MissingFileE
 
 READER_VERSION = 4
 """Raise it when a reader gives other text, or FileText other fields: every file is read again."""
-OCR_VERSION = 1
+OCR_VERSION = 2
 """Raise it when OCR gives text so much better that every picture is worth reading again."""
 
 SECOND_TRY = Limits(seconds=600, memory_bytes=4 * 2**30)
@@ -123,10 +123,15 @@ class StoredTexts:
 
     def _recognize(self, picture: bytes, on_picture: Callable[[], object]) -> str:
         sha256 = hashlib.sha256(picture).hexdigest()
-        path = f"{TEXT_FOLDER}/ocr{OCR_VERSION}/{sha256[:2]}/{sha256}.json.gz"
+        path, first = (
+            f"{TEXT_FOLDER}/ocr{n}/{sha256[:2]}/{sha256}.json.gz" for n in (OCR_VERSION, 1)
+        )
         try:
             if (text := self._get(path)) is None:
-                self._put(path, text := self._ocr.recognize(picture))
+                # Version 1 read as well as today, but for tables and columns, which have tabs.
+                if (text := self._get(first)) is None or "\t" in text:
+                    text = self._ocr.recognize(picture)
+                self._put(path, text)
         except UnreadableError:
             on_picture()
             raise

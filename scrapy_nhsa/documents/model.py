@@ -88,7 +88,7 @@ class UnreadableError(Exception):
 
 
 Recognize = Callable[[bytes], str]
-"""OCR: gives the text of an image file, or raises UnreadableError."""
+"""OCR: gives the text of an image file, or raises UnreadableError. Lines with tabs are tables."""
 
 
 class BodyTable(TypedDict):

@@ -86,6 +86,11 @@ class Numbering:
         return label and label + level.suffix
 
 
+def note_label(number: int, *, is_endnote: bool) -> str:
+    """`[1]` for a footnote and `[i]` for an endnote, so that neither runs into a figure."""
+    return f"[{spell(number, 'lowerRoman' if is_endnote else 'decimal')}]"
+
+
 def spell(number: int, style: str) -> str:
     """Write a number in one of Word's formats. An unknown format gives Arabic digits."""
     if style in ("none", "bullet"):

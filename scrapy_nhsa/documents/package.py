@@ -3,11 +3,32 @@
 from __future__ import annotations
 
 import posixpath
-from zipfile import ZipFile
+from io import BytesIO
+from typing import Any
+from zipfile import ZipFile, ZipInfo
 
 from lxml import etree
 
 XML_OPTIONS = {"resolve_entities": False, "huge_tree": True}
+
+
+class _Parts(dict[str, ZipInfo]):
+    """Finds a part by its name in any letter case."""
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(str(name).lower())
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return super().get(name.lower(), default)
+
+
+def open_package(data: bytes) -> ZipFile:
+    """Open a ZIP as Office and OFD readers do, to whom letter case and `\\` for `/` are all one."""
+    package = ZipFile(BytesIO(data))
+    for member in package.infolist():
+        member.filename = member.filename.replace("\\", "/").lstrip("/")
+    package.NameToInfo = _Parts({each.filename.lower(): each for each in package.infolist()})
+    return package
 
 
 def parse(package: ZipFile, part: str) -> etree._Element:
@@ -29,7 +50,7 @@ def resolve(part: str, target: str) -> str:
 def relationships(package: ZipFile, part: str) -> dict[str, str]:
     """The parts that an Office part links to, by the links' ids."""
     name = resolve(part, f"_rels/{posixpath.basename(part)}.rels")
-    if name not in package.namelist():
+    if name not in package.NameToInfo:
         return {}
     links = parse(package, name).iterfind("{*}Relationship")
     return {link.get("Id"): resolve(part, link.get("Target", "")) for link in links}

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 from scrapy_nhsa.documents.lookalikes import without_lookalikes
 from scrapy_nhsa.documents.model import Table, UnreadableError
 from scrapy_nhsa.documents.pictures import Picture
+from scrapy_nhsa.documents.tables import Cell, read_grid
 
 
 class Embedded:
@@ -51,6 +53,7 @@ class Collector:
         self._read_picture = read_picture
         self._texts: list[str] = []
         self._after_table = 0
+        self._is_scanned_table = False
 
     @property
     def text(self) -> str:
@@ -66,7 +69,7 @@ class Collector:
         """
         unread: Counter[str] = Counter()
         table_room = TABLE_ROOM * (limit - used)
-        for piece in pieces:
+        for piece in self._with_pictures_read(pieces):
             if isinstance(piece, Embedded):
                 unread[piece.reason] += 1
             elif isinstance(piece, Recognized):
@@ -75,12 +78,8 @@ class Collector:
                 table_room -= sum(len(row) + sum(map(len, row)) for row in piece.rows)
                 if table_room >= 0:
                     self._add_table(piece)
-            else:
-                text = (
-                    without_lookalikes(piece)
-                    if isinstance(piece, str)
-                    else self._read_picture(piece)
-                )
+            elif isinstance(piece, str):
+                text = without_lookalikes(piece)
                 room = limit - used - self.characters
                 self._texts.append(text[:room])
                 self.characters += len(self._texts[-1])
@@ -93,6 +92,21 @@ class Collector:
             reason = "; ".join(f"{count} {what}" for what, count in unread.items())
             raise UnreadableError("unsupported", reason)
 
+    def _with_pictures_read(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        for piece in pieces:
+            if not isinstance(piece, Picture):
+                yield piece
+                continue
+            lines = self._read_picture(piece).splitlines(keepends=True)
+            for is_table, group in groupby(lines, lambda line: "\t" in line):
+                if is_table:
+                    self._is_scanned_table = True
+                    pages = [piece.page] * len(lines) if piece.page else []
+                    yield from read_grid([*map(_scanned_row, group)], pages=pages)
+                    self._is_scanned_table = False
+                else:
+                    yield from group
+
     def _add_table(self, table: Table) -> None:
         above = self._texts[self._after_table : len(self._texts) - len(table.rows)]
         line = next(filter(None, map(str.strip, reversed(above))), "")
@@ -103,5 +117,26 @@ class Collector:
             else [*map(without_lookalikes, row)]
             for row in table.rows
         ]
-        self.tables.append(replace(table, name=table.name or caption, rows=rows))
+        table = replace(table, name=table.name or caption, rows=rows)
+        if self._is_scanned_table and self.tables and _goes_on(self.tables[-1], above, table):
+            self.tables[-1].rows.extend(table.rows)
+            self.tables[-1].places.extend(table.places)
+        else:
+            self.tables.append(table)
         self._after_table = len(self._texts)
+
+
+def _scanned_row(line: str) -> list[Cell]:
+    """OCR repeats a merged cell in every place. A heading across the whole table is one cell."""
+    texts = line.rstrip("\n").split("\t")
+    is_heading = len(texts) > 2 and len(set(texts)) == 1
+    return [Cell(texts[0])] * len(texts) if is_heading else [*map(Cell, texts)]
+
+
+def _goes_on(table: Table, between: list[str], more: Table) -> bool:
+    """Whether a scanned page opens with the rest of the last page's table, under no header."""
+    is_next = table.unit == more.unit == "page" and table.places[-1] + 1 == more.places[0]
+    is_close = len("".join(between).split()) <= 6 and len("".join(between)) <= MAX_NAME_CHARACTERS
+    is_data = any(map(str.isdigit, "".join(more.rows[0]))) or not more.rows[0][0]
+    is_alike = len(more.rows[0]) == len(table.rows[0]) and more.rows[0] != table.rows[0]
+    return is_next and is_close and is_data and is_alike

@@ -10,7 +10,6 @@ from functools import partial
 from io import BytesIO
 from pathlib import PurePosixPath
 from typing import cast
-from zipfile import ZipFile
 
 from olefile import OleFileIO
 
@@ -19,6 +18,7 @@ from scrapy_nhsa.documents.fixed.ofd import read_ofd
 from scrapy_nhsa.documents.fixed.pdf import read_pdf
 from scrapy_nhsa.documents.html.markup import read_markup
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, Status, UnreadableError
+from scrapy_nhsa.documents.package import open_package
 from scrapy_nhsa.documents.packed.members import Archive, open_rar_or_7z, open_zip
 from scrapy_nhsa.documents.pictures import Picture, PictureTally, is_picture
 from scrapy_nhsa.documents.pieces import Collector, Embedded, Piece
@@ -116,13 +116,13 @@ class Unpacker:
         return _open_text(kind, data)
 
     def _open_zip(self, kind: str, data: bytes) -> Iterable[Piece] | Archive:
-        package = ZipFile(BytesIO(data))
+        package = open_package(data)
         # zipfile gives no more than a member's declared size, so the sum can be trusted.
         self._count_bytes(sum(member.file_size for member in package.infolist()))
-        names = set(package.namelist())
-        if "OFD.xml" in names:
+        names = set(package.NameToInfo)  # In lower case.
+        if "ofd.xml" in names:
             return read_ofd(package)
-        if not names & {"[Content_Types].xml", "mimetype"}:
+        if not names & {"[content_types].xml", "mimetype"}:
             return open_zip(package)
         if any(name.startswith("word/") for name in names):
             return read_docx(package)

@@ -6,7 +6,7 @@ from contextlib import closing
 from io import BytesIO
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from scrapy_nhsa.archive.text import TextReader
 from scrapy_nhsa.core.errors import NhsaError
@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.ocr import reader as ocr
 from scrapy_nhsa.documents.process import Child
 from tests.support import SHARED, needs_shared
-from tests.support.pictures import NOTICE, NOTICE_TEXT, drawn, encoded, needs_ocr
+from tests.support.pictures import NOTICE, NOTICE_TEXT, drawn, encoded, needs_ocr, scanned_pdf
 
 pytestmark = [needs_ocr, pytest.mark.slow]
 LINE = "Made up 1250"
@@ -40,15 +40,56 @@ def test_a_tall_picture_gives_each_line_once_even_where_it_is_cut(engine):
 
 
 def test_an_illegible_cell_keeps_the_next_in_its_column():
-    from scrapy_nhsa.documents.ocr.recognizer import Box, lines_of
+    from scrapy_nhsa.documents.ocr.layout import Box, lines_of
 
+    rows = [["类别", "限额", "比例"], ["在职", "800", "70%"], ["退休", "5O0", "75%"], ["~"]]
     boxes = [
-        Box("75%", 0.99, 400, 12, 450, 32),
-        Box("5O0", 0.3, 200, 9, 250, 29),
-        Box("退休", 0.99, 0, 10, 50, 30),
-        Box("~", 0.1, 0, 60, 50, 80),
+        Box(
+            text,
+            0.3 if text in ("5O0", "~") else 0.99,
+            200 * x,
+            60 * y,
+            200 * x + 50,
+            60 * y + 20,
+            20,
+        )
+        for y, row in enumerate(rows)
+        for x, text in enumerate(row)
     ]
-    assert lines_of(boxes) == ["退休\t□\t75%"]
+    lines = lines_of(Image.new("L", (500, 300), "white"), boxes)
+    assert lines == ["类别\t限额\t比例", "在职\t800\t70%", "退休\t□\t75%"]
+
+
+def scanned_table(rows, skew):
+    page = Image.new("L", (900, 520), "white")
+    draw = ImageDraw.Draw(page)
+    for y, row in enumerate(rows):
+        for x, text in enumerate(row):
+            left, top = 60 + 260 * x, 60 + 100 * y
+            draw.rectangle((left, top, left + 260, top + 100), outline="black", width=2)
+            draw.text((left + 14, top + 12), text, "black", font_size=30)
+    return encoded(page.rotate(skew, Image.Resampling.BICUBIC, fillcolor="white"))
+
+
+def test_a_scanned_table_gives_rows_over_its_pages(engine):
+    first = [["Code", "Drug", "Price"], ["A101", "Made up\ntablets", "12.50"], ["A102", "", "8.00"]]
+    second = [["A103", "Syrup", "105.20"], ["A104", "Cream", "7.10"]]
+    data = scanned_pdf(scanned_table(first, 1), scanned_table(second, -0.6))
+
+    with TextReader() as reader:
+        ((table,),) = (file.tables for file in reader.read("a.pdf", data, engine.recognize))
+
+    assert table.rows == [[text.replace("\n", " ") for text in row] for row in first + second]
+    assert table.places == [1, 1, 1, 2, 2]
+
+
+@needs_shared
+def test_ocr_replaces_a_scanners_faulty_text(engine):
+    data = (SHARED / "samples/bad-text-layer.pdf").read_bytes()
+    with TextReader() as reader:
+        (file,) = reader.read("a.pdf", data, engine.recognize)
+
+    assert (file.status, "关于印发" in file.text, "美于" in file.text) == ("ok", True, False)
 
 
 def photographed_sideways():

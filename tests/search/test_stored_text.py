@@ -4,6 +4,7 @@ Most of these tests put a counting stand-in in the engine's place. `test_ocr.py`
 """
 
 import gzip
+import hashlib
 import json
 import os
 import signal
@@ -276,6 +277,18 @@ def test_a_better_reader_reads_every_file_again_but_runs_no_ocr_again(
     archive.index.update(ocr=True)
 
     assert ("a.txt" in parsed, archive.find("图1字"), engine.calls) == (True, [id], 1)
+
+
+def test_the_last_releases_ocr_is_repeated_only_for_tables(archive, engine):
+    for picture, text in zip(PAGES, ["旧文字", "旧\t表格"], strict=False):
+        sha256 = hashlib.sha256(picture).hexdigest()
+        path = f"text/ocr1/{sha256[:2]}/{sha256}.json.gz"
+        archive.files.put(path, gzip.compress(json.dumps(text).encode()))
+    id = archive.add(1, files={"a.png": PAGES[0], "b.png": PAGES[1]})
+
+    archive.index.update(ocr=True)
+
+    assert texts(archive, id) == {"a.png": ["旧文字"], "b.png": ["图1字"]}
 
 
 def test_an_earlier_version_keeps_the_text_of_its_attachments(archive, engine, parsed):

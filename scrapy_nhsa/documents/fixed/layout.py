@@ -51,10 +51,16 @@ def arrange(
     strokes: list[Stroke],
     pictures: Iterable[tuple[float, Picture]],
     asides: list[str],
+    *,
+    is_scan: bool = False,
 ) -> Page:
-    """Order what is on one page. Each picture comes with the height of its top."""
+    """Order what is on one page. Each picture comes with the height of its top.
+
+    In a scan, characters are placed too roughly to tell which ones a line strikes.
+    """
     runs, watermarks = lift_watermarks(runs)
-    runs, strokes = mark_struck(runs, strokes)
+    if not is_scan:
+        runs, strokes = mark_struck(runs, strokes)
     frames, bars = find_frames(strokes)
     tables, runs = fill_frames(frames, join_fractions(runs, bars))
     placed: list[tuple[float, Block]] = [*pictures, *((table.top, table) for table in tables)]
@@ -70,6 +76,12 @@ def arrange(
 def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
     """The pages as one text. Page numbers are dropped, and a running line is given only once."""
     running = _strip_margins(pages)
+    yield from read_blocks(pages)
+    yield from (f"{text}\n" for text in running)
+
+
+def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
+    """All that stands on the pages, with each table in one piece."""
     blocks: list[tuple[int, Block]] = []
     for number, page in enumerate(pages, 1):
         rest = page.blocks or [Line(0, 0, [])]
@@ -92,7 +104,6 @@ def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
                 yield from read_grid(each.cells(), pages=each.pages)
             else:
                 yield f"{each.text}\n" if isinstance(each, Line) else each
-    yield from (f"{text}\n" for text in running)
 
 
 def _by_column(lines: list[Line]) -> list[Line]:

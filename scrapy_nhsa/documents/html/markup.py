@@ -4,24 +4,34 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from html import unescape
 from itertools import groupby
 
 from lxml import etree, html
 
-from scrapy_nhsa.core.text import without_end_tags
+from scrapy_nhsa.core.text import INVISIBLE, without_end_tags
 from scrapy_nhsa.documents.html.lists import MARKER, number_lists
 from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles
 from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.sheets.cells import shown
 from scrapy_nhsa.documents.superscripts import join_struck, struck
 from scrapy_nhsa.documents.tables import as_text, from_spans, read_grid
 
 _BLOCKS = BLOCKS | {"title"}
 _EXCEL_UNSEEN = ("comment", "documentproperties", "excelworkbook", "worksheetoptions")
+_EXCEL_STYLE = re.compile(r'ss:ID="([^"]*)"[^>]*(?<!/)>((?:(?!ss:ID=).)*?)</(?:ss:)?Style>', re.S)
+_EXCEL_FORMAT = re.compile(r'NumberFormat ss:Format="([^"]*)"')
+_NAMED_FORMATS = {"Percent": "0.00%", "Fixed": "0.00", "Standard": "#,##0.00"}
+_NUMBER = re.compile(r"-?\d{1,20}(?:\.\d+)?(?:[Ee][-+]?\d\d?)?")
+_CSS_IGNORED = re.compile(r"/\*.*?\*/|<!--|-->|@[^{};]*\{(?:[^{}]|\{[^{}]*\})*\}", re.S)
+_SIMPLE_SELECTOR = re.compile(r"[\w-]*(?:[.#][\w-]+)?")
 
 
 def read_markup(text: str) -> Iterator[Piece]:
     data = without_end_tags(text).encode()
     root = html.document_fromstring(data, html.HTMLParser(encoding="utf-8"))
+    _apply_style_sheets(root)
+    _apply_number_formats(root, text)
     unseen = (etree.Comment, etree.PI, "script", "style", "xml", *_EXCEL_UNSEEN)
     etree.strip_elements(root, *unseen, with_tail=False)
     for body in root.iterfind("body"):
@@ -36,9 +46,51 @@ def read_markup(text: str) -> Iterator[Piece]:
     yield from (Embedded() for each in root.iter("img") if each.get("src", "").startswith("data:"))
 
 
+def _apply_style_sheets(root: html.HtmlElement) -> None:
+    """Copy the rules for a tag, a class or an id into `style` attributes."""
+    rules: dict[str, str] = {}
+    for sheet in root.iter("style"):
+        for rule in _CSS_IGNORED.sub("", sheet.text or "").split("}"):
+            targets, _, declarations = rule.partition("{")
+            for selector in filter(_SIMPLE_SELECTOR.fullmatch, map(str.strip, targets.split(","))):
+                rules[selector] = f"{rules.get(selector, '')};{declarations}"
+    for element in root.iter(etree.Element) if rules else ():
+        names = [f".{name}" for name in element.get("class", "").split()]
+        selectors = [element.tag, *names, *(element.tag + name for name in names)]
+        found = [rules[each] for each in (*selectors, f"#{element.get('id')}") if each in rules]
+        if found:
+            element.set("style", INVISIBLE.sub("", ";".join([*found, element.get("style", "")])))
+
+
+def _apply_number_formats(root: html.HtmlElement, source: str) -> None:
+    """Write the numbers of Excel's XML as it shows them."""
+    codes = {}
+    for id, style in _EXCEL_STYLE.findall(source):
+        if found := _EXCEL_FORMAT.search(style):
+            is_named = re.fullmatch("[A-Za-z/ ]+", code := unescape(found[1]))
+            codes[id] = _NAMED_FORMATS.get(code, "") if is_named else code
+    for data in root.iter("data") if codes else ():
+        styled = (each.get("ss:styleid") for each in data.iterancestors("cell", "row"))
+        code = codes.get(next(filter(None, styled), ""), "")
+        if code and data.get("ss:type") == "Number" and _NUMBER.fullmatch(data.text or ""):
+            data.text = shown(float(data.text), code)
+
+
+def _lays_out_page(table: html.HtmlElement) -> bool:
+    """Whether so many of a table's cells hold tables that it is no table of data."""
+    if table.find(".//table") is None:
+        return False
+    cells = [cell for row in _own_rows(table) for cell in row.iterchildren("td", "th")]
+    return 5 * sum(cell.find(".//table") is not None for cell in cells) >= len(cells)
+
+
+def _own_rows(table: html.HtmlElement) -> Iterator[html.HtmlElement]:
+    return (row for row in table.iter("tr") if next(row.iterancestors("table")) is table)
+
+
 def _walk(element: html.HtmlElement) -> Iterator[str | html.HtmlElement]:
-    """An element's text and its tables. A table that holds others only lays out the page."""
-    if element.tag == "table" and element.find(".//table") is None:
+    """An element's text and its tables."""
+    if element.tag == "table" and not _lays_out_page(element):
         yield from (f"\n{each.text_content()}\n" for each in element.iterfind("caption"))
         yield element
     elif element.tag == "del" and element.find(".//table") is None:
@@ -67,8 +119,9 @@ def _table(table: html.HtmlElement) -> Iterator[Piece]:
         [
             (_text(cell), _number(cell, "rowspan", 1), _number(cell, "colspan", 1))
             for cell in row.iter("td", "th")
+            if next(cell.iterancestors("tr")) is row
         ]
-        for row in table.iter("tr")
+        for row in _own_rows(table)
     ]
     yield from read_grid(from_spans(rows)) if any(rows) else [f"{table.text_content()}\n"]
 
@@ -94,7 +147,8 @@ def _excel_rows(table: html.HtmlElement) -> Iterator[list[tuple[str, int, int]]]
 
 
 def _text(cell: html.HtmlElement) -> str:
-    return join_struck(as_text(_walk(cell)))
+    parts = ([each] if isinstance(each, str) else _table(each) for each in _walk(cell))
+    return join_struck(as_text(piece for part in parts for piece in part))
 
 
 def _spaces(parent: html.HtmlElement, text: str | None) -> str:

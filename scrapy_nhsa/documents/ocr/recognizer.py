@@ -9,12 +9,13 @@ from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import rapidocr
 from PIL import Image, ImageDraw, ImageOps, ImageSequence, UnidentifiedImageError
 
 from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.ocr.layout import Box, lines_of
 
 MAX_PIXELS = 150_000_000
 MAX_HEIGHT = 500_000
@@ -35,36 +36,10 @@ MARGIN = 100
 SLACK = 20
 """Two slices may place one line so far apart, so both keep it and the repeat is dropped."""
 MIN_SIDE = 12
-MIN_CONFIDENCE = 0.5
 UPRIGHT_CONFIDENCE = 0.8
 """A page that reads worse than this may be upside down."""
-ILLEGIBLE = "□"
 
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
-
-
-class Box(NamedTuple):
-    """A run of text on one line, and where it stands."""
-
-    text: str
-    confidence: float
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @property
-    def height(self) -> float:
-        return self.bottom - self.top
-
-    @property
-    def middle(self) -> float:
-        return (self.top + self.bottom) / 2
-
-    def repeats(self, other: Box) -> bool:
-        """Whether its centre lies within the other box."""
-        centre = (self.left + self.right) / 2
-        return other.top < self.middle < other.bottom and other.left < centre < other.right
 
 
 class Recognizer:
@@ -95,7 +70,7 @@ class Recognizer:
         for page in map(_resized, _pages(picture)):
             shares = _shares(page)
             if len(shares) == 1:
-                yield lines_of(self._upright_boxes(page))
+                yield lines_of(*self._upright(page))
                 continue
             boxes: list[Box] = []
             for start, end in shares:
@@ -109,22 +84,22 @@ class Recognizer:
                     and not any(box.repeats(other) for other in above)
                 ]
                 yield []
-            yield lines_of(boxes)
+            yield lines_of(page, boxes)
 
-    def _upright_boxes(self, page: Image.Image) -> list[Box]:
+    def _upright(self, page: Image.Image) -> tuple[Image.Image, list[Box]]:
         """Turn a page that was scanned sideways, as wide tables are, or upside down."""
         boxes = self._boxes(page)
         long = [box for box in boxes if max(_shape(box), 1 / _shape(box)) > 3]
-        if not long:
-            return boxes
         if 2 * sum(_shape(box) < 1 for box in long) > len(long):
-            turned = [self._boxes(page.rotate(angle, expand=True)) for angle in (90, 270)]
-            best = max(turned, key=_legible)
             # Upright characters in columns read well as they are, and badly when turned.
-            return best if _legible(best) >= 0.8 * _legible(boxes) else boxes
-        if fmean(box.confidence for box in long) < UPRIGHT_CONFIDENCE:
-            return max(boxes, self._boxes(page.rotate(180)), key=_legible)
-        return boxes
+            angles, needed = [90, 270], 0.8 * _legible(boxes)
+        elif long and fmean(box.confidence for box in long) < UPRIGHT_CONFIDENCE:
+            angles, needed = [180], _legible(boxes) + 1
+        else:
+            return page, boxes
+        turned = (page.rotate(angle, expand=True) for angle in angles)
+        best = max(((each, self._boxes(each)) for each in turned), key=lambda x: _legible(x[1]))
+        return best if _legible(best[1]) >= needed else (page, boxes)
 
     def _boxes(self, image: Image.Image, top: int = 0) -> list[Box]:
         found: Any = self._engine(image)
@@ -132,38 +107,15 @@ class Recognizer:
             return []
         found.boxes[:, :, 1] += top
         return [
-            Box(text.strip(), score, *corners.min(axis=0), *corners.max(axis=0))
+            Box(text.strip(), score, left, upper, right, lower, math.dist(corners[0], corners[3]))
             for text, score, corners in zip(found.txts, found.scores, found.boxes, strict=True)
+            for left, upper, right, lower in [[*corners.min(0).tolist(), *corners.max(0).tolist()]]
         ]
-
-
-def lines_of(boxes: list[Box]) -> list[str]:
-    """Join the boxes that stand side by side, with a tab where a gap parts them like cells.
-
-    An illegible box keeps its place as □. A line with nothing legible is taken for a drawing.
-    """
-    rows: list[list[Box]] = []
-    for box in sorted(boxes, key=lambda box: box.middle):
-        if box.confidence < MIN_CONFIDENCE:
-            box = box._replace(text=ILLEGIBLE)
-        if rows and box.middle - rows[-1][-1].middle < min(box.height, rows[-1][-1].height) / 2:
-            rows[-1].append(box)
-        else:
-            rows.append([box])
-    legible = (row for row in rows if any(box.text != ILLEGIBLE for box in row))
-    return [_joined(sorted(row, key=lambda box: box.left)) for row in legible]
-
-
-def _joined(row: list[Box]) -> str:
-    text = row[0].text
-    for before, box in pairwise(row):
-        text += ("\t" if box.left - before.right > box.height / 2 else " ") + box.text
-    return text
 
 
 def _shape(box: Box) -> float:
     """Width over height."""
-    return max(box.right - box.left, 1) / max(box.height, 1)
+    return max(box.right - box.left, 1) / max(box.bottom - box.top, 1)
 
 
 def _legible(boxes: list[Box]) -> int:

@@ -26,6 +26,7 @@ from scrapy_nhsa.documents.superscripts import join_struck
 # The formats that a workbook only numbers, as Excel shows them in China.
 _BUILT_IN = {
     **{1: "0", 2: "0.00", 3: "#,##0", 4: "#,##0.00", 9: "0%", 10: "0.00%"},
+    **{5: "¥#,##0", 6: "¥#,##0", 7: "¥#,##0.00", 8: "¥#,##0.00", 12: "# ?/?", 13: "# ??/??"},
     **{37: "#,##0", 38: "#,##0", 39: "#,##0.00", 40: "#,##0.00", 41: "#,##0", 43: "#,##0.00"},
     **{31: "yyyy年m月d日", 57: "yyyy年m月", 58: "m月d日"},
 }

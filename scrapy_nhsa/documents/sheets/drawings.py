@@ -26,13 +26,13 @@ _CHART, _COMMENT = b"\x20\0", b"\x19\0"  # Types of a part of the stream, and of
 
 def xlsx_drawings(package: ZipFile) -> Iterator[Piece]:
     """The text boxes, and then the pictures."""
-    for part in filter(_DRAWING.fullmatch, package.namelist()):
+    for part in filter(_DRAWING.fullmatch, package.NameToInfo):
         root = parse(package, part)
         etree.strip_elements(root, "{*}Fallback")
         for paragraph in root.iterfind(".//{*}txBody/{*}p"):
             yield join_struck("".join(map(_run, paragraph))) + "\n"
         yield from (Embedded() for _ in root.iter("{*}chart", "{*}relIds", "{*}oMath"))
-    for part in filter(_MEDIA.fullmatch, package.namelist()):
+    for part in filter(_MEDIA.fullmatch, package.NameToInfo):
         yield stored_picture(package, part)
 
 

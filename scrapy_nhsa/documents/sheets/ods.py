@@ -31,7 +31,7 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
         raise UnreadableError("encrypted", "it needs a password")
     root = parse(package, "content.xml")
     etree.strip_elements(root, "{*}annotation", "{*}tracked-changes", with_tail=False)
-    shared = [parse(package, "styles.xml")] if "styles.xml" in package.namelist() else []
+    shared = [parse(package, "styles.xml")] if "styles.xml" in package.NameToInfo else []
     reader = _Reader([*shared, root])
     for table in root.iterfind("{*}body/{*}spreadsheet/{*}table"):
         if rows := reader.rows(table):

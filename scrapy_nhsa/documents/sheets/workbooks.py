@@ -57,7 +57,7 @@ def _grid(sheet: python_calamine.CalamineSheet, first_column: int, formats: Form
     grid: Grid = []
     for number, row in enumerate(sheet.iter_rows()):  # From row 0, but the first used column.
         grid.append([])
-        if row.count("") < len(row):
+        if row.count("") < len(row) or number in formats.texts:  # An error has no value.
             codes, texts = formats.codes.get(number, {}), formats.texts.get(number, {})
             grid[-1] += (
                 Cell(texts.get(at) or shown(value, codes.get(at, "")))

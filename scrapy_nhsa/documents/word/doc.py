@@ -6,13 +6,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, groupby, pairwise
+from itertools import accumulate, count, groupby, pairwise
 from struct import unpack_from
 
 from olefile import OleFileIO
 
 from scrapy_nhsa.documents.garble import UNKNOWN
-from scrapy_nhsa.documents.numbering import Numbering
+from scrapy_nhsa.documents.numbering import Numbering, note_label
 from scrapy_nhsa.documents.pictures import Picture
 from scrapy_nhsa.documents.pieces import Embedded, Piece
 from scrapy_nhsa.documents.superscripts import Baseline, join_struck, lowered, raised, struck
@@ -32,7 +32,8 @@ _CELL_END, _PICTURE, _FIELD_START, _FIELD_RESULT, _FIELD_END = (
     "\x14",
     "\x15",
 )
-_TOKEN = re.compile("[\r\x07\x0c\x01\x13-\x15]|[^\r\x07\x0c\x01\x13-\x15]+")
+_NOTE = "\x02"
+_TOKEN = re.compile("[\r\x07\x0c\x01\x02\x13-\x15]|[^\r\x07\x0c\x01\x02\x13-\x15]+")
 _CONTROLS = dict.fromkeys(range(32), "") | {0x09: " ", 0x0B: "\n", 0x0E: "\n", 0x1E: "-"}
 _SCRIPTS = {1: raised, 2: lowered}
 _STRIKES = (Sprm.STRUCK, Sprm.STRUCK_TWICE)
@@ -61,15 +62,22 @@ def read_doc(ole: OleFileIO) -> Iterator[Piece]:
     file = DocFile(ole)
     numbering = Numbering(file.lists())
     stories = [*pairwise([0, *accumulate(file.story_lengths)])]
+    has_footnotes, has_endnotes = (file.story_lengths[x] > 0 for x in (_FOOTNOTES, _ENDNOTES))
     for story in (_BODY, _TEXT_BOXES, _FOOTNOTES, _ENDNOTES):
-        yield from _blocks(_paragraphs(file, *stories[story], numbering), 0)
+        is_endnote = story == _ENDNOTES or not has_footnotes
+        labels = (note_label(number, is_endnote=is_endnote) for number in count(1))
+        if story == _BODY and has_footnotes and has_endnotes:  # One sign stands for both.
+            labels = ("[*]" for _ in count())
+        yield from _blocks(_paragraphs(file, *stories[story], numbering, labels), 0)
     yield from floating_pictures(file)
-    headers = _paragraphs(file, *stories[_HEADERS], numbering)
+    headers = _paragraphs(file, *stories[_HEADERS], numbering, iter(()))
     texts = dict.fromkeys(each.text.strip() for each in headers if not each.has_page_number)
     yield from (f"{text}\n" for text in texts if text)
 
 
-def _paragraphs(file: DocFile, start: int, end: int, numbering: Numbering) -> Iterator[_Paragraph]:
+def _paragraphs(
+    file: DocFile, start: int, end: int, numbering: Numbering, note_labels: Iterator[str]
+) -> Iterator[_Paragraph]:
     paragraph = _Paragraph()
     fields: list[str | None] = []  # Each open field's code so far, or None once its result began.
     for text, run, properties in file.runs(start, end):
@@ -102,6 +110,8 @@ def _paragraphs(file: DocFile, start: int, end: int, numbering: Numbering) -> It
             elif any(code is not None for code in fields):
                 if fields[-1] is not None:
                     fields[-1] += token
+            elif token == _NOTE:
+                paragraph.text += next(note_labels, "") * (not unseen)
             elif token == _PICTURE and not unseen:
                 paragraph.pictures += inline_picture(file, run)
             elif not unseen:

@@ -12,7 +12,7 @@ from lxml import etree
 from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.garble import UNKNOWN
-from scrapy_nhsa.documents.numbering import Level, Numbering, WordList
+from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
 from scrapy_nhsa.documents.package import attribute, local_name, parse, relationships
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, is_picture
 from scrapy_nhsa.documents.pieces import Embedded, Piece
@@ -25,6 +25,7 @@ MAX_COLUMNS = 256
 """Word allows 63 cells in a row, on a grid that may be finer."""
 
 _PARTS = re.compile(r"word/(document|header|footer|footnotes|endnotes)\d*\.xml")
+_NOTE = re.compile("(footnote|endnote)Ref(erence)?")
 _MARKS = {"br": "\n", "cr": "\n", "tab": " ", "ptab": " ", "noBreakHyphen": "-"}
 _SCRIPTS = {"superscript": raised, "subscript": lowered}
 _MEASURE = re.compile(r"(-?\d+(?:\.\d+)?)(pt)?")
@@ -35,7 +36,7 @@ _POINTS_PER_EMU = 1 / 12_700
 def read_docx(package: ZipFile) -> Iterator[Piece]:
     reader = _Reader(package)
     seen = set()
-    for part in sorted(filter(_PARTS.fullmatch, package.namelist())):
+    for part in sorted(filter(_PARTS.fullmatch, package.NameToInfo)):
         root = parse(package, part)
         # Fallback repeats each text box, and rt is the pinyin above a character.
         etree.strip_elements(root, "{*}Fallback", "{*}rt", "{*}pPrChange")
@@ -75,6 +76,7 @@ class _Reader:
         self._numbering = Numbering(self._lists)
         self._inherited: dict[tuple[str, str], Element | None] = {}
         self._open = _Paragraph()
+        self._notes: dict[str, dict[str, int]] = {"footnote": {}, "endnote": {}}
 
     def blocks(self, parent: Element) -> Iterator[Piece]:
         for element in parent:
@@ -151,11 +153,25 @@ class _Reader:
         if _is_on(self._setting(properties, "vanish")):
             return ""
         text = self._inline(run, floating, attribute(self._setting(properties, "rFonts"), "ascii"))
+        if label := self._note_label(run):
+            return text + label
         script = _SCRIPTS.get(attribute(self._setting(properties, "vertAlign"), "val"))
         position, size = (_half_points(self._setting(properties, x)) for x in ("position", "sz"))
         text = script(text) if script else self._open.baseline.show(text, position, size)
         is_struck = any(_is_on(self._setting(properties, x)) for x in ("strike", "dstrike"))
         return struck(text) if is_struck else text
+
+    def _note_label(self, run: Element) -> str:
+        """The number of a note, in a run that refers to the note or begins it."""
+        for mark in run:
+            if found := _NOTE.fullmatch(local_name(mark)):
+                if attribute(mark, "customMarkFollows", "0") in _ON:
+                    return ""
+                note = next(mark.iterancestors(f"{{*}}{found[1]}"), None)
+                numbers, id = self._notes[found[1]], attribute(mark if found[2] else note, "id")
+                number = numbers.setdefault(id, len(numbers) + 1)
+                return note_label(number, is_endnote=found[1] == "endnote")
+        return ""
 
     def _field(self, mark: Element, floating: list[Piece]) -> str:
         """What a field draws at the mark that begins it, ends its code, or ends its result."""
@@ -353,4 +369,4 @@ def _is_on(setting: Element | None) -> bool:
 
 
 def _optional_part(package: ZipFile, part: str) -> Element:
-    return parse(package, part) if part in package.namelist() else etree.Element("absent")
+    return parse(package, part) if part in package.NameToInfo else etree.Element("absent")
