@@ -10,11 +10,7 @@ COMMANDS_MODULE = "scrapy_nhsa.commands.crawl"
 
 ADDONS = {"scrapy_nhsa.Addon": 500}
 ITEM_PIPELINES = {"scrapy_nhsa.archive.pipeline.ArchivePipeline": 500}
-DOWNLOADER_MIDDLEWARES = {
-    "scrapy_nhsa.jcms.outdated.OutdatedListMiddleware": 90,
-    "scrapy_nhsa.jcms.politeness.PolitenessMiddleware": 560,
-    "middlewares.proxy.ProxyMiddleware": 585,
-}
+DOWNLOADER_MIDDLEWARES = {"middlewares.proxy.ProxyMiddleware": 585}
 
 # Without these, the crawl runs a Redis of its own and keeps its archive in ./data.
 # REDIS_URL = "redis://localhost:6379"
@@ -39,5 +35,4 @@ DOWNLOAD_VERIFY_CERTIFICATES = True
 DOWNLOAD_TIMEOUT = 60
 NHSA_STALL_SECONDS = 900  # So that a hung crawl ends, and the next day's can run.
 FEED_EXPORT_ENCODING = "utf-8"
-LOG_FORMATTER = "scrapy_nhsa.jcms.logs.LogFormatter"
 LOG_LEVEL = "INFO"

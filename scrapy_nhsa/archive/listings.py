@@ -2,13 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.core.clock import now, stamp
+
+Proof = Literal["rows", "pages", "none"]
+"""What shows that a list was read whole: the site's count of its rows, of its pages, or nothing."""
 
 
 def list_key(id: str) -> str:
@@ -26,9 +31,35 @@ class Listing:
 
     reading: str
     """Which reading of the lists it comes from."""
-    listed: frozenset[str]
-    left: frozenset[str]
+    listed: frozenset[str] = frozenset()
+    left: frozenset[str] = frozenset()
     """What the list had once, and has no more."""
+    left_at: Mapping[str, str] = field(default_factory=dict)
+    """The `stamp` of the reading that first missed each of those."""
+    rows: frozenset[str] = frozenset()
+    """A checksum of what each row says."""
+    unlinked: Mapping[str, str] = field(default_factory=dict)
+    """The title of each row that has no link, by its checksum."""
+    proof: Proof = "rows"
+    capped: bool = False
+    """Whether the site seems to show only so many of the newest rows."""
+    size: int | None = None
+    """Its length by the site's count."""
+    oldest: str = ""
+    read_whole_on: str = ""
+    """The last day on which every page of it was read."""
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether a document that is not in it can be taken for withdrawn."""
+        return self.proof != "none" and not self.capped
+
+
+class Checked(NamedTuple):
+    """A list as it stood in the last run that went on to fetch all that was due."""
+
+    day: str
+    rows: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -39,9 +70,10 @@ class Holdings:
     """By list key."""
     listings: Mapping[int, Listing]
     dead_links: frozenset[str] = frozenset()
-    """The list keys of pages that are listed, and that an operator has confirmed to be gone."""
+    """The listed pages and unlinked rows that an operator has confirmed to lead nowhere."""
     not_found: Mapping[str, str] = field(default_factory=dict)
     """By list key, the `stamp` since which a listed page has answered 404."""
+    checked: Mapping[int, Checked] = field(default_factory=dict)
 
     def is_current(self, id: str) -> bool:
         """Whether the document is archived, and not withdrawn."""
@@ -54,14 +86,34 @@ class Holdings:
     def not_found_since(self, id: str) -> str:
         return self.not_found.get(list_key(id), "")
 
-    def has_left(self, id: str) -> bool:
-        """Whether a list had the document once, and none has it now."""
+    def unlisted_since(self, id: str) -> str:
+        return max((x.left_at.get(list_key(id), "") for x in self.listings.values()), default="")
+
+    def may_withdraw(self, id: str) -> bool:
+        """Not if a list that has, or had, the document lacks a proof or looks capped."""
         key = list_key(id)
-        return key not in self._listed and any(key in x.left for x in self.listings.values())
+        return all(x.is_proven for x in self.listings.values() if key in x.listed or key in x.left)
+
+    def has_left(self, id: str) -> bool:
+        """Whether a list had the document once, and surely none has it now."""
+        key = list_key(id)
+        had_it = any(key in x.left for x in self.listings.values())
+        return had_it and key not in self._listed and self.may_withdraw(key)
 
     @cached_property
     def _listed(self) -> frozenset[str]:
         return frozenset().union(*(listing.listed for listing in self.listings.values()))
+
+
+@dataclass(frozen=True, slots=True)
+class ListPart:
+    """What one `attempt` at a list met from some position to `end`; see `Listing`."""
+
+    attempt: str
+    end: int
+    keys: Sequence[str]
+    rows: Sequence[str] = ()
+    unlinked: Mapping[str, str] = field(default_factory=dict)
 
 
 class Listings:
@@ -77,7 +129,12 @@ class Listings:
         prefix = f"not-found:{self._spider}:"
         not_found = {x.removeprefix(prefix): notes[x] for x in notes if x.startswith(prefix)}
         documents = {list_key(each.id): each for each in known}
-        return Holdings(documents, self._listings(notes), dead_links, not_found)
+        checked = {column: Checked(**note) for column, note in self._by_column("checked", notes)}
+        return Holdings(documents, self.listings(notes), dead_links, not_found, checked)
+
+    def listings(self, notes: Mapping[str, str] | None = None) -> dict[int, Listing]:
+        found = self._by_column("list", self._store.notes() if notes is None else notes)
+        return {column: Listing(**note) for column, note in found}
 
     def set_not_found(self, id: str, since: str) -> None:
         """An empty `since` says that the page is served again."""
@@ -86,38 +143,63 @@ class Listings:
     def set_dead_links(self, keys: Iterable[str]) -> None:
         self._store.set_note(f"dead-links:{self._spider}", json.dumps(sorted(keys)))
 
-    def add_part(
-        self, column: int, ids: Iterable[str], *, attempt: str, start: int, end: int
-    ) -> None:
-        """Keep the documents that one `attempt` at the list met from position `start` to `end`."""
-        part = {"attempt": attempt, "end": end, "keys": [list_key(id) for id in ids]}
-        self._store.set_note(f"list-part:{self._spider}:{column}:{start}", json.dumps(part))
+    def set_checked(self, column: int, checked: Checked) -> None:
+        self._write("checked", column, checked._asdict())
 
-    def join_parts(self, column: int, *, attempt: str, total: int, reading: str) -> bool:
-        """Make the attempt's parts the column's listing. False if this archive lacks one."""
-        notes, position = self._store.notes(), 0
-        listed: set[str] = set()
-        while position < total:
-            part = json.loads(notes.get(f"list-part:{self._spider}:{column}:{position}", "{}"))
-            if part.get("attempt") != attempt:
+    def add_part(self, column: int, start: int, part: ListPart) -> None:
+        self._write("list-part", f"{column}:{start}", asdict(part))
+
+    def join_parts(
+        self, column: int, ending: Listing, *, attempt: str, end: int, whole: bool
+    ) -> bool:
+        """Make the attempt's parts the column's listing. False if this archive lacks one.
+
+        `ending` has the reading, the proof and the size. Unless the attempt read the `whole` list,
+        its parts are added to the last listing.
+        """
+        notes, parts = self._store.notes(), list[ListPart]()
+        while (position := parts[-1].end if parts else 0) < end:
+            note = json.loads(notes.get(f"list-part:{self._spider}:{column}:{position}", "{}"))
+            if note.get("attempt") != attempt:
                 return False
-            listed.update(part["keys"])
-            position = part["end"]
-        if last := self._listings(notes).get(column):
-            before = last.listed | last.left
-        else:  # An archive may be older than its listings.
+            parts.append(ListPart(**note))
+        if not (last := self.listings(notes).get(column)):  # An archive may be older than these.
             known = self._store.known(Filter(columns=(column,), spider=self._spider))
-            before = frozenset(list_key(each.id) for each in known)
-        listing = {"reading": reading, "listed": sorted(listed), "left": sorted(before - listed)}
-        self._store.set_note(f"list:{self._spider}:{column}", json.dumps(listing))
+            last = Listing("", frozenset(list_key(each.id) for each in known))
+        self._write("list", column, asdict(_joined(last, ending, parts, whole=whole)))
         return True
 
-    def _listings(self, notes: Mapping[str, str]) -> dict[int, Listing]:
-        found = {}
+    def _write(self, kind: str, place: int | str, note: Mapping[str, Any]) -> None:
+        self._store.set_note(f"{kind}:{self._spider}:{place}", json.dumps(note, default=sorted))
+
+    def _by_column(self, kind: str, notes: Mapping[str, str]) -> Iterator[tuple[int, Any]]:
         for name, text in notes.items():
             prefix, _, column = name.rpartition(":")
-            if prefix == f"list:{self._spider}":
-                note = json.loads(text)
-                listed, left = frozenset(note["listed"]), frozenset(note["left"])
-                found[int(column)] = Listing(note["reading"], listed, left)
-        return found
+            if prefix == f"{kind}:{self._spider}":
+                fields = json.loads(text).items()
+                yield (
+                    int(column),
+                    {k: frozenset(v) if isinstance(v, list) else v for k, v in fields},
+                )
+
+
+def _joined(last: Listing, ending: Listing, parts: list[ListPart], *, whole: bool) -> Listing:
+    keys = [key for part in parts for key in part.keys]
+    if whole:
+        # A list whose oldest row drops out while its length stays is capped, at whatever length.
+        slid = last.capped or (last.oldest not in keys and not last.listed.issuperset(keys))
+        capped = ending.capped or bool(slid and last.oldest and last.size == ending.size)
+        oldest, today = "".join(keys[-1:]), now().date().isoformat()
+        base = replace(ending, capped=capped, oldest=oldest, read_whole_on=today)
+    else:
+        base = replace(last, reading=ending.reading, size=ending.size)
+    listed = base.listed.union(keys)
+    left = (last.listed | last.left) - listed
+    return replace(
+        base,
+        listed=listed,
+        left=left,
+        left_at={key: last.left_at.get(key) or stamp() for key in left},
+        rows=base.rows.union(row for part in parts for row in part.rows),
+        unlinked={**base.unlinked, **{k: v for part in parts for k, v in part.unlinked.items()}},
+    )

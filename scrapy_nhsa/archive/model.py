@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from typing import Any, Literal, NamedTuple, Self, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.model import BodyTable
@@ -34,6 +34,8 @@ class Page(TypedDict):
     """The version of the parser that read the document from it."""
     fingerprint: str
     """A checksum of the body's wording, on which all versions of the parser agree."""
+    body: NotRequired[str]
+    """The selector that found its body, or empty if none was needed. A `JcmsSpider`'s has none."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,7 +83,7 @@ class Document:
     @property
     def is_link(self) -> bool:
         """Whether it only points to a page that is not archived, such as one on another site."""
-        return self.markdown == f"<{self.url}>" and not (self.content or self.files)
+        return self.markdown.startswith("<http") and not (self.content or self.files)
 
 
 FIELDS = tuple(each.name for each in fields(Document))

@@ -28,7 +28,6 @@ class ArchivePipeline:
         self._crawler = crawler
         self.archive = Archive.of(crawler)
         self.archive.open(store, files, patience=patience)
-        self.store, self.files, self.call = store, files, self.archive.call
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -44,15 +43,6 @@ class ArchivePipeline:
         pipeline = cls(crawler, store, files, patience=patience)
         crawler.signals.connect(pipeline.close, signals.engine_stopped)
         return pipeline
-
-    @property
-    def run_id(self) -> str:
-        """The run that changes are recorded under."""
-        return self.archive.run
-
-    @run_id.setter
-    def run_id(self, run: str) -> None:
-        self.archive.run = run
 
     async def process_item(self, item: Any) -> Any:
         fields = ItemAdapter(item).asdict()

@@ -72,8 +72,11 @@ def _text_lost(old: Document, new: Document) -> bool:
 def is_revised(old: Document, new: Document) -> bool:
     """Whether the site changed what a reader sees: the facts, the text or the bytes of a file.
 
-    What differs only because another version of the parser read the page is no change.
+    What differs only because another version of the parser read the page is no change. Nor
+    is it one that a page which was only a link can now be read.
     """
+    if old.is_link and not new.is_link:
+        return False
     if not same_parser(old, new) and old.page and new.page and old.page["path"] == new.page["path"]:
         removed, added = ({file["url"] for file in files} for files in file_changes(old, new))
         return bool(removed & added)  # The page is the very same, so only a file can be another.
@@ -82,7 +85,8 @@ def is_revised(old: Document, new: Document) -> bool:
 
 def same_parser(old: Document, new: Document) -> bool:
     """Whether one version of the parser made both readings. Release 0.1.0 kept no page."""
-    return (old.page and old.page["parser"]) == (new.page and new.page["parser"])
+    one, other = (x.page and (x.page["parser"], x.page.get("body")) for x in (old, new))
+    return one == other
 
 
 def changed_facts(old: Document, new: Document) -> list[str]:
@@ -132,7 +136,8 @@ def file_changes(old: Document, new: Document) -> tuple[list[File], list[File]]:
 def _same_file(one: File, other: File) -> bool:
     if one["path"] and other["path"]:
         return one["sha256"] == other["sha256"]
-    return one["url"] == other["url"]
+    is_missing_twice = not (one["path"] or other["path"])  # Its page may have moved meanwhile.
+    return one["url"] == other["url"] or (is_missing_twice and one["name"] == other["name"])
 
 
 def _text_arrived(old: Document, new: Document) -> bool:

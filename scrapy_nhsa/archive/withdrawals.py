@@ -17,13 +17,21 @@ def find_withdrawn(holdings: Holdings, *, reading: str, gone: Collection[str]) -
     fresh = [listing for listing in holdings.listings.values() if listing.reading == reading]
     keys = {key for listing in fresh for key in listing.left if not holdings.is_listed(key)}
     keys.update(map(list_key, gone))
-    return [holdings.documents[key] for key in sorted(keys) if holdings.is_current(key)]
+    sure = (key for key in keys if holdings.is_current(key) and holdings.may_withdraw(key))
+    return [holdings.documents[key] for key in sorted(sure)]
 
 
 def find_missing(holdings: Holdings, gone: Collection[str]) -> set[str]:
     """The list keys of those in `gone` that are listed, never archived, and no known dead links."""
     keys = {list_key(id) for id in gone if holdings.is_listed(id)}
     return keys - holdings.documents.keys() - holdings.dead_links
+
+
+def find_unlinked(holdings: Holdings, reading: str) -> dict[str, str]:
+    """The titles of this reading's rows without a link that are not confirmed, by checksum."""
+    fresh = (listing for listing in holdings.listings.values() if listing.reading == reading)
+    rows = (row for listing in fresh for row in listing.unlinked.items())
+    return {key: title for key, title in rows if key not in holdings.dead_links}
 
 
 def doubt(withdrawn: Collection[Known], holdings: Holdings) -> str:

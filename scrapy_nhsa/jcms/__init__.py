@@ -1,1 +1,1 @@
-"""Sites that run Hanweb's JCMS: pure parsers, and the two-phase spider built on them."""
+"""Hanweb's JCMS as a profile of `sites`. It also keeps the public names of that spider's parts."""

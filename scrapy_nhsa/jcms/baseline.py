@@ -8,22 +8,28 @@ import re
 
 from lxml.html import HtmlElement, defs
 
+from scrapy_nhsa.archive.revisions import fingerprint
+from scrapy_nhsa.documents.html.body import tidy
+
 _BLOCKS = defs.block_tags | {"article", "br", "figcaption", "figure", "section"}
 
 
-def baseline_text(body: HtmlElement, *, links: bool = True) -> str:
-    """Write a tidy body's characters in source order, hidden ones included."""
-    lines = _flatten(body, links).split("\n")
+def baseline_fingerprint(body: HtmlElement) -> str:
+    """The checksum of a body's characters in source order, hidden ones too. It alters `body`."""
+    tidy(body)
+    for player in list(body.iter("video", "audio", "embed", "iframe")):
+        if source := player.xpath("string(descendant-or-self::*/@src)"):
+            player.clear(keep_tail=True)
+            player.tag, player.text = "a", source.rpartition("/")[2] or source
+    lines = _flatten(body).split("\n")
     cells = ("\t".join(cell.strip() for cell in line.split("\t")).rstrip() for line in lines)
-    return "\n".join(line for line in cells if line)
+    return fingerprint("\n".join(line for line in cells if line))
 
 
-def _flatten(element: HtmlElement, links: bool) -> str:
-    if element.tag == "a" and not links:
-        return ""
+def _flatten(element: HtmlElement) -> str:
     parts = [_spaces(element.text)]
     for child in element:
-        parts += [_flatten(child, links), _spaces(child.tail)]
+        parts += [_flatten(child), _spaces(child.tail)]
     text = "".join(parts)
     if element.tag in ("td", "th"):
         return " ".join(text.split()) + "\t"

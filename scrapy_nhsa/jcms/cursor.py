@@ -1,44 +1,54 @@
 """How one column's list is read to its end: how far it has got, and what to ask for next."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any
+from urllib.parse import urlencode, urljoin
 
-from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.jcms.lists import PAGES_PER_WINDOW, PER_PAGE, ColumnPage, Window
+from scrapy import Request
 
-MAX_RECORDS = 100_000
-MAX_RESTARTS = 3
+from scrapy_nhsa.jcms.lists import (
+    PAGES_PER_WINDOW,
+    PER_PAGE,
+    ColumnPage,
+    Window,
+    parse_column,
+    parse_window,
+)
+from scrapy_nhsa.sites.cursor import (
+    MAX_RESTARTS,
+    Cursor,
+    ListError,
+    ListReply,
+    Part,
+    Profile,
+    Row,
+    form_request,
+)
+
 _OPENING = 3  # Two replies that open with this many rows in common are the same window.
 
-Step = Literal["page", "window", "complete"]
 
+@dataclass(frozen=True)
+class Jcms(Profile):
+    """Hanweb's JCMS: rows as XML in the page, and older ones from `dataproxy.jsp`."""
 
-class ListError(NhsaError):
-    """A column's list cannot be read to its end."""
+    def cursor(self, state: Mapping[str, Any]) -> "ColumnCursor":
+        return ColumnCursor(**state)
 
-
-class Part(NamedTuple):
-    """The positions that a reply has added, counted from 0 and without `end`."""
-
-    start: int
-    end: int
+    def fits(self, reply: ListReply) -> bool:
+        return "<recordset" in reply.text
 
 
 @dataclass
-class ColumnCursor:
-    """A place in a column's list. It travels in the column's one pending request.
+class ColumnCursor(Cursor):
+    """It counts positions, as the site's total does: a list may name a page twice.
 
-    It counts positions, as the site's total does: a list may name a page twice. It moves by whole
-    windows, since the endpoint answers only for those that the page's own pager asks for. Each
-    `take_` method is given the ids of a reply's rows, and sets the next `step` or raises ListError.
+    It moves by whole windows, since the endpoint answers only for those that the page's own pager
+    asks for. `take_page` and `take_window` are given the keys of a reply's rows.
     """
 
-    column: int
-    step: Step = "page"
-    total: int | None = None
-    read: int = 0
-    """How many positions have been read, from the top and without a gap."""
-    name: str = ""
     endpoint: str = ""
     fields: dict[str, str] = field(default_factory=dict)
     unit: str = ""
@@ -61,8 +71,26 @@ class ColumnCursor:
 
     @property
     def form(self) -> dict[str, str]:
-        numbers = {"columnid": str(self.column), "unitid": self.unit}
+        in_url = re.search(r"/col/col(\d+)/", self.url)
+        numbers = {"columnid": in_url[1] if in_url else str(self.column), "unitid": self.unit}
         return self.fields | numbers if self.plain else self.fields
+
+    @property
+    def pages_read(self) -> int:
+        return -(-self.read // self.per_page)
+
+    def request(self) -> Request:
+        if self.step == "page":
+            return Request(self.url)
+        url = urljoin(self.url, f"{self.endpoint}?{urlencode(self.query)}")
+        return form_request(url, urlencode(self.form), self.url)
+
+    def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
+        if self.step == "page":
+            page = parse_column(reply.text, url=reply.url, site=reply.site)
+            return page.rows, self.take_page(page, [row.key for row in page.rows])
+        window = parse_window(reply.text, url=reply.url, site=reply.site)
+        return window.rows, self.take_window(window, [row.key for row in window.rows])
 
     def take_page(self, page: ColumnPage, ids: list[str]) -> Part | None:
         self.endpoint, self.fields, self.unit = page.endpoint, page.fields, page.unit
@@ -70,8 +98,8 @@ class ColumnCursor:
         if self.total is not None:  # It was read again only for fresh tokens.
             return None
         self.per_page, self.window = page.per_page, page.window
-        self._set_total(page.total)
-        return self._advance(ids, page.unlinked)
+        self.set_total(page.total)
+        return self._advance(ids)
 
     def take_window(self, window: Window, ids: list[str]) -> Part | None:
         if window.total and window.total != self.total:
@@ -82,11 +110,11 @@ class ColumnCursor:
                 return None
         if ids[:_OPENING] in self.openings:
             self.take_failure("the site sends the same rows again")
-        elif self.read + len(ids) + window.unlinked > (self.total or 0):
+        elif self.read + len(ids) > (self.total or 0):
             self.take_failure("the site sends more rows than that")
         elif self.expected and len(ids) >= self._due and self.expected not in ids:
             self._restart(self.total or 0)  # Rows have moved up, past the part already read.
-        elif part := self._advance(ids, window.unlinked):
+        elif part := self._advance(ids):
             return part
         else:
             self.take_failure(f"the site sends {'too few' if ids else 'no further'} rows")
@@ -100,25 +128,22 @@ class ColumnCursor:
         elif self.misses == 2:
             self.plain = True
         else:
-            raise ListError(
-                f"the list of column {self.column} stops at {self.read} of its {self.total}"
-                f" records: {problem}"
-            )
+            raise self.stops(problem)
 
     @property
     def _due(self) -> int:
         return min(self.window, (self.total or 0) - self.read)
 
-    def _advance(self, ids: list[str], unlinked: int) -> Part | None:
+    def _advance(self, ids: list[str]) -> Part | None:
         """Move past the windows that a reply fills, if it fills any."""
-        start, count = self.read, len(ids) + unlinked
-        if not self._due <= count <= (self.total or 0) - start or (unlinked > 1 and not ids):
+        start, count = self.read, len(ids)
+        if not self._due <= count <= (self.total or 0) - start:
             return None
         is_last = start + count == self.total
         beyond = 0 if is_last else count % self.window
         self.read, self.misses = start + count - beyond, 0
         self.step = "complete" if is_last else "window"
-        self.expected = ids[-1] if beyond and not unlinked else ""
+        self.expected = ids[-1] if beyond else ""
         if len(ids) >= _OPENING:
             self.openings = [*self.openings[:1], ids[:_OPENING]]
         return Part(start, self.read)
@@ -127,15 +152,8 @@ class ColumnCursor:
         self.restarts += 1
         if self.restarts > MAX_RESTARTS:
             raise ListError(
-                f"the list of column {self.column} keeps changing, or disagrees with its own total:"
+                f"{self.subject} keeps changing, or disagrees with its own total:"
                 f" {self.read} records read, and a total of {total}"
             )
         self.read, self.misses, self.expected, self.openings = 0, 0, "", []
-        self._set_total(total)
-
-    def _set_total(self, total: int) -> None:
-        if total > MAX_RECORDS:
-            raise ListError(
-                f"column {self.column} claims {total:,} records; the limit is {MAX_RECORDS:,}"
-            )
-        self.total = total
+        self.set_total(total)

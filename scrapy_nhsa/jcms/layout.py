@@ -1,47 +1,13 @@
-"""Where the CMS puts things on a page: its `meta` facts and an article's body."""
+"""Where the CMS puts an article's body."""
 
 from lxml.etree import Comment
 from lxml.html import HtmlElement
 
-from scrapy_nhsa.core.text import PAGE_END, without_end_tags
-from scrapy_nhsa.documents.html.text import LayoutError, clean, parse_html
+from scrapy_nhsa.core.text import without_end_tags
+from scrapy_nhsa.documents.html.text import LayoutError, parse_html
+from scrapy_nhsa.sites.replies import BODY_BEGINS, BODY_ENDS, check_size
 
-MAX_TAGS = 200_000
-
-_BEGIN, _END = "<!--ZJEG_RSS.content.begin-->", "<!--ZJEG_RSS.content.end-->"
 _MARKED = "data-jcms-body"
-
-
-class TooLargeError(LayoutError):
-    """A page holds more than the parser will take on."""
-
-
-def has_too_many_tags(html: str) -> bool:
-    """Whether parsing the page would take too much memory. Counting takes none."""
-    return html.count("<") - html.count("</") > MAX_TAGS
-
-
-def check_size(html: str) -> None:
-    if has_too_many_tags(html):
-        raise TooLargeError(f"the page has more than {MAX_TAGS:,} tags")
-
-
-def has_its_end(html: str) -> bool:
-    """Whether a page or a list reply reaches its closing tag."""
-    if "<html" not in html[:2048].lower() and "<datastore" in html[:2048]:
-        return "</datastore>" in html
-    # A body may hold a whole pasted page, so the closing tag must come after the body's end.
-    return bool(PAGE_END.search(html, max(html.rfind(_END), 0))) and (
-        _END in html or _BEGIN not in html
-    )
-
-
-def meta(page: HtmlElement, name: str) -> str:
-    """The content of the `meta` element of that name, in whatever case the site writes it."""
-    for element in page.iter("meta"):
-        if element.get("name", "").lower() == name.lower():
-            return clean(element.get("content", ""))
-    return ""
 
 
 def find_zoom(page: HtmlElement) -> HtmlElement | None:
@@ -50,8 +16,8 @@ def find_zoom(page: HtmlElement) -> HtmlElement | None:
 
 def _ends_early(body: HtmlElement) -> bool:
     """Whether the CMS's opening marker is in `body`, and its closing one comes after it."""
-    has_begin = any(str(comment) == _BEGIN for comment in body.iter(Comment))
-    return has_begin and _END in map(str, body.xpath("following::comment()"))
+    has_begin = any(str(comment) == BODY_BEGINS for comment in body.iter(Comment))
+    return has_begin and BODY_ENDS in map(str, body.xpath("following::comment()"))
 
 
 def find_body(html: str) -> tuple[HtmlElement, HtmlElement]:
@@ -63,8 +29,8 @@ def find_body(html: str) -> tuple[HtmlElement, HtmlElement]:
     check_size(html)
     html = without_end_tags(html)
     page = parse_html(html)
-    before, _, rest = html.partition(_BEGIN)
-    inside, marker, after = rest.rpartition(_END)
+    before, _, rest = html.partition(BODY_BEGINS)
+    inside, marker, after = rest.rpartition(BODY_ENDS)
     if (body := find_zoom(page)) is not None and not (marker and _ends_early(body)):
         return page, body
     if not marker:

@@ -3,8 +3,17 @@
 import re
 from dataclasses import dataclass
 
-from scrapy_nhsa.documents.html.text import LayoutError, clean, clean_field, find_date, parse_html
-from scrapy_nhsa.jcms.layout import check_size, meta
+from scrapy_nhsa.documents.html.links import target_of
+from scrapy_nhsa.documents.html.text import (
+    LayoutError,
+    clean,
+    clean_field,
+    find_date,
+    meta,
+    parse_html,
+)
+from scrapy_nhsa.sites.cursor import Row
+from scrapy_nhsa.sites.replies import check_size
 from scrapy_nhsa.sites.urls import Site
 
 ENDPOINT = "/module/web/jpage/dataproxy.jsp"
@@ -17,23 +26,12 @@ _FIELD = re.compile(r"""\b(\w+)['"]?\s*:\s*(?:'([^']*)'|"([^"]*)"|([^,\s]+))""")
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
-    url: str
-    title: str
-    index: str
-    document_number: str
-    publish_date: str
-
-
-@dataclass(frozen=True, slots=True)
 class Window:
     """One reply of the list endpoint."""
 
     rows: list[Row]
     total: int | None
     """How many positions the whole list has; None if the reply does not say."""
-    unlinked: int = 0
-    """How many further positions hold a row that leads nowhere."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +43,6 @@ class ColumnPage:
     endpoint: str
     fields: dict[str, str]
     unit: str
-    unlinked: int = 0
     name: str = ""
     per_page: int = PER_PAGE
     window: int = PER_PAGE * PAGES_PER_WINDOW
@@ -61,15 +58,13 @@ def parse_column(html: str, *, url: str, site: Site) -> ColumnPage:
         raise LayoutError("the column page is in an unknown layout: it has no list with a pager")
     unit, literal = pagers[-1]
     named = re.search(r"""\bproxyUrl\s*:\s*['"](/[^'"?]*)""", html)
-    rows, unlinked = _rows(html, url, site)
     per_page = _last_number(html, "perPage") or PER_PAGE
     return ColumnPage(
-        rows=rows,
+        rows=_rows(html, url, site),
         total=total,
         endpoint=named[1] if named else ENDPOINT,
         fields={name: "".join(value) for name, *value in _FIELD.findall(literal)},
         unit=unit,
-        unlinked=unlinked,
         name=meta(parse_html(html), "ColumnName"),
         per_page=per_page,
         window=per_page * (_last_number(html, "groupSize") or PAGES_PER_WINDOW),
@@ -80,8 +75,7 @@ def parse_window(xml: str, *, url: str, site: Site) -> Window:
     """Anything that is not a list has no rows: the caller knows whether some were due."""
     check_size(xml)
     total = re.search(r"<totalrecord>\s*(\d{1,9})\s*</totalrecord>", xml)
-    rows, unlinked = _rows(xml, url, site)
-    return Window(rows, int(total[1]) if total else None, unlinked)
+    return Window(_rows(xml, url, site), int(total[1]) if total else None)
 
 
 def _last_number(html: str, name: str) -> int | None:
@@ -89,21 +83,19 @@ def _last_number(html: str, name: str) -> int | None:
     return int(found[-1]) if found else None
 
 
-def _rows(text: str, url: str, site: Site) -> tuple[list[Row], int]:
-    """The rows that have a link, and how many have none. A record that is cut off is neither."""
+def _rows(text: str, url: str, site: Site) -> list[Row]:
+    """A record that is cut off is no row."""
     parts = (part.partition("</record>") for part in text.split("<record>")[1:])
-    records = [_row(_CDATA.sub("", record), url, site) for record, end, _ in parts if end]
-    rows = [row for row in records if row]
-    return rows, len(records) - len(rows)
+    return [_row(_CDATA.sub("", record), url, site) for record, end, _ in parts if end]
 
 
-def _row(record: str, page_url: str, site: Site) -> Row | None:
+def _row(record: str, page_url: str, site: Site) -> Row:
     root = parse_html(record)
-    link = root.find(".//a[@href]")
-    written = "" if link is None else link.get("href", "").strip()
-    if not written or written.startswith("#") or not (url := site.resolve(written, page_url)):
-        return None
-    assert link is not None
+    anchors = root.findall(".//a")
+    written = next(filter(None, map(target_of, [*anchors, *root.iter("*")])), "")
+    url = (written and site.resolve(written, page_url)) or ""
+    link = next((each for each in anchors if target_of(each) == written), None)
+    link = next(iter(anchors), root) if link is None else link
     title = clean(link.get("title", "")) or clean(link.text_content())
     cells = root.xpath("//td") or root.xpath("//li/span")
     texts = [clean_field(cell.text_content()) for cell in cells]

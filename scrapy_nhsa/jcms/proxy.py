@@ -9,9 +9,10 @@ from scrapy.http import Response
 from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import HandedBack, run_of
-from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
+from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.proxies import PoolEmptyError
+from scrapy_nhsa.sites.replies import is_challenge, is_web_page
 from scrapy_nhsa.sites.spider import SiteSpider
 
 # Each of the CMS's pages and list replies has one of these.
@@ -32,7 +33,7 @@ class JcmsProxyMiddleware(ProxyMiddleware):
     """Words that only the site's own pages hold and that a redesign keeps, such as its name."""
 
     def response_is_ban(self, request: Request, response: Response) -> bool | None:
-        if not isinstance(self.crawler.spider, SiteSpider):  # A task, say, for any other site.
+        if not isinstance(self.crawler.spider, JcmsSpider):  # A task, say, for any other site.
             return super().response_is_ban(request, response)
         if self.is_tunnelled(request):  # The certificate vouches for it.
             return False

@@ -8,13 +8,19 @@ from urllib.parse import urlsplit
 
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.sites.urls import Site
 
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
-def read_site(options: Options, home: str) -> Site:
-    text = options.text("NHSA_BASE_URL", home).lower()
+def read_base(options: Options, home: str) -> str:
+    if not (base := origin_of(options.text("NHSA_BASE_URL", home))):
+        raise options.invalid("NHSA_BASE_URL", f"a scheme and a host, such as {home}")
+    return base
+
+
+def origin_of(text: str) -> str:
+    """The one form of a scheme and a host; nothing, if the text is anything else."""
+    text = text.lower()
     try:
         parts = urlsplit(text)
         host = parts.netloc.removesuffix(_DEFAULT_PORTS[parts.scheme])
@@ -22,26 +28,31 @@ def read_site(options: Options, home: str) -> Site:
     except (KeyError, ValueError):
         is_origin = False
     if not is_origin or not re.fullmatch(r"[\w.:\[\]-]+", host, re.ASCII):
-        raise options.invalid("NHSA_BASE_URL", f"a scheme and a host, such as {home}")
-    return Site(home, f"{parts.scheme}://{host}")
+        return ""
+    return f"{parts.scheme}://{host}"
 
 
 def read_columns(
-    text: str, categories: Mapping[int, str], further: Mapping[int, str] | None = None
+    text: str,
+    categories: Mapping[int, str],
+    further: Mapping[int, str] | None = None,
+    *,
+    any_number: bool = True,
 ) -> list[int]:
     """From numbers or names, such as `104,113` or `政策法规，105`.
 
     Nothing means those of `categories`, and `all` adds the `further` ones that are known by name.
     """
     known = dict(sorted({**(further or {}), **categories}.items()))
-    numbers = {name: number for number, name in known.items()}
+    numbers = {unicodedata.normalize("NFKC", name): number for number, name in known.items()}
+    text = unicodedata.normalize("NFKC", text).strip()
     columns: set[int] = set()
-    for word in re.findall(r"[^\s,;、]+", unicodedata.normalize("NFKC", text)):
+    for word in [text] if text in numbers else re.findall(r"[^\s,;、]+", text):
         if word.lower() == "all":
             columns.update(known)
         elif word in numbers:
             columns.add(numbers[word])
-        elif re.fullmatch("[1-9][0-9]{0,8}", word):
+        elif re.fullmatch("[1-9][0-9]{0,8}", word) and (any_number or int(word) in known):
             columns.add(int(word))
         else:
             choices = ", ".join(f"{number} {name}" for number, name in known.items())

@@ -1,21 +1,32 @@
 """What a spider knows of its site's documents: what the archive holds, and what the lists name."""
 
-import logging
 import random
+import zlib
 from collections import deque
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
+from datetime import date, timedelta
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.listings import Holdings, Listings, list_key
+from scrapy_nhsa.archive.listings import Checked, Holdings, Listing, Listings, ListPart, list_key
+from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.session import Archive
-from scrapy_nhsa.jcms.cursor import ColumnCursor, Part
-from scrapy_nhsa.jcms.lists import Row
-from scrapy_nhsa.sites.urls import Site, article_column
+from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.sites.cursor import Cursor, ListError, Part, Row
+from scrapy_nhsa.sites.links import Link
+from scrapy_nhsa.sites.urls import Site, digest, is_file
 
 SAMPLE_SIZE = 3
+REFRESH_DAYS = 30
+"""Every document is read again once in so many days, each on its own day."""
+RETRY_DAYS = 7
+"""For so long, every run asks again for a missing file. Later its document's refresh does."""
 _ROWS_REMEMBERED = 500
 
-logger = logging.getLogger(__name__)
+
+def checksum(row: Row) -> str:
+    """Of what a row says of its document. Its host may be a mirror's, and does not count."""
+    path = row.url.split("/", 3)[-1]
+    return digest(f"{path} {row.title} {row.document_number} {row.publish_date}")[:12]
 
 
 class Catalog:
@@ -27,7 +38,7 @@ class Catalog:
     def __init__(self, archive: Archive, site: Site, spider: str) -> None:
         self._archive, self._site, self._spider = archive, site, spider
         self._loaded: tuple[str, Holdings] | None = None
-        self._damaged: set[str] | None = None
+        self._retried_until: dict[str, str] | None = None
         self._recent_urls: deque[str] = deque(maxlen=_ROWS_REMEMBERED)
 
     async def holdings(self, stage: str = "") -> Holdings:
@@ -41,37 +52,70 @@ class Catalog:
 
         return await self._archive.call(load)
 
-    async def lacking(self, ids: list[str], stage: str) -> set[str]:
-        """Those of `ids` of which the archive has no current copy that can be read."""
+    async def due(self, keys: Iterable[str], column: int, holdings: Holdings) -> set[str]:
+        """Those of a column's list keys that the archive lacks, in whole or in part, or whose day
+        of refresh has come since the column was last checked."""
 
-        def damaged() -> set[str]:  # This reads every document, so a worker does it once.
-            if self._damaged is None:
-                records = self._archive.store.damaged(Filter(spider=self._spider))
-                self._damaged = {list_key(record.id) for record in records}
-            return self._damaged
+        def imperfect() -> Mapping[str, str]:  # This reads every document, so it is done once.
+            if self._retried_until is None:
+                records = self._archive.store.latest(Filter(spider=self._spider))
+                days = ((list_key(record.id), self._retry_until(record)) for record in records)
+                self._retried_until = {key: day for key, day in days if day}
+            return self._retried_until
 
-        holdings, unreadable = await self.holdings(stage), await self._archive.call(damaged)
-        return {id for id in ids if not holdings.is_current(id) or list_key(id) in unreadable}
+        today, until = now().date(), await self._archive.call(imperfect)
+        checked = holdings.checked.get(column)
+        last = date.fromisoformat(checked.day) if checked else today
+        return {
+            key
+            for key in keys
+            if not holdings.is_current(key)
+            or (key in until and (not checked or checked.day <= until[key]))
+            or (zlib.crc32(key.encode()) - last.toordinal()) % REFRESH_DAYS < (today - last).days
+        }
 
-    async def add(self, cursor: ColumnCursor, part: Part, rows: list[Row], reading: str) -> None:
-        """Keep a part of a column's list and, after the last part, the whole of it."""
-        column, attempt = cursor.column, f"{reading}.{cursor.restarts}"
-        ids = [self._site.document_id(row.url, column) for row in rows]
-        self._recent_urls.extend(row.url for row in rows)
-        call, listings = self._archive.call, self._listings
-        await call(listings.add_part, column, ids, attempt=attempt, start=part.start, end=part.end)
-        if cursor.step != "complete":
-            return
-        if await call(
-            listings.join_parts, column, attempt=attempt, total=part.end, reading=reading
+    def _retry_until(self, record: Record) -> str:
+        """The last day on which a document is fetched in every run; nothing, if it is whole."""
+        document = record.document
+        lacks_file = any(not x["path"] and self._site.owns(x["url"]) for x in document.files)
+        if record.damaged or (lacks_file and not document.content):
+            return date.max.isoformat()
+        if lacks_file or (document.is_link and self._site.has_content(document.url)):
+            return (record.at.date() + timedelta(RETRY_DAYS)).isoformat()
+        return ""
+
+    async def add(self, cursor: Cursor, part: Part, rows: list[Row], reading: str) -> None:
+        """Keep a part of a column's list."""
+        urls = [row.url for row in rows if row.url]
+        self._recent_urls.extend(urls)
+        kept = ListPart(
+            attempt=f"{reading}.{cursor.restarts}",
+            end=part.end,
+            keys=[list_key(self._site.document_id(url, cursor.column)) for url in urls],
+            rows=[checksum(row) for row in rows],
+            unlinked={checksum(row): row.title for row in rows if not row.url},
+        )
+        await self._archive.call(self._listings.add_part, cursor.column, part.start, kept)
+
+    async def complete(self, cursor: Cursor, reading: str) -> None:
+        """Join the parts of a list that has been read to its end."""
+        if not await self._archive.call(
+            self._listings.join_parts,
+            cursor.column,
+            Listing(reading, proof=cursor.proof, capped=cursor.looks_capped, size=cursor.size),
+            attempt=f"{reading}.{cursor.restarts}",
+            end=cursor.read,
+            whole=not cursor.stopped_early,
         ):
-            self._loaded = None
-        else:
-            logger.warning(
-                "Parts of the list of column %d went to another worker's archive, so this run"
-                " cannot tell what has left that list.",
-                column,
-            )
+            raise ListError(f"parts of {cursor.subject} are not in this worker's archive")
+        self._loaded = None
+
+    async def set_checked(self, holdings: Holdings, reading: str) -> None:
+        """Note that all that this reading of the lists made due has been fetched, or has failed."""
+        for column, listing in holdings.listings.items():
+            checked = Checked(now().date().isoformat(), listing.rows)
+            if listing.reading == reading and checked != holdings.checked.get(column):
+                await self._archive.call(self._listings.set_checked, column, checked)
 
     async def set_dead_links(self, keys: Iterable[str]) -> None:
         await self._archive.call(self._listings.set_dead_links, keys)
@@ -83,17 +127,28 @@ class Catalog:
         if (await self.holdings(stage)).not_found_since(id):
             await self._archive.call(self._listings.set_not_found, id, "")
 
-    async def id_of(self, url: str, column: int, stage: str) -> str:
-        """A document whose URL names no column keeps the id that its first list gave it."""
-        id = self._site.document_id(url, column)
-        known = (await self.holdings(stage)).documents.get(list_key(id))
-        return known.id if known else id
+    async def links_to(self, ids: Iterable[str]) -> list[Link]:
+        """The links to archived documents, with the facts that the archive has."""
+        store = self._archive.store
+        records = await self._archive.call(lambda: [store.get(id) for id in ids])
+        return [Link.of(record.document) for record in records if record]
+
+    async def identify(self, link: Link, stage: str) -> tuple[str, Link]:
+        """A link's document, and its facts. It stays in the column that first listed it."""
+        id, holdings = self._site.document_id(link.url, link.column_id), await self.holdings(stage)
+        if not (known := holdings.documents.get(key := list_key(id))):
+            return id, link
+        first = holdings.listings.get(known.column_id)
+        is_elsewhere = known.column_id != link.column_id and first and key in first.listed
+        if (is_elsewhere or not link.title) and known.url == link.url:
+            [link] = await self.links_to([known.id])
+        return known.id, link
 
     async def sample(self, excluded: Container[str]) -> list[str]:
         """The URLs of a few articles that the site ought to serve: archived ones, if possible."""
 
         def choose(urls: set[str]) -> list[str]:
-            articles = [url for url in urls if self._site.owns(url) and article_column(url)]
+            articles = [url for url in urls if self._site.has_content(url) and not is_file(url)]
             others = [url for url in articles if url not in excluded]
             return random.sample(others, min(SAMPLE_SIZE, len(others)))
 

@@ -10,11 +10,10 @@ from scrapy.robotstxt import ProtegoRobotParser
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.text import page_text
-from scrapy_nhsa.jcms.articles import FileLink, is_challenge, is_web_page, parse_article
-from scrapy_nhsa.jcms.cursor import ColumnCursor
-from scrapy_nhsa.jcms.lists import ColumnPage, Row, parse_column, parse_window
-from scrapy_nhsa.sites.collector import list_request
+from scrapy_nhsa.sites.articles import ArticleReader, FileLink
+from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
 from scrapy_nhsa.sites.politeness import REFUSING, describe
+from scrapy_nhsa.sites.replies import is_challenge, is_web_page
 from scrapy_nhsa.sites.urls import Site, is_file
 
 MAX_ARTICLES = 5
@@ -32,7 +31,7 @@ class Finding:
     detail: str
 
     def __str__(self) -> str:
-        return f"{self.verdict:8}{self.subject + ':':14}{self.detail}"
+        return f"{self.verdict:8}{self.subject + ': ':14}{self.detail}"
 
 
 class _Failed(NhsaError):
@@ -48,6 +47,7 @@ class SiteCheck:
     def __init__(
         self,
         site: Site,
+        read_article: ArticleReader,
         download: Callable[[Request], Awaitable[Response]],
         report: Callable[[Finding], object],
         *,
@@ -55,19 +55,21 @@ class SiteCheck:
         verifies: bool,
     ) -> None:
         self._site, self._download, self._report = site, download, report
+        self._read_article = read_article
         self._user_agent, self._verifies = user_agent, verifies
         self._robots = ProtegoRobotParser(b"", None)
 
-    async def run(self, columns: Sequence[int]) -> None:
+    async def run(self, cursors: Sequence[Cursor]) -> None:
+        """`cursors` stand at the top of the lists to try."""
         if not await self._connection_and_robots():
             return
-        pages = {column: page for column in columns if (page := await self._column(column))}
-        longer = [column for column, page in pages.items() if page.total > len(page.rows)]
-        if longer:
-            await self._older_rows(longer[0], pages[longer[0]])
-        else:
+        rows = [await self._newest_rows(cursor) for cursor in cursors]
+        longer = [x for x, has in zip(cursors, rows, strict=True) if has and x.step != "complete"]
+        for cursor in {type(getattr(x, "profile", x)): x for x in reversed(longer)}.values():
+            await self._older_rows(cursor)  # Of one list for each way of paging.
+        if not longer:
             self._say("Older rows", "skipped", "no column that was read is longer than its page")
-        found = await self._articles([row for page in pages.values() for row in page.rows])
+        found = await self._articles([row for each in rows for row in each])
         if found:
             await self._attachment(*found)
         else:
@@ -89,6 +91,9 @@ class SiteCheck:
             self._say("TLS", "skipped", "DOWNLOAD_VERIFY_CERTIFICATES is off")
         if self._user_agent is None:
             self._say("robots.txt", "skipped", "ROBOTSTXT_OBEY is off")
+        elif response.status >= 500:
+            self._say("robots.txt", "FAILED", f"HTTP {response.status}, which forbids every page")
+            return False
         elif response.status == 200:
             self._robots = ProtegoRobotParser(response.body, None)
             self._say("robots.txt", "ok", "it is there, and each request below is held against it")
@@ -96,53 +101,53 @@ class SiteCheck:
             self._say("robots.txt", "ok", f"HTTP {response.status}, so it sets no rules")
         return True
 
-    async def _column(self, column: int) -> ColumnPage | None:
-        subject, url = f"Column {column}", self._site.column_url(column)
+    async def _newest_rows(self, cursor: Cursor) -> list[Row]:
+        subject = f"Column {cursor.label}"
         try:
-            page = parse_column(await self._text(Request(url)), url=url, site=self._site)
-            if page.total and not page.rows:
-                raise _Failed(f"it counts {page.total} rows, and shows none that can be read")
+            rows = await self._next_rows(cursor)
         except NhsaError as error:
-            self._say(subject, "FAILED", f"{url}: {error}")
-            return None
-        self._say(subject, "ok", f"its page shows {len(page.rows)} of {page.total} rows")
-        return page
-
-    async def _older_rows(self, column: int, page: ColumnPage) -> None:
-        """Ask for the second window with the page's tokens, and failing that with plain numbers."""
-        problems = []
-        for plain, form in ((False, "the page's tokens"), (True, "plain numbers")):
-            try:
-                rows = await self._window(column, page, plain=plain)
-            except NhsaError as error:
-                problems.append(f"with {form}, {error}")
-            else:
-                detail = f"{len(rows)} more of column {column}, asked for with {form}"
-                self._say("Older rows", "ok", detail)
-                return
-        endpoint = f"{self._site.base}{page.endpoint}"
-        self._say("Older rows", "FAILED", f"{endpoint}: {'; '.join(problems)}")
-
-    async def _window(self, column: int, page: ColumnPage, *, plain: bool) -> list[Row]:
-        cursor = ColumnCursor(column)
-        cursor.take_page(page, [self._site.document_id(row.url, column) for row in page.rows])
-        cursor.step, cursor.plain = "window", plain
-        request = list_request(cursor, self._site)
-        rows = parse_window(await self._text(request), url=request.url, site=self._site).rows
-        if not rows:
-            raise _Failed("the reply has no rows")
-        if rows[0] == page.rows[0]:
-            raise _Failed("the reply repeats the newest rows")
+            self._say(subject, "FAILED", f"{cursor.url}: {error}")
+            return []
+        of = "" if cursor.total is None else f" of {cursor.total}"
+        self._say(subject, "ok", f"its page shows {len(rows)}{of} rows")
+        if unlinked := [row.title for row in rows if not row.url]:
+            detail = f"{len(unlinked)} row(s) have no link that can be read: {unlinked[0]!r}"
+            self._say(subject, "FAILED", detail)
         return rows
+
+    async def _older_rows(self, cursor: Cursor) -> None:
+        url = cursor.request().url
+        try:
+            rows = await self._next_rows(cursor)
+        except NhsaError as error:
+            self._say("Older rows", "FAILED", f"{url}: {error}")
+        else:
+            self._say("Older rows", "ok", f"{len(rows)} more of column {cursor.label}")
+
+    async def _next_rows(self, cursor: Cursor) -> list[Row]:
+        """Ask as the crawl would, until the cursor has moved or gives up."""
+        while cursor.step != "complete":
+            try:
+                reply = await self._page(cursor.request())
+            except _Failed as error:
+                if cursor.step == "page":
+                    raise
+                cursor.take_failure(str(error))
+                continue
+            rows, part = cursor.take(reply)
+            if part:
+                return rows
+        return []
 
     async def _articles(self, rows: list[Row]) -> tuple[FileLink, str] | None:
         """Read the newest articles until one has a file. Return it, and the article's URL."""
-        urls = [row.url for row in rows if self._site.owns(row.url) and not is_file(row.url)]
-        if not urls:
+        rows = [row for row in rows if self._site.has_content(row.url) and not is_file(row.url)]
+        if not rows:
             self._say("Article", "skipped", "no list that was read names one")
-        for url in urls[:MAX_ARTICLES]:
+        for url, title in [(row.url, row.title) for row in rows[:MAX_ARTICLES]]:
             try:
-                article = parse_article(await self._text(Request(url)), url=url, site=self._site)
+                page = await self._page(Request(url))
+                article = self._read_article(page.text, url=page.url, site=page.site, title=title)
             except NhsaError as error:
                 self._say("Article", "FAILED", f"{url}: {error}")
                 continue
@@ -175,12 +180,12 @@ class SiteCheck:
             raise _Failed(f"HTTP {response.status}")
         return response
 
-    async def _text(self, request: Request) -> str:
+    async def _page(self, request: Request) -> ListReply:
         response = await self._fetch(request)
         text = page_text(response)
-        if is_web_page(response.body) and "<datastore" not in text and is_challenge(text):
+        if is_web_page(response.body) and is_challenge(text):
             raise _Failed("the site refused access (a page of scripts only)")
-        return text
+        return ListReply(text, response.url, self._site)
 
     def _say(self, subject: str, verdict: Verdict, detail: str) -> None:
         self._report(Finding(subject, verdict, detail))

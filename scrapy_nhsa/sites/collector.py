@@ -1,97 +1,114 @@
-"""Link collection: reads each column's list to its end, and queues what the archive lacks."""
+"""Link collection: reads each list to its end, and queues what is new, changed or due."""
 
 import logging
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
-from urllib.parse import urlencode
+from datetime import timedelta
 
-from scrapy import Request
 from scrapy.http import Response
 
+from scrapy_nhsa.archive.listings import Holdings, Listing, list_key
+from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import Lease
-from scrapy_nhsa.jcms.cursor import ColumnCursor
-from scrapy_nhsa.jcms.lists import ColumnPage, Window, parse_column, parse_window
 from scrapy_nhsa.sites import progress
-from scrapy_nhsa.sites.catalog import Catalog
+from scrapy_nhsa.sites.catalog import Catalog, checksum
+from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
 from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site
 
 logger = logging.getLogger(__name__)
 
 
-def list_request(cursor: ColumnCursor, site: Site, **fields: Any) -> Request:
-    """The request for the cursor's next step. `fields` are further arguments of Request."""
-    page_url = site.column_url(cursor.column)
-    if cursor.step == "page":
-        return Request(page_url, **fields)
-    return Request(
-        f"{site.base}{cursor.endpoint}?{urlencode(cursor.query)}",
-        method="POST",
-        body=urlencode(cursor.form),
-        headers={
-            "Content-Type": "application/x-www-form-urlencoded; charset=UTF-8",
-            "Referer": page_url,
-        },
-        **fields,
-    )
-
-
 @dataclass(frozen=True)
 class Collector:
     site: Site
     catalog: Catalog
-    categories: Mapping[int, str]
-    """The names that the spider gives its columns. Other columns are named by their pages."""
     refresh_since: str | None
     """Archived documents of this `publish_date` or later are read again."""
+    full_reading_days: int
+    """For so long after a list was read whole, its new rows and its length are enough."""
 
     async def take(
-        self, response: Response, cursor: ColumnCursor, lease: Lease, reading: str
+        self, reply: Response | str, cursor: Cursor, lease: Lease, *, name: str, reading: str
     ) -> None:
-        """Move the cursor past a reply, and have the reply's links queued with the lease's ack.
+        """Move the cursor past a reply or a failure, and have links queued with the lease's ack.
 
         Raises LayoutError or ListError if the list cannot be read further.
         """
-        column = cursor.column
+        rows, part = list[Row](), None
         try:
-            reply = self._parse(response, cursor)
+            if isinstance(reply, str):
+                cursor.take_failure(reply)
+            else:
+                rows, part = cursor.take(ListReply(whole_text(reply), reply.url, self.site))
         except CutOffError as error:
-            if cursor.total is None:
+            if cursor.step == "page":
                 raise
             cursor.take_failure(str(error))
-            return
-        ids = [self.site.document_id(row.url, column) for row in reply.rows]
-        if isinstance(reply, ColumnPage):
-            part = cursor.take_page(reply, ids)
-        else:
-            part = cursor.take_window(reply, ids)
+        column, stage = cursor.column, f"link_collection {reading}"
+        holdings = await self.catalog.holdings(stage)
+        linked = [row for row in rows if row.url]
+        keys = {self._key(row, column) for row in linked}
         if part:
-            await self.catalog.add(cursor, part, reply.rows, reading)
-        if reply.unlinked:
-            logger.warning("%d row(s) of column %d have no link.", reply.unlinked, column)
-
-        category = self.categories.get(column) or cursor.name or str(column)
+            await self.catalog.add(cursor, part, rows, reading)
+            if cursor.step != "complete" and (last := self._recent_listing(column, holdings)):
+                cursor.new += len(keys - last.listed)
+                if keys <= last.listed and not cursor.restarts:
+                    cursor.stop_if_size_is(None if last.size is None else last.size + cursor.new)
+        again = await self._due(linked, column, holdings)
+        category, read = name or cursor.name or str(column), cursor.read
         if complete := cursor.step == "complete":
-            logger.info("Column %d %s lists %d documents.", column, category, cursor.read)
-        lacking = await self.catalog.lacking(ids, f"link_collection {reading}")
-        since = self.refresh_since
+            await self.catalog.complete(cursor, reading)
+            holdings = await self.catalog.holdings(stage)
+            unread = await self._due_unread(cursor, holdings)
+            linked, again = linked + unread, again | {row.url for row in unread}
+            read = len(holdings.listings[column].listed) if cursor.stopped_early else read
+            logger.info("The list %s has %d documents.", category, read)
         progress.collect(
             lease,
             column,
-            [asdict(row) | {"category": category} for row in reply.rows],
-            read=cursor.read,
-            total=cursor.total or 0,
+            [asdict(row) | {"category": category} for row in linked],
+            read=read,
+            total=read if complete else cursor.total or 0,
             complete=complete,
             category=category,
-            page=-(-cursor.read // cursor.per_page),
-            again={
-                row.url
-                for row, id in zip(reply.rows, ids, strict=True)
-                if id in lacking or (since is not None and row.publish_date >= since)
-            },
+            page=cursor.pages_read,
+            again=again,
         )
 
-    def _parse(self, response: Response, cursor: ColumnCursor) -> ColumnPage | Window:
-        parse = parse_column if cursor.step == "page" else parse_window
-        return parse(whole_text(response), url=response.url, site=self.site)
+    def _key(self, row: Row, column: int) -> str:
+        return list_key(self.site.document_id(row.url, column))
+
+    def _recent_listing(self, column: int, holdings: Holdings) -> Listing | None:
+        """The last listing, if it may stand for the part of the list that has not changed."""
+        last = holdings.listings.get(column)
+        limit = (now() - timedelta(self.full_reading_days)).date().isoformat()
+        if not (self.full_reading_days and last and last.read_whole_on > limit):
+            return None
+        is_archived = all(holdings.is_current(key) for key in last.listed - holdings.dead_links)
+        return last if is_archived and self.refresh_since != "" else None
+
+    def _is_refreshed(self, publish_date: str) -> bool:
+        return self.refresh_since is not None and publish_date >= self.refresh_since
+
+    async def _due(self, rows: list[Row], column: int, holdings: Holdings) -> set[str]:
+        """The URLs to fetch even if Redis has them as crawled."""
+        due = await self.catalog.due((self._key(row, column) for row in rows), column, holdings)
+        checked = holdings.checked.get(column)
+        return {
+            row.url
+            for row in rows
+            if self._key(row, column) in due
+            or self._is_refreshed(row.publish_date)
+            or (checked and checksum(row) not in checked.rows)
+        }
+
+    async def _due_unread(self, cursor: Cursor, holdings: Holdings) -> list[Row]:
+        """The due documents on the pages that were not read, or that a capped list has dropped."""
+        listing = holdings.listings[cursor.column]
+        keys = listing.listed if cursor.stopped_early else frozenset()
+        keys |= frozenset() if listing.is_proven else listing.left
+        held = {key: holdings.documents[key] for key in keys if holdings.is_current(key)}
+        due = await self.catalog.due(held, cursor.column, holdings)
+        ids = [x.id for key, x in held.items() if key in due or self._is_refreshed(x.publish_date)]
+        links = await self.catalog.links_to(sorted(ids))
+        return [Row(x.url, x.title, x.index, x.document_number, x.publish_date) for x in links]

@@ -6,12 +6,12 @@ from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.documents.html.markdown import text_to_markdown
 from scrapy_nhsa.documents.html.signature import find_signature
-from scrapy_nhsa.jcms.articles import Article, FileLink
+from scrapy_nhsa.sites.articles import Article, FileLink
 from scrapy_nhsa.sites.downloads import Download
 from scrapy_nhsa.sites.links import Link
 
 
-def link_document(id: str, link: Link) -> Document:
+def link_document(id: str, link: Link, target: str) -> Document:
     """The document of a row that leads to another site, or to a whole column: only its link."""
     return Document(
         id=id,
@@ -23,7 +23,7 @@ def link_document(id: str, link: Link) -> Document:
         document_number=link.document_number,
         publish_date=link.publish_date,
         crawled_at=now().isoformat(timespec="seconds"),
-        markdown=f"<{link.url}>",
+        markdown=f"<{target}>",
         text_source="none",
     )
 

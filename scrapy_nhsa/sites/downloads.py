@@ -11,12 +11,12 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import File
-from scrapy_nhsa.documents.html.text import content_type
+from scrapy_nhsa.documents.html.text import content_type, page_text
 from scrapy_nhsa.documents.plain import decode
-from scrapy_nhsa.jcms.articles import FileLink, is_web_page
-from scrapy_nhsa.sites.politeness import Refused, describe
+from scrapy_nhsa.sites.articles import FileLink
+from scrapy_nhsa.sites.politeness import describe
 from scrapy_nhsa.sites.recorder import RunRecorder
-from scrapy_nhsa.sites.replies import is_whole_file
+from scrapy_nhsa.sites.replies import is_web_page, is_whole_file
 from scrapy_nhsa.sites.urls import Site, known_suffix
 from scrapy_nhsa.storage.files import MissingFileError
 
@@ -24,6 +24,9 @@ GONE = (404, 410)
 TIMEOUT_SECONDS = 600
 MAX_FILES = 2000
 """Of one document."""
+_NOT_FOUND = re.compile(
+    r"(?i)<title>[^<]*(?:404|not found)|(?:文件|页面|附件).{0,4}(?:不存在|未找到)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +34,7 @@ class Download:
     file: File
     text: str = ""
     temporary: bool = False
-    """Whether the file's `error` may be over by the next run."""
+    """Whether the file's `error` fails the run. Later runs ask again in either case."""
 
 
 class _Missing(Exception):
@@ -107,14 +110,15 @@ class Downloader:
             reason = f"it is larger than {self._limit / 2**20:g} MiB (NHSA_MAX_FILE_MB)"
             raise _Missing(reason, temporary=False) from error
         except Exception as error:
-            ruled_out = isinstance(error, IgnoreRequest) and not isinstance(error, Refused)
+            ruled_out = isinstance(error, IgnoreRequest) and "Forbidden by robots" in str(error)
             raise _Missing(describe(error), temporary=not ruled_out) from error
         if response.status != 200:
             raise _Missing(f"HTTP {response.status}", temporary=response.status not in GONE)
         if not response.body:
             raise _Missing("the site sent nothing", temporary=True)
         if is_web_page(response.body):
-            raise _Missing("the site sent a web page in its place", temporary=True)
+            says_gone = bool(_NOT_FOUND.search(page_text(response)))
+            raise _Missing("the site sent a web page in its place", temporary=not says_gone)
         return response
 
 

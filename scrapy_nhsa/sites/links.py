@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.documents.html.text import clean_field, find_date
-from scrapy_nhsa.sites.urls import Site, article_column
+from scrapy_nhsa.sites.urls import Site
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Link:
         url = site.resolve(written) if written.startswith(("/", "http://", "https://")) else None
         if not url:
             raise ValueError(f"a link needs the `url` of a web page, not {entry.get('url')!r}")
-        in_url = article_column(url)
+        in_url = site.article_column(url)
         listed_in = next((n for n, name in categories.items() if name == text("category")), None)
         if not site.owns(url) and (listed_in is None or in_url == listed_in):
             raise ValueError(f"{url} is not on {site.base} (NHSA_BASE_URL)")

@@ -1,10 +1,13 @@
-"""Drops queued requests that later events have made pointless, before they are sent."""
+"""Drops requests that are pointless or lead off the site, before they are sent."""
 
 from typing import Protocol, Self, runtime_checkable
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest
+from scrapy.exceptions import IgnoreRequest, NotConfigured
+
+from scrapy_nhsa.sites.forwarding import refuse_to_leave
+from scrapy_nhsa.sites.urls import Site
 
 
 class Outdated(IgnoreRequest):
@@ -13,19 +16,24 @@ class Outdated(IgnoreRequest):
 
 @runtime_checkable
 class KnowsOutdated(Protocol):
+    site: Site
+
     async def is_outdated(self, request: Request) -> bool: ...
 
 
 class OutdatedListMiddleware:
-    """Its place is below RobotsTxtMiddleware (100): a mistyped base URL is never asked again."""
+    """Its place is below RobotsTxtMiddleware (100), so that such a host is asked for nothing."""
 
-    def __init__(self, crawler: Crawler) -> None:
-        self._spider = crawler.spider if isinstance(crawler.spider, KnowsOutdated) else None
+    def __init__(self, spider: KnowsOutdated) -> None:
+        self._spider = spider
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
-        return cls(crawler)
+        if not isinstance(crawler.spider, KnowsOutdated):
+            raise NotConfigured
+        return cls(crawler.spider)
 
     async def process_request(self, request: Request) -> None:
-        if self._spider and await self._spider.is_outdated(request):
+        if await self._spider.is_outdated(request):
             raise Outdated
+        refuse_to_leave(request, self._spider.site)

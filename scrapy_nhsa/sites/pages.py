@@ -8,7 +8,7 @@ from scrapy_nhsa.archive.model import Page
 from scrapy_nhsa.archive.pages import load_page, save_page
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError, content_type, decode_page
-from scrapy_nhsa.jcms.articles import PARSER_VERSION, Article, parse_article
+from scrapy_nhsa.sites.articles import PARSER_VERSION, Article, ArticleReader
 from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.files import FileStore
 
@@ -20,34 +20,39 @@ def keep_page(
     response: Response,
     article: Article,
     site: Site,
+    read: ArticleReader,
 ) -> Page:
     """Keep the page, unless the one already kept says the same.
 
     A page may differ at every visit, as by a counter, and the archive must not grow by that.
     """
-    last = store.get(id)
-    if last and (kept := last.document.page) and (data := load_page(files, kept)):
-        page: Page = {**kept, "url": response.url, "home": site.home}
-        if data == response.body or _reads_as(article, page, data):
-            return as_read(page, article)
-    path, sha256 = save_page(files, id, response.body)
-    return Page(
+    page = Page(
         url=response.url,
-        path=path,
-        sha256=sha256,
+        path="",
+        sha256="",
         size=len(response.body),
         content_type=content_type(response),
         home=site.home,
         parser=PARSER_VERSION,
         fingerprint=article.fingerprint,
     )
+    if site.body is not None:
+        page["body"] = site.body
+    last = store.get(id)
+    if last and (kept := last.document.page) and (data := load_page(files, kept)):
+        same: Page = {**page, "path": kept["path"], "sha256": kept["sha256"], "size": kept["size"]}
+        same["content_type"] = kept["content_type"]
+        if data == response.body or _reads_as(article, same, data, read):
+            return same
+    page["path"], page["sha256"] = save_page(files, id, response.body)
+    return page
 
 
-def parse_page(page: Page, data: bytes) -> Article:
+def parse_page(page: Page, data: bytes, read: ArticleReader) -> Article:
     """Read a kept page as the crawl would. Raises LayoutError."""
     address = urlsplit(page["url"])
-    site = Site(page["home"], f"{address.scheme}://{address.netloc}")
-    return parse_article(decode_page(data, page["content_type"]), url=page["url"], site=site)
+    site = Site(page["home"], f"{address.scheme}://{address.netloc}", body=page.get("body"))
+    return read(decode_page(data, page["content_type"]), url=page["url"], site=site)
 
 
 def as_read(page: Page, article: Article) -> Page:
@@ -55,8 +60,8 @@ def as_read(page: Page, article: Article) -> Page:
     return {**page, "parser": PARSER_VERSION, "fingerprint": article.fingerprint}
 
 
-def _reads_as(article: Article, page: Page, data: bytes) -> bool:
+def _reads_as(article: Article, page: Page, data: bytes, read: ArticleReader) -> bool:
     try:
-        return parse_page(page, data) == article
+        return parse_page(page, data, read) == article
     except LayoutError:
         return False

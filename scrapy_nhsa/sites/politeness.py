@@ -5,22 +5,22 @@ import logging
 import re
 from collections.abc import Container
 from typing import Protocol, Self, runtime_checkable
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
-from scrapy.exceptions import DownloadCancelledError, IgnoreRequest
+from scrapy.exceptions import DownloadCancelledError, IgnoreRequest, NotConfigured
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
 from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import certificate_advice
-from scrapy_nhsa.documents.html.text import decode_page
-from scrapy_nhsa.engine import Run, run_of
-from scrapy_nhsa.jcms.articles import is_challenge, is_web_page
+from scrapy_nhsa.documents.html.text import page_text
+from scrapy_nhsa.engine import Run, RunSpec, run_of
 from scrapy_nhsa.proxies.settings import is_pool_on
 from scrapy_nhsa.sites.probes import PROBE, serves_any
-from scrapy_nhsa.sites.urls import article_column
+from scrapy_nhsa.sites.replies import is_challenge, is_web_page
 
 REFUSING = (403, 412, 429)
 TRIES = 3
@@ -51,8 +51,8 @@ class PolitenessMiddleware:
     alone: the run stops only if the site also fails a probe for a page that it ought to serve.
     """
 
-    def __init__(self, worker: Run, *, backoff: float, pooled: bool) -> None:
-        self._run = worker
+    def __init__(self, run: Run, *, backoff: float, pooled: bool) -> None:
+        self._run = run
         self._backoff = backoff
         self._pooled = pooled  # Then a failed connection says nothing about the site.
         self._reached = False
@@ -60,10 +60,13 @@ class PolitenessMiddleware:
         self._served = 0
         self._first_served = ""
         self._unserved_articles: set[str] = set()
+        self._closed_hosts: dict[str, str] = {}
         self._probing = asyncio.Lock()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
+        if RunSpec.of(crawler.spider).sources:  # Tasks are for many sites, and none may stop them.
+            raise NotConfigured
         options = Options(crawler.settings)
         return cls(
             run_of(crawler),
@@ -81,35 +84,47 @@ class PolitenessMiddleware:
             return
         if self._run.problem:
             raise IgnoreRequest(self._run.problem)
+        if reason := self._closed_hosts.get(urlparse_cached(request).netloc):
+            raise Refused(reason)
         meta = request.meta
+        if _is_for_robots(request):
+            meta["dont_retry"] = True  # `_robots_failed` has to know the last try.
         if timeout := meta.get("full_timeout", meta.get("download_timeout")):
             hurried = not (self._reached or self._pooled)
             meta["full_timeout"] = timeout
             meta["download_timeout"] = min(timeout, FIRST_TIMEOUT_SECONDS) if hurried else timeout
 
-    async def process_exception(self, request: Request, exception: Exception) -> None:
+    async def process_exception(self, request: Request, exception: Exception) -> Request | None:
         is_ours = isinstance(exception, IgnoreRequest | DownloadCancelledError)
+        if _is_for_robots(request) and not (is_ours or self._on_trial):
+            tries = TRIES if self._reached else FIRST_FAILURES
+            return self._robots_failed(request, _cannot_reach(request, exception), tries)
         if is_ours or self._pooled or self._on_trial or PROBE in request.meta:
-            return
+            return None
         self._failures += 1
         self._note_unserved(request)
         limit = LATER_FAILURES if self._reached else FIRST_FAILURES
         if self._failures >= limit and await self._is_shut_out(self._served):
-            url = urlparse_cached(request)
-            message = (
-                f"cannot reach {url.scheme}://{url.netloc}: {describe(exception)}."
-                " Check the network and NHSA_BASE_URL, or try the crawl with no network:"
-                " `make demo`, or `scrapy nhsa demo`"
-            )
-            raise self._stop("unreachable", request, message)
+            raise self._stop("unreachable", request, _cannot_reach(request, exception))
+        return None
+
+    def _robots_failed(self, request: Request, message: str, most: int = TRIES) -> Request:
+        """Ask again, or give the host up: while robots.txt fails, it forbids all (RFC 9309)."""
+        if (tries := request.meta.get("robots_tries", 0) + 1) < most:
+            return request.replace(meta={**request.meta, "robots_tries": tries})
+        host = urlsplit(request.meta.get("redirect_urls", [request.url])[0]).netloc
+        self._closed_hosts[host] = message
+        if host in getattr(self._run.crawler.spider, "hosts", ()):  # The site itself may be well.
+            raise Refused(message)
+        raise self._stop("unreachable", request, message)
 
     async def process_response(self, request: Request, response: Response) -> Request | Response:
         url = urlparse_cached(request)
         if url.scheme == "data" or self._on_trial:
             return response
         self._reached, self._failures = True, 0
-        # A robots.txt that may not be read sets no rules (RFC 9309).
-        refusal = _refusal(response) if url.path != "/robots.txt" else ""
+        # A robots.txt that is missing, or that may not be read, sets no rules (RFC 9309).
+        refusal = "" if _is_for_robots(request) else _refusal(response)
         tries = request.meta.get("refusals", 0) + 1
         wait = retry_after(response) if response.status >= 400 else 0
         if wait > MAX_WAIT_SECONDS:
@@ -120,8 +135,12 @@ class PolitenessMiddleware:
         if wait:
             logger.warning("%s from %s; waiting %g s", refusal or response.status, url.path, wait)
             await self._run.back_off(url.hostname or "", wait)
+        if _is_for_robots(request) and response.status >= 500:
+            await asyncio.sleep(0 if wait else self._backoff)
+            message = f"{request.url} answers HTTP {response.status}, which forbids every page"
+            return self._robots_failed(request, f"{message}; run again later")
         if not refusal:
-            if response.status == 200 and url.path != "/robots.txt":
+            if response.status == 200 and not _is_for_robots(request):
                 self._note_served(request)
             return response
         if PROBE in request.meta:
@@ -143,11 +162,11 @@ class PolitenessMiddleware:
         self._served += 1
         if request.method == "GET":
             self._first_served = self._first_served or request.url
-        if article_column(request.url):
+        if "link" in request.cb_kwargs:
             self._unserved_articles.clear()
 
     def _note_unserved(self, request: Request) -> None:
-        if article_column(request.url):
+        if "link" in request.cb_kwargs:
             self._unserved_articles.add(request.url)
 
     async def _is_shut_out(self, served_before: int) -> bool:
@@ -158,6 +177,7 @@ class PolitenessMiddleware:
                 others = await crawler.spider.sample_articles(unserved)
                 if others and not await serves_any(crawler, others):
                     return True
+                unserved.clear()
             if self._served > served_before:
                 return False
             return not await serves_any(crawler, filter(None, [self._first_served]))
@@ -165,6 +185,20 @@ class PolitenessMiddleware:
     def _stop(self, kind: str, request: Request, message: str) -> IgnoreRequest:
         self._run.abort(kind, request.url, message)
         return IgnoreRequest(message)
+
+
+def _is_for_robots(request: Request) -> bool:
+    first = request.meta.get("redirect_urls", [request.url])[0]
+    return bool(request.meta.get("dont_obey_robotstxt")) and first.endswith("/robots.txt")
+
+
+def _cannot_reach(request: Request, error: Exception) -> str:
+    url = urlparse_cached(request)
+    return (
+        f"cannot reach {url.scheme}://{url.netloc}: {describe(error)}."
+        " Check the network and the address (NHSA_BASE_URL), or try the crawl with no network:"
+        " `make demo`, or `scrapy nhsa demo`"
+    )
 
 
 def describe(error: BaseException) -> str:
@@ -178,9 +212,7 @@ def describe(error: BaseException) -> str:
 def _refusal(response: Response) -> str:
     if response.status in REFUSING:
         return f"HTTP {response.status}"
-    body = response.body
-    suspect = response.status not in (404, 410) and b'id="zoom"' not in body and is_web_page(body)
-    # A column's page has a list, which is a script too.
-    if suspect and b"<datastore" not in body and is_challenge(decode_page(body)):
+    is_page = response.status not in (404, 410) and is_web_page(response.body)
+    if is_page and is_challenge(page_text(response)):
         return "a page of scripts only"
     return ""

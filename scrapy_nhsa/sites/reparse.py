@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from scrapy_nhsa.archive.filters import Filter
@@ -11,7 +12,7 @@ from scrapy_nhsa.archive.pages import load_page
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.documents.plain import decode
-from scrapy_nhsa.jcms.articles import FileLink
+from scrapy_nhsa.sites.articles import ArticleReader, FileLink
 from scrapy_nhsa.sites.documents import assemble
 from scrapy_nhsa.sites.downloads import Download
 from scrapy_nhsa.sites.links import Link
@@ -31,17 +32,21 @@ class Reparsed:
     """Why it `failed`. The archived copy then stays as it was."""
 
 
-def reparse(store: DocumentStore, files: FileStore, where: Filter) -> Iterator[Reparsed]:
+def reparse(
+    store: DocumentStore, files: FileStore, where: Filter, read: ArticleReader
+) -> Iterator[Reparsed]:
     """Amend each document that today's parser reads differently. A crawl may run meanwhile."""
     for known in sorted(store.known(where)):  # Not `documents`, whose order a new date would move.
         if record := store.get(known.id):
             try:
-                yield Reparsed(record.id, _reparse(record, store, files))
+                yield Reparsed(record.id, _reparse(record, store, files, read))
             except (DocumentError, LayoutError) as error:
                 yield Reparsed(record.id, "failed", str(error))
 
 
-def _reparse(record: Record, store: DocumentStore, files: FileStore) -> ReparseResult:
+def _reparse(
+    record: Record, store: DocumentStore, files: FileStore, read: ArticleReader
+) -> ReparseResult:
     old = record.document
     if record.withdrawn:
         return "withdrawn"
@@ -49,7 +54,7 @@ def _reparse(record: Record, store: DocumentStore, files: FileStore) -> ReparseR
         return "no_page"
     if (data := load_page(files, old.page)) is None:
         raise DocumentError(f"its kept page {old.page['path']} is lost or altered; {_MEND}")
-    article = parse_page(old.page, data)
+    article = parse_page(old.page, data, partial(read, title=old.title))
     saved = {
         link: _stored(link, old, files, read=link in article.text_files)
         for link in (*article.attachments, *article.images)

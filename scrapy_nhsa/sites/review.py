@@ -11,18 +11,23 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
 from scrapy_nhsa.archive.listings import Holdings, list_key
-from scrapy_nhsa.archive.withdrawals import doubt, find_missing, find_withdrawn
+from scrapy_nhsa.archive.model import Known
+from scrapy_nhsa.archive.withdrawals import doubt, find_missing, find_unlinked, find_withdrawn
 from scrapy_nhsa.core.clock import now, stamp
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.sites.catalog import Catalog
-from scrapy_nhsa.sites.probes import serves_any
+from scrapy_nhsa.sites.downloads import GONE
+from scrapy_nhsa.sites.probes import serves_any, status_at
 from scrapy_nhsa.sites.progress import reading_of
 from scrapy_nhsa.sites.recorder import RunRecorder
 from scrapy_nhsa.sites.urls import Site
 
 SLIP_HOURS = 12
-"""For so long, a listed page's 404 may be a slip. A second run can follow within seconds."""
+"""For so long, a listed page's 404 may be a slip, and so may a served page's absence from its list.
+
+A second run can follow within seconds.
+"""
 
 logger = logging.getLogger(__name__)
 
@@ -82,39 +87,53 @@ class WithdrawalReview:
         gone = {list_key(self._site.document_id(url, 0)): why for url, why in gone_urls.items()}
         holdings = await self._catalog.holdings()
         reading = reading_of(self._run.snapshot).id
+        await self._catalog.set_checked(holdings, reading)
         withdrawn = find_withdrawn(holdings, reading=reading, gone=gone)
-        missing = find_missing(holdings, gone)
-        count = len(withdrawn) + len(missing)
+        missing, unlinked = find_missing(holdings, gone), find_unlinked(holdings, reading)
+        count = len(withdrawn) + len(missing) + len(unlinked)
         is_confirmed = 0 < count <= self._confirmed
         if not is_confirmed and (
             reason := doubt(withdrawn, holdings) or await self._outage(gone_urls)
         ):
             self._refuse(f"{reason}, so nothing is withdrawn" if withdrawn else reason, count)
             return
+        waiting = 0
         for document in withdrawn:
-            is_sure = is_confirmed or gone.get(list_key(document.id)) == "HTTP 410"
-            if not is_sure and await self._may_be_a_slip(document.id, holdings):
-                logger.warning(
-                    "%s is still listed, so it is withdrawn only after %d hours of 404s.",
-                    document.id,
-                    SLIP_HOURS,
-                )
+            why = gone.get(list_key(document.id), "")
+            is_sure = is_confirmed or why == "HTTP 410"
+            if not is_sure and (state := await self._may_be_a_slip(document, holdings, why)):
+                waiting += 1
+                message = "%s %s, so it is withdrawn only if that lasts for %d hours."
+                logger.info(message, document.id, state, SLIP_HOURS)
             elif await self._recorder.archive.withdraw(document.id):
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
-        if missing and is_confirmed:
-            await self._catalog.set_dead_links(holdings.dead_links | missing)
-        elif missing:
-            reason = f"{len(missing)} listed page(s) are missing, and were never archived"
-            self._refuse(reason, len(missing), kind="missing")
+        if not (missing or unlinked):
+            return
+        if is_confirmed:
+            await self._catalog.set_dead_links({*holdings.dead_links, *missing, *unlinked})
+            return
+        reasons = [f"{len(missing)} listed page(s) are missing, and were never archived"]
+        reasons = reasons if missing else []
+        if titles := sorted(unlinked.values()):
+            reasons.append(f"{len(titles)} row(s) have no link that can be read: {titles[0]!r}")
+        count = len(missing) + len(unlinked) + waiting
+        self._refuse("; ".join(reasons), count, kind="missing")
 
-    async def _may_be_a_slip(self, id: str, holdings: Holdings) -> bool:
-        """Asked only of a site that seems well, so the 404s of an outage start no count."""
-        if not holdings.is_listed(id):
-            return False
-        if since := holdings.not_found_since(id):
-            return since > stamp(now() - timedelta(hours=SLIP_HOURS))
-        await self._catalog.page_not_found(id, stamp())
-        return True
+    async def _may_be_a_slip(self, document: Known, holdings: Holdings, gone: str) -> str:
+        """Why a withdrawal must wait, if it must: the list and the page disagree, and not for long.
+
+        It is asked only of a site that seems well, so the 404s of an outage start no count.
+        """
+        long_ago = stamp(now() - timedelta(hours=SLIP_HOURS))
+        if holdings.is_listed(document.id):
+            if not (since := holdings.not_found_since(document.id)):
+                await self._catalog.page_not_found(document.id, since := stamp())
+            return "answers 404 but is still listed" * (since > long_ago)
+        if gone or holdings.unlisted_since(document.id) <= long_ago:
+            return ""
+        is_ours = self._site.has_content(url := self._site.resolve(document.url) or "")
+        is_gone = is_ours and await status_at(self._crawler, url) in GONE
+        return "" if is_gone else "has left its list but may still be served"
 
     def _gone_urls(self) -> dict[str, str]:
         """Each with its status, such as `HTTP 404`."""
@@ -136,7 +155,7 @@ class WithdrawalReview:
         """Make the run end as `error`."""
         if held_back:
             message += (
-                f". If the site has really withdrawn them, crawl with -a withdraw={held_back}"
+                f". If they are really gone, or lead nowhere, crawl with -a withdraw={held_back}"
             )
         self.problem, self.held_back = message, held_back
         self._recorder.log(message)

@@ -1,4 +1,4 @@
-"""What a JCMS site's addresses mean."""
+"""What a site's addresses mean."""
 
 import hashlib
 import re
@@ -12,8 +12,7 @@ from scrapy_nhsa.storage.filenames import suffix_of
 _PICTURES = "bmp|gif|jpe?g|png|svg|tiff?|webp"
 _OFFICE = "ceb|csv|docx?|dps|et|od[st]|ofd|pdf|pptx?|rtf|txt|wps|xls[mx]?"
 _SUFFIX = re.compile(rf"\.(?:{_PICTURES}|{_OFFICE}|7z|gz|mp[34]|rar|zip)\Z")
-_ARTICLE = re.compile(r"/art_([0-9]{1,9})_([0-9A-Za-z]{1,40})\.html$")
-_COLUMN = re.compile(r"/col/col([0-9]{1,9})/(?:index\.html)?$")
+_SESSION = re.compile(r"(?i);jsessionid=[^/?]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +21,12 @@ class Site:
 
     home: str
     base: str
+    name: str = ""
+    """Its spider's name, with which the ids of its documents begin."""
+    hosts: tuple[str, ...] = ()
+    """Further hosts that hold its pages or files."""
+    body: str | None = None
+    """A CSS selector of its articles' body; empty if that is found by itself. None for JCMS."""
 
     def resolve(self, href: str, page_url: str = "") -> str | None:
         """The absolute URL of a link, or None if it is no web address.
@@ -36,35 +41,37 @@ class Site:
         if parts.scheme not in ("http", "https") or not parts.hostname:
             return None
         base = urlsplit(self.base)
-        if parts.netloc.lower() in (base.netloc, urlsplit(self.home).netloc):
+        if _host(parts.netloc) in (_host(base.netloc), _host(urlsplit(self.home).netloc)):
             parts = parts._replace(scheme=base.scheme, netloc=base.netloc)
-        return parts._replace(fragment="").geturl()
+        return parts._replace(path=_SESSION.sub("", parts.path), fragment="").geturl()
 
     def owns(self, url: str) -> bool:
         """Whether a resolved URL is on the site."""
-        return url.startswith(f"{self.base}/")
+        return url.startswith(f"{self.base}/") or urlsplit(url).netloc in self.hosts
 
-    def column_url(self, column: int) -> str:
-        return f"{self.base}/col/col{column}/index.html"
+    def has_content(self, url: str) -> bool:
+        """Whether a row's URL is ours to archive: not another site, a list or the home page."""
+        return self.owns(url) and not self.listed_column(url) and url != f"{self.base}/"
 
     def document_id(self, url: str, column: int) -> str:
-        """`104_21472` for an article. Any other address is named by its column and a digest."""
-        if self.owns(url) and (found := _ARTICLE.search(urlsplit(url).path)):
-            return "_".join(found.groups())
-        digest = hashlib.sha256(url.removeprefix(self.base).encode()).hexdigest()
-        return f"{column}_{digest[:16]}"
+        """The same in whichever column the page is listed, over HTTP or HTTPS."""
+        return f"{self.name}_{digest(re.sub('^https?:', '', url.removeprefix(self.base)))}"
+
+    def article_column(self, url: str) -> int | None:
+        """The column that an article's URL names, on a site whose URLs do."""
+        return None
+
+    def listed_column(self, url: str) -> int | None:
+        """The column whose list page this is, on a site whose URLs tell."""
+        return None
 
 
-def article_column(url: str) -> int | None:
-    """The column that an article's URL names; None for other URLs."""
-    found = _ARTICLE.search(urlsplit(url).path)
-    return int(found[1]) if found else None
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
-def listed_column(url: str) -> int | None:
-    """The column whose list page this is; None for other URLs."""
-    found = _COLUMN.search(urlsplit(url).path)
-    return int(found[1]) if found else None
+def _host(netloc: str) -> str:
+    return re.sub(r"^www\.|:(?:80|443)$", "", netloc.lower())
 
 
 def known_suffix(name: str) -> str:

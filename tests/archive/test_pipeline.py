@@ -48,7 +48,7 @@ def pipeline_for(tmp_path):
 
 def test_a_document_is_in_the_archive_when_the_pipeline_returns(pipeline_for, store_url, tmp_path):
     pipeline, crawler = pipeline_for(NHSA_STORE_URL=store_url)
-    pipeline.run_id = "7"
+    pipeline.archive.run = "7"
     as_dict = made_up_document(2).to_dict() | {"crawled_at": None, "other": "field"}
     for item in (made_up_document(1), as_dict, as_dict, {"not": "a document"}):
         assert finish(pipeline.process_item(item)) is item
@@ -69,7 +69,9 @@ def test_an_error_message_replaces_neither_a_text_nor_a_file(pipeline_for, messa
     pipeline, _ = pipeline_for()
 
     def read(content="报销比例为70%。", annex=b"%PDF- made up"):
-        file = pipeline.files.save("104_1", annex, url="http://127.0.0.1/a.pdf", name="附件")
+        file = pipeline.archive.files.save(
+            "104_1", annex, url="http://127.0.0.1/a.pdf", name="附件"
+        )
         finish(pipeline.process_item(made_up_document(content=content, attachments=[file])))
 
     with pytest.raises(DocumentError, match="gives an error message"):
@@ -78,7 +80,7 @@ def test_an_error_message_replaces_neither_a_text_nor_a_file(pipeline_for, messa
     for reading in ({"content": message}, {"annex": message.encode("gbk")}):
         with pytest.raises(DocumentError, match="gives an error message"):
             read(**reading)
-    assert pipeline.store.last_seq() == 1
+    assert pipeline.archive.store.last_seq() == 1
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_the_event_loop_goes_on_while_the_store_is_locked(pipeline_for, tmp_path
         await writing
 
     finish(write_behind_a_lock())
-    assert pipeline.store.count() == 1
+    assert pipeline.archive.store.count() == 1
 
 
 def test_workers_have_one_archive_only_if_they_share_both_stores(
@@ -146,4 +148,8 @@ def test_a_mongodb_restart_is_ridden_out_and_a_long_outage_is_an_error(
         wait_until(lambda: "trying again" in caplog.text, "a warning")
         server.start()
         writing.result(timeout=240)
-        assert [record.id for record in patient.store.records()] == ["104_1", "104_2", "104_3"]
+        assert [record.id for record in patient.archive.store.records()] == [
+            "104_1",
+            "104_2",
+            "104_3",
+        ]

@@ -7,7 +7,7 @@ from scrapy.settings import Settings
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.sites.arguments import read_columns, read_refresh, read_site
+from scrapy_nhsa.sites.arguments import read_base, read_columns, read_refresh
 
 CATEGORIES = {104: "政策法规", 105: "政策解读", 109: "通知公告"}
 TODAY = date(2026, 1, 5)
@@ -15,7 +15,7 @@ TODAY = date(2026, 1, 5)
 
 def base(text):
     options = Options(Settings({"NHSA_BASE_URL": text}, "cmdline"))
-    return read_site(options, "https://home.test").base
+    return read_base(options, "https://home.test")
 
 
 @pytest.mark.parametrize("text", ["104,105", "105, 104,104", "１０４，政策解读", "104、105,"])

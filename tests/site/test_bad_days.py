@@ -6,7 +6,6 @@ import sqlite3
 import zipfile
 from contextlib import closing
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 from scrapy.http import Response
@@ -14,7 +13,7 @@ from twisted.internet.error import ConnectionDone
 from twisted.python.failure import Failure
 from twisted.web.client import ResponseNeverReceived
 
-from scrapy_nhsa.core.clock import now, stamp
+from scrapy_nhsa.core.clock import stamp
 from scrapy_nhsa.demo.documents import Document
 from scrapy_nhsa.sites.politeness import describe
 from scrapy_nhsa.sites.replies import is_whole_file
@@ -26,6 +25,7 @@ from tests.support.checks import (
     failure,
     key,
     last_changes,
+    pass_days,
     paths,
 )
 from tests.support.crawls import kill_at
@@ -83,19 +83,13 @@ def test_many_withdrawals_wait_for_the_operator(nhsa_project, redis):
 def test_a_404_is_believed_only_on_a_second_day_and_of_a_site_that_serves_others(
     nhsa_project, small_site
 ):
-    def wait_a_day():
-        with nhsa_project.store() as store:
-            for name, since in store.notes().items():
-                if name.startswith("not-found:") and since:
-                    store.set_note(name, stamp(now() - timedelta(1)))
-
     gone, slips = small_site.publish(104, 2)
     nhsa_project.crawl(small_site).succeed()
     small_site.answer("/art/", 404)
     assert "serves no other" in failure(nhsa_project.crawl(small_site, "-a", "refresh=1"))
     assert last_changes(nhsa_project) == {}
 
-    wait_a_day()
+    pass_days(nhsa_project, 1)
     small_site.answer("/art/", times=0)
     small_site.answer(gone["path"], 404)
     small_site.answer(slips["path"], 404)
@@ -106,7 +100,7 @@ def test_a_404_is_believed_only_on_a_second_day_and_of_a_site_that_serves_others
     nhsa_project.crawl(small_site).succeed()  # At once, as after a kill or another page's failure.
     assert last_changes(nhsa_project) == {}
 
-    wait_a_day()
+    pass_days(nhsa_project, 1)
     small_site.answer(slips["path"], 404)  # It was served since its last 404.
     nhsa_project.crawl(small_site, "-a", "refresh=1").succeed()
     assert last_changes(nhsa_project) == {gone["id"]: "withdrawn"}

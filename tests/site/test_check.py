@@ -7,8 +7,10 @@ import pytest
 from scrapy.http import Response
 
 from scrapy_nhsa.demo.site import SIZES
+from scrapy_nhsa.jcms.articles import parse_article
+from scrapy_nhsa.jcms.cursor import ColumnCursor
+from scrapy_nhsa.jcms.urls import JcmsSite
 from scrapy_nhsa.sites.check import SiteCheck
-from scrapy_nhsa.sites.urls import Site
 from tests.support import needs_shared
 from tests.support.servers import free_port
 from tests.support.sites import Demo, serve_replay
@@ -25,9 +27,16 @@ def findings(site):
         reply = site.respond(request.url.removeprefix(BASE), dict(fields))
         return Response(request.url, reply.status, reply.headers, reply.body)
 
-    check = SiteCheck(Site(BASE, BASE), download, found.append, user_agent="test", verifies=True)
+    check = SiteCheck(
+        JcmsSite(BASE, BASE),
+        parse_article,
+        download,
+        found.append,
+        user_agent="test",
+        verifies=True,
+    )
     with pytest.raises(StopIteration):
-        check.run([104]).send(None)
+        check.run([ColumnCursor(104, f"{BASE}/col/col104/index.html", "104")]).send(None)
     return found
 
 
@@ -44,7 +53,8 @@ def test_all_holds_on_the_demo_site():
         ("/col/", 412, "", "Column 104", "refused access (HTTP 412)"),
         ("/col/", 200, "<html><script>prove()</script>", "Column 104", "scripts only"),
         ("dataproxy", 404, "", "Older rows", "HTTP 404"),
-        ("dataproxy", 200, "<datastore></datastore>", "Older rows", "has no rows"),
+        ("dataproxy", 200, "<datastore></datastore>", "Older rows", "no further rows"),
+        ("/robots.txt", 503, "", "robots.txt", "forbids every page"),
         ("/art/", 200, "<html><p>改版了", "Article", "unknown layout"),
         ("downfile", 200, "<html><p>请登录", "Attachment", "a web page in its place"),
         ("downfile", 200, "", "Attachment", "sent nothing"),
@@ -61,7 +71,7 @@ def test_a_fault_fails_its_own_line_with_the_cause(match, status, body, subject,
 def test_an_endpoint_that_ignores_the_window_fails():
     site = Demo(SIZES)
     site.answer("dataproxy", 200, site.respond("/col/col104/index.html", {}).body)
-    assert "repeats the newest rows" in "".join(map(str, findings(site)))
+    assert "the same rows again" in "".join(map(str, findings(site)))
 
 
 def test_what_robots_txt_forbids_is_named_and_not_asked_for():
@@ -79,7 +89,7 @@ def test_the_command_needs_no_redis_and_saves_the_raw_replies(nhsa_project, demo
     assert check.wait() == 1 and not check.log
     (line,) = [line for line in check.stdout.splitlines() if line.startswith("FAILED")]
     assert "dataproxy.jsp" in line and "HTTP 503" in line
-    assert len(demo_site.requests) <= 11 and not nhsa_project.data.exists()
+    assert len(demo_site.requests) <= 12 and not nhsa_project.data.exists()
     with zipfile.ZipFile(nhsa_project.path / "报告.zip") as saved:
         assert len(saved.namelist()) == 1 + 2 * len(demo_site.requests)
         assert line in saved.read("report.txt").decode()

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapy_nhsa.jcms.cursor import MAX_RECORDS, ColumnCursor, ListError
+from scrapy_nhsa.jcms.cursor import ColumnCursor
 from scrapy_nhsa.jcms.lists import ColumnPage, Window
+from scrapy_nhsa.sites.cursor import MAX_RECORDS, ListError
 
 
 def page(total, token="token"):
@@ -102,9 +103,9 @@ def test_the_endpoint_is_believed_over_a_stale_page():
     assert cursor.step == "complete"
 
 
-def test_the_window_is_the_pagers_and_rows_without_a_link_count():
+def test_the_window_is_the_pagers():
     cursor = ColumnCursor(104)
-    cursor.take_page(replace(page(70), per_page=20, window=60, unlinked=2), rows(58))
+    cursor.take_page(replace(page(70), per_page=20, window=60), rows(60))
     assert cursor.query == {"startrecord": 61, "endrecord": 120, "perpage": 20}
 
 

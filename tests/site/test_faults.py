@@ -120,22 +120,25 @@ def test_annexes_are_saved_or_flagged_and_the_notice_is_kept(nhsa_project, small
     assert Counter(entry["type"] for entry in errors(redis)) == {"file_missing": 4, "gone": 1}
     assert "10 new" in crawl.stdout
 
-    # A page that was listed before it was built is not lost; a missing file is not asked for again.
+    # Neither a page that was listed before it was built is lost, nor a file that came late.
     site.answer(path["104_2"], times=0)
+    site.answer(".txt", times=0)
     site.hits()
     nhsa_project.crawl(site).succeed()
-    assert articles(site.hits()) == {path["104_2"]: 1}
+    pages = {target: n for target, n in articles(site.hits()).items() if target.endswith(".html")}
+    assert pages == {path[id]: 1 for id in ("104_1", "104_2", "104_5")}
+    assert nhsa_project.documents()["104_5"]["text_source"] == "attachment"
 
 
 def test_a_file_that_fails_for_now_has_its_document_fetched_again(nhsa_project, small_site, redis):
     path = paths(small_site)
-    small_site.answer(".txt", 503)
+    small_site.answer("5.txt", 503)
     small_site.answer(path["104_1"], 403)  # One forbidden page is not the site refusing.
     failure(nhsa_project.crawl(small_site))
     assert reported(redis, small_site) == {path["104_5"]: "file_error", path["104_1"]: "refused"}
     assert nhsa_project.documents()["104_5"]["attachments"][0]["error"] == "HTTP 503"
 
-    small_site.answer(".txt", times=0)
+    small_site.answer("5.txt", times=0)
     small_site.answer(path["104_1"], times=0)
     small_site.hits()
     nhsa_project.crawl(small_site).succeed()

@@ -13,8 +13,8 @@ from scrapy_nhsa.archive.filters import EVERYTHING
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.verification import Crawl, verify
-from scrapy_nhsa.jcms import articles
-from scrapy_nhsa.sites import pages
+from scrapy_nhsa.jcms.articles import parse_article
+from scrapy_nhsa.sites import articles, pages
 from scrapy_nhsa.sites.documents import assemble
 from scrapy_nhsa.sites.downloads import Download
 from scrapy_nhsa.sites.links import Link
@@ -59,7 +59,7 @@ class Archive(Installation):
         self.visits += 1
         html = f'<meta charset=gbk><p>访问次数：{self.visits}</p><div id="zoom">{body}</div>'
         self.served = HtmlResponse(RELEASED.url, body=html.encode("gbk"))
-        article = articles.parse_article(html, url=RELEASED.url, site=SITE)
+        article = parse_article(html, url=RELEASED.url, site=SITE)
         saved = {
             link: Download(
                 self.files.save(ID, file, url=link.url, name=link.name),
@@ -67,7 +67,9 @@ class Archive(Installation):
             )
             for link in article.attachments
         }
-        page = pages.keep_page(self.store, self.files, ID, self.served, article, SITE)
+        page = pages.keep_page(
+            self.store, self.files, ID, self.served, article, SITE, parse_article
+        )
         document = assemble(ID, Link.of(RELEASED), article, saved)
         return self.store.put(replace(document, page=page))
 
@@ -76,7 +78,9 @@ class Archive(Installation):
         return self.store.get(ID).document
 
     def reparse(self):
-        return [result.outcome for result in reparse(self.store, self.files, EVERYTHING)]
+        return [
+            result.outcome for result in reparse(self.store, self.files, EVERYTHING, parse_article)
+        ]
 
     def verify(self):
         report = verify(Crawl(set(), set()), self.store, self.files, spider="nhsa")
@@ -264,5 +268,5 @@ def test_a_crawl_keeps_every_page_and_a_refresh_adds_none(nhsa_project, small_si
     assert nhsa_project.documents() == documents
     with nhsa_project.store() as store, open_files(nhsa_project.options) as files:
         assert {*files.paths("served")} == {each["page"]["path"] for each in documents.values()}
-        outcomes = [result.outcome for result in reparse(store, files, EVERYTHING)]
+        outcomes = [result.outcome for result in reparse(store, files, EVERYTHING, parse_article)]
     assert outcomes == ["unchanged"] * len(small_site.expected())

@@ -5,9 +5,10 @@ import pytest
 from scrapy_nhsa.archive.revisions import fingerprint
 from scrapy_nhsa.demo.site import DemoSite
 from scrapy_nhsa.documents.html.text import decode_page
-from scrapy_nhsa.jcms.articles import is_challenge, parse_article
-from scrapy_nhsa.jcms.layout import TooLargeError, has_its_end
-from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window
+from scrapy_nhsa.jcms.articles import parse_article
+from scrapy_nhsa.jcms.lists import parse_column, parse_window
+from scrapy_nhsa.sites.cursor import Row
+from scrapy_nhsa.sites.replies import TooLargeError, has_its_end, is_challenge
 from scrapy_nhsa.sites.urls import Site
 from tests.support import SHARED, needs_shared
 
@@ -74,7 +75,25 @@ def test_rows_of_tables_and_other_lists(record, index, number):
 
 def test_a_row_without_a_link_keeps_its_position():
     found = window("<li>无</li>", '<a href="javascript:;">无</a>', '<a href="/a.html">有</a>')
-    assert (len(found.rows), found.unlinked) == (1, 2)
+    assert [row.url for row in found.rows] == ["", "", f"{BASE}/a.html"]
+
+
+@pytest.mark.parametrize(
+    ("link", "path"),
+    [
+        ("""<a href="javascript:void(0)" onclick="window.open('/a.html','_blank')">""", "/a.html"),
+        ("""<a href="#" onclick='location.href="/a.html?id=1";return false'>""", "/a.html?id=1"),
+        ("""<a href="javascript:show('/a.html', 3)">""", "/a.html"),
+        ("""<a href="javascript:;" data-url="/a.html">""", "/a.html"),
+        ("""<p onclick="go('/a.html')"><a>""", "/a.html"),
+        ("""<a href="javascript:show(123)">""", ""),
+        ("""<a href="javascript:;" onclick="go('/art/' + id + '.html')">""", ""),
+        ("""<a onclick="phone ? go('/m.html') : go('/a.html')">""", ""),
+    ],
+)
+def test_a_link_is_read_from_a_script_only_where_it_is_plain(link, path):
+    [row] = window(f"<li>{link}虚构通知</a><span>2026-01-02</span></li>").rows
+    assert row == Row(path and BASE + path, "虚构通知", "", "", "2026-01-02")
 
 
 @pytest.mark.parametrize("parse", [parse_article, parse_column, parse_window])

@@ -8,15 +8,18 @@ from hypothesis import strategies as st
 
 from scrapy_nhsa.demo.site import DemoSite
 from scrapy_nhsa.documents.html.body import MAX_DEPTH
+from scrapy_nhsa.documents.html.links import forwarding_target
 from scrapy_nhsa.documents.html.markdown import text_to_markdown
 from scrapy_nhsa.documents.html.text import LayoutError, decode_page, find_date
-from scrapy_nhsa.jcms.articles import is_challenge, is_web_page, parse_article
-from scrapy_nhsa.jcms.lists import Row, parse_column, parse_window
-from scrapy_nhsa.sites.urls import Site
+from scrapy_nhsa.jcms.articles import parse_article
+from scrapy_nhsa.jcms.lists import parse_column, parse_window
+from scrapy_nhsa.jcms.urls import JcmsSite
+from scrapy_nhsa.sites.cursor import Row
+from scrapy_nhsa.sites.replies import is_challenge, is_web_page
 from tests.support import SHARED, needs_shared
 
 BASE = "http://127.0.0.1:1"
-SITE = Site("https://www.nhsa.gov.cn", BASE)
+SITE = JcmsSite("https://www.nhsa.gov.cn", BASE)
 URL = f"{BASE}/art/2026/1/2/art_104_7.html"
 FILE = "/module/download/downfile.jsp?classid=0&filename="
 
@@ -37,7 +40,7 @@ def names(links):
 @needs_shared
 @pytest.mark.parametrize(("column", "total"), [(104, 268), (105, 121)])
 def test_a_captured_column_page_gives_its_rows_and_its_true_total(column, total):
-    page = parse_column(captured(f"col{column}.html"), url=SITE.column_url(column), site=SITE)
+    page = parse_column(captured(f"col{column}.html"), url=f"{BASE}/col/col{column}/", site=SITE)
     with (SHARED / "nhsa/rows.tsv").open(encoding="utf-8") as table:
         rows = [
             row for row in csv.DictReader(table, delimiter="\t") if row["column"] == str(column)
@@ -146,7 +149,7 @@ SCRAPS = st.sampled_from(
 @given(st.lists(SCRAPS | st.text(max_size=5), max_size=25).map("".join))
 def test_any_markup_is_parsed_or_called_an_unknown_layout(markup):
     for row in parse_window(markup, url=BASE, site=SITE).rows:
-        assert row.url.startswith(("http://", "https://"))
+        assert not row.url or row.url.startswith(("http://", "https://"))
     assert is_challenge(markup) in (True, False)
     try:
         parsed = article(markup)
@@ -210,6 +213,7 @@ def test_files_are_found_in_the_body_and_below_it_but_not_in_the_footer():
         (link.url.removeprefix(BASE), link.name, link.suffix) for link in parsed.attachments
     ] == [
         (f"{FILE}a.doc", "方案", ".doc"),
+        ("/download/a.pdf", "预览", ".pdf"),
         ("/art/2026/1/b.PDF", "附件1", ".pdf"),
         ("/download.do?id=9", "表.xlsx", ".xlsx"),
     ]
@@ -228,6 +232,51 @@ def test_files_are_found_in_the_body_and_below_it_but_not_in_the_footer():
 def test_a_text_file_stands_in_only_for_a_body_with_no_text_of_its_own(body, in_file):
     parsed = article(body.format(f'<a href="{FILE}a.txt">通知</a>'))
     assert names(parsed.text_files) == ["通知"] * in_file
+
+
+@pytest.mark.parametrize(
+    "viewer",
+    [
+        '<iframe src="/js/pdf/web/viewer.html?file=/attach/1.pdf"></iframe>',
+        '<iframe src="/js/pdf/viewer.html?file=..%2F..%2Fattach%2F1.pdf#page=2"></iframe>',
+        '<iframe src="about:blank" data-src="/attach/1.pdf#toolbar=0"></iframe>',
+        f'<iframe src="https://office.test/op/view.aspx?src={BASE}/attach/1.pdf"></iframe>',
+        '<iframe src="/onlinePreview?url=aHR0cDovLzEyNy4wLjAuMToxL2F0dGFjaC8xLnBkZg=="></iframe>',
+        '<embed src="/attach/1.pdf" type="application/pdf">',
+        '<object data="/attach/1.pdf"></object>',
+        '<object classid="clsid:x"><param name="SRC" value="/attach/1.pdf"></object>',
+        '<div class="wp_pdf_player" pdfsrc="/attach/1.pdf"></div>',
+        '<div id="pdf"></div><script>PDFObject.embed("/attach/1.pdf", "#pdf")</script>',
+        """<script>document.write('<a href="/attach/1.pdf">1.pdf</a>')</script>""",
+        """<a href="javascript:;" onclick="download('/attach/1.pdf')">下载</a>""",
+    ],
+)
+def test_an_embedded_file_is_an_attachment(viewer):
+    parsed = article(f"<p>前文</p>{viewer}<p>后文</p>")
+    assert [link.url for link in parsed.attachments] == [f"{BASE}/attach/1.pdf"]
+    assert parsed.text.startswith("前文") and parsed.text.endswith("后文")
+
+
+def test_a_script_that_only_speaks_of_files_adds_none():
+    code = "// open('/old.pdf')\nif (x.endsWith('.pdf')) open(base + '/help.pdf')"
+    assert not article("正文", below=f"<script>{code}</script>").attachments
+
+
+@pytest.mark.parametrize(
+    ("code", "forwards"),
+    [
+        ('window.location.href = "{}";', True),
+        ("location.replace('{}')", True),
+        ("var url = '{}'; top.location = url;", True),
+        ("setTimeout(function () {{ location.href = '{}' }}, 3000);", True),
+        ("if (isPhone) location.href = '{}'", False),
+        ("function go() {{ location.href = '{}' }}", False),
+        ("document.cookie = 'a=1'; location.href = '{}'", False),
+    ],
+)
+def test_only_a_script_that_forwards_every_browser_is_followed(code, forwards):
+    target = "https://other.test/a.html?id=1"
+    assert forwarding_target(f"<script>{code.format(target)}</script>") == target * forwards
 
 
 def test_a_page_with_only_a_film_is_not_blank():

@@ -14,6 +14,7 @@ import pytest
 from scrapy_nhsa.commands.site.init import write_project
 from scrapy_nhsa.core.errors import NhsaError
 from tests.support import ROOT, wait_until
+from tests.support.checks import failure
 from tests.support.crawls import server_is_gone
 
 
@@ -57,12 +58,15 @@ def test_a_wheel_runs_the_main_job_outside_the_checkout(tmp_path, scrapy, small_
     assert str(installed) in crawl.stdout and "9 new" in crawl.stdout
 
 
-def test_the_demo_keeps_apart_and_ends_with_a_search_that_works(nhsa_project, redis):
+def test_the_demo_keeps_apart_and_ends_with_a_search_that_works(nhsa_project, small_site, redis):
     demo = nhsa_project.scrapy("nhsa", "demo", cold=True).succeed()
     assert "90 new" in demo.stdout and "nhsa serve" in demo.stdout
+    assert "Dumping Scrapy stats" not in demo.log and "INFO" not in demo.log
     assert not redis.keys() and not nhsa_project.data.exists()
     [search] = [line for line in demo.stdout.splitlines() if "nhsa search" in line]
     assert "虚构" in nhsa_project.scrapy(*shlex.split(search, comments=True)[1:]).succeed().stdout
+    real = nhsa_project.crawl(small_site, NHSA_DATA_DIR="demo-data")
+    assert "made-up documents" in failure(real) and not small_site.requests
     nhsa_project.data = nhsa_project.path / "demo-data"
     wait_until(lambda: server_is_gone(nhsa_project), "the private server to stop")
 

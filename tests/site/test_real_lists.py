@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from scrapy_nhsa.archive.model import Document, File
 from tests.support import needs_shared
-from tests.support.checks import articles, assert_matches, errors, failure, last_changes
+from tests.support.checks import articles, assert_matches, errors, failure, last_changes, pass_days
 from tests.support.sites import serve_demo, serve_replay
 
 ELSEWHERE = "https://news.example.test/s/1.html"
@@ -45,8 +45,12 @@ def test_repeats_links_and_pages_in_two_columns(nhsa_project, redis):
         site.withdraw(link["id"])
         site.hits()
         nhsa_project.crawl(site, *columns).succeed()
+        assert last_changes(nhsa_project) == {}  # A cache may have served an old list.
+        assert articles(site.hits()) == {shared.path: 1}
+
+        pass_days(nhsa_project, 1)
+        nhsa_project.crawl(site, *columns).succeed()
         assert last_changes(nhsa_project) == dict.fromkeys((shared.id, linked), "withdrawn")
-        assert not articles(site.hits())
 
 
 def test_a_column_that_the_site_lacks_is_named(nhsa_project, small_site):

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+from datetime import date, timedelta
 
 FIELDS = ("title", "category", "column_id", "index", "document_number", "publish_date")
 
@@ -26,6 +28,18 @@ def paths(site):
 def last_changes(project):
     with project.store() as store:
         return {record.id: record.change for record in store.changes(run=store.last_run().id)}
+
+
+def pass_days(project, days):
+    """Move back every date in the notes that the spider keeps of its lists."""
+
+    def earlier(found):
+        return str(date.fromisoformat(found[0]) - timedelta(days))
+
+    with project.store() as store:
+        for name, text in store.notes().items():
+            if name.startswith(("not-found:", "list:", "checked:")):
+                store.set_note(name, re.sub(r"\d{4}-\d\d-\d\d", earlier, text))
 
 
 def assert_matches(documents, site, read_file):

@@ -8,6 +8,7 @@ from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.commands.runs.steer import answer, printable
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.jcms.articles import parse_article
 from scrapy_nhsa.sites.reparse import ReparseResult, reparse
 from scrapy_nhsa.storage.files import open_files
 
@@ -23,7 +24,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     with open_store(options, create=False) as store, open_files(options) as files:
         store.check(where)
         files.ping()
-        results = list(reparse(store, files, where))
+        results = list(reparse(store, files, where, parse_article))
     counts = Counter(result.outcome for result in results)
     failures = {result.id: result.reason for result in results if result.reason}
     lines = [printable(f"{id} stays as it was: {reason}") for id, reason in failures.items()]

@@ -15,8 +15,6 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.redis.connection import connect
-from scrapy_nhsa.sites.outdated import OutdatedListMiddleware
-from scrapy_nhsa.sites.politeness import PolitenessMiddleware
 from scrapy_nhsa.tasks.compression import UnpackMiddleware
 from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
 from scrapy_nhsa.tasks.middlewares import BeginMiddleware, RobotsMiddleware
@@ -105,11 +103,7 @@ def _settings(options: Options) -> Settings:
     """The worker's Scrapy settings: the project's, less those meant for the crawl of one site."""
     settings = Settings(options.settings)
     tasks = TaskSettings.from_options(options)
-    middlewares: dict[Any, int | None] = {
-        name: order
-        for name, order in settings.getdict("DOWNLOADER_MIDDLEWARES").items()
-        if order is None or not _is_a(name, PolitenessMiddleware, OutdatedListMiddleware)
-    }
+    middlewares: dict[Any, int | None] = settings.getdict("DOWNLOADER_MIDDLEWARES")
     if _ROBOTS not in middlewares:
         middlewares |= {_ROBOTS: None, RobotsMiddleware: 100}
     if not any(_is_a(name, ProxyMiddleware) for name, order in middlewares.items() if order):

@@ -18,7 +18,6 @@ from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import load_spider
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.sites.arguments import read_columns, read_site
 from scrapy_nhsa.sites.check import Finding, SiteCheck
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.storage.atomic import atomic_write
@@ -34,17 +33,19 @@ _SECRET_HEADERS = {b"authorization", b"cookie", b"proxy-authorization", b"set-co
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("spider", nargs="?", default="nhsa", help="the site's; by default nhsa")
     parser.add_argument("--columns", default="", help="as for the crawl, such as 104,113")
     parser.add_argument("--save", metavar="FILE.zip", help="keep the replies, for a bug report")
 
 
 def run(args: argparse.Namespace, options: Options) -> int:
-    spider = load_spider(options, "nhsa")
+    spider = load_spider(options, args.spider)
     if not issubclass(spider, SiteSpider):
-        raise SettingError("this project's spider `nhsa` is not a SiteSpider")
+        raise SettingError(f"the spider {args.spider} is not a site's (a SiteSpider)")
     if args.save is not None and not args.save.lower().endswith(".zip"):
         raise SettingError(f"--save takes a name that ends in .zip, not {args.save!r}")
-    site, columns = read_site(options, spider.home), read_columns(args.columns, spider.categories)
+    site = spider.make_site(options)
+    cursors = [spider.column(n).cursor(n, site) for n in spider.choose_columns(args.columns)]
     settings, findings = options.settings, list[Finding]()
     agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"]
 
@@ -55,11 +56,12 @@ def run(args: argparse.Namespace, options: Options) -> int:
     async def check(client: _Client) -> None:
         await SiteCheck(
             site,
+            spider.read_article,
             client.download,
             report,
             user_agent=agent if settings.getbool("ROBOTSTXT_OBEY") else None,
             verifies=settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
-        ).run(columns)
+        ).run(cursors)
 
     replies = _run_in_scrapy(check, options)
     failed = sum(finding.verdict == "FAILED" for finding in findings)

@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 
 from scrapy.utils.conf import closest_scrapy_cfg
 
+from scrapy_nhsa.archive.store.base import SQLITE_NAME
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.demo.folder import FOLDER, PORT_FILE
 from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.demo.site import DemoSite
 from scrapy_nhsa.storage.errors import disk_error
-
-FOLDER = "demo-data"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +26,11 @@ def run(args: argparse.Namespace, options: Options) -> int:
     if not (config := closest_scrapy_cfg()):
         raise NhsaError("the demo runs inside a project; write one with `scrapy nhsa init DIR`")
     folder = Path(config).with_name(FOLDER)
+    if (folder / SQLITE_NAME).exists() and not (folder / PORT_FILE).exists():
+        raise NhsaError(f"{folder} holds an archive that is not the demo's; move it away")
     site = DemoSite()
     with ExitStack() as stack:
-        url = _start(site, folder / "port", stack)
+        url = _start(site, folder / PORT_FILE, stack)
         print(f"Crawling {len(site.documents)} made-up documents at {url}", flush=True)
         # Made-up documents must never reach the real crawl's Redis or archive.
         unset = ("REDIS_URL", "NHSA_STORE_URL", "NHSA_FILES_URL")
@@ -39,7 +41,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
             "NHSA_PROXY_ENABLED": "False",
             "HTTPPROXY_ENABLED": "False",
         }
-        command = [sys.executable, "-m", "scrapy", "crawl", "nhsa"]
+        command = [sys.executable, "-m", "scrapy", "crawl", "nhsa", "--loglevel=WARNING"]
         command += [f"--set={name}={value}" for name, value in settings.items()]
         with subprocess.Popen(command) as crawl, suppress(KeyboardInterrupt):
             crawl.wait()

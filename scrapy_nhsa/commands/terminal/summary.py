@@ -84,8 +84,8 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
     if status in ("error", "stopped"):
         steps[_crawl(spider)] = "fetch what is left"
     if count := spider.review.held_back:
-        steps[f"{_crawl(spider)} -a withdraw={count}"] = "confirm, if the site really withdrew them"
-    for url in spider.failing_again[:_MOST_OFFERED]:
+        steps[f"{_crawl(spider)} -a withdraw={count}"] = "confirm, if they are really gone"
+    for url in spider.failures.repeated[:_MOST_OFFERED]:
         words = "nhsa retry" + f" {name}" * (name != "nhsa") + f" --forget {shlex.quote(url)}"
         steps[words] = "it keeps failing: drop it, until a list names it again"
     if held:
@@ -104,7 +104,7 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
 
 def _crawl(spider: SiteSpider) -> str:
     """The command that crawls the same columns again."""
-    is_default = spider.columns == sorted(spider.categories)
+    is_default = spider.columns == spider.choose_columns("")
     columns = ",".join(map(str, spider.columns))
     return f"crawl {spider.name}" + f" -a columns={columns}" * (not is_default)
 

@@ -38,6 +38,14 @@ def parse_html(html: str) -> HtmlElement:
     return root
 
 
+def meta(page: HtmlElement, name: str) -> str:
+    """The content of the `meta` element of that name, in whatever case the site writes it."""
+    for element in page.iter("meta"):
+        if element.get("name", "").lower() == name.lower():
+            return clean(element.get("content", ""))
+    return ""
+
+
 def clean(text: str) -> str:
     """One line, with nothing invisible in it or blank around it."""
     return re.sub(r"\s*[\r\n\t]\s*", " ", INVISIBLE.sub("", text)).strip()

@@ -1,0 +1,130 @@
+"""Detail crawling: makes a document of each link, and judges each page that fails."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from urllib.parse import urlsplit
+
+from scrapy import Request
+from scrapy.http import Response, TextResponse
+
+from scrapy_nhsa.archive.model import Document
+from scrapy_nhsa.core.filetypes import file_type
+from scrapy_nhsa.documents.html.text import LayoutError
+from scrapy_nhsa.engine import Run
+from scrapy_nhsa.sites import progress
+from scrapy_nhsa.sites.articles import Article, ArticleReader, FileLink, file_article
+from scrapy_nhsa.sites.catalog import Catalog
+from scrapy_nhsa.sites.documents import assemble, link_document
+from scrapy_nhsa.sites.downloads import MAX_FILES, Download, Downloader
+from scrapy_nhsa.sites.failures import Failures
+from scrapy_nhsa.sites.links import Link
+from scrapy_nhsa.sites.pages import keep_page
+from scrapy_nhsa.sites.recorder import RunRecorder
+from scrapy_nhsa.sites.replies import whole_text
+from scrapy_nhsa.sites.urls import Site, is_file
+
+_NO_DOCUMENT = re.compile(r"(?i)\b(?:log-?in|sso|error|40[34]|maintenance|weihu|captcha|waf)\b")
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Details:
+    """Each method settles the request's lease, and gives the document to archive, if any.
+
+    Those that use a store raise StorageError if it fails.
+    """
+
+    run: Run
+    site: Site
+    read_article: ArticleReader
+    catalog: Catalog
+    downloader: Downloader
+    recorder: RunRecorder
+    failures: Failures
+    stage: Callable[[], str]
+
+    async def of_page(self, response: Response, link: Link) -> Document | None:
+        request = response.request
+        assert request
+        id, link = await self.catalog.identify(link, self.stage())
+        await self.catalog.page_found(id, self.stage())
+        if file_type(response.body) and not isinstance(response, TextResponse):
+            return await self.of_row(request, link, is_a_file=True)
+        read = partial(self.read_article, title=link.title)
+        try:  # A long table takes seconds.
+            text = whole_text(response)
+            article = await asyncio.to_thread(read, text, url=response.url, site=self.site)
+        except LayoutError as error:
+            self.failures.fail(request, *self.failures.explain(error), keep=link.is_article)
+            return None
+        if not (document := await self._with_files(request, id, link, article)):
+            return None
+        archive = self.recorder.archive
+        page = await archive.call(
+            keep_page, archive.store, archive.files, id, response, article, self.site, read
+        )
+        return replace(document, page=page)
+
+    async def of_row(
+        self, request: Request, link: Link, *, target: str = "", is_a_file: bool = False
+    ) -> Document | None:
+        """For a row that leads to no article, at once or by forwarding to `target`.
+
+        A file is its attachment, and all else only a link.
+        """
+        id, link = await self.catalog.identify(link, self.stage())
+        url = target or link.url
+        if self.site.has_content(url) and (is_a_file or is_file(url)):
+            return await self._with_files(
+                request, id, link, file_article(FileLink(url, link.title))
+            )
+        if target and _NO_DOCUMENT.search(urlsplit(target).path):
+            self.failures.fail(request, "request_error", f"it forwards to {target}")
+            return None
+        self.run.lease(request).crawled(link.url)
+        archive = self.recorder.archive
+        last = await archive.call(archive.store.get, id) if target else None
+        if last and not (last.damaged or last.document.is_link):
+            logger.info("%s now forwards to %s. The archived copy stays.", link.url, target)
+            return last.document
+        return link_document(id, link, url)
+
+    async def gone(self, request: Request, link: Link, message: str) -> None:
+        """Keep the page as failed, for the review. A list may name one before it is built."""
+        id = self.site.document_id(link.url, link.column_id)
+        holdings = await self.catalog.holdings(self.stage())
+        keep = holdings.may_withdraw(id) if holdings.is_current(id) else holdings.is_listed(id)
+        self.failures.fail(request, "gone", message, fault=False, keep=keep)
+        if not keep:
+            progress.drop(self.run.lease(request), link.url)
+
+    async def _with_files(
+        self, request: Request, id: str, link: Link, article: Article
+    ) -> Document | None:
+        """Save the article's files. None if that fails, or the lease was given up meanwhile."""
+        if len(article.attachments) + len(article.images) > MAX_FILES:
+            self.failures.fail(request, "too_large", f"the page has more than {MAX_FILES:,} files")
+            return None
+        lease = self.run.lease(request)
+        saved: dict[FileLink, Download] = {}
+        for file in (*article.attachments, *article.images):
+            read = file in article.text_files
+            download = await self.downloader.save(file, id=id, referer=link.url, read=read)
+            if download is None or lease.revoked:
+                return None
+            saved[file] = download
+        for file, download in saved.items():
+            if error := download.file.get("error"):
+                message = f"the file {file.name!r} of {id} is not saved: {error}"
+                if download.temporary:
+                    self.failures.fail(request, "file_error", message)
+                else:
+                    self.recorder.log(f"{file.url}: {message}", fault=False)
+                    self.run.report("file_missing", file.url, message)
+        lease.crawled(link.url)
+        return assemble(id, link, article, saved)
