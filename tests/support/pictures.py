@@ -15,7 +15,7 @@ needs_ocr = pytest.mark.skipif(
 )
 
 NOTICE = Path(__file__).with_name("made-up-notice.png").read_bytes()
-NOTICE_TEXT = "虚构示例：门诊共济保障办法\n示例发〔2026〕18号\n退休人员 起付线500元\t报销75%"
+NOTICE_TEXT = "虚构示例：门诊共济保障办法\n示例发〔2026〕18号\n退休人员 起付线500元 报销75%"
 
 
 def drawn(*lines, width=700, pitch=44, paper="white", mode="RGB"):
