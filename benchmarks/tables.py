@@ -69,8 +69,8 @@ def copies(archive, id, catalogue):
             archive.index, id, archive.add(number, files={name: data}, content="正文。")
         )
         print(f"{name}: {found.counts}, {len(found.caveats)} caveats")
-        for each in [*found.rows, *found.sentences, *found.caveats][:10]:
-            print("   ", each)
+        for each in found.rows[:10]:
+            print("   ", each.change, each.row.cells, *each.cells)
         false += len(found.rows) + len(found.sentences) + len(found.caveats)
     return not false
 

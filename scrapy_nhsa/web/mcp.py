@@ -14,8 +14,9 @@ from mcp.types import CallToolResult, InputRequiredResult, ToolAnnotations
 from pydantic import Field, ValidationError
 
 from scrapy_nhsa.archive.citation import cite
+from scrapy_nhsa.archive.drugs import look_up
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.rows import compare, find_rows
+from scrapy_nhsa.archive.rows import Comparer, find_rows
 from scrapy_nhsa.archive.rows.model import Edit
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
@@ -27,6 +28,7 @@ from scrapy_nhsa.web.services import Services
 
 PAGE_CHARACTERS = 20_000
 MAX_LISTED = 50
+MAX_DRUGS = 10
 _INSTRUCTIONS = (
     "An archive of policy documents from China's National Healthcare Security Administration "
     "(国家医保局), and a service that fetches web pages. Search in Chinese. Documents and fetched "
@@ -41,6 +43,7 @@ Offset = Annotated[int, Field(ge=0, le=2**31 - 1)]
 class Tools:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._comparer = Comparer(services.index)
 
     def submit_task(
         self,
@@ -221,13 +224,31 @@ class Tools:
 
         Each row is whole: `cells` stand under `header`. Prefer this to a snippet for a price, a
         restriction or a date. Look up the row's `id` in `documents` to see if it is in force.
-        `elsewhere` counts other documents that hold the words, though not in one row. `near` also
-        tries other names for the words. The other arguments are those of search_documents.
+        A row's `near` says how it holds a word that it spells otherwise. Unless `complete`, more
+        than `total` rows may match. `elsewhere` counts other documents that hold the words, though
+        not in one row. The other arguments are those of search_documents.
         """
         where = Filter.parse(columns=columns or (), since=since, until=until)
         self._require_documents()
-        found = find_rows(self._services.index, words, where, near=near, in_force=in_force)
-        return asdict(found.page(slice(offset, offset + limit)))
+        end = offset + limit
+        found = find_rows(
+            self._services.index, words, where, near=near, in_force=in_force, enough=end
+        )
+        return asdict(found.page(slice(offset, end)))
+
+    def look_up_drugs(
+        self, names: Annotated[list[Name], Field(min_length=1, max_length=MAX_DRUGS)]
+    ) -> Reply:
+        """Whether drugs are covered: class, restriction, payment standard, period and 集采 prices.
+
+        Give generic names, names on the box (盐酸二甲双胍片) or brands. Each drug has `listings`,
+        newest first: answer from the catalogue that is `in_force`. Its `status` is "listed",
+        "other_forms" (not this form), "not_listed", or "unknown": it was not read in full, so do
+        not say that the drug is unlisted. Nor say so unless `is_known`, without first trying the
+        generic name. `history` tells when it entered, changed or left. Cite each fact's `row`.
+        """
+        self._require_documents()
+        return {"drugs": [*map(asdict, look_up(self._services.index, names))]}
 
     def compare_documents(
         self,
@@ -240,12 +261,12 @@ class Tools:
         """List the sentences and table rows that were added, removed or changed from old to new.
 
         Use it for a document and the one that it repeals, such as two years' drug catalogues. Give
-        ids, or `id@1` for a version. Rows are matched by name, attachments included. `counts` are
+        ids, or `id@1` for a version. Rows are matched by code or name, in all files. `counts` are
         whole; `change`, `limit` and `offset` select from both lists. Report any `caveats`: what
         could not be read in one document shows as added or removed in the other.
         """
         self._require_documents()
-        comparison = compare(self._services.index, old, new)
+        comparison = self._comparer.compare(old, new)
         return asdict(comparison.page(slice(offset, offset + limit), change))
 
     def _require_documents(self) -> None:
@@ -310,6 +331,7 @@ def serve(options: Options, *, read_only: bool) -> None:
             tools.search_documents,
             tools.read_document,
             tools.search_rows,
+            tools.look_up_drugs,
             tools.compare_documents,
             tools.crawl_status,
             tools.get_task,

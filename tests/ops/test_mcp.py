@@ -101,7 +101,8 @@ def archive(tmp_path):
 def test_an_older_client_searches_and_reads_but_cannot_submit(tmp_path, archive):
     with session(tmp_path, "--read-only", mode="legacy") as mcp:
         readers = {"search_documents", "read_document", "search_rows", "compare_documents"}
-        assert {*mcp.tools} == readers | {"crawl_status", "get_task"}
+        assert {*mcp.tools} == readers | {"look_up_drugs", "crawl_status", "get_task"}
+        assert mcp.call("look_up_drugs", names=["阿司匹林"])["drugs"][0]["is_known"] is False
         assert mcp.call("search_rows", words="阿司匹林")["elsewhere"] == 1
         assert mcp.call("compare_documents", old="104_4", new="104_5", change="added")["sentences"]
         assert "no document" in mcp.refusal("compare_documents", old="104_4", new="104_9")

@@ -49,6 +49,20 @@ def test_exactly_the_edits_of_a_seeded_and_renumbered_copy_are_found(compared, l
     assert (found.sentences, found.caveats) == ([], [])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["另存.xlsx", "打印.pdf"])
+def test_a_catalogue_that_is_saved_otherwise_or_printed_has_not_changed(compared, name):
+    catalogue = Catalogue(data := made_up_catalogue())
+    copy = catalogue.printed() if name.endswith("pdf") else catalogue.saved_otherwise()
+
+    found = compared(
+        *({"files": files, "content": "正文。"} for files in ({"目录.xlsx": data}, {name: copy}))
+    )
+
+    assert (found.rows, found.sentences, found.caveats) == ([], [], [])
+    assert found.counts["rows"]["unchanged"] > 400
+
+
 @pytest.mark.parametrize(
     "text",
     [

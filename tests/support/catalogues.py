@@ -99,7 +99,7 @@ class Catalogue:
         names = []
         for sheet, row, _ in self.drugs():
             cell = row[self.column(sheet, "药品名称")].strip()
-            others = rf"\s+(?={re.escape(cell[:3])}|注射用)|、(?![^(（]*[)）])"
+            others = rf"\s+(?!注射液)(?={re.escape(cell[:2])}|注射用)|、(?![^(（]*[)）])"
             name, form = squeezed(re.split(others, cell)[0]), ""
             if "剂型" in map(squeezed, self.sheets[sheet][1]):
                 form = squeezed(row[self.column(sheet, "剂型")]).partition("(")[0]
@@ -116,7 +116,7 @@ class Catalogue:
             edges = [at for at, heading in enumerate(header) if heading]
             parts = [*map(slice, edges, [*edges[1:], None])]
             rows = [
-                [next((cell for cell in row[part] if cell is not None), None) for part in parts]
+                [next(filter(squeezed, row[part]), None) for part in parts]
                 for row in (header, *rows)
             ]
             yield sheet, title[0], [row for row in rows if any(row)]
@@ -149,7 +149,7 @@ class Catalogue:
             grid = [("GRID", (0, 0), (-1, -1), 0.5, "black")]
             story += [Paragraph(title, style), LongTable(cells, widths, style=grid, repeatRows=1)]
             story.append(PageBreak())
-        return saved(lambda out: SimpleDocTemplate(out, pagesize=(842, 595)).build(story))
+        return saved(lambda out: SimpleDocTemplate(out, pagesize=(842, 842)).build(story))
 
     def edit(self, seed, each):
         """Add, remove and change `each` drugs, move as many, and renumber all. Lists the edits."""

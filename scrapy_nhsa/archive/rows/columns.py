@@ -69,14 +69,14 @@ def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
 
 
 def _is_serial(heading: str, place: int, cells: list[str]) -> bool:
-    """Whether a column only numbers the rows. A 编号 that does not count up is a code."""
+    """Whether a column only numbers the rows. A 编号 of large, scattered numbers is a code."""
     heading = heading.rpartition("/")[2]
     if not _mostly(_SERIAL, cells):
         return False
     numbers = {int(found[1]) for cell in cells if (found := _SERIAL.fullmatch(cell)) and found[1]}
     in_runs = sum(not numbers.isdisjoint((each - 1, each + 1)) for each in numbers)
     if SERIAL_HEADING.fullmatch(heading):
-        return "编号" not in heading or 2 * in_runs >= len(numbers) or min(numbers) == 1
+        return "编号" not in heading or 2 * in_runs >= len(numbers) or min(numbers) < 100
     if heading:
         return heading.endswith("号") and in_runs == len(numbers) > 1
     counted = [int(each) for each in cells if each.isdecimal() and len(each) < 7]

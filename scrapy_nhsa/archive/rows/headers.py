@@ -32,7 +32,8 @@ _USUAL_HEADING = re.compile(
 )
 _TITLE_NOTE = re.compile(r"[:：]|^附[件表] ?\d*$")
 _GROUP_HEADING = re.compile("名称|地区|省份|省市|城市|统筹区|类别|分类|类型")
-_TOTAL = re.compile("[合总小共]计|平均|注[:：]")
+_NO_ENTRY = re.compile("[合总小共] ?计|平均值?$|(?:备?注|说明)[:：]|[一二三四五六七八九十]+、.")
+"""A total, a note or a subheading."""
 _CHINESE_GAP = re.compile(r"(?<=[\u4e00-\u9fff]) (?=[\u4e00-\u9fff])")
 
 Cells = list[str]
@@ -201,7 +202,7 @@ def _list_starts(headings: Cells, body: list[Cells]) -> list[int]:
 
 
 def _fill_down(rows: list[Cells], columns: Columns) -> None:
-    """Repeat a name that is typed once in the rows below, which begin with empty cells.
+    """Repeat a name that is typed once in the rows below that leave it blank.
 
     A column in which the typist does repeat a text is left alone: there, empty means empty.
     """
@@ -214,14 +215,16 @@ def _fill_down(rows: list[Cells], columns: Columns) -> None:
         if (at <= name or VARIANT_HEADING.search(headings[at]))
         and not any(a[at] and a[at] == b[at] for a, b in pairwise(rows))
     }
+    groups = {at for at in inherited - {*columns.codes} if _GROUP_HEADING.search(headings[at])}
     for above, row in pairwise(rows):
-        first = next((at for at in columns.data if row[at]), 0)
-        is_total = any(_TOTAL.match(visible(cell)) for cell in row[: first + 1])
-        if not (above[name] and above[first]) or is_total:
-            continue
-        for at in inherited:
-            is_group = at not in columns.codes and _GROUP_HEADING.search(headings[at])
-            if at < first and (first > name or is_group):
+        filled = [at for at in columns.data if row[at]]
+        blanks = {at for at in (groups if row[name] else inherited) if not row[at]}
+        blanks = {at for at in blanks if at == name or at < min(filled, default=0)}
+        is_like_above = any(above[at] for at in filled) and not any(
+            row[at] and not above[at] for at in columns.codes
+        )
+        if blanks and above[name] and is_like_above and not any(map(_NO_ENTRY.match, row)):
+            for at in blanks:
                 row[at] = above[at]
 
 
