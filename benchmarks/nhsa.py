@@ -99,7 +99,7 @@ def workers(args, folder):
         stores = {"NHSA_STORE_URL": mongo.new_url(), "NHSA_FILES_URL": s3.new_url()}
         shared = Project(folder / "project", Scrapy, REDIS_URL=redis.url, **stores)
         shares = crawl_together(shared, site, redis.client)
-    print(f"Documents by worker: {shares}. Each was fetched once, and after the last list.")
+    print(f"Documents by worker: about {shares}. Each was fetched once, and after the last list.")
     return all(shares)
 
 

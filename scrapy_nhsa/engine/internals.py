@@ -45,6 +45,7 @@ NEEDED = (
     "scraper.call_spider_async",
     "scraper.close_spider_async",
     "scraper.handle_spider_error",
+    "scraper.itemproc.middlewares",
     "scraper.spidermw.process_start",
     "scraper.start_itemproc_async",
 )
@@ -181,6 +182,10 @@ def receivers(crawler: Crawler, signal: object) -> list[object]:
     """What would be called if the crawler sent `signal` now."""
     connected = dispatcher.getAllReceivers(crawler.signals.sender, signal)
     return list(dispatcher.liveReceivers(connected))
+
+
+def item_pipelines(crawler: Crawler) -> Sequence[Any]:
+    return crawler.engine.scraper.itemproc.middlewares
 
 
 def spider_middlewares(crawler: Crawler) -> Sequence[Any]:

@@ -77,6 +77,7 @@ class QueueClient:
         leave: Leave | None = None,
         publish: bool = False,
         force: bool = False,
+        totals: bool | None = None,
     ) -> Reply:
         """Apply `ops` and take leases, by `lua/exchange.lua`. After an `UnavailableError`, call
         again with the same `ops`: they take effect once, whether or not the first call arrived."""
@@ -91,6 +92,7 @@ class QueueClient:
             leave=leave and scripts.given(asdict(leave)),
             publish=publish,
             force=force,
+            totals=totals,
             lifo=self.lifo,
             interval=self.rate and 1000 / self.rate,
             two_phase=self.two_phase,

@@ -15,6 +15,7 @@ _LOGIN = re.compile(r"\w+://[^:/]*(:[^/]*@)")
 LeaseId: TypeAlias = int | str
 """Redis numbers the leases that it grants. A worker names those of its local requests."""
 MergeRule: TypeAlias = Literal["add", "max", "min", "set"]
+StartOrder: TypeAlias = Literal["fifo", "lifo"]
 Effect: TypeAlias = tuple[str, Mapping[str, Any]]
 """A change that is written together with the end of a lease: the name of a function among an
 `Extension`'s effects, and its argument."""
@@ -65,6 +66,8 @@ class Push:
     in the queue. `Reply.local` says whether it got one."""
     unfiltered: str | None = None
     """Why its filter gave no answer. It is then kept as a dead letter, and not queued."""
+    start_order: StartOrder | None = None
+    """For a start request that is to come after the other requests of its priority."""
     starter: str | None = None
     start_cursor: str | None = None
     """For a start request: how far the worker `starter` has got with them."""
@@ -220,6 +223,8 @@ class LeaseRequest:
     """How far its hold of each host is above that host's pace. The least is served first."""
     unused_turns: Sequence[str] = ()
     """Hosts with a leased request that was never sent. The rate limit does not hold them back."""
+    start_room: int | None = None
+    """The most start requests to take, of those that were pushed with a `start_order`."""
     holding: bool = False
     """Whether it holds a lease. If so, it is given no suspect."""
     start: bool = False

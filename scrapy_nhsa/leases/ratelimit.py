@@ -5,7 +5,7 @@ import json
 import random
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from scrapy_nhsa.core.threads import Background
@@ -19,12 +19,16 @@ _RETRY_MS = 500
 class HostRateLimiter:
     """Lets `rate` requests a second go to each host. One round trip asks for many hosts' turns.
 
-    With a rate of 0, only this process's back-offs apply. While Redis is away no turn is given.
+    `rate` may be a function of the host. With a rate of 0, only this process's back-offs apply.
+    While Redis is away no turn is given. Limiters of different `scope` do not count each other.
     """
 
-    def __init__(self, connection: Connection, rate: float) -> None:
-        self._connection = connection
-        self._rate = rate
+    def __init__(
+        self, connection: Connection, rate: float | Callable[[str], float], scope: str = ""
+    ) -> None:
+        self._connection, self._scope = connection, scope
+        self._is_on = bool(rate)
+        self._rate = rate if callable(rate) else lambda host: rate
         self._thread = Background("nhsa-rate-limit")
         self._waiting: dict[str, deque[asyncio.Future[None]]] = {}
         self._due: list[str] = []
@@ -35,7 +39,7 @@ class HostRateLimiter:
     @property
     def free(self) -> bool:
         """Whether `wait` would return at once for every host."""
-        return not self._rate and not self._back_offs
+        return not self._is_on and not self._back_offs
 
     def wait(self, host: str) -> asyncio.Future[None]:
         """A turn, to await or to cancel. Callers get theirs in order."""
@@ -48,7 +52,7 @@ class HostRateLimiter:
     async def back_off(self, host: str, seconds: float) -> None:
         """Send nothing to `host` for `seconds`."""
         self._back_offs[host] = max(self._back_offs.get(host, 0), time.monotonic() + seconds)
-        if self._rate:
+        if self._rate(host):
             with suppress(*REDIS_ERRORS):  # Then no other worker gets a turn either.
                 await self._thread.run(self._ask, {host: 0}, seconds)
 
@@ -98,20 +102,23 @@ class HostRateLimiter:
 
     async def _turns(self, wanted: Mapping[str, int]) -> dict[str, tuple[int, int]]:
         """For each host, the turns granted and the milliseconds until its next."""
-        if not self._rate or not wanted:
-            return {host: (count, 0) for host, count in wanted.items()}
+        free = {host: (count, 0) for host, count in wanted.items()}
+        limited = {host: count for host, count in wanted.items() if self._rate(host)}
         try:
-            return await self._thread.run(self._ask, wanted, 0)
+            return free | await self._thread.run(self._ask, limited, 0) if limited else free
         except REDIS_ERRORS:
-            return dict.fromkeys(wanted, (0, _RETRY_MS))
+            return free | dict.fromkeys(limited, (0, _RETRY_MS))
 
     def _ask(self, wanted: Mapping[str, int], hold: float) -> dict[str, tuple[int, int]]:
         # On a cluster each host's key has a slot of its own.
         groups = [[host] for host in wanted] if self._connection.cluster else [list(wanted)]
         answers: dict[str, tuple[int, int]] = {}
         for hosts in groups:
-            keys = [rate_limit_key(host) for host in hosts]
-            args = [1000 / self._rate, round(hold * 1000), *(wanted[host] for host in hosts)]
+            keys = [rate_limit_key(self._scope + host) for host in hosts]
+            args = [
+                round(hold * 1000),
+                *(x for h in hosts for x in (1000 / self._rate(h), wanted[h])),
+            ]
             reply = script("rate_limit")(self._connection.client, keys, args)
             answers.update(zip(hosts, json.loads(reply), strict=True))
         return answers

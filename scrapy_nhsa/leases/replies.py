@@ -135,6 +135,8 @@ class Reply:
     local: dict[str, bool] = field(default_factory=dict)
     """For each push of a local request, by `Push.local`: whether it is leased."""
     shared: Shared | None = None
+    stats: dict[str, str] | None = None
+    """The run's stats, each as JSON, if they were asked for."""
     left: bool = False
 
 

@@ -162,7 +162,7 @@ def test_stats_add_up_over_workers_in_different_zones(crawl, tree, redis):
         def closed(self, reason):
             from datetime import datetime
             stats = self.crawler.stats
-            stats.set_value("weight", 1.5)
+            stats.inc_value("weight", 1.5)
             stats.set_value("word", "医保")
             stats.set_value("moment", datetime.fromtimestamp(1_800_000_000))
     """

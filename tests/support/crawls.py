@@ -1,8 +1,9 @@
 """Crawls that the tests run on the demo site, and `benchmarks.nhsa` at full size."""
 
+import json
 import random
-import re
 import threading
+from collections import defaultdict
 from contextlib import contextmanager
 from types import SimpleNamespace
 from urllib.error import HTTPError
@@ -77,20 +78,24 @@ def kill_at(phase, number, project, site, *arguments):
 
 
 def crawl_together(project, upstream, redis):
-    """Three workers share the site. Returns how many documents each archived."""
-    requests, all_joined = [], threading.Event()
+    """Three workers share the site. Returns about how many documents each archived."""
+    requests, all_joined, done = [], threading.Event(), defaultdict(list)
 
     def watch(target):
         if "startrecord=4" in target:  # Short columns end meanwhile, and their links must wait.
             all_joined.wait(50)
         requests.append(target)
+        if articles({target: 1}):
+            for worker, record in redis.hgetall(key("workers")).items():
+                done[worker].append(json.loads(record)["done"])
 
     with relayed(upstream) as site, open_files(project.options) as files:
         site.before = watch
         workers = [project.crawl(site) for _ in range(3)]
         wait_until(lambda: redis.hlen(key("workers")) == 3, "three workers")
         all_joined.set()
-        logs = [worker.succeed(timeout=900).log for worker in workers]
+        for worker in workers:
+            worker.succeed(timeout=900)
         assert_matches(project.documents(), site, files.get)
 
     total = len(upstream.expected())
@@ -99,7 +104,8 @@ def crawl_together(project, upstream, redis):
     assert not articles(dict.fromkeys(requests[:last_list]))
     with project.store() as store:
         assert store.last_seq() == total and store.last_run().status == "completed"
-    return [sum(map(int, re.findall(r"'archive/new': (\d+)", log))) for log in logs]
+    assert len(done) == 3
+    return [max(counts) - min(counts) for counts in done.values()]
 
 
 def timeless(documents):

@@ -34,11 +34,14 @@ class HeldRequests:
         self.finished = 0
         """How many leases have ended as done or failed."""
         self.pushed = 0
+        self.limits_start = False
+        """Whether to lease no start request ahead, so that none passes another's links."""
         self._spec = RunSpec.of(spider)
         self._outbox = outbox
-        self._prefetch = Prefetch(spider.settings.getint("CONCURRENT_REQUESTS") or 100)
+        self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
+        self._prefetch = Prefetch(self._concurrency)
         self._ready: deque[Request] = deque()
-        self._queue_has_work = False
+        self._queue_has_work = self._has_peers = False
 
     @property
     def has_ready(self) -> bool:
@@ -115,12 +118,17 @@ class HeldRequests:
         self._queue_has_work = False
         limit = self._spec.max_leases() if self._spec.max_leases else None
         want = self._prefetch.lease_request(len(self.leases), limit)
+        if self.limits_start:
+            held = sum("is_start_request" in request.meta for request in self.leases)
+            most = -(-self._concurrency // 2) if self._has_peers else self._concurrency
+            want = replace(want, start_room=most - held)
         if self.local.waiting >= ENOUGH_WAITING:
             return replace(want, requests=0, messages=0, holding=True)
         return replace(want, holding=True) if self.local.waiting else want
 
     def receive(self, reply: Reply, sources: Sequence[Source]) -> None:
         self._queue_has_work |= reply.snapshot.queued > 0
+        self._has_peers = reply.snapshot.workers > 1
         self.local.receive(reply.local)
         for delivery in reply.leases:
             self._accept(delivery, sources)

@@ -23,7 +23,7 @@ from scrapy_nhsa.leases.ops import Problem, Requeue
 
 logger = logging.getLogger(__name__)
 
-_GONE = (404, 410)
+GONE = (404, 410)
 _FILTERED_RETRY = (
     "A retry, or a redirect to the same URL, was dropped as a duplicate. Give it dont_filter=True."
 )
@@ -109,7 +109,7 @@ class Acknowledger:
             elif not self._is_http_error(result):
                 if self._judges_pages:
                     lease.crawled(url_identity(request))
-            elif result.status in _GONE:
+            elif result.status in GONE:
                 message = f"HTTP {result.status}"
                 lease.fail_unless_handled("gone", message, fault=False, requeue=Requeue.NEVER)
             else:

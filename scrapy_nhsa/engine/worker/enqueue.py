@@ -42,8 +42,7 @@ class Enqueuer:
                 return None
             held.local.admit(request, why)
             push, is_local = bare_push(request), True
-        if not self._order.by_priority:
-            push.priority = 0
+        self._order.place(request, push)
         try:
             if not request.dont_filter and is_repeat(request, push):
                 return None
@@ -55,6 +54,10 @@ class Enqueuer:
             raise
         if parent := parent_lease():
             push.parent = parent.id
+            if self._order.start and not (held.limits_start or push.start_order):
+                held.limits_start = bool(
+                    parent.request and "is_start_request" in parent.request.meta
+                )
         local = held.local.add(request, push, parent) if is_local else None
         if local and self.filter_keeps_marks and not (request.dont_filter or push.seen):
             held.local.stays_seen(local, request.url)

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
-from scrapy import Request
+from scrapy import Request, Spider
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
@@ -21,6 +22,18 @@ class HandedBack(IgnoreRequest):
     """The request was not sent, and is left to a later worker. No errback sees this."""
 
 
+def delay_as_rate(spider: Spider) -> Callable[[str], float] | None:
+    """How many requests a second one process may send to a download slot. None if unlimited."""
+    delay = float(getattr(spider, "download_delay", spider.settings.getfloat("DOWNLOAD_DELAY")))
+    slots = spider.settings.getdict("DOWNLOAD_SLOTS")
+    delays = {name: float(slot.get("delay", delay)) for name, slot in slots.items()}
+
+    def rate(slot: str) -> float:
+        return 1 / seconds if (seconds := delays.get(slot, delay)) > 0 else 0
+
+    return rate if delay or any(delays.values()) else None
+
+
 class DownloadGate:
     """Lets requests onto the wire. During a pause or a stop, it hands leased ones back.
 
@@ -29,7 +42,16 @@ class DownloadGate:
     have a few seconds after a stop; then the worker hands back all that it has not finished.
     """
 
-    def __init__(self, crawler: Crawler, held: HeldRequests, limiter: HostRateLimiter) -> None:
+    def __init__(
+        self,
+        crawler: Crawler,
+        held: HeldRequests,
+        limiter: HostRateLimiter,
+        *,
+        by_slot: bool = False,
+    ) -> None:
+        """With `by_slot`, a turn is for the request's download slot, and not for its host."""
+        self._by_slot = by_slot
         self.paused = False
         self.shut = False
         """Whether nothing more may be sent."""
@@ -88,11 +110,13 @@ class DownloadGate:
 
     async def _wait(self, request: Request) -> None:
         """Return when the run is not paused and the request's host has given it a turn."""
+        slot = request.meta.get("download_slot") if self._by_slot else None
+        host = str(slot or urlparse_cached(request).hostname or "")
         while True:
             while self._is_closed:
                 await asyncio.sleep(_POLL_SECONDS)
                 self.check(request)
-            turn = self._limiter.wait(urlparse_cached(request).hostname or "")
+            turn = self._limiter.wait(host)
             try:
                 while not turn.done() and not self._is_closed:
                     await asyncio.wait([turn], timeout=_POLL_SECONDS)

@@ -30,6 +30,8 @@ class WorkerSettings:
     lease_seconds: float
     stall_seconds: float
     rate: float
+    shares_delay: bool
+    """Whether all workers together keep to `DOWNLOAD_DELAY`, as no rate is set."""
     order: Order
     compact: bool
     persist: bool
@@ -51,11 +53,15 @@ class WorkerSettings:
         endless = options.flag("NHSA_KEEP_WAITING") or spec.sources is not None
         has_own_queue = not role.schedules and bool(spider.settings["JOBDIR"])
         revisit = read_revisit(options, remembers=endless or has_own_queue)
+        # Unless it is written for scrapy-redis or for the lease queue, it is as under plain Scrapy.
+        is_plain = role.schedules and not (role.order or spec.sources)
+        keeps_fifo = endless or spec.manual_outcomes
         return cls(
             lease_seconds=options.number("NHSA_LEASE_SECONDS", 30, minimum=1),
             stall_seconds=options.number("NHSA_STALL_SECONDS", 0),
             rate=read_rate(options),
-            order=Order.read(options, role.order),
+            shares_delay=is_plain and options.get("NHSA_RATE_LIMIT") is None,
+            order=Order.read(options, role.order or (Order() if keeps_fifo else None)),
             compact=read_compact(options),
             persist=options.flag("SCHEDULER_PERSIST", True),
             flush=options.flag("SCHEDULER_FLUSH_ON_START"),

@@ -16,7 +16,7 @@ from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec, Source
 from scrapy_nhsa.engine.state.shared import SharedValues
-from scrapy_nhsa.engine.state.stats import StatsChanges
+from scrapy_nhsa.engine.state.stats import SharedStats
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.joining import Role
 from scrapy_nhsa.leases.client import QueueClient
@@ -47,6 +47,7 @@ class SyncLoop:
         outbox: Outbox,
         held: HeldRequests,
         gate: DownloadGate,
+        stats: SharedStats,
     ) -> None:
         self.snapshot = snapshot
         """The run as of the last reply."""
@@ -58,7 +59,8 @@ class SyncLoop:
         self._outbox, self._held, self._gate = outbox, held, gate
         self._spec = RunSpec.of(crawler.spider)
         self._sources: Sequence[Source] = ()
-        self._stats = StatsChanges()
+        self._stats = stats
+        self._totals_are_due = True
         self._leave: Leave | None = None
         self._redis_is_full = False
         self._complained: float | None = None
@@ -70,7 +72,7 @@ class SyncLoop:
 
     def leave(self, how: Leave) -> None:
         """Send all that is left in the outbox, and then leave the run."""
-        self._send_stats()
+        self._send_stats(now=True)
         self._leave = how
         self._outbox.due.set()
 
@@ -83,8 +85,14 @@ class SyncLoop:
         try:
             while True:
                 outbox.due.clear()
+                if not self._leave:  # With its last acks, so that the total is whole at the end.
+                    self._send_stats(now=bool(outbox) and not self._held.is_busy)
                 outbox.fill_batch(park_pushes=self._redis_is_full and not self._leave)
+                has_sent_all = not outbox.has_more
                 reply = await self._exchange(thread)
+                if reply.stats and has_sent_all and not (reply.postponed or self._leave):
+                    self._stats.receive(reply.stats)
+                    self._totals_are_due = False
                 self._receive(reply)
                 if reply.left:
                     return
@@ -127,7 +135,7 @@ class SyncLoop:
         buffering = bool(held.buffer) and not (held.is_busy or self._outbox.has_more)
         if publish := now - self._history[-1][0] > _PUBLISH_SECONDS:
             self._history.append((now, held.finished))
-            self._send_stats()
+            self._totals_are_due = True
         (then, before), (latest, finished) = self._history[0], self._history[-1]
         self._sources = self._spec.sources() if self._spec.sources else ()
         self._client.lanes = [source.lane for source in self._sources]
@@ -142,7 +150,9 @@ class SyncLoop:
             "start_waits": held.local.start_waits,
         }
         taking = self._role.takes_work and self._crawler.engine.running and not gate.stopping
+        sums = self._role.shares_stats and self._stats.wants_totals and self._crawler.engine.running
         return {
+            "totals": (self._totals_are_due or gate.stopping) if sums else None,
             "want": held.lease_request() if taking and not self._outbox.refuses_pages else None,
             "sharing": self.shared.outgoing(read=self._crawler.engine.running),
             "leave": None if self._outbox.has_more else self._leave,
@@ -169,8 +179,9 @@ class SyncLoop:
         if not self._leave:
             self._held.receive(reply, self._sources)
 
-    def _send_stats(self) -> None:
-        if self._role.shares_stats and (op := self._stats.op(self._crawler.stats.get_stats())):
+    def _send_stats(self, *, now: bool) -> None:
+        has_ops = bool(self._outbox)
+        if self._role.shares_stats and (op := self._stats.changes(has_ops=has_ops, now=now)):
             self._outbox.send(op)
 
     def _complain(self, trouble: str) -> None:

@@ -16,14 +16,16 @@ from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.cookies import SharedCookies
+from scrapy_nhsa.engine.state.stats import SharedStats
 from scrapy_nhsa.engine.worker import garbage, output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
 from scrapy_nhsa.engine.worker.copies import CopyWatch
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
 from scrapy_nhsa.engine.worker.errbacks import trust_errbacks
-from scrapy_nhsa.engine.worker.gate import DownloadGate
+from scrapy_nhsa.engine.worker.gate import DownloadGate, delay_as_rate
 from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
 from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
+from scrapy_nhsa.engine.worker.media import watch_media
 from scrapy_nhsa.engine.worker.repeats import RepeatShortcut
 from scrapy_nhsa.engine.worker.sync import SyncLoop
 from scrapy_nhsa.leases.client import QueueClient
@@ -65,10 +67,13 @@ class Worker:
         """Whether `start()` was let go because the run seemed drained, and not for an error."""
         self.outbox = Outbox()
         self.held = HeldRequests(crawler.spider, self.outbox)
-        self.limiter = HostRateLimiter(client.connection, settings.rate)
-        self.gate = DownloadGate(crawler, self.held, self.limiter)
+        by_slot = delay_as_rate(crawler.spider) if settings.shares_delay else None
+        scope = f"{client.keys.prefix}:" if by_slot else ""
+        self.limiter = HostRateLimiter(client.connection, by_slot or settings.rate, scope)
+        self.gate = DownloadGate(crawler, self.held, self.limiter, by_slot=bool(by_slot))
+        self.stats = SharedStats(crawler.stats, None if settings.endless else joined.snapshot.run)
         self.sync = SyncLoop(
-            crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate
+            crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate, self.stats
         )
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
         self.queue = Enqueuer(self.held, settings.order)
@@ -85,6 +90,7 @@ class Worker:
         self._closing: asyncio.Task[None] | None = None
         self.gate.install()
         self.acknowledger.install()
+        watch_media(crawler, self.report)
         if settings.trust_errbacks and not RunSpec.of(crawler.spider).manual_outcomes:
             trust_errbacks(crawler, self.held)
         self.held.buffer.install(crawler, settings.item_buffer)
@@ -242,9 +248,7 @@ class Worker:
     def _is_moving(self) -> bool:
         """Whether anything was done since the last call, or waits for a good reason."""
         held, gate = self.held, self.gate
-        items = [
-            self.crawler.stats.get_value(f"item_{end}_count") for end in ("scraped", "dropped")
-        ]
+        items = [self.stats.own(f"item_{end}_count") for end in ("scraped", "dropped")]
         before, self._progress = self._progress, (held.finished, held.pushed, gate.passed, items)
         return (
             before != self._progress

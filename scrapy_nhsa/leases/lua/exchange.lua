@@ -9,6 +9,7 @@
 --          want      a `LeaseRequest`
 --          publish   whether to refresh `progress` and `checkpoint`
 --          force     whether to queue requests even if Redis is full
+--          totals    whether to give the run's stats. If false, they are given once it is drained
 --          leave     a `Leave`
 -- Result   a `Reply` of replies.py
 -- Refused  "type", "format", "flushed"
@@ -134,5 +135,6 @@ if #granted > 0 then me.buffering = nil end
 save_me()
 reply.snapshot = allow_for_buffers(snapshot(), before.heard)
 if args.publish then publish(reply.snapshot) end
+if args.totals or args.totals == false and reply.snapshot.drained then reply.stats = hash(K.stats) end
 note_keys()
 return cjson.encode(reply)

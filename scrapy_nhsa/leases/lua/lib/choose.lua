@@ -74,6 +74,15 @@ do
     return queues
   end
 
+  local function first_of(queue)
+    return queue.entries and queue.entries[queue.taken + 1] or hosts.first(queue.host)
+  end
+
+  -- Start requests have the upper half of their priority's scores: see push.lua.
+  local function is_start(entry)
+    return entry and tonumber(entry.score) % 1 >= 0.5
+  end
+
   local function next_turn(turn, interval)
     if not turn or turn < now - LATE_MS then turn = now - math.max(0, LATE_MS - interval) end
     return turn + interval
@@ -84,13 +93,17 @@ do
     local interval, unpaced = args.interval, { [''] = true }
     for _, host in ipairs(want.unused_turns) do unpaced[host] = true end
     local turns = hosts.wake(unpaced)
-    local queues, served = ready_queues(want, count), {}
+    local queues, served, start_room = ready_queues(want, count), {}, want.start_room or math.huge
     while count > 0 and #queues > 0 do
       local queue = table.remove(queues)
-      local entry, next_score = queue:take()
+      local is_held_back = start_room <= 0 and is_start(first_of(queue))
+      local entry, next_score
+      if is_held_back then queue.room = 0 else entry, next_score = queue:take() end
       if not queue.served then served[#served + 1] = queue end
-      queue.served, queue.level = true, next_score and math.floor(next_score)
+      queue.served = true
+      if not is_held_back then queue.level = next_score and math.floor(next_score) end
       if entry then
+        if is_start(entry) then start_room = start_room - 1 end
         grant(entry)
         count, queue.room, queue.load = count - 1, queue.room - 1, queue.load + 1
         if interval > 0 and not unpaced[queue.host] then
@@ -102,7 +115,7 @@ do
       end
     end
     for _, queue in ipairs(served) do
-      if queue.taken then call('ZREMRANGEBYRANK', K.url_queue, 0, queue.taken - 1) end
+      if (queue.taken or 0) > 0 then call('ZREMRANGEBYRANK', K.url_queue, 0, queue.taken - 1) end
       if queue.turn then
         hosts.rest(queue.host, queue.turn)
       elseif not queue.taken then

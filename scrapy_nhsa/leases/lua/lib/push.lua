@@ -31,8 +31,10 @@ local function push(op)
     lease_locally(op)
     return true
   end
-  local arrival = next_id() % ORDER
-  if args.lifo then arrival = ORDER - 1 - arrival end
+  local half, lifo = ORDER / 2, op.start_order == 'lifo' or not op.start_order and args.lifo
+  local arrival = next_id() % half
+  if lifo then arrival = half - 1 - arrival end
+  if op.start_order then arrival = half + arrival end
   enqueue(op.member, op.payload, arrival / ORDER - op.priority)
   return true
 end
