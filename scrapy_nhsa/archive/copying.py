@@ -8,6 +8,7 @@ from scrapy_nhsa.archive.pages import PAGES_FOLDER
 from scrapy_nhsa.archive.revisions import is_revised
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.store.base import IDENTITY
+from scrapy_nhsa.archive.validity.marks import copy_marks
 from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, FileStore
 
 
@@ -54,6 +55,7 @@ def copy_documents(source: DocumentStore, target: DocumentStore, *, until: int) 
         for name, value in source.notes().items():
             if name != IDENTITY:
                 target.set_note(name, value, overwrite=False)
+    copy_marks(source, target)
     return copied
 
 

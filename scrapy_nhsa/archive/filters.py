@@ -140,3 +140,12 @@ def add_filter_arguments(parser: argparse.ArgumentParser, *, dated: str = "publi
     group.add_argument(
         "--current", action="store_true", help="leave out what the site has withdrawn"
     )
+
+
+def add_validity_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--in-force", action="store_true", help="leave out the repealed, expired and superseded"
+    )
+    parser.add_argument(
+        "--on", metavar="DATE", help="judge each status as of this day, in place of today"
+    )

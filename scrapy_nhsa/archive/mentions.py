@@ -21,19 +21,48 @@ _ISSUER = re.compile(r"[\u4e00-\u9fff]+\Z")
 _PROVINCES = frozenset("京津冀晋蒙辽吉黑沪苏浙皖闽赣鲁豫鄂湘粤桂琼渝川黔云滇藏陕甘青宁新省市区县州")
 _QUOTED = re.compile(r"《((?:[^《》]|《[^《》]{1,100}》){2,200})》")
 _ISSUES = re.compile("印发|发布|公布")
-_OPENING = re.compile(r"^(?:[^《]{0,120}?关于(?:印发|发布|公布)?《?)+")
+_OPENING = re.compile(r"^(?:[^《]{2,40}印发《)?(?:[^《]{0,120}?关于(?:印发|发布|公布)?《?)*")
+_SIGNED = re.compile(r"([^《关]{2,60}?(?:[局部委厅院室会]|政府))《?(?:关于|印发)")
+LAPSED_LABEL = re.compile(r"^\((?:已|宣[告布])?(?:废止|失效)\)|\((?:已|宣[告布])?(?:废止|失效)\)$")
+"""What a site adds to the folded title of a document that has lapsed."""
+_SHORT_NAMES = {
+    "中华人民共和国": "",
+    "医疗保障局": "医保局",
+    "卫生健康委(?:员会)?": "卫健委",
+    "人力资源和?社会保障": "人社",
+    "药品监督管理局": "药监局",
+    "市场监督管理": "市场监管",
+    "发展和?改革委(?:员会)?": "发改委",
+    "中医药管理局": "中医药局",
+    "疾病预防控制局": "疾控局",
+    "人民代表大会常务委员会": "人大常委会",
+}
+_INNER_MARKS = str.maketrans("〈〉<>", "《》《》")
+_LONG_NAME = re.compile("|".join(f"({name})" for name in _SHORT_NAMES))
+_A_LAW = re.compile(r"(?![本该办方])\w{1,2}(?<![办方做])法|\w法典")
 _CLOSING = re.compile(r"的(?:通知|公告|通告|函)(?:\([^()]*号\))?$")
 _EXPLAINS = "(?:政策)?(?:解读|问答|图解)|答记者问|一图读懂"
 _EXPLAINER = re.compile(_EXPLAINS)
 _EXPLAINER_TRIM = re.compile(rf"^(?:{_EXPLAINS})\W*|\W*的?(?:{_EXPLAINS})$")
 _INDEX = re.compile(r"[0-9a-z]{4,}(?:[-/][0-9a-z]+){2,}")
-_MAX_ISSUER = 16
+_MAX_ISSUER = 24
 _MIN_GIST = 4
 
 
 def is_explainer(category: str, title: str) -> bool:
     """Whether a document is a 政策解读, in that column or outside it."""
     return bool(_EXPLAINER.search(f"{category} {title}"))
+
+
+def short_names(folded: str) -> str:
+    """The text with each organ under its usual short name, and each law without its country."""
+    names = [*_SHORT_NAMES.values()]
+    return _LONG_NAME.sub(lambda found: names[(found.lastindex or 1) - 1], folded)
+
+
+def issuer_in(folded: str) -> str:
+    """The organs with which a title begins, by their short names; empty if it names none."""
+    return short_names(found[1]) if (found := _SIGNED.match(folded)) else ""
 
 
 def own_names(document: Document) -> set[str]:
@@ -99,7 +128,7 @@ def _numbers(text: str) -> Iterator[list[str]]:
     """Each number's readings, longest first: 根据医保发 does not show where the issuer begins."""
     for serial in _SERIAL.finditer(text):
         if run := _ISSUER.search(text, max(serial.start() - _MAX_ISSUER, 0), serial.start()):
-            words = run[0]
+            words = short_names(run[0]) or run[0]
             yield [
                 f"number:{words[at:]}{serial[1]}{serial[2]}"
                 for at in range(len(words))
@@ -110,6 +139,7 @@ def _numbers(text: str) -> Iterator[list[str]]:
 def _gists(titles: Iterable[str]) -> Iterator[str]:
     """Without the issuer, 关于印发 and 的通知, which a citation leaves out or shortens."""
     for title in titles:
-        gist = re.sub(r"\W+", "", _CLOSING.sub("", _OPENING.sub("", title[:300])))
-        if len(gist) >= _MIN_GIST:
+        title = short_names(LAPSED_LABEL.sub("", title[:300])).translate(_INNER_MARKS)
+        gist = re.sub(r"\W+", "", _CLOSING.sub("", _OPENING.sub("", title)))
+        if len(gist) >= _MIN_GIST or _A_LAW.fullmatch(gist):
             yield f"title:{gist}"

@@ -43,6 +43,7 @@ SUBCOMMANDS = {
         "drug": "Show what each catalogue and price list says of a drug",
         "compare": "Show what differs between two documents and their tables",
         "cite": "Print a document's citation",
+        "mark": "Correct by hand whether a document is in force",
         "changes": "List new, revised and withdrawn documents",
         "export": "Write the archive to a file",
         "digest": "Send what is new to a chat group or by e-mail",

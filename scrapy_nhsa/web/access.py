@@ -18,7 +18,7 @@ from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tokens import Role
 
 OPEN_PATHS = ("/health", "/login", "/logout")
-_OPEN_BODY_BYTES = 4096
+_OPEN_BODY_BYTES = 2**17  # Signing in carries the address that was asked for, escaped twice.
 _LOGIN = re.compile("/[^/]*@")
 
 # A route that sets one of these itself keeps its own value.

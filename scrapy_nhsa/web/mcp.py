@@ -15,7 +15,7 @@ from pydantic import Field, ValidationError
 
 from scrapy_nhsa.archive.citation import cite
 from scrapy_nhsa.archive.drugs import look_up
-from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.filters import Filter, parse_date
 from scrapy_nhsa.archive.rows import Comparer, find_rows
 from scrapy_nhsa.archive.rows.model import Edit
 from scrapy_nhsa.core.errors import NhsaError
@@ -117,6 +117,7 @@ class Tools:
         offset: Offset = 0,
         near: bool = False,
         in_force: bool = False,
+        on: str | None = None,
     ) -> Reply:
         """Find the archived documents that hold all the words, in title, body or attachments.
 
@@ -127,15 +128,16 @@ class Tools:
         Set `near` for a question, a short name or everyday words. Near matches then follow the
         exact ones, with `match` "synonym" or "partial".
 
-        Each document has a `validity`, whose `status` is "repealed", "expired", "pending" (not yet
-        in effect) or "unrepealed". That last means only that the archive holds no repeal in effect:
-        do not report it as confirmed in force. `quote` is the sentence behind the status, `since`
-        the day it takes effect, and `by` the id of the document that has it, if another does.
-        `in_force` leaves out the repealed and the expired.
+        Each document has a `validity`, whose `status` is "repealed", "expired", "superseded" (read
+        the edition `current`), "pending" (not yet in effect) or "unrepealed". That last means only
+        that the archive holds no repeal in effect: do not report it as confirmed in force. `quote`
+        is the sentence behind the status, `since` the day it takes effect, and `by` the id of the
+        document that has it, if another does. `amendments` change or repeal a part. `marked` is a
+        user's correction. `in_force` leaves out the first three; `on` judges as of that date.
         """
         where = Filter.parse(columns=columns or (), since=since, until=until)
         self._require_documents()
-        found = self._services.index.search(
+        found = self._services.index.on(parse_date(on) if on else None).search(
             words,
             where,
             limit=limit,

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from typing import BinaryIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from scrapy_nhsa.archive.exports.model import Exported
 from scrapy_nhsa.archive.exports.values import day_of, is_web_address, printable
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.clock import now
 
+VALIDITY = "urn:scrapy-nhsa:validity"
 HEAD = """<?xml version="1.0" encoding="utf-8"?>
 <feed xmlns="http://www.w3.org/2005/Atom" xml:lang="zh-CN">
 <id>{id}</id>
@@ -46,7 +48,10 @@ def _entry(record: Record) -> Element:
         if is_web_address(file["url"]):
             SubElement(entry, "link", rel="enclosure", href=file["url"], title=file["name"])
     SubElement(entry, "category", term=str(document.column_id), label=document.category)
-    if document.document_number:
-        SubElement(entry, "summary").text = document.document_number
+    if (known := Exported.of(record)).validity:
+        status = known.validity.status
+        SubElement(entry, "category", scheme=VALIDITY, term=status, label=known.label)
+    if summary := " ".join(filter(None, [document.document_number, known.notice])):
+        SubElement(entry, "summary").text = summary
     SubElement(entry, "content", type="text").text = document.content
     return entry

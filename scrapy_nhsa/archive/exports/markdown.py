@@ -7,10 +7,11 @@ from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 
+from scrapy_nhsa.archive.exports.model import Exported
 from scrapy_nhsa.archive.exports.plain import as_item, one_line
 from scrapy_nhsa.archive.exports.values import is_web_address, printable
 from scrapy_nhsa.archive.model import Document, File, Record
-from scrapy_nhsa.documents.html.markdown import escape, text_to_markdown
+from scrapy_nhsa.documents.html.markdown import escape, fenced, text_to_markdown
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.filenames import safe_name
 
@@ -57,14 +58,19 @@ def _body(document: Document) -> str:
 
 def _page(record: Record) -> str:
     document = record.document
-    facts = [f"{k}: {_value(v)}" for k, v in as_item(record).items() if k not in _BODY]
+    item = as_item(record)
+    facts = [f"{name}: {_value(value)}" for name, value in item.items() if name not in _BODY]
     parts = [
         "\n".join(["---", *facts, "---"]),
         f"# {escape(document.title)}",
+        f"> {escape(notice)}" if (notice := Exported.of(record).notice) else "",
         _body(document),
     ]
     if document.attachments:
         parts += ["## 附件", "\n".join(map(_bullet, document.attachments))]
+    for file in item["attachments"]:
+        if text := file.get("text", "").strip("\n"):
+            parts += [f"### {escape(file['name'] or file['url'])}", fenced(printable(text))]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -10,6 +10,7 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
+from scrapy_nhsa.archive.exports.model import Exported
 from scrapy_nhsa.archive.exports.values import day_of, is_web_address, printable
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.clock import BEIJING
@@ -46,6 +47,11 @@ DOCUMENT_COLUMNS = {  # name: heading, width
     "withdrawn_at": ("撤回时间", 20),
     "issuer": ("发文机关", 26),
     "signed_date": ("成文日期", 12),
+    "validity": ("效力", 12),
+    "validity_since": ("效力起始日", 12),
+    "validity_quote": ("效力依据", 60),
+    "validity_title": ("依据文件", 40),
+    "validity_url": ("依据链接", 40),
 }
 FILE_COLUMNS = (
     ("编号", 13),
@@ -72,7 +78,8 @@ def write_csv(records: Iterable[Record], stream: BinaryIO) -> None:
     writer = csv.writer(codecs.getwriter("utf-8")(stream))
     writer.writerow(DOCUMENT_COLUMNS)
     for record in records:
-        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in _row(record))
+        row = _row(record, for_people=False)
+        writer.writerow(_inert(cell) if isinstance(cell, str) else cell for cell in row)
 
 
 def _inert(text: str) -> str:
@@ -107,7 +114,9 @@ def write_xlsx(
         documents = Sheet(book, "文件", headings)
         files = Sheet(book, "附件", FILE_COLUMNS)
         for record in records:
-            documents.append([*_row(record), *(each.value(record) for each in extra)])
+            documents.append(
+                [*_row(record, for_people=True), *(each.value(record) for each in extra)]
+            )
             for file in record.document.attachments:
                 place = file["path"] or f"未能下载：{file.get('error', '')}"
                 size = file["size"] if file["path"] else None
@@ -127,13 +136,19 @@ def write_xlsx(
         files.finish()
 
 
-def _row(record: Record) -> list[Cell]:
-    document = record.document
-    cells = document.to_dict() | {
+def _row(record: Record, *, for_people: bool) -> list[Cell]:
+    document, known = record.document, Exported.of(record)
+    since, _, quote = known.validity.grounds if known.validity else (None, None, None)
+    cells: dict[str, Any] = document.to_dict() | {
         "publish_date": day_of(document.publish_date) or document.publish_date,
         "signed_date": day_of(document.signed_date) or document.signed_date,
         "attachments": "\n".join(file["name"] or file["url"] for file in document.attachments),
         "withdrawn_at": _in_beijing(record.at) if record.withdrawn else None,
+        "validity": known.label if for_people else known.validity and known.validity.status,
+        "validity_since": day_of(since or ""),
+        "validity_quote": quote if for_people else known.notice or quote,
+        "validity_title": known.grounds and known.grounds.title,
+        "validity_url": known.grounds and known.grounds.url,
     }
     with suppress(ValueError):
         cells["crawled_at"] = _in_beijing(datetime.fromisoformat(document.crawled_at))

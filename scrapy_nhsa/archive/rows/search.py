@@ -39,7 +39,7 @@ def find_rows(
     validities = index.validities()
     terms = [Word(term, index.synonyms if near else None) for term in index.query(words).terms]
     entries = index.with_cells([term.needles for term in terms], where)
-    lapsed = validities.lapsed if in_force else ()
+    lapsed = validities.out_of_force if in_force else ()
     ids = [each.id for each in entries if each.id not in lapsed and document in ("", each.id)]
     rows: list[Row] = []
     documents: dict[str, Source] = {}

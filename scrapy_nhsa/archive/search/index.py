@@ -6,12 +6,14 @@ import math
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from copy import copy
 from dataclasses import replace
+from datetime import date
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
 from scrapy_nhsa.archive.fold import fold
@@ -27,9 +29,10 @@ from scrapy_nhsa.archive.search.related import find_related
 from scrapy_nhsa.archive.search.snippets import Snippet, excerpt, spans
 from scrapy_nhsa.archive.search.synonyms import Synonyms, load_synonyms
 from scrapy_nhsa.archive.search.tables import Part, Tables, file_text
-from scrapy_nhsa.archive.search.validity import Validities, find_repeals
+from scrapy_nhsa.archive.search.validity import Events, Validities, find_repeals
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.archive.text_store import StoredTexts
+from scrapy_nhsa.archive.validity.marks import marks_in
 from scrapy_nhsa.archive.validity.statements import read_statements
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import FormatError
@@ -42,6 +45,8 @@ from scrapy_nhsa.storage.files import FileStore, open_files
 FILE_NAME = "search.sqlite3"
 MAX_SNIPPETS = 3
 RETRY_MISSING_SECONDS = 60
+
+T = TypeVar("T")
 
 
 @contextmanager
@@ -78,7 +83,11 @@ class SearchIndex:
         self.files = files
         self.synonyms = synonyms or load_synonyms()
         self._patience = patience
-        self._validities: tuple[object, Validities] | None = None
+        self.day: date | None = None
+        """The day as of which validity is judged; by default, today."""
+        # The last answer of each, by what it was made from. Copies made by `on` share them.
+        self._events: dict[object, Events] = {}
+        self._validities: dict[object, Validities] = {}
         self._tables = _emptied(folder / FILE_NAME) if rebuild else Tables(folder / FILE_NAME)
         self._updating = threading.Lock()
         self._retry_at = -math.inf
@@ -139,7 +148,7 @@ class SearchIndex:
         """The documents that hold all the words, best or `newest` first. Raises QueryError.
 
         With `near`, those that have the words under other names follow, and then partial matches.
-        `in_force` leaves out the repealed and the expired.
+        `in_force` leaves out the repealed, the expired and all but the current edition.
         """
         if offset < 0 or (limit or 0) < 0:
             raise QueryError("the limit and the offset cannot be negative")
@@ -154,11 +163,21 @@ class SearchIndex:
         return Results(len(found), hits, self.behind(), near_count)
 
     def ids(
-        self, words: str, where: Filter = EVERYTHING, *, near: bool = False, in_force: bool = False
+        self,
+        words: str,
+        where: Filter = EVERYTHING,
+        *,
+        near: bool = False,
+        in_force: bool = False,
+        partial: bool = True,
     ) -> list[str]:
-        """The ids of all that `search` finds, newest first; near matches come last."""
+        """The ids of all that `search` finds, newest first; near matches come last.
+
+        Without `partial`, a near match is only one that has all the words, under any name.
+        """
         finder = self._finder(words, where, newest=True, in_force=in_force)
-        return [each.id for each in finder.find(words, self.synonyms if near else None)]
+        found = finder.find(words, self.synonyms if near else None)
+        return [each.id for each in found if partial or each.match != "partial"]
 
     def with_cells(
         self, needles: Sequence[Sequence[str]], where: Filter = EVERYTHING
@@ -184,10 +203,20 @@ class SearchIndex:
     def validities(self) -> Validities:
         """Which documents are in force today: `validities().of(id)` is one's `Validity`."""
         self.update(seconds=self._patience)
-        state = self._tables.state(), now().date()
-        if not self._validities or self._validities[0] != state:
-            self._validities = state, Validities(self._tables, state[1])
-        return self._validities[1]
+        state, marks = self._tables.state(), marks_in(self.store.notes())
+        events = _kept(self._events, state, lambda: Events(self._tables))
+        day, is_chosen = self.day or now().date(), self.day is not None
+        return _kept(
+            self._validities,
+            (state, day, is_chosen, *marks.items()),
+            lambda: Validities(events, marks, day, is_chosen=is_chosen),
+        )
+
+    def on(self, day: date | None) -> Self:
+        """This index, judging each document's validity as of that day. It needs no closing."""
+        view = copy(self)
+        view.day = day
+        return view if day else self
 
     def repeals(self, document: Document) -> list[Repeal]:
         """The indexed documents that this very version repeals, now or from a later day.
@@ -197,12 +226,14 @@ class SearchIndex:
         if document.id not in self.validities().repealers:
             return []  # This spares reading its files.
         statements = read_statements(document, self._file_texts(document))
-        return find_repeals(self._tables, document, statements)
+        return find_repeals(self._tables, document.id, statements)
 
     def related(self, id: str) -> list[Related]:
         """A policy's 政策解读, what it cites and what cites it. Empty for an unknown id."""
-        self.update(seconds=self._patience)
-        return find_related(self._tables, id)
+        validity = self.validities().of
+        return [
+            replace(each, validity=validity(each.id)) for each in find_related(self._tables, id)
+        ]
 
     def attachments(self, id: str) -> dict[str, list[FileText]]:
         """By the `path` of each attachment and picture, its text or why it has none.
@@ -283,6 +314,13 @@ class SearchIndex:
             if (file.name or not shown) and (snippet := excerpt(file.text, phrases, file.name)):
                 shown = True
                 yield replace(snippet, ocr=file.ocr)
+
+
+def _kept(cache: dict[object, T], key: object, make: Callable[[], T]) -> T:
+    if (value := cache.get(key)) is None:
+        cache.clear()
+        value = cache[key] = make()
+    return value
 
 
 def _by_path(parts: Iterable[Part]) -> dict[str, list[FileText]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sqlite3
 from functools import partial
 from typing import NamedTuple
@@ -51,7 +52,7 @@ class Finder(NamedTuple):
     def find(self, words: str, synonyms: Synonyms | None) -> list[Found]:
         """The exact matches. With `synonyms`, then those by other names and the partial ones."""
         query = parse_for(self.db, words)
-        seen = set(self.validities.lapsed if self.in_force else ())
+        seen = set(self.validities.out_of_force if self.in_force else ())
         found: list[Found] = []
 
         def add(query: Query, match: Match) -> None:
@@ -82,16 +83,18 @@ class Finder(NamedTuple):
             return [id for (id,) in self.db.query(sql, [query.expression, *values])]
         named = " OR ".join(map(name_token, query.names or [""]))
         rows = self.db.query(
-            "SELECT id, documents.title, category,"
+            "SELECT id, documents.title, category, publish_date,"
             f" 2 * ({_ALSO_MATCHES}) + ({_ALSO_MATCHES}) AS standing"
             f" {_MATCHES} AND {condition} ORDER BY bm25(words, 5, 20, 1, 0.5), {NEWEST}",
             [named, f"{{title number}}: ({query.expression})", query.expression, *values],
         )
 
-        def place(row: sqlite3.Row) -> tuple[int, bool, bool]:
+        def place(row: sqlite3.Row) -> tuple[int, bool, bool, int]:
             if not row["standing"]:
-                return 0, False, row["id"] in self.validities.lapsed
-            return -row["standing"], *self._demerits(query, row)
+                return 0, False, row["id"] in self.validities.out_of_force, 0
+            is_explainer, is_out = self._demerits(query, row)
+            newest_first = -int(re.sub(r"\D", "", row["publish_date"])[:8] or 0)
+            return -row["standing"], is_explainer, is_out, newest_first * is_out
 
         return [row["id"] for row in sorted(rows, key=place)]
 
@@ -99,5 +102,5 @@ class Finder(NamedTuple):
         """Whether a document is a 政策解读, and whether it has lapsed, unless that is wanted."""
         return (
             is_explainer(row["category"], row["title"]) and not query.wants_explainer,
-            row["id"] in self.validities.lapsed and not query.names_a_year,
+            row["id"] in self.validities.out_of_force and not query.names_a_year,
         )

@@ -14,22 +14,65 @@ Match = Literal["exact", "synonym", "partial"]
 
 
 @dataclass(frozen=True, slots=True)
+class Amendment:
+    """A sentence of the document `by`, which changes or repeals a part of this one."""
+
+    kind: Literal["amended", "partly_repealed"]
+    since: str | None
+    by: str
+    quote: str
+
+
+@dataclass(frozen=True, slots=True)
+class Marker:
+    """The status that a user has set by hand, with who did so and on which day."""
+
+    status: str
+    user: str
+    day: str
+
+
+@dataclass(frozen=True, slots=True)
 class Validity:
     """Whether a document is in force, as far as the archive shows.
 
-    `unrepealed` means only that no repeal or expiry that has taken effect was found.
+    `unrepealed` means only that no repeal, expiry or later edition in effect was found.
     """
 
-    status: Literal["repealed", "expired", "pending", "unrepealed"]
+    status: Literal["repealed", "expired", "superseded", "pending", "unrepealed"]
     since: str | None = None
     """The day on which the quoted sentence takes effect, such as `2026-01-01`."""
     by: str | None = None
     """The id of the document that has the sentence, if it is not this one."""
     quote: str | None = None
+    """The sentence; or, if the status is `marked`, the user's reason."""
+    successor: str | None = None
+    """The id of the next edition, whether or not that has taken effect."""
+    current: str | None = None
+    """The id of the last edition that has taken effect, if that is a later one."""
+    amendments: tuple[Amendment, ...] = ()
+    marked: Marker | None = None
 
     @property
     def is_lapsed(self) -> bool:
-        return self.status in ("repealed", "expired")
+        return self.status in ("repealed", "expired", "superseded")
+
+    @property
+    def grounds(self) -> tuple[str | None, str | None, str | None]:
+        """`since`, `by` and `quote`; or those of the last amendment, if nothing else was found."""
+        if self.amendments and self.status == "unrepealed" and not (self.by or self.marked):
+            last = self.amendments[-1]
+            return last.since, last.by, last.quote
+        return self.since, self.by, self.quote
+
+    @property
+    def coming(self) -> str | None:
+        """The status that an `unrepealed` document will have from `since`, if it will change."""
+        if self.status != "unrepealed":
+            return None
+        if self.marked:
+            return None if self.marked.status in ("in_force", "pending") else self.marked.status
+        return self.by and ("superseded" if self.by == self.successor else "repealed")
 
 
 UNREPEALED = Validity("unrepealed")
@@ -77,6 +120,7 @@ class Related(Entry):
     relation: Relation
     """What the document that was asked about is to this one: it `cites` this one."""
     via: tuple[Via, ...]
+    validity: Validity = UNREPEALED
 
 
 @dataclass(frozen=True, slots=True)

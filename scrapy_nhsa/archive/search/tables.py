@@ -13,6 +13,7 @@ from scrapy_nhsa.archive.mentions import mentions, own_names, subjects
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.search.cells import cell_text
 from scrapy_nhsa.archive.text_store import OCR_VERSION, READER_VERSION
+from scrapy_nhsa.archive.validity.origins import read_origin, series_of
 from scrapy_nhsa.archive.validity.statements import read_statements
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
@@ -35,18 +36,23 @@ SCHEMA = (
         ocr INTEGER, pictures INTEGER, retry INTEGER, text TEXT)""",
     "CREATE INDEX files_by_id ON files (id)",
     "CREATE INDEX files_by_status ON files (status)",
-    # role: one of its `own` names, or another's in its `title` or its `text`.
+    # role: one of its `own` names, another's in its `title` or its `text`, or that of the
+    # `series` that it is an edition of, which is `rules` if each edition replaces the last.
     """CREATE TABLE names (
         id TEXT, role TEXT, name TEXT, PRIMARY KEY (id, role, name)) WITHOUT ROWID""",
     "CREATE INDEX names_by_name ON names (name, role)",
     # What a document says of its own dates, and of the documents that it repeals or extends.
     """CREATE TABLE statements (
-        id TEXT, kind TEXT, day TEXT, quote TEXT, cited_title TEXT, cited_number TEXT)""",
+        id TEXT, kind TEXT, day TEXT, quote TEXT,
+        cited_title TEXT, cited_number TEXT, cited_day TEXT)""",
     "CREATE INDEX statements_by_id ON statements (id)",
+    """CREATE TABLE origins (
+        id TEXT PRIMARY KEY, issuer TEXT, first TEXT, issued TEXT, amended INTEGER,
+        edition TEXT, sketch TEXT)""",
     """CREATE VIRTUAL TABLE words USING fts5 (
         title, number, body, files, content='', tokenize=ascii)""",
 )
-_DOCUMENT_TABLES = ("documents", "bodies", "cells", "files", "names", "statements")
+_DOCUMENT_TABLES = ("documents", "bodies", "cells", "files", "names", "statements", "origins")
 _DROP_ALL = [f"DROP TABLE IF EXISTS {name}" for name in ("position", "words", *_DOCUMENT_TABLES)]
 # The index holds nothing that the archive lacks, so an older one is emptied and filled again.
 MIGRATIONS: SqliteMigrations = {2: [], 3: [*_DROP_ALL, *SCHEMA]}
@@ -151,7 +157,11 @@ class Tables(Sqlite):
         self._add_names(id, "text", mentions(document, texts) - own)
         for kind, day, quote, cited in read_statements(document, (file for _, file in parts)):
             values = (id, kind, day and day.isoformat(), quote, *cited)
-            self.query("INSERT INTO statements VALUES (?,?,?,?,?,?)", values)
+            self.query("INSERT INTO statements VALUES (?,?,?,?,?,?,?)", values)
+        origin = read_origin(document, [file.text for _, file in parts], texts)
+        self.query("INSERT INTO origins VALUES (?,?,?,?,?,?,?)", (id, *origin))
+        for name, is_standing in series_of(document, origin).items():
+            self._add_names(id, "rules" if is_standing else "series", {name})
 
     def _add_names(self, id: str, role: str, names: set[str]) -> None:
         for name in names:

@@ -2,145 +2,231 @@
 
 from __future__ import annotations
 
-import re
-import sqlite3
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from datetime import date
+from functools import cached_property
+from itertools import groupby, pairwise
+from typing import NamedTuple
 
-from scrapy_nhsa.archive.fold import fold, pairs
-from scrapy_nhsa.archive.mentions import is_explainer, number_name, title_name
-from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.search.model import UNREPEALED, Entry, Repeal, Validity
-from scrapy_nhsa.archive.validity.citations import KINDS, Citation
-from scrapy_nhsa.archive.validity.statements import Statement
+from scrapy_nhsa.archive.mentions import title_name
+from scrapy_nhsa.archive.search.model import UNREPEALED, Amendment, Marker, Repeal, Validity
+from scrapy_nhsa.archive.search.texts import (
+    Text,
+    chains,
+    cited_texts,
+    days_between,
+    named,
+    text_of,
+    year_of,
+)
+from scrapy_nhsa.archive.validity.citations import Citation
+from scrapy_nhsa.archive.validity.marks import Mark
+from scrapy_nhsa.archive.validity.sentences import Statement
 from scrapy_nhsa.storage.sqlite import Sqlite
 
-SAME_DOCUMENT_DAYS = 31
-"""Documents with one title that come out within so many days are copies of one another."""
-LEAST_LIKENESS = 0.3
-"""How much of a cited title must be in the title of the document that has the cited number."""
+SAME_DECISION_DAYS = 45
+"""An amended text is dated within so many days of the decision that amends it."""
 
-_LOCAL = re.compile("[^关]{0,12}?(?:省|市|自治区|自治州|县|兵团)")
-_ISSUED_TEXT = re.compile("(?:(?<=印发|发布|公布)|(?<=》[和及与、])|(?<=》))《([^《》]+)》")
-_STATEMENTS = """
-    SELECT documents.*, kind, day, quote, cited_title, cited_number
-    FROM statements JOIN documents USING (id) ORDER BY day, statements.rowid"""
-_NAMED = "SELECT documents.* FROM names JOIN documents USING (id) WHERE name = ? AND role = 'own'"
+
+class Event(NamedTuple):
+    """What holds for a document from `day`, with the other document that says so, if any."""
+
+    day: str | None
+    by: str | None
+    quote: str | None
+
+
+class Events:
+    """All that the indexed statements say of each document, on whatever day."""
+
+    def __init__(self, db: Sqlite) -> None:
+        self.db = db
+        self.begins: dict[str, Event] = {}
+        self.expires: dict[str, Event] = {}
+        self.repeals: dict[str, Event] = {}
+        self.successors: dict[str, Event] = {}
+        self.amendments: defaultdict[str, dict[str, Amendment]] = defaultdict(dict)
+        self.repealers: set[str] = set()
+        """The ids of the documents that repeal another."""
+        rows = db.query("SELECT * FROM statements ORDER BY id, rowid")
+        for row in rows:
+            own = {"begins": self.begins, "expires": self.expires}.get(row["kind"])
+            if own is not None:
+                own[row["id"]] = Event(row["day"], None, row["quote"])
+        for id, statements in groupby(rows, lambda row: row["id"]):
+            acts = [row for row in statements if row["kind"] not in ("begins", "expires")]
+            if acts and (source := text_of(db, id)):
+                for _, kind, day, quote, *cited in acts:
+                    self._apply(source, kind, Event(day, id, quote), Citation(*cited))
+        self._link_editions()
+
+    def _apply(self, source: Text, kind: str, event: Event, cited: Citation) -> None:
+        if kind == "lapsed":
+            self.repeals.setdefault(source["id"], event._replace(by=None))
+        elif kind == "begins_with":
+            start = self.begins[source["id"]]
+            for decision in named(self.db, title_name(cited.title)):
+                is_it = abs(days_between(decision["issued"], source["issued"])) < SAME_DECISION_DAYS
+                if is_it and (decision["begins"] or "") > (start.day or ""):
+                    self.begins[source["id"]] = start._replace(day=decision["begins"])
+        else:
+            for target in cited_texts(self.db, source, cited, event.day):
+                self._act(kind, event, target["id"])
+
+    def _act(self, kind: str, event: Event, id: str) -> None:
+        day, by, quote = event
+        assert by and quote
+        if kind == "repeals":
+            self.repealers.add(by)
+            if (
+                not (known := self.repeals.get(id))
+                or not known.by
+                or (day or "") < (known.day or "")
+            ):
+                self.repeals[id] = event
+        elif kind != "extends":
+            change = Amendment("amended" if kind == "amends" else "partly_repealed", day, by, quote)
+            self.amendments[id].setdefault(f"{by} {kind}", change)
+        elif id in self.expires and day:
+            self.expires[id] = max(self.expires[id], event, key=lambda each: each.day or "")
+        else:  # An extension with no date puts the expiry in doubt, so none is claimed.
+            self.expires.pop(id, None)
+
+    def _link_editions(self) -> None:
+        found: defaultdict[str, list[Event]] = defaultdict(list)
+        for chain in chains(self.db):
+            for former, later in pairwise(chain):
+                start = self._start(later, after=self._start(former).day or "")
+                self.begins.update({text["id"]: start._replace(by=None) for text in later})
+                for text in former:
+                    found[text["id"]].append(start)
+        sql = "SELECT id FROM names WHERE role IN ('series', 'rules')"
+        issues = Counter(id for (id,) in self.db.query(sql)) if found else Counter()
+        for id, events in found.items():
+            last = max(events, key=lambda event: event.day or "")
+            if len(events) == issues[id]:
+                self.successors[id] = last
+            else:  # It issued several texts, and some have no later edition.
+                self._act("repeals_part", last, id)
+
+    def _start(self, postings: list[Text], after: str = "") -> Event:
+        """When an edition takes effect: as it says, or else when it is issued."""
+        for text in postings:
+            if (start := self.begins.get(text["id"])) and (start.day or "") > after:
+                return start._replace(by=text["id"])
+        text = postings[0]
+        day = max(text["issued"], year_of(text) and f"{year_of(text)}-01-01")
+        return Event(day, text["id"], text["title"])
 
 
 class Validities:
-    """The validity of every indexed document on one day."""
+    """The validity of every indexed document on one day.
 
-    def __init__(self, db: Sqlite, today: date) -> None:
-        self._today = today.isoformat()
-        self._begins: dict[str, sqlite3.Row] = {}
-        self._expires: dict[str, sqlite3.Row] = {}
-        self._repeals: dict[str, sqlite3.Row] = {}
-        self.repealers: set[str] = set()
-        """The ids of the documents that repeal another."""
-        extensions: list[tuple[Entry, sqlite3.Row]] = []
-        for row in db.query(_STATEMENTS):
-            if row["kind"] in ("begins", "expires"):
-                (self._begins if row["kind"] == "begins" else self._expires)[row["id"]] = row
-                continue
-            cited = Citation(row["cited_title"], row["cited_number"])
-            for target in cited_documents(db, row["id"], row["publish_date"], cited):
-                if row["kind"] == "repeals":
-                    self._repeals.setdefault(target.id, row)
-                    self.repealers.add(row["id"])
-                else:
-                    extensions.append((target, row))
-        for target, row in extensions:
-            self._extend(target.id, row)
-        self.lapsed = {id for id in (*self._repeals, *self._expires) if self.of(id).is_lapsed}
-        """The ids of the repealed and the expired."""
+    If that day `is_chosen` by the user, what was issued after it is pending.
+    """
+
+    def __init__(
+        self, events: Events, marks: Mapping[str, Mark], day: date, *, is_chosen: bool = False
+    ) -> None:
+        self._events, self._day, self._is_chosen = events, day.isoformat(), is_chosen
+        self._marks = {id: mark for id, mark in marks.items() if mark.status != "auto"}
+        self.repealers = events.repealers
+
+    @cached_property
+    def lapsed(self) -> set[str]:
+        """The ids of the repealed, the expired and the superseded."""
+        events = self._events
+        ids = (*events.repeals, *events.expires, *events.successors, *self._marks)
+        return {id for id in ids if self.of(id).is_lapsed}
+
+    @cached_property
+    def early(self) -> set[str]:
+        """The ids of the editions that are still to come; on a chosen day, of all that was."""
+        if not self._is_chosen:
+            ids = {event.by for event in self._events.successors.values() if event.by}
+        else:
+            ids = {*self._events.begins, *self._unissued, *self._marks}
+        return {id for id in ids if self.of(id).status == "pending"}
+
+    @cached_property
+    def out_of_force(self) -> set[str]:
+        """The ids that a search for what is in force leaves out."""
+        return self.lapsed | self.early
+
+    def begins(self, id: str) -> str | None:
+        """The day on which a document takes effect, if it is known."""
+        return start.day if (start := self._events.begins.get(id)) else None
 
     def of(self, id: str) -> Validity:
-        repeal, expiry, start = self._repeals.get(id), self._expires.get(id), self._begins.get(id)
-        if repeal and (repeal["day"] or "") <= self._today:
-            return Validity("repealed", repeal["day"], repeal["id"], repeal["quote"])
-        if expiry and expiry["day"] <= self._today:
-            by = expiry["id"] if expiry["id"] != id else None
-            return Validity("expired", expiry["day"], by, expiry["quote"])
-        if start and start["day"] > self._today:
-            return Validity("pending", start["day"], None, start["quote"])
-        if repeal:
-            return Validity("unrepealed", repeal["day"], repeal["id"], repeal["quote"])
-        return Validity("unrepealed", start["day"], None, start["quote"]) if start else UNREPEALED
+        validity = self._by_hand(id) or self._by_sentences(id)
+        successor = self._events.successors.get(id)
+        amendments = self._events.amendments.get(id, {}).values()
+        if not (successor or amendments):
+            return validity
+        amended = (each for each in amendments if (each.since or "") <= self._day)
+        return replace(
+            validity,
+            successor=successor.by if successor else None,
+            current=self._current(id) if validity.is_lapsed else None,
+            amendments=tuple(sorted(amended, key=lambda each: each.since or "")),
+        )
 
-    def _extend(self, id: str, extension: sqlite3.Row) -> None:
-        """An extension with no date puts the expiry in doubt, so none is claimed."""
-        if id in self._expires and extension["day"]:
-            self._expires[id] = max(self._expires[id], extension, key=lambda row: row["day"])
-        else:
-            self._expires.pop(id, None)
+    def _by_sentences(self, id: str) -> Validity:
+        events = self._events
+        repeal, successor = events.repeals.get(id), events.successors.get(id)
+        is_replaced = successor and not (repeal and (repeal.day or "") <= (successor.day or ""))
+        if self._is_past(end := successor if is_replaced else repeal) and end:
+            return Validity("superseded" if is_replaced else "repealed", *end)
+        if self._is_past(expiry := events.expires.get(id)) and expiry:
+            return Validity("expired", *expiry)
+        start = events.begins.get(id) or self._unissued.get(id)
+        if start and not self._is_past(start):
+            return Validity("pending", *start)
+        return Validity("unrepealed", *known) if (known := end or start) else UNREPEALED
+
+    def _by_hand(self, id: str) -> Validity | None:
+        if not (mark := self._marks.get(id)):
+            return None
+        is_due = (mark.since or "") <= self._day
+        facts = mark.since, mark.by, mark.reason
+        marker = Marker(mark.status, mark.user, mark.at[:10])
+        if mark.status == "in_force" or (mark.status == "pending" and mark.since):
+            return Validity("unrepealed" if is_due else "pending", *facts, marked=marker)
+        assert mark.status != "auto"
+        if is_due:
+            return Validity(mark.status, *facts, marked=marker)
+        # Until its day, it is in force, whatever the sentences say; unless it has yet to begin.
+        found = self._by_sentences(id)
+        return found if found.status == "pending" else Validity("unrepealed", *facts, marked=marker)
+
+    def _current(self, id: str) -> str | None:
+        """The last edition that has taken effect, if that is a later one."""
+        current, seen = None, {id}
+        while (event := self._events.successors.get(current or id)) and self._is_past(event):
+            if not event.by or event.by in seen:
+                break
+            seen.add(current := event.by)
+        return current
+
+    def _is_past(self, event: Event | None) -> bool:
+        return event is not None and (event.day or "") <= self._day
+
+    @cached_property
+    def _unissued(self) -> dict[str, Event]:
+        sql = "SELECT id, issued FROM origins WHERE issued > ?"
+        rows = self._events.db.query(sql, [self._day]) if self._is_chosen else []
+        return {id: Event(issued, None, None) for id, issued in rows}
 
 
-def find_repeals(db: Sqlite, source: Document, statements: Iterable[Statement]) -> list[Repeal]:
-    """The indexed documents that the statements of `source` repeal, each once."""
+def find_repeals(db: Sqlite, id: str, statements: Iterable[Statement]) -> list[Repeal]:
+    """The indexed documents that these statements of a document repeal, each once."""
     repeals: dict[str, Repeal] = {}
+    source = text_of(db, id)
     for kind, day, quote, cited in statements:
-        if kind == "repeals":
-            for entry in cited_documents(db, source.id, source.publish_date, cited):
-                since = day.isoformat() if day else None
-                repeals.setdefault(entry.id, Repeal(**asdict(entry), since=since, quote=quote))
+        if source and kind == "repeals":
+            since = day.isoformat() if day else None
+            for text in cited_texts(db, source, cited, since):
+                repeals.setdefault(text["id"], Repeal.from_row(text, since=since, quote=quote))
     return [*repeals.values()]
-
-
-def cited_documents(db: Sqlite, source: str, published: str, cited: Citation) -> list[Entry]:
-    """The archived documents that a citation in the document `source` certainly means."""
-
-    def named(name: str) -> Iterator[Entry]:
-        for entry in map(Entry.from_row, db.query(_NAMED, [name])):
-            if entry.id != source and not is_explainer(entry.category, entry.title):
-                yield entry
-
-    title, number = title_name(cited.title), number_name(cited.number)
-    if numbered := [each for each in named(number) if _is_like(title, each.title)]:
-        return numbered
-    earlier = [
-        each
-        for each in named(title)
-        # A notice that issues two texts goes by the title of each, but does not end with one.
-        if title_name(fold(each.title)) == title
-        and _place(cited.title) == _place(fold(each.title))
-        and _days(each.publish_date, published) > SAME_DOCUMENT_DAYS
-        and (not number or _may_have_number(each, cited.number))
-    ]
-    # A title that comes back in a revised edition means the last edition before this document.
-    last = max((each.publish_date for each in earlier), default="")
-    return [each for each in earlier if _days(each.publish_date, last) <= SAME_DOCUMENT_DAYS]
-
-
-def _is_like(cited_name: str, title: str) -> bool:
-    """Guards against a misprinted number, and an annex that is cited by its notice's number."""
-    gist, folded = cited_name.partition(":")[2], re.sub(r"\W+", "", fold(title))
-    texts = [*map(title_name, _ISSUED_TEXT.findall(fold(title)))]
-    if len(texts) > 1 and cited_name in texts:
-        return False
-    if (kinds := re.findall(KINDS, gist)) and kinds[-1] not in folded:
-        return False
-    cited = pairs(gist)
-    return sum(pair in folded for pair in cited) >= LEAST_LIKENESS * len(cited)
-
-
-def _may_have_number(entry: Entry, number: str) -> bool:
-    """Whether a document whose page gives no number can be the one with this national number."""
-    year = re.search(r"\((\d{4})\)", number)
-    in_that_year = not year or 0 <= int(entry.publish_date[:4]) - int(year[1]) <= 1
-    is_national = re.match("国|医保|人社|财|中华人民", number)
-    return not entry.document_number and in_that_year and bool(is_national)
-
-
-def _place(title: str) -> str:
-    """The province, city or county with which a title begins, if any."""
-    found = _LOCAL.match(title)
-    return found[0] if found and "国家" not in found[0] and "国务院" not in found[0] else ""
-
-
-def _days(first: str, last: str) -> int:
-    try:
-        return (date.fromisoformat(last) - date.fromisoformat(first)).days
-    except ValueError:  # One of them has no date.
-        return 0

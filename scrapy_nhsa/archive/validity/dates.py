@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import calendar
 import re
-from datetime import date
+from datetime import date, timedelta
 
 _FIGURE = "[0-9〇○零o一二三四五六七八九十两]"
 DATE = rf"{_FIGURE}{{4}}年{_FIGURE}{{1,3}}月(?:{_FIGURE}{{1,3}}日)?"
@@ -49,3 +49,14 @@ def add_term(start: date, term: str) -> date | None:
         return date(year, month + 1, min(start.day, calendar.monthrange(year, month + 1)[1]))
     except ValueError:
         return None
+
+
+def day_after(last: str) -> date | None:
+    """The first day after a match of DATE, which may name a whole month."""
+    day = read_date(last, end_of_month=True)
+    return day + timedelta(1) if day and day < date.max else None
+
+
+def latest(*days: date | None) -> date | None:
+    """Of the days on which something may take effect, only the last is sure."""
+    return max(filter(None, days), default=None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from scrapy_nhsa.archive.fold import fold
-from scrapy_nhsa.archive.validity.citations import Citation, mask
+from scrapy_nhsa.archive.validity.citations import Citation, mask, unmarked
 from scrapy_nhsa.archive.validity.conditions import is_conditional
 from scrapy_nhsa.archive.validity.repeal_rows import (
     A_PART,
@@ -26,12 +26,12 @@ _ENTRY_START = re.compile(
 )
 _SERIAL = re.compile(r"\(?(\d{1,3}(?!\d)|[一二三四五六七八九十]+(?=[、)]))[.、) ]?")
 _HEADING = re.compile(
-    r"(?:目录|清单|名单|一览表|[文规][件章]|如下|:)(?:\([^()]*\))?:?$|(?:下列|以下).*[。:]$"
+    r"(?:目录|清单|名单|一览表|[文规][件章]|法规|如下|:)(?:\([^()]*\))?:?$|(?:下列|以下).*[。:]$"
 )
 _REPEALED = re.compile("废止|失效|停止执行")
 _DOCUMENTS = (
-    r"(?:[\d一二三四五六七八九十两]{1,4}[个件份部项]|部分|一批|有关|相关|行政|部门|规章[和及、]"
-    "|医保|医疗保障|领域|政策性?|规范性){0,6}(?:文件|规章)"
+    r"(?:(?!中[的有关]|涉及|抵触|配套|依据|[条价]|项目|药品)[\w、]){0,40}?"
+    "(?:文件|规章|法规|法律|解释|问题的决定)"
 )
 _ENDED = "(?:废止|失效|停止执行)"
 _LIST = "(?:目录|清单|名单|一览表|如下)"
@@ -46,6 +46,8 @@ _LIST_OF_REPEALS = re.compile(
 _ANOTHER_SECTION = re.compile(
     r"[一二三四五六七八九十]+、|\([一二三四五六七八九十]+\)|第.{1,6}[章条]"
 )
+_COUNTED_SECTION = re.compile(r"(?:不再适用|失效|废止)的\d+件$")
+_GROUND = re.compile("(?:^|(?<=,))(?:根据|依据|按照|为了?)[^,]*,")
 _NOT_FINAL = re.compile("暂[缓时]|即将|[需应待]|不[再宜]废止|[不未]失效|地区|试点|试验区")
 _PROPOSAL = re.compile("拟|建议|征求|草案|送审|[提报]请|样[表式]|模板")
 _RESERVING_NOTE = re.compile(r"(?m)^[^\S\n]*(?:备?注|说明)[:：].*(?:继续|保留|除|仍|仅)")
@@ -69,6 +71,7 @@ def listed_repeals(
     is_first, is_proposal = True, bool(_PROPOSAL.search(name))
     header: list[str] = []
     header_line, row = "", header
+    lead = ""  # The lines above, which may be the start of a heading that is broken over several.
     for entry in _entries(text):
         if "\t" in entry:
             above, row = row, [*map(fold, entry.split("\t"))]
@@ -86,14 +89,25 @@ def listed_repeals(
                 continue
         masked, citations = mask(entry[:MAX_ENTRY])
         serial = _SERIAL.match(masked)
-        if found := ENTRY.fullmatch(masked, serial.end() if serial else 0):
+        found = ENTRY.fullmatch(masked, serial.end() if serial else 0)
+        plain = unmarked(fold(entry)[serial.end() :]) if serial and heading and not found else None
+        above_lines, lead = lead, ""
+        if found or plain:
             # A list that begins at 2 is the rest of another list, such as that of the annexes.
             if serial and is_first != (serial[1] in ("1", "一")):
                 heading = ""
-            if heading:
+            if heading and found:
                 number = citations[0].number or (citations[1].number if found["second"] else "")
-                yield Citation(found["title"] or citations[0].title, number), heading, entry
+                title = found["title"] or citations[0].title
+                yield Citation(title, number, citations[0].day), heading, entry
+            elif heading and plain:
+                yield plain, heading, entry
             is_first = False
+        elif above_lines and not serial and _continues(fold(above_lines), masked):
+            heading, is_first = above_lines + entry.strip(), True
+            lead = heading
+        elif heading and serial and _COUNTED_SECTION.search(masked):
+            is_first = True
         elif len(masked) <= MAX_HEADING and (_HEADING.search(masked) or _lists_repeals(masked)):
             last_sentence = masked.rstrip("。").rpartition("。")[2]
             heading, is_first = entry.strip() if _lists_repeals(last_sentence) else "", True
@@ -102,14 +116,22 @@ def listed_repeals(
             heading = ""
         elif serial:
             is_first = False
+        if not (lead or serial or citations) and re.fullmatch(r"[\w、]{2,40}", masked):
+            lead = above_lines[-80:] * bool(_REPEALED.search(above_lines)) + entry.strip()
 
 
 def _lists_repeals(heading: str) -> bool:
     if not _LIST_OF_REPEALS.search(heading):
         return False
+    heading = _GROUND.sub("", heading)
     last_clause = heading.removesuffix(":").rpartition(",")[2]
     in_doubt = NOT_REPEALED.search(heading) or A_PART.search(heading) or _PROPOSAL.search(heading)
     return not (in_doubt or _NOT_FINAL.search(last_clause) or is_conditional(heading))
+
+
+def _continues(above: str, line: str) -> bool:
+    """Whether a line is the rest of the name of a list of repeals."""
+    return not _REPEALED.search(line) and _lists_repeals(above + line)
 
 
 def _ends_list(line: str, is_first: bool) -> bool:

@@ -6,7 +6,15 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 
-from scrapy_nhsa.archive.validity.citations import KINDS, MARK, Citation, mask
+from scrapy_nhsa.archive.validity.citations import (
+    KINDS,
+    MARK,
+    Citation,
+    first_day,
+    first_number,
+    mask,
+    unmarked,
+)
 from scrapy_nhsa.archive.validity.dates import DATE
 from scrapy_nhsa.documents.model import Table
 
@@ -25,6 +33,10 @@ ENTRY = re.compile(
 
 _COLUMN = re.compile("序号|(?:发文字|文)号|(?:文件)?(?:名称|标题)")
 _REMARKS_COLUMN = re.compile("替代|代替|依据|理由|原因|备注|说明|新")
+_REASON_COLUMN = re.compile("理由|原因")
+_TITLE_COLUMN = re.compile("名称|标题")
+_ISSUE_COLUMN = re.compile("(?:发文|发布|印发|公布|成文)(?:日期|时间)|文号")
+_ISSUE = re.compile(rf"(?:{DATE})?(?:[^附第条款,;]{{0,25}}第?\d+号)?")
 _OUTCOME_COLUMN = re.compile("范围|内容|条款|结果|结论|意见|处理|处置|状态|是否")
 _OTHER_TABLE = re.compile("项目|药品|耗材|产品|企业|病种|事项名|建议|拟|现行|对原|附[件表]")
 """A heading of a table of proposals, or of other things that documents only gave rise to."""
@@ -75,6 +87,7 @@ def repealed_in_row(row: list[str], header: list[str], *, listed: bool) -> Citat
         row = [column.split("/")[-1] if _TICK.fullmatch(cell) else cell for cell, column in pairs]
     has_verdict = any(map(_VERDICT.fullmatch, row))
     cited: list[Citation] = []
+    day = ""
     for cell, column in zip_longest(row, header, fillvalue=""):
         if not cell or _VERDICT.fullmatch(cell) or _WHOLE.fullmatch(cell):
             continue
@@ -86,8 +99,15 @@ def repealed_in_row(row: list[str], header: list[str], *, listed: bool) -> Citat
             continue  # A document under 废止依据 or 替代文件 is not the repealed one.
         if _OUTCOME_COLUMN.search(column) and not is_remark:
             return None
-        if found := ENTRY.fullmatch(masked):
-            cited.append(Citation(found["title"] or citations[0].title, citations[0].number))
+        if _REASON_COLUMN.search(column):
+            continue
+        if _ISSUE_COLUMN.search(column) and _ISSUE.fullmatch(cell):
+            day = day or first_day(cell)
+            cited += [Citation(number=number)] if (number := first_number(cell)) else []
+        elif found := ENTRY.fullmatch(masked):
+            cited.append(citations[0]._replace(title=found["title"] or citations[0].title))
+        elif _TITLE_COLUMN.search(column) and (citation := unmarked(cell)):
+            cited.append(citation)
         elif A_PART.search(masked) or masked.startswith("附件"):
             return None
         elif _BARE_TITLE.fullmatch(masked):
@@ -96,7 +116,9 @@ def repealed_in_row(row: list[str], header: list[str], *, listed: bool) -> Citat
             return None
     # With no header, a lone number may be the source of a price or a drug that the row ends.
     is_document = header or any(each.title for each in cited)
-    return _first(cited) if cited and (listed or (has_verdict and is_document)) else None
+    if not (cited and (listed or (has_verdict and is_document))):
+        return None
+    return (first := _first(cited))._replace(day=first.day or day)
 
 
 def _is_harmless(cell: str, column: str) -> bool:
@@ -111,4 +133,4 @@ def _first(cited: list[Citation]) -> Citation:
     first, second = (*cited, Citation())[:2]
     if (first.title and second.title) or (first.number and second.number):
         return first
-    return Citation(first.title or second.title, first.number or second.number)
+    return Citation(first.title or second.title, first.number or second.number, first.day)

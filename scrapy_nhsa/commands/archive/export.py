@@ -1,7 +1,6 @@
 """`scrapy nhsa export`: the archive, in the format of the file's suffix."""
 
 import argparse
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -9,10 +8,15 @@ from pathlib import Path
 
 from scrapy_nhsa.archive.exports import export
 from scrapy_nhsa.archive.exports.ocr import with_ocr
-from scrapy_nhsa.archive.exports.search_columns import match_column, validity_columns
-from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
+from scrapy_nhsa.archive.exports.search_columns import match_column, with_findings
+from scrapy_nhsa.archive.filters import (
+    Filter,
+    add_filter_arguments,
+    add_validity_arguments,
+    parse_date,
+)
 from scrapy_nhsa.archive.model import Record
-from scrapy_nhsa.archive.search import SearchIndex, open_index
+from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.commands.terminal.indexing import update_index
 from scrapy_nhsa.core.errors import NhsaError, SettingError
@@ -28,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--search", metavar="WORDS", nargs="+", help="only what `scrapy nhsa search WORDS` finds"
     )
     parser.add_argument("--near", action="store_true", help="with --search, near matches too")
-    parser.add_argument("--in-force", action="store_true", help="leave out repealed and expired")
+    add_validity_arguments(parser)
     parser.add_argument("--limit", metavar="N", type=int, help="only the newest N")
     add_filter_arguments(parser)
 
@@ -42,45 +46,41 @@ def run(args: argparse.Namespace, options: Options) -> None:
     if args.near and args.search is None:
         raise SettingError("--near needs --search WORDS")
     target, folder = Path(args.file).expanduser(), args.file.endswith("/")
-    is_excel = target.suffix.lower() == ".xlsx" and not folder
+    day = parse_date(args.on) if args.on is not None else None
     damaged: list[str] = []
+    problems, extra = [], []
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options, create=False))
         store.check(where)
-        records, extra = _readable(store.latest(where), damaged), []
-        is_needed = args.in_force or args.search is not None
-        if (is_excel or is_needed) and (index := _index(stack, options, is_needed=is_needed)):
-            extra = validity_columns(index)
-            if args.in_force:
-                lapsed = index.validities().lapsed
-                records = (record for record in records if record.id not in lapsed)
-            if args.search is not None:
-                words = " ".join(args.search)
-                found = {*index.ids(words, where, near=args.near, in_force=args.in_force)}
-                records = (record for record in records if record.id in found)
-                extra += [match_column({*index.ids(words, where)})] if args.near else []
+        records = _readable(store.latest(where), damaged)
+        try:
+            index = stack.enter_context(open_index(options)).on(day)
+            update_index(index, ocr=False)
+        except NhsaError as error:  # The documents themselves can still be got out.
+            if args.in_force or args.search is not None:
+                raise
+            index = None
+            problems.append(f"the export lacks validity and the attachments' text: {error}")
+        if index and args.in_force:
+            left_out = index.validities().out_of_force
+            records = (record for record in records if record.id not in left_out)
+        if index and args.search is not None:
+            words = " ".join(args.search)
+            found = {*index.ids(words, where, near=args.near, in_force=args.in_force)}
+            records = (record for record in records if record.id in found)
+            extra += [match_column({*index.ids(words, where)})] if args.near else []
         source = _source(store, where, args.search)
-        chosen = with_ocr(islice(records, args.limit), stack.enter_context(open_files(options)))
-        count = export(chosen, target, folder=folder, source=source, extra=extra)
+        records = with_ocr(islice(records, args.limit), stack.enter_context(open_files(options)))
+        records = with_findings(records, index) if index else records
+        count = export(records, target, folder=folder, source=source, extra=extra)
     print(f"Wrote {count:,} document{'s' * (count != 1)} to {target}")
     if damaged:
-        raise NhsaError(
+        problems.append(
             f"the export lacks {', '.join(damaged)}, which is damaged in the archive; "
             "`scrapy crawl nhsa` fetches it again"
         )
-
-
-def _index(stack: ExitStack, options: Options, *, is_needed: bool) -> SearchIndex | None:
-    """The index, up to date. An export that only takes columns from it goes on if it fails."""
-    try:
-        index = stack.enter_context(open_index(options))
-        update_index(index, ocr=False)
-    except NhsaError as error:
-        if is_needed:
-            raise
-        print(f"The export does not say which documents are in force: {error}", file=sys.stderr)
-        return None
-    return index
+    if problems:
+        raise NhsaError("; and ".join(problems))
 
 
 def _readable(records: Iterable[Record], damaged: list[str]) -> Iterator[Record]:

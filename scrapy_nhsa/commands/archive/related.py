@@ -6,7 +6,7 @@ from rich.text import Text
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.search import SearchIndex
-from scrapy_nhsa.commands.terminal.lines import heading
+from scrapy_nhsa.commands.terminal.lines import heading, validity_lines
 from scrapy_nhsa.commands.terminal.listing import Listing, cut_note
 from scrapy_nhsa.core.errors import NhsaError
 
@@ -26,7 +26,11 @@ def list_related(index: SearchIndex, id: str, where: Filter, limit: int | None) 
     found = [each for each in index.related(id) if each.id in passing]
     related = found[:limit]
     entries = [
-        [Text(f"{RELATIONS[each.relation]} (by {', '.join(each.via)}):"), *heading(each)]
+        [
+            Text(f"{RELATIONS[each.relation]} (by {', '.join(each.via)}):"),
+            *heading(each),
+            *validity_lines(index, each.id, each.validity),
+        ]
         for each in related
     ]
     summary = f"{len(found)} related document(s).{cut_note(len(related), len(found))}"

@@ -3,7 +3,12 @@
 import argparse
 from pathlib import Path
 
-from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
+from scrapy_nhsa.archive.filters import (
+    Filter,
+    add_filter_arguments,
+    add_validity_arguments,
+    parse_date,
+)
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.search.index import FILE_NAME
 from scrapy_nhsa.archive.search.query import Query
@@ -28,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="add other names of the words, and partial matches (default: yes; no in JSON)",
     )
-    parser.add_argument("--in-force", action="store_true", help="leave out repealed and expired")
+    add_validity_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the results as a JSON array")
     parser.add_argument("--rows", action="store_true", help="table rows that hold all the words")
     parser.add_argument("--output", type=Path, metavar="FILE.xlsx", help="write --rows to Excel")
@@ -45,7 +50,9 @@ def run(args: argparse.Namespace, options: Options) -> None:
     _check(args)
     if (args.update or args.rebuild) and is_read_only(path := options.data_dir / FILE_NAME):
         raise NhsaError(f"cannot update {path}: it or its folder is read-only")
-    with open_index(options, rebuild=args.rebuild) as index:
+    day = parse_date(args.on) if args.on is not None else None
+    with open_index(options, rebuild=args.rebuild) as opened:
+        index = opened.on(day)
         update_index(index, ocr=args.update)
         if args.rows:
             return search_rows(index, words, where, args)

@@ -7,11 +7,14 @@ from scrapy_nhsa.archive.search import Entry, SearchIndex, Snippet, Validity
 from scrapy_nhsa.archive.search.snippets import Span
 
 VALIDITIES = {
-    "repealed": "Repealed since {}",
-    "expired": "Expired since {}",
-    "pending": "Not in effect until {}",
-    "unrepealed": "To be repealed on {}",
+    "repealed": "Repealed",
+    "expired": "Expired",
+    "superseded": "Superseded",
+    "unrepealed": "In force",
+    "partly_repealed": "Partly repealed",
+    "amended": "Amended",
 }
+COMING = {"repealed": "To be repealed", "expired": "To expire", "superseded": "To be superseded"}
 HOWS = {
     "salt": "{}, apart from the salt",
     "form": "the form falls under {}",
@@ -24,16 +27,36 @@ HOWS = {
 
 
 def validity_lines(index: SearchIndex, id: str, validity: Validity) -> list[Text]:
-    """Say why a document is not in force. Nothing for a document of which no repeal is known."""
-    if validity.status == "unrepealed" and not validity.by:
-        return []
-    label = VALIDITIES[validity.status].format(validity.since or "an unknown day")
-    lines = [plain(f"{label}: {validity.quote}", "red" if validity.is_lapsed else "yellow")]
-    if source := validity.by and index.store.get(validity.by):
-        lines.append(plain(f"So says {source.id}, {source.document.url}", "dim"))
-        if validity.status != "expired":
-            lines.append(plain(f"What differs: scrapy nhsa compare {id} {source.id}", "dim"))
+    """Say why a document is not in force, or not whole. Nothing if no such thing is known."""
+    lines = []
+    if validity.status != "unrepealed" or validity.by or validity.marked:
+        lines.append(plain(_status(validity), "red" if validity.is_lapsed else "yellow"))
+        if source := validity.by and index.store.get(validity.by):
+            lines.append(plain(f"So says {source.id}, {source.document.url}", "dim"))
+        if current := validity.current and index.store.get(validity.current):
+            lines.append(plain(f"Current edition: {current.id}, {current.document.url}", "dim"))
+        if later := validity.current or (validity.status != "expired" and validity.by):
+            lines.append(plain(f"What differs: scrapy nhsa compare {id} {later}", "dim"))
+    for each in () if validity.is_lapsed else validity.amendments:
+        label = f"{VALIDITIES[each.kind]}{_day('since', each.since)} by {each.by}"
+        lines.append(plain(f"{label}: {each.quote}", "yellow"))
     return lines
+
+
+def _status(validity: Validity) -> str:
+    if validity.status == "pending":
+        label = f"Not in effect until {validity.since}" if validity.since else "Not yet in effect"
+    elif validity.coming:
+        label = COMING[validity.coming] + _day("on", validity.since)
+    else:
+        label = VALIDITIES[validity.status] + _day("since", validity.since)
+    if mark := validity.marked:
+        label += f" (marked by {mark.user or 'hand'} on {mark.day})"
+    return f"{label}: {validity.quote}" if validity.quote else label
+
+
+def _day(word: str, day: str | None) -> str:
+    return f" {word} {day}" if day else ""
 
 
 def heading(entry: Entry, highlights: tuple[Span, ...] = ()) -> list[Text]:

@@ -8,8 +8,10 @@ from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
 
 from scrapy_nhsa.archive.filters import FilterError
 from scrapy_nhsa.archive.rows.comparison import NotComparableError
-from scrapy_nhsa.archive.search import Coverage, QueryError, Results
+from scrapy_nhsa.archive.search import Coverage, QueryError, Results, Validity
+from scrapy_nhsa.archive.validity.marks import MarkError
 from scrapy_nhsa.storage.files import MissingFileError
+from scrapy_nhsa.web.auth import writer
 from scrapy_nhsa.web.dashboard import downloads, rows
 from scrapy_nhsa.web.dashboard.library import RUNS, Library, UnknownError
 from scrapy_nhsa.web.dashboard.model import (
@@ -20,11 +22,13 @@ from scrapy_nhsa.web.dashboard.model import (
     DocumentSelection,
     DocumentView,
     IndexProgress,
+    NewMark,
     Overview,
     Paging,
     Unread,
 )
 from scrapy_nhsa.web.services import Services
+from scrapy_nhsa.web.tokens import Caller
 
 WORKBOOKS_AT_ONCE = 2
 
@@ -87,8 +91,14 @@ def router(services: Services) -> APIRouter:
     def read_document(
         id: Annotated[str, Path(max_length=1000)],
         version: Annotated[int | None, Query(ge=1, description="By default, the latest.")] = None,
+        on: Annotated[str, Query(max_length=100, description="The day of `validity`.")] = "",
     ) -> DocumentView:
-        return library.read(id, version)
+        return library.read(id, version, on)
+
+    @routes.put("/marks")
+    def mark_document(mark: NewMark, caller: Annotated[Caller, Depends(writer)]) -> Validity:
+        """Correct a document's status by hand. The reply is its validity now."""
+        return library.mark(mark, caller.name)
 
     @routes.get(
         "/files",
@@ -113,7 +123,7 @@ def router(services: Services) -> APIRouter:
     def export_changes(selection: Annotated[ChangeSelection, Query()]) -> Response:
         """Each document that `/changes` names, as it stands now."""
         records = library.changed_documents(selection)
-        return downloads.workbook(records, selection.change or "changes", library.extra_columns())
+        return downloads.workbook(records, selection.change or "changes", ())
 
     routes.include_router(rows.router(services, excel))
     return routes
@@ -124,5 +134,5 @@ async def _mistakes() -> AsyncIterator[None]:
         yield
     except (UnknownError, NotComparableError) as error:
         raise HTTPException(404, str(error)) from None
-    except (FilterError, QueryError) as error:
+    except (FilterError, QueryError, MarkError) as error:
         raise HTTPException(422, str(error)) from None

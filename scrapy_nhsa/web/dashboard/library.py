@@ -7,13 +7,14 @@ from functools import lru_cache
 from scrapy_nhsa.archive.citation import cite
 from scrapy_nhsa.archive.diffs import diff_of, files_changed
 from scrapy_nhsa.archive.exports.ocr import with_ocr
-from scrapy_nhsa.archive.exports.search_columns import match_column, validity_columns
+from scrapy_nhsa.archive.exports.search_columns import match_column, with_findings
 from scrapy_nhsa.archive.exports.sheets import ExtraColumn
-from scrapy_nhsa.archive.filters import Filter, FilterError
+from scrapy_nhsa.archive.filters import Filter, FilterError, parse_date
 from scrapy_nhsa.archive.model import REAL_CHANGES, File, Record
-from scrapy_nhsa.archive.search import Results, SearchIndex
+from scrapy_nhsa.archive.search import Results, SearchIndex, Validity
 from scrapy_nhsa.archive.search.coverage import cause_of
 from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.archive.validity.marks import set_mark
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.web.dashboard.changes import ChangeLog, Noticed
 from scrapy_nhsa.web.dashboard.links import links_of
@@ -27,6 +28,7 @@ from scrapy_nhsa.web.dashboard.model import (
     DocumentSelection,
     DocumentView,
     IndexProgress,
+    NewMark,
     Overview,
     Paging,
     Text,
@@ -73,11 +75,12 @@ class Library:
         return IndexProgress(behind=self._index.behind(), records=self._store.last_seq())
 
     def search(self, query: DocumentQuery) -> Results:
+        index = self._index.on(query.day)
         if not query.words:
-            ids, validity = self._ids(query), self._index.validities().of
+            ids, validity = self._ids(query), index.validities().of
             hits = [plain_hit(each, validity(each.id)) for each in self._latest(ids[query.part])]
             return Results(len(ids), hits, self._index.behind())
-        return self._index.search(
+        return index.search(
             query.words,
             query.filter(current=query.current),
             limit=query.limit,
@@ -87,17 +90,21 @@ class Library:
             in_force=query.in_force,
         )
 
-    def extra_columns(self, selection: DocumentSelection | None = None) -> list[ExtraColumn]:
-        columns = validity_columns(self._index)
-        if selection and selection.words and selection.near:
-            columns.append(match_column({*self._index.ids(selection.words)}))
-        return columns
+    def extra_columns(self, selection: DocumentSelection) -> list[ExtraColumn]:
+        is_mixed = selection.words and selection.near
+        return [match_column({*self._index.ids(selection.words)})] if is_mixed else []
+
+    def mark(self, mark: NewMark, user: str) -> Validity:
+        since, by = parse_date(mark.since) if mark.since else None, mark.by.strip()
+        set_mark(self._store, mark.id, mark.status, mark.reason, since=since, by=by, user=user)
+        return self._index.validities().of(mark.id)
 
     def documents(self, selection: DocumentSelection) -> Iterator[Record]:
         """All that a selection finds. It waits for the index, as a file cannot say "so far"."""
         if selection.words or selection.in_force:
             self._index.update()
-        return with_ocr(self._latest(self._ids(selection)), self._index.files)
+        records = with_ocr(self._latest(self._ids(selection)), self._index.files)
+        return with_findings(records, self._index.on(selection.day))
 
     def changes(self, query: ChangeQuery) -> Changes:
         noticed = self._noticed(query)
@@ -124,7 +131,7 @@ class Library:
             and selection.imported in (None, each.imported)
         )
         records = self._latest(dict.fromkeys(each.id for each in chosen))
-        return with_ocr(records, self._index.files)
+        return with_findings(with_ocr(records, self._index.files), self._index)
 
     def unread(self, paging: Paging) -> Unread:
         found = self._index.unread()
@@ -134,7 +141,8 @@ class Library:
         ]
         return Unread(total=len(found), files=files)
 
-    def read(self, id: str, version: int | None) -> DocumentView:
+    def read(self, id: str, version: int | None, on: str = "") -> DocumentView:
+        index = self._index.on(parse_date(on) if on else None)
         history = self._history(id)
         latest = history[-1]
         shown = {record.version: record for record in history}.get(version or latest.version)
@@ -150,8 +158,8 @@ class Library:
             withdrawn=latest.withdrawn,
             texts=self._texts(shown),
             history=[self._step(record, MAX_DIFF_LINES) for record in steps],
-            related=self._index.related(id),
-            validity=self._index.validities().of(id),
+            related=index.related(id),
+            validity=index.validities().of(id),
             repeals=self._index.repeals(shown.document),
         )
 
@@ -165,15 +173,15 @@ class Library:
 
     def _ids(self, selection: DocumentSelection) -> list[str]:
         """Newest first."""
-        where = selection.filter(current=selection.current)
+        where, index = selection.filter(current=selection.current), self._index.on(selection.day)
         if selection.words:
-            return self._index.ids(
+            return index.ids(
                 selection.words, where, near=selection.near, in_force=selection.in_force
             )
         self._store.check(where)
         known = sorted(self._store.known(where), key=lambda each: (each.publish_date, each.id))
-        lapsed = self._index.validities().lapsed if selection.in_force else ()
-        return [each.id for each in reversed(known) if each.id not in lapsed]
+        left_out = index.validities().out_of_force if selection.in_force else ()
+        return [each.id for each in reversed(known) if each.id not in left_out]
 
     def _latest(self, ids: Iterable[str]) -> Iterator[Record]:
         return filter(None, map(self._store.get, ids))
@@ -186,7 +194,7 @@ class Library:
             noticed = [each for each in noticed if each.run == run]
         if not selection.words:
             return noticed
-        found = {*self._index.ids(selection.words)}
+        found = {*self._index.ids(selection.words, near=True, partial=False)}
         return [
             each
             for each in noticed
@@ -204,7 +212,8 @@ class Library:
 
     def _match_before(self, id: str, seq: int, words: str) -> bool:
         """Whether the version before a change matches: striking a drug off a list is news of it."""
-        return bool(self._index.matching(self._store.as_of(id, seq - 1).document, [words]))
+        before = self._store.as_of(id, seq - 1).document
+        return bool(self._index.matching(before, [words], synonyms=True))
 
     def _history(self, id: str) -> list[Record]:
         if history := self._store.history(id):

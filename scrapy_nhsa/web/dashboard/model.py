@@ -1,14 +1,15 @@
 """What the archive's routes are asked, and what they answer."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
 from scrapy_nhsa.archive.diffs import FileChange
-from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.filters import Filter, parse_date
 from scrapy_nhsa.archive.model import Change, CrawlRun, Record
 from scrapy_nhsa.archive.search import Entry, Hit, Related, Repeal, Validity
+from scrapy_nhsa.archive.validity.marks import MAX_REASON, Marked
 from scrapy_nhsa.documents.model import Status
 
 MAX_PAGE = 100
@@ -32,8 +33,13 @@ class Selection(BaseModel, extra="forbid"):
 
 class DocumentSelection(Selection):
     current: bool = Field(False, description="Leave out what the site has withdrawn.")
-    in_force: bool = Field(False, description="Leave out the repealed and the expired.")
+    in_force: bool = Field(False, description="Leave out the repealed, expired and superseded.")
+    on: str = Field("", max_length=100, description="Judge each status as of this day.")
     near: bool = Field(False, description="Add near matches, after the exact ones.")
+
+    @property
+    def day(self) -> date | None:
+        return parse_date(self.on) if self.on else None
 
 
 class ChangeSelection(Selection):
@@ -59,6 +65,14 @@ class DocumentQuery(DocumentSelection, Paging):
 
 class ChangeQuery(ChangeSelection, Paging):
     pass
+
+
+class NewMark(BaseModel, extra="forbid"):
+    id: str = Field(max_length=1000)
+    status: Marked = Field(description="`auto` takes the mark back.")
+    reason: str = Field("", max_length=MAX_REASON)
+    since: str = Field("", max_length=100, description="The day from which the status holds.")
+    by: str = Field("", max_length=1000, description="The document that repeals or replaces it.")
 
 
 class Column(BaseModel):

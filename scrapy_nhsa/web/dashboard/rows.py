@@ -54,7 +54,7 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
     def rows_of(selection: RowSelection, enough: int | None = None) -> FoundRows:
         where = selection.filter(current=selection.current)
         return find_rows(
-            services.index,
+            services.index.on(selection.day),
             selection.words,
             where,
             near=selection.near,

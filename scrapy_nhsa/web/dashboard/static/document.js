@@ -7,15 +7,16 @@ import { diff } from "./diff.js";
 import { h, outsideLink } from "./dom.js";
 import { count, minute, size, t, word } from "./language.js";
 import { documentLink, facts } from "./listing.js";
+import { markCard } from "./mark.js";
 import { badge, card, empty, figure, isSet } from "./parts.js";
 import { highlighted, prose, wordsOf } from "./prose.js";
-import { validityNotice } from "./validity.js";
+import { validityBadge, validityNotice } from "./validity.js";
 
 const MATCHING_LINES = 20;
 
-export async function documentView({ query, setTitle }) {
+export async function documentView({ query, canWrite, setTitle }) {
   const path = `${ARCHIVE}/documents/${encodeURIComponent(query.id ?? "")}`;
-  const reading = await get(path, { version: query.version });
+  const reading = await get(path, { version: query.version, on: query.on });
   const { document: item, texts, related } = reading;
   const words = wordsOf(query.q);
   const pictures = item.images.map((file) => picture(item, file, texts[file.path] ?? [], words));
@@ -28,7 +29,7 @@ export async function documentView({ query, setTitle }) {
   setTitle(item.title);
   return [
     warnings(reading, query),
-    validityNotice(reading.validity),
+    validityNotice(reading.validity, item.id),
     isSet(query.diff) && revision(reading),
     h("div.split", null,
       h("div", null,
@@ -45,13 +46,17 @@ export async function documentView({ query, setTitle }) {
         reading.repeals.length > 0 && card(t("本文废止", "It repeals"), h("ul.plain", null, reading.repeals.map((entry) => repealed(entry, item)))),
         compareCard(reading),
         card(t("相关文件", "Related documents"), relations(related)),
-        card(t("版本", "Versions"), h("ol.plain", null, reading.history.map((step) => version(step, reading, query)))))),
+        card(t("版本", "Versions"), h("ol.plain", null, reading.history.map((step) => version(step, reading, query)))),
+        canWrite && markCard(item.id, reading.validity))),
   ];
 }
 
 function warnings({ withdrawn, version, latest }, query) {
   return [
     withdrawn && h("p.notice.bad", null, t("网站已撤回此文件，以下为存档。", "The site has withdrawn this document. This is the archived copy.")),
+    query.on && h("p.notice.plain", null,
+      t(`效力按 ${query.on} 判断。`, `The status is as of ${query.on}. `),
+      h("a", { href: place({ ...query, on: null }) }, t("查看今天的效力", "See today's"))),
     version < latest && h("p.notice.warn", null,
       t(`这是第 ${version} 版，不是最新版本。`, `This is version ${version}, not the latest. `),
       h("a", { href: place({ ...query, version: null }) }, t("查看最新版本", "Read the latest"))),
@@ -124,7 +129,7 @@ const repealed = (entry, item) =>
 
 function relations(related) {
   if (!related.length) return empty(t("没有发现相关文件。", "None found."));
-  const entry = (each) => h("li", null, each.withdrawn && [badge("withdrawn"), " "], documentLink(each), facts(each));
+  const entry = (each) => h("li", null, each.withdrawn && [badge("withdrawn"), " "], validityBadge(each.validity), " ", documentLink(each), facts(each));
   return ["explained_by", "explains", "cites", "cited_by"].map((relation) => {
     const entries = related.filter((each) => each.relation === relation);
     return entries.length > 0 && [h("h3", null, word(relation)), h("ul.plain", null, entries.map(entry))];

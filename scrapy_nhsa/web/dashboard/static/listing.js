@@ -29,21 +29,20 @@ export function columnField(overview, query) {
 export const checkField = (query, name, label) =>
   h("label.check", null, h("input", { type: "checkbox", name, value: "true", checked: isSet(query[name]) }), label);
 
-export function dateFields(sinceLabel, { since, until }) {
-  function input(name, value = "") {
-    const picker = h("input", { type: "date", name, value, max: "9999-12-31" });
-    // An address may say `yesterday` or `2026-1-5`, which a picker would show as empty.
-    return picker.value === value ? picker : h("input", { name, value });
-  }
-  return h("div.dates", null,
-    field(sinceLabel, input("since", since)), field(t("至", "to"), input("until", until)));
+export function dateInput(name, value = "") {
+  const picker = h("input", { type: "date", name, value, max: "9999-12-31" });
+  // An address may say `yesterday` or `2026-1-5`, which a picker would show as empty.
+  return picker.value === value ? picker : h("input", { name, value });
 }
+
+export const dateFields = (sinceLabel, { since, until }) => h("div.dates", null,
+  field(sinceLabel, dateInput("since", since)), field(t("至", "to"), dateInput("until", until)));
 
 export const excelLink = (path, query, label = t("导出 Excel", "Download Excel")) =>
   h("a.button.export", { href: address(path, query) }, label);
 
-export const documentLink = (entry, q, label = entry.title) =>
-  h("a", { href: place({ view: "document", id: entry.id, q }), lang: "zh-CN" }, label);
+export const documentLink = (entry, q, label = entry.title, more = {}) =>
+  h("a", { href: place({ view: "document", id: entry.id, q, ...more }), lang: "zh-CN" }, label);
 
 export function facts(entry) {
   const texts = [entry.category, entry.document_number, entry.publish_date].filter(Boolean);

@@ -9,7 +9,7 @@ import { h } from "./dom.js";
 import { currentLink, download } from "./downloads.js";
 import { drugView } from "./drug.js";
 import { switchLanguage, t } from "./language.js";
-import { problem } from "./parts.js";
+import { problem, withTyped } from "./parts.js";
 import { proxiesView } from "./proxies.js";
 import { rowsView } from "./rows.js";
 import { searchView } from "./search.js";
@@ -96,7 +96,7 @@ document.addEventListener("click", async (event) => {
   if (link.pathname === "/") {
     event.preventDefault();
     history.replaceState({ scrolled: scrollY }, "");
-    history.pushState(null, "", link.href);
+    history.pushState(null, "", link.closest(".chips") ? withTyped(link.href) : link.href);
     show();
   } else if (link.pathname.startsWith("/api/")) {
     event.preventDefault();

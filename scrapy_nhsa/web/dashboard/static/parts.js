@@ -51,8 +51,18 @@ export function filters(fixed, ...controls) {
   return h("form.filters", { role: "search", onsubmit, onchange, onkeydown, onkeyup, onfocusout }, controls);
 }
 
-const editedField = () => [...document.querySelectorAll("[role=search] input:not([type=checkbox])")]
-  .find((input) => input.value !== input.defaultValue);
+const editedFields = () => [...document.querySelectorAll("[role=search] input:not([type=checkbox])")]
+  .filter((input) => input.value !== input.defaultValue);
+const editedField = () => editedFields()[0];
+
+/** A chip's address, with the words and dates that are typed but not yet applied. */
+export function withTyped(href) {
+  const [shown, asked] = [location.search, new URL(href).search].map((each) => Object.fromEntries(new URLSearchParams(each)));
+  // A chip that names a period replaces the dates.
+  const isPeriod = ["days", "run", "since", "until"].some((name) => asked[name] !== shown[name]);
+  const typed = editedFields().filter(({ name }) => !(isPeriod && asked.view === "changes" && name !== "q"));
+  return place({ ...asked, ...Object.fromEntries(typed.map(({ name, value }) => [name, value])) });
+}
 
 /** Whether the filters hold typed text that the view does not follow yet. */
 export const isEdited = () => Boolean(editedField());

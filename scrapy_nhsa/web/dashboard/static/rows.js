@@ -12,8 +12,8 @@ import { validityBadge, validityLine } from "./validity.js";
 const PAGE = 100;
 
 export async function rowsView({ query, signal, setTitle }) {
-  const { q, column, since, until, current, in_force, near, document } = query;
-  const selection = { q, column, since, until, current, in_force, near, document };
+  const { q, column, since, until, current, in_force, on, near, document } = query;
+  const selection = { q, column, since, until, current, in_force, on, near, document };
   const paging = { limit: PAGE, offset: (pageOf(query) - 1) * PAGE };
   const [overview, found] = await Promise.all([
     readOverview(),
@@ -61,7 +61,7 @@ function form(overview, query) {
     columnField(overview, query),
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
-    checkField(query, "in_force", t("不含已废止、已过期", "Hide repealed and expired")),
+    checkField(query, "in_force", t("不含已废止、过期或被替代的", "Hide repealed, expired and superseded")),
     checkField(query, "near", t("含别名", "Other names too")));
 }
 

@@ -6,15 +6,15 @@ import { h, marked } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { count, number, t, word } from "./language.js";
 import {
-  checkField, columnField, dateFields, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
+  checkField, columnField, dateFields, dateInput, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
 } from "./listing.js";
 import { PAGE, badge, code, empty, field, filters, isSet, pageOf, pager, problem, select } from "./parts.js";
 import { modes } from "./rows.js";
 import { validityBadge, validityLine } from "./validity.js";
 
 export async function searchView({ query, signal }) {
-  const { q, column, since, until, current, in_force, newest } = query;
-  const selection = { q, column, since, until, current, in_force };
+  const { q, column, since, until, current, in_force, on, newest } = query;
+  const selection = { q, column, since, until, current, in_force, on };
   const paging = { newest, near: "true", limit: PAGE, offset: (pageOf(query) - 1) * PAGE };
   const [overview, news, coverage, found] = await Promise.all([
     readOverview(),
@@ -48,7 +48,8 @@ function form(overview, query) {
     query.q && field(t("排序", "Order"), select("newest", orders, isSet(query.newest) && "true")),
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
-    checkField(query, "in_force", t("不含已废止、已过期", "Hide repealed and expired")));
+    checkField(query, "in_force", t("不含已废止、过期或被替代的", "Hide repealed, expired and superseded")),
+    field(t("效力截至", "Status as of"), dateInput("on", query.on)));
 }
 
 function results({ total, near, hits, behind }, overview, query, selection) {
@@ -57,12 +58,12 @@ function results({ total, near, hits, behind }, overview, query, selection) {
   }
   const exact = total - near;
   const [exactHits, nearHits] = [true, false].map((is) => hits.filter((hit) => (hit.match === "exact") === is));
-  const list = (some) => some.length > 0 && h("ol.entries", null, some.map((hit) => entry(hit, query.q)));
+  const list = (some) => some.length > 0 && h("ol.entries", null, some.map((hit) => entry(hit, query)));
   const firstNearPage = place({ ...query, page: Math.floor(exact / PAGE) + 1 });
   return [
     h("div.bar", null,
       h("h1", null, count(exact, "份文件", "document")),
-      near > 0 && !nearHits.length && h("a", { href: firstNearPage }, t("相近结果 ", "Near matches: "), number(near)),
+      near > 0 && h(nearHits.length ? "span.hint" : "a", { href: !nearHits.length && firstNearPage }, t("相近结果 ", "Near matches: "), number(near)),
       (exact > 0 || behind > 0) && excelLink(`${ARCHIVE}/documents.xlsx`, selection)),
     list(exactHits),
     !total && !behind && empty(t("没有符合条件的文件。请减少关键词或放宽条件。", "Nothing matches. Try fewer words or wider filters.")),
@@ -77,15 +78,15 @@ function results({ total, near, hits, behind }, overview, query, selection) {
   ];
 }
 
-function entry(hit, q) {
+function entry(hit, { q, on }) {
   const snippet = ({ text, highlights, attachment, ocr }) =>
     h("p.snippet", { lang: "zh-CN" },
       attachment && h("span.source", { title: attachment }, t("附件：", "File: "), attachment),
       ocr && [badge("ocr"), " "],
       marked(text, highlights));
   return h("li", null,
-    h("h2", null, hit.withdrawn && badge("withdrawn"), validityBadge(hit.validity), documentLink(hit, q, marked(hit.title, hit.title_highlights))),
+    h("h2", null, hit.withdrawn && badge("withdrawn"), validityBadge(hit.validity), documentLink(hit, q, marked(hit.title, hit.title_highlights), { on })),
     facts(hit),
-    validityLine(hit.validity),
+    validityLine(hit.validity, hit.id),
     hit.snippets.map(snippet));
 }

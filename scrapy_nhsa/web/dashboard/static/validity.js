@@ -4,38 +4,75 @@ import { place } from "./api.js";
 import { h } from "./dom.js";
 import { t } from "./language.js";
 
-/** The label and the tone. A repeal that has not taken effect yet has the status `unrepealed`. */
-function wording({ status, by }) {
-  if (status === "repealed") return [t("已废止", "Repealed"), "bad"];
-  if (status === "expired") return [t("已过有效期", "Expired"), "bad"];
-  if (status === "pending") return [t("尚未施行", "Not yet in effect"), "warn"];
-  return by ? [t("即将废止", "To be repealed"), "warn"] : [t("未发现废止", "No repeal found"), "plain"];
-}
+export const STATUSES = {
+  in_force: ["现行有效", "In force"],
+  repealed: ["已废止", "Repealed"],
+  expired: ["已过有效期", "Expired"],
+  superseded: ["已被替代", "Superseded"],
+  pending: ["尚未施行", "Not yet in effect"],
+};
+const COMING = {
+  repealed: ["即将废止", "To be repealed"],
+  expired: ["即将到期", "To expire"],
+  superseded: ["即将被替代", "To be superseded"],
+};
+const AMENDMENTS = { partly_repealed: ["部分废止", "Partly repealed"], amended: ["已修改", "Amended"] };
 
-const isNotable = ({ status, by }) => status !== "unrepealed" || Boolean(by);
+/** The status that an `unrepealed` document will have from `since`, if it will change. */
+const coming = ({ status, by, successor, marked }) =>
+  status === "unrepealed" && (marked ? marked.status : by && (by === successor ? "superseded" : "repealed"));
+
+/** The label, and the tone; "plain" if nothing was found. */
+function wording(validity) {
+  const { status, marked, amendments } = validity;
+  if (status !== "unrepealed") return [t(...STATUSES[status]), status === "pending" ? "warn" : "bad"];
+  if (COMING[coming(validity)]) return [t(...COMING[coming(validity)]), "warn"];
+  if (marked) return [t(...STATUSES.in_force), "good"];
+  const kinds = [...new Set(amendments.map(({ kind }) => t(...AMENDMENTS[kind])))];
+  return kinds.length ? [kinds.join(t("、", ", ")), "warn"] : [t("未发现废止", "No repeal found"), "plain"];
+}
 
 export function validityBadge(validity) {
   const [label, tone] = wording(validity);
-  return isNotable(validity) && h(`span.badge.${tone}`, null, label);
+  return tone !== "plain" && h(`span.badge.${tone}`, null, label, validity.marked && t("（人工标注）", " (by hand)"));
 }
 
-function grounds({ status, since, by, quote }) {
-  const isStart = !by && status !== "expired";
-  const label = status === "expired" ? t("查看延期的文件", "See the extension") : t("查看废止它的文件", "See what repeals it");
+const link = (id, label) => [h("a", { href: place({ view: "document", id }) }, label), " "];
+const from = (day) => day && t(`自 ${day} 起：`, `From ${day}: `);
+const sentence = (quote) => [quote && h("q", { lang: "zh-CN" }, quote), " "];
+
+function grounds(validity, id) {
+  const { status, since, by, quote, successor, current, marked } = validity;
+  const isEdition = status === "superseded" || coming(validity) === "superseded";
+  const isStart = !by && !marked && ["pending", "unrepealed"].includes(status);
+  const label = status === "expired" && !marked ? t("查看延期的文件", "See the extension")
+    : isEdition ? t("查看下一版", "See the next edition") : t("查看废止它的文件", "See what repeals it");
+  const later = current || successor;
   return [
-    since && (isStart ? t(`自 ${since} 起施行：`, `In effect from ${since}: `) : t(`自 ${since} 起：`, `From ${since}: `)),
-    quote && h("q", { lang: "zh-CN" }, quote), " ",
-    by && h("a", { href: place({ view: "document", id: by }) }, label),
+    marked && t(`${marked.user} 于 ${marked.day} 人工标注。`, `Marked by hand on ${marked.day}${marked.user && `, by ${marked.user}`}. `),
+    isStart ? since && t(`自 ${since} 起施行：`, `In effect from ${since}: `) : from(since),
+    sentence(quote),
+    by && !(isEdition && by === current) && link(by, label),
+    current && (isEdition || by !== current) && link(current, t("查看现行版本", "Read the current edition")),
+    id && later && h("a", { href: place({ view: "compare", old: id, new: later }) }, t("比较新旧版本", "Compare the editions")),
   ];
 }
 
-/** The line under a search result. */
-export const validityLine = (validity) => isNotable(validity) && h("p.validity.hint", null, grounds(validity));
+const amendment = ({ kind, since, by, quote }) =>
+  [t(...AMENDMENTS[kind]), t("，", ". "), from(since), sentence(quote), link(by, t("查看依据", "See the document"))];
+
+/** The line under a search result. With the document's `id`, it links to the comparison of its editions. */
+export function validityLine(validity, id) {
+  const { status, by, marked, amendments } = validity;
+  if (status !== "unrepealed" || by || marked) return h("p.validity.hint", null, grounds(validity, id));
+  return amendments.length > 0 && h("p.validity.hint", null, amendment(amendments.at(-1)));
+}
 
 /** The notice above a document. */
-export function validityNotice(validity) {
+export function validityNotice(validity, id) {
   const [label, tone] = wording(validity);
   const caution = t("这只表示未在档案中读到废止它的语句，不能证明它现行有效。", "This means only that none was read in the archive; it is no proof of being in force. ");
-  return h(`p.validity.notice.${tone}`, null,
-    h("b", null, label, t("。", ". ")), !isNotable(validity) && caution, grounds(validity));
+  return h(`div.validity.notice.${tone}`, null,
+    h("p", null, h("b", null, label, t("。", ". ")), tone === "plain" && caution, grounds(validity, id)),
+    validity.amendments.map((each) => h("p", null, amendment(each))));
 }
