@@ -155,5 +155,5 @@ class ColumnCursor(Cursor):
                 f"{self.subject} keeps changing, or disagrees with its own total:"
                 f" {self.read} records read, and a total of {total}"
             )
-        self.read, self.misses, self.expected, self.openings = 0, 0, "", []
+        self.read, self.misses, self.expected, self.openings, self.new = 0, 0, "", [], 0
         self.set_total(total)

@@ -78,6 +78,14 @@ def parse_window(xml: str, *, url: str, site: Site) -> Window:
     return Window(_rows(xml, url, site), int(total[1]) if total else None)
 
 
+def parse_counts(text: str) -> tuple[int | None, int | None]:
+    """The rows and the pages that a column's page, or a reply, states."""
+    rows, pages = (re.search(rf"<total{x}>\s*(\d{{1,9}})", text) for x in ("record", "page"))
+    return int(rows[1]) if rows else _last_number(text, "totalRecord"), int(
+        pages[1]
+    ) if pages else None
+
+
 def _last_number(html: str, name: str) -> int | None:
     found = re.findall(rf"\b{name}\s*:\s*(\d{{1,9}})", html)
     return int(found[-1]) if found else None

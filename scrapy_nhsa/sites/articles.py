@@ -17,6 +17,9 @@ from scrapy_nhsa.sites.urls import Site, file_name, is_file, is_picture, known_s
 PARSER_VERSION = 3
 """Raise it whenever a page comes to be read differently, or that would count as a revision."""
 
+NEXT_PAGE = "<!--scrapy-nhsa: the next page-->"
+"""Stands between the pages of one article, which are kept as one."""
+
 # A page of pictures may carry this many characters of caption, and still not be the policy.
 _CAPTION_LENGTH = 200
 # Lines that say nothing of their own: "文件下载链接：", "附件：1.", and the agency's fraud hotline.
@@ -28,7 +31,9 @@ _PLAYERS = ("video", "audio", "embed", "object", "iframe")
 _SOURCE = """string((descendant-or-self::*/@*[name()='src' or name()='data' or name()='data-src']
     | .//param[contains('src url file movie SRC URL FILE', @name)]/@value)
     [normalize-space() and not(starts-with(., 'about:'))])"""
-_ICON = re.compile(r"(?i)/module/jslib/|/fileTypeImages/|/sysimage/|/icon_?\w{2,5}\.(?:gif|png)$")
+_ICON = re.compile(
+    r"(?i)/module/jslib/|/fileTypeImages/|/sysimage/|/(?:icon_?\w{2,5}|pdf|docx?|xlsx?)\.(?:gif|png)$"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +66,10 @@ class Article:
     images: tuple[FileLink, ...] = ()
     text_files: tuple[FileLink, ...] = ()
     """The `.txt` attachments that hold the text, when the body has none of its own."""
+    yields_to_row: bool = False
+    """Whether the list's title and date are to be believed over these."""
+    further_pages: tuple[str, ...] = ()
+    """Where its text goes on."""
 
 
 class ArticleReader(Protocol):
@@ -69,12 +78,14 @@ class ArticleReader(Protocol):
     def __call__(self, html: str, *, url: str, site: Site, title: str = "") -> Article: ...
 
 
-def article_of(body: HtmlElement, *, url: str, site: Site) -> Article:
-    """What a page's body holds, and the files below it. The caller adds the page's facts.
+def article_of(
+    body: HtmlElement, *, url: str, site: Site, around: list[HtmlElement] | None = None
+) -> Article:
+    """What a page's body holds, and the files `around` it or else below it.
 
-    Raises LayoutError if the body is blank, so that no error page is a document.
+    The caller adds the page's facts. Raises LayoutError if the body is blank.
     """
-    shown, below = as_shown(body), body.xpath(_BELOW)
+    shown, below = as_shown(body), body.xpath(_BELOW) if around is None else around
     coded = _links_in_code([*body.iter("*"), *below])
     tidy(body)  # Files count even where they are hidden: a script may show them.
     for each in (body, shown):

@@ -52,7 +52,7 @@ class Collector:
             await self.catalog.add(cursor, part, rows, reading)
             if cursor.step != "complete" and (last := self._recent_listing(column, holdings)):
                 cursor.new += len(keys - last.listed)
-                if keys <= last.listed and not cursor.restarts:
+                if keys <= last.listed:
                     cursor.stop_if_size_is(None if last.size is None else last.size + cursor.new)
         again = await self._due(linked, column, holdings)
         category, read = name or cursor.name or str(column), cursor.read

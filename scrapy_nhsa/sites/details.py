@@ -3,28 +3,31 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.http import Response, TextResponse
+from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import Run
 from scrapy_nhsa.sites import progress
-from scrapy_nhsa.sites.articles import Article, ArticleReader, FileLink, file_article
+from scrapy_nhsa.sites.articles import NEXT_PAGE, Article, ArticleReader, FileLink, file_article
 from scrapy_nhsa.sites.catalog import Catalog
 from scrapy_nhsa.sites.documents import assemble, link_document
 from scrapy_nhsa.sites.downloads import MAX_FILES, Download, Downloader
 from scrapy_nhsa.sites.failures import Failures
+from scrapy_nhsa.sites.forwarding import PAGE
 from scrapy_nhsa.sites.links import Link
 from scrapy_nhsa.sites.pages import keep_page
+from scrapy_nhsa.sites.politeness import describe
 from scrapy_nhsa.sites.recorder import RunRecorder
-from scrapy_nhsa.sites.replies import whole_text
+from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site, is_file
 
 _NO_DOCUMENT = re.compile(r"(?i)\b(?:log-?in|sso|error|40[34]|maintenance|weihu|captcha|waf)\b")
@@ -56,9 +59,11 @@ class Details:
         if file_type(response.body) and not isinstance(response, TextResponse):
             return await self.of_row(request, link, is_a_file=True)
         read = partial(self.read_article, title=link.title)
-        try:  # A long table takes seconds.
-            text = whole_text(response)
-            article = await asyncio.to_thread(read, text, url=response.url, site=self.site)
+        try:
+            article = await self._read(response, read)
+            if article.further_pages:
+                response = await self._with_further_pages(response, article.further_pages)
+                article = await self._read(response, read)
         except LayoutError as error:
             self.failures.fail(request, *self.failures.explain(error), keep=link.is_article)
             return None
@@ -102,6 +107,24 @@ class Details:
         self.failures.fail(request, "gone", message, fault=False, keep=keep)
         if not keep:
             progress.drop(self.run.lease(request), link.url)
+
+    async def _read(self, response: Response, read: ArticleReader) -> Article:
+        """In a thread, as a long table takes seconds."""
+        return await asyncio.to_thread(read, whole_text(response), url=response.url, site=self.site)
+
+    async def _with_further_pages(self, first: Response, urls: Sequence[str]) -> Response:
+        """All the pages of an article as one reply. Raises LayoutError if one is not served."""
+        bodies = [first.body]
+        for url in urls:
+            request = Request(url, NO_CALLBACK, meta={PAGE: True})
+            try:
+                page = await self.run.crawler.engine.download_async(request)
+            except Exception as error:
+                raise CutOffError(f"its page {url} fails: {describe(error)}") from error
+            if page.status != 200 or not whole_text(page):
+                raise CutOffError(f"its page {url} answers HTTP {page.status}, with no text")
+            bodies.append(page.body)
+        return first.replace(body=NEXT_PAGE.encode().join(bodies))
 
     async def _with_files(
         self, request: Request, id: str, link: Link, article: Article

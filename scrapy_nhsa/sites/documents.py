@@ -29,21 +29,26 @@ def link_document(id: str, link: Link, target: str) -> Document:
 
 
 def assemble(id: str, link: Link, article: Article, saved: Mapping[FileLink, Download]) -> Document:
-    """The page has the last word on its facts; the list fills in what it leaves out."""
+    """The page has the last word, unless it yields to the row. Each fills the other's gaps."""
     text, markdown = article.text, article.markdown
     if article.text_files:
         text = "\n\n".join(saved[file].text for file in article.text_files).strip()
         markdown = f"{markdown}\n\n{text_to_markdown(text)}".strip()
+    title, day = article.title or link.title, article.publish_date or link.publish_date
+    if article.yields_to_row:
+        stem = link.title.rstrip(".…")
+        is_cut_short = stem != link.title and stem[:-1] in title
+        title, day = title if is_cut_short else link.title or title, link.publish_date or day
     signature = find_signature(text)
     return Document(
         id=id,
         url=link.url,
         category=link.category or article.category,
         column_id=link.column_id,
-        title=article.title or link.title,
+        title=title,
         index=article.index or link.index,
         document_number=article.document_number or link.document_number,
-        publish_date=article.publish_date or link.publish_date,
+        publish_date=day,
         crawled_at=now().isoformat(timespec="seconds"),
         content=text,
         markdown=markdown,

@@ -18,9 +18,8 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.folder import refuse_demo_folder
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import RunSpec, run_of
-from scrapy_nhsa.sites import components, progress
+from scrapy_nhsa.sites import any_article, components, progress
 from scrapy_nhsa.sites.arguments import origin_of, read_columns, read_refresh, read_withdraw
-from scrapy_nhsa.sites.articles import Article
 from scrapy_nhsa.sites.catalog import Catalog
 from scrapy_nhsa.sites.collector import Collector
 from scrapy_nhsa.sites.cursor import Column, Cursor, ListError
@@ -57,6 +56,7 @@ class SiteSpider(Spider):
     """Further hosts whose pages and files are archived. All others are only linked."""
     full_reading_days: ClassVar[int] = 7
     """How often every page of a list is read. In between, its new rows and its length are."""
+    read_article = staticmethod(any_article.read_article)
 
     def __init__(
         self, crawler: Crawler, *, columns: str = "", refresh: str = "", withdraw: str = ""
@@ -113,10 +113,6 @@ class SiteSpider(Spider):
         if not (home := origin_of(getattr(cls, "home", ""))):
             raise SettingError(f"{cls.name} needs a `home`, such as https://ybj.example.gov.cn")
         return Site(home, home, cls.name, tuple(cls.hosts), cls.body)
-
-    @staticmethod
-    def read_article(html: str, *, url: str, site: Site, title: str = "") -> Article:
-        raise LayoutError("the article is in an unknown layout")
 
     @classmethod
     def column_names(cls) -> Mapping[int, str]:

@@ -9,7 +9,10 @@ from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.commands.runs.steer import answer, printable
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.jcms.articles import parse_article
+from scrapy_nhsa.sites.any_article import read_article
+from scrapy_nhsa.sites.articles import Article
 from scrapy_nhsa.sites.reparse import ReparseResult, reparse
+from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.files import open_files
 
 
@@ -18,13 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_filter_arguments(parser)
 
 
+def _read(html: str, *, url: str, site: Site, title: str = "") -> Article:
+    read = parse_article if site.body is None else read_article
+    return read(html, url=url, site=site, title=title)
+
+
 def run(args: argparse.Namespace, options: Options) -> int:
     """Exits with 1 if a kept page could not be read."""
     where = Filter.from_arguments(args)
     with open_store(options, create=False) as store, open_files(options) as files:
         store.check(where)
         files.ping()
-        results = list(reparse(store, files, where, parse_article))
+        results = list(reparse(store, files, where, _read))
     counts = Counter(result.outcome for result in results)
     failures = {result.id: result.reason for result in results if result.reason}
     lines = [printable(f"{id} stays as it was: {reason}") for id, reason in failures.items()]

@@ -13,6 +13,7 @@ from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES
 
 from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.listings import Listings
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
@@ -66,6 +67,7 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
     options, name = Options(spider.settings), spider.name
     with open_store(options) as store, open_files(options) as files:
         tally, held = store.tally(view.run), store.count(Filter(spider=name, withdrawn=False))
+        listings = Listings(store, name).listings()
         places = {"Archive": store.address, "Files": files.address + "/files" * files.local}
     if has_problem and not held:
         return []
@@ -77,6 +79,11 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
         **({"waiting": view.links_waiting} if view.links_waiting else {}),
     }
     facts = {"Documents": ", ".join(f"{n} {what}" for what, n in counts.items()), **places}
+    for number in spider.columns:
+        if (listing := listings.get(number)) and not listing.is_proven:
+            doubt = "looks capped" if listing.capped else "states no count of rows or pages"
+            note = f"{spider.column(number).name} {doubt}, so nothing is withdrawn from it"
+            facts["Lists"] = "; ".join(filter(None, [facts.get("Lists"), note]))
     status = "error" if has_problem else view.status
     steps = {}
     if view.errors:

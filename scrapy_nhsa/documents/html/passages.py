@@ -46,7 +46,7 @@ _PROSE_BYTES, _DISTINCT_BYTES = 60, 20  # Of UTF-8, in which Chinese and English
 
 
 @dataclass(eq=False)
-class _Passage:
+class Passage:
     """The text between two block boundaries: a paragraph, a line, an item or a cell."""
 
     block: HtmlElement
@@ -57,11 +57,11 @@ class _Passage:
 
     @property
     def is_link(self) -> bool:
-        return len(_letters(self.unlinked)) * 4 < len(_letters(self.text))
+        return len(letters(self.unlinked)) * 4 < len(letters(self.text))
 
     @property
     def is_prose(self) -> bool:
-        long = len(_letters(self.unlinked).encode()) >= _PROSE_BYTES
+        long = len(letters(self.unlinked).encode()) >= _PROSE_BYTES
         return long and bool(_SENTENCE_END.search(self.text)) and not _COPYRIGHT.search(self.text)
 
     @property
@@ -96,16 +96,16 @@ def complete(page: HtmlElement, content: str, markdown: str, *, title: str, base
     etree.strip_elements(page, *_NO_TEXT, with_tail=False)
     for frame in [*page.iter("iframe", "noframes")]:  # Their text is for browsers without frames.
         frame.text, frame[:] = None, []
-    passages = [passage for passage in _passages(page) if passage.text.strip()]
-    lines = {_letters(part) for line in content.split("\n") for part in (line, *line.split("|"))}
-    found = {passage for passage in passages if _letters(passage.text) in lines}
-    sure = {p for p in found if len(_letters(p.text).encode()) >= _DISTINCT_BYTES}
-    sure = {p for p in sure or found if not p.is_label and _letters(p.text) != _letters(title)}
+    passages = [passage for passage in passages_of(page) if passage.text.strip()]
+    lines = {letters(part) for line in content.split("\n") for part in (line, *line.split("|"))}
+    found = {passage for passage in passages if letters(passage.text) in lines}
+    sure = {p for p in found if len(letters(p.text).encode()) >= _DISTINCT_BYTES}
+    sure = {p for p in sure or found if not p.is_label and letters(p.text) != letters(title)}
     # What holds the main text is no furniture, whatever its class says, and a script will show it.
-    holders = _with_ancestors(passage.block for passage in sure)
-    furniture = _inside(e for e in page.iter("*") if e not in holders and _is_furniture(e))
-    hidden = _inside(e for e in page.iter("*") if e not in holders and _is_hidden(e))
-    framed = _inside(page.iterfind(f".//*[@{FRAME_MARK}]"))
+    holders = with_ancestors(passage.block for passage in sure)
+    furniture = inside(e for e in page.iter("*") if e not in holders and is_furniture(e))
+    hidden = inside(e for e in page.iter("*") if e not in holders and is_hidden(e))
+    framed = inside(page.iterfind(f".//*[@{FRAME_MARK}]"))
     shown = [passage for passage in passages if passage.block not in hidden]
     sure |= {
         p
@@ -126,8 +126,8 @@ def complete(page: HtmlElement, content: str, markdown: str, *, title: str, base
     if root.xpath(".//math//*[self::mfrac or self::msup or self::msqrt]"):
         unread.append("its formulas lack their fraction bars, powers and roots")
     if not is_whole:
-        _remove({*passages} - {*main}, main)
-        for holder in filter(_is_hidden, holders):
+        remove({*passages} - {*main}, main)
+        for holder in filter(is_hidden, holders):
             holder.attrib.clear()
         root.tag = "div" if root.tag in ("td", "th", "body", "html") else root.tag
         root.make_links_absolute(base, resolve_base_href=False, handle_failures="discard")
@@ -140,13 +140,13 @@ def complete(page: HtmlElement, content: str, markdown: str, *, title: str, base
 
 
 def _omissions(
-    others: list[_Passage],
+    others: list[Passage],
     root: HtmlElement,
     furniture: set[HtmlElement],
     hidden: set[HtmlElement],
 ) -> Iterator[str]:
     """A sentence for each kind of passage that is left out, and may yet belong to `root`'s text."""
-    near = _inside([root if root.getparent() is None else root.getparent()]) - furniture
+    near = inside([root if root.getparent() is None else root.getparent()]) - furniture
     folded = [p for p in others if p.block in hidden and p.block in near]
     if folded := [p for p in folded if p.is_prose or (p.block.tag == "td" and not p.is_label)]:
         yield _left_out(folded, "hidden until a reader opens them")
@@ -155,58 +155,60 @@ def _omissions(
         yield _left_out(beside, "marked as an aside, a footer or a comment")
 
 
-def _holds_in_order(content: str, passages: list[_Passage]) -> bool:
-    letters, position = _letters(content), 0
+def _holds_in_order(content: str, passages: list[Passage]) -> bool:
+    held, position = letters(content), 0
     for passage in passages:
-        wanted = _letters(passage.text)
-        if (position := letters.find(wanted, position)) < 0:
+        wanted = letters(passage.text)
+        if (position := held.find(wanted, position)) < 0:
             return False
         position += len(wanted)
     return True
 
 
 def _run(
-    shown: list[_Passage], sure: Collection[_Passage], furniture: Collection[HtmlElement]
-) -> list[_Passage]:
+    shown: list[Passage], sure: Collection[Passage], furniture: Collection[HtmlElement]
+) -> list[Passage]:
     """The passages from the first sure one to the last, and the plain text that adjoins them."""
 
-    def is_text(passage: _Passage) -> bool:
+    def is_text(passage: Passage) -> bool:
         return not (passage.block in furniture or passage.is_label)
 
-    def is_reference(passage: _Passage) -> bool:
+    def is_reference(passage: Passage) -> bool:
         """Whether it is a paragraph or an item of the text that is only a link, as to an annex."""
         block = passage.block
         is_part = block.tag == "p" or (block.tag == "li" and container.tag != "body")
         return (
-            is_part and block in inside and not (block in furniture or _LABEL.search(passage.text))
+            is_part and block in within and not (block in furniture or _LABEL.search(passage.text))
         )
 
     places = [place for place, passage in enumerate(shown) if passage in sure]
     before, after = shown[: places[0]], shown[places[-1] + 1 :]
     between = shown[places[0] : places[-1] + 1]
-    inside = _inside([container := _container(between)])
+    within = inside([container := _container(between)])
     headings = {*takewhile(lambda p: p.is_heading, reversed(before))}
     # A document number stands above the text in its container; a signature may follow outside it.
     signature = {*takewhile(lambda p: is_text(p) or is_reference(p), after)}
     return [
-        *(p for p in before if p.block in inside and (is_text(p) or p in headings)),
+        *(p for p in before if p.block in within and (is_text(p) or p in headings)),
         *(p for p in between if not (p.block in furniture and p.is_label)),
-        *(p for p in after if p in signature or (p.block in inside and is_text(p))),
+        *(p for p in after if p in signature or (p.block in within and is_text(p))),
     ]
 
 
-def _passages(page: HtmlElement) -> Iterator[_Passage]:
-    blocks, links, passage = [page], 0, _Passage(page)
+def passages_of(page: HtmlElement) -> Iterator[Passage]:
+    blocks, links, code, passage = [page], 0, 0, Passage(page)
     for event, element in etree.iterwalk(page, events=("start", "end")):
         opens = event == "start"
+        if element.tag in (*_NO_TEXT, "iframe"):
+            code += 1 if opens else -1
         if element.tag in _BLOCKS:
             yield passage
             blocks = [*blocks, element] if opens else blocks[:-1]
-            passage = _Passage(blocks[-1])
+            passage = Passage(blocks[-1])
         elif element.tag == "a" and (target := element.get("href")) is not None:
             links += 0 if _FILE_LINK.search(target) else 1 if opens else -1
         side = "text" if opens else "tail"
-        if text := getattr(element, side):
+        if (text := getattr(element, side)) and not code:
             passage.places.append((element, side))
             passage.text += text
             passage.unlinked += "" if links else text
@@ -222,43 +224,43 @@ def missing_frames(frames: Iterable[HtmlElement]) -> Iterator[str]:
             yield f"the text of the frame {source.partition('?')[0][:200] or 'srcdoc'} is missing"
 
 
-def _container(passages: list[_Passage]) -> HtmlElement:
+def _container(passages: list[Passage]) -> HtmlElement:
     """The smallest element that holds these passages, and is more than a paragraph, list or row."""
     first, last = passages[0].block, passages[-1].block
-    around_last = _with_ancestors([last])
+    around_last = with_ancestors([last])
     parts = ("p", "li", "ul", "ol", "tr", "tbody", "thead", "pre", "h1", "h2", "h3", "blockquote")
     return next(
         e for e in (first, *first.iterancestors()) if e in around_last and e.tag not in parts
     )
 
 
-def _remove(unwanted: Collection[_Passage], wanted: list[_Passage]) -> None:
-    holders = _with_ancestors(passage.block for passage in wanted)
+def remove(unwanted: Collection[Passage], wanted: list[Passage]) -> None:
+    holders = with_ancestors(passage.block for passage in wanted)
     for passage in unwanted:
         for element, side in passage.places:
             setattr(element, side, None)
-    for element in _with_ancestors(passage.block for passage in unwanted) - holders:
+    for element in with_ancestors(passage.block for passage in unwanted) - holders:
         if element.getparent() in holders and element.tag not in ("td", "th"):
             element.drop_tree()
 
 
-def _left_out(passages: list[_Passage], why: str) -> str:
+def _left_out(passages: list[Passage], why: str) -> str:
     start = " ".join(passages[0].text.split())[:40]
     return f"{len(passages)} passage(s) are missing, {why}; the first begins: {start}"
 
 
-def _is_furniture(element: HtmlElement) -> bool:
+def is_furniture(element: HtmlElement) -> bool:
     names = f"{element.get('class', '')} {element.get('id', '')}"
     return element.tag in _FURNITURE_TAGS or bool(_FURNITURE_NAME.search(names))
 
 
-def _is_hidden(element: HtmlElement) -> bool:
+def is_hidden(element: HtmlElement) -> bool:
     if element.tag in _FRAMES and {element.get("width"), element.get("height")} & {"0", "1"}:
         return True
     return "hidden" in element.attrib or style_of(element).get("display") == "none"
 
 
-def _inside(elements: Iterable[HtmlElement]) -> set[HtmlElement]:
+def inside(elements: Iterable[HtmlElement]) -> set[HtmlElement]:
     found: set[HtmlElement] = set()
     for element in elements:
         if element not in found:
@@ -266,7 +268,7 @@ def _inside(elements: Iterable[HtmlElement]) -> set[HtmlElement]:
     return found
 
 
-def _with_ancestors(elements: Iterable[HtmlElement]) -> set[HtmlElement]:
+def with_ancestors(elements: Iterable[HtmlElement]) -> set[HtmlElement]:
     found: set[HtmlElement] = set()
     for element in elements:
         while element is not None and element not in found:
@@ -275,5 +277,5 @@ def _with_ancestors(elements: Iterable[HtmlElement]) -> set[HtmlElement]:
     return found
 
 
-def _letters(text: str) -> str:
+def letters(text: str) -> str:
     return re.sub(r"\W+", "", text)

@@ -8,6 +8,11 @@ from itertools import groupby
 from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.documents.html.text import find_date
 
+DOCUMENT_NUMBER = re.compile(
+    r"[\u4e00-\u9fff]{1,16} ?[〔\[［【(（﹝]\d{4}[〕\]］】)）﹞] ?第? ?\d{1,5} ?号"
+)
+"""发文字号, such as 医保发〔2026〕12号."""
+
 _MAX_LINE = 200
 _DIGITS = str.maketrans("〇○◯零OoΟО一二三四五六七八九", "00000000123456789")
 _NUMBER = "[0-9〇○◯零OoΟО一二三四五六七八九十]"

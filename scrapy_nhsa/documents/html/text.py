@@ -3,8 +3,9 @@
 import re
 from datetime import date
 
+from cssselect import SelectorError
 from lxml.html import HtmlElement
-from parsel import Selector
+from parsel import Selector, css2xpath
 from scrapy.http import Response, TextResponse
 
 from scrapy_nhsa.core.errors import NhsaError
@@ -36,6 +37,14 @@ def decode_page(body: bytes, content_type: str | None = None) -> str:
 def parse_html(html: str) -> HtmlElement:
     root: HtmlElement = Selector(text=INVISIBLE.sub("", html), type="html").root
     return root
+
+
+def select(page: HtmlElement, css: str) -> list[HtmlElement]:
+    try:
+        found: list[HtmlElement] = page.xpath(css2xpath(css))
+    except SelectorError as error:
+        raise LayoutError(f"{css!r} is no CSS selector: {error}") from None
+    return found
 
 
 def meta(page: HtmlElement, name: str) -> str:

@@ -1,0 +1,35 @@
+"""All that a site's spider is written with: `SiteSpider`, `Column` and the ways of paging."""
+
+from scrapy_nhsa.jcms.cursor import Jcms
+from scrapy_nhsa.profiles.endpoints import (
+    Gkmlpt,
+    JcmsXxgk,
+    Jpaas,
+    JsonList,
+    Lonsun,
+    TrsSearch,
+    UcapQuery,
+    UcapSearch,
+)
+from scrapy_nhsa.profiles.linked import CountDown, NextLink, Numbered, Trs, Ucap
+from scrapy_nhsa.sites.cursor import Column
+from scrapy_nhsa.sites.spider import SiteSpider
+
+__all__ = [
+    "Column",
+    "CountDown",
+    "Gkmlpt",
+    "Jcms",
+    "JcmsXxgk",
+    "Jpaas",
+    "JsonList",
+    "Lonsun",
+    "NextLink",
+    "Numbered",
+    "SiteSpider",
+    "Trs",
+    "TrsSearch",
+    "Ucap",
+    "UcapQuery",
+    "UcapSearch",
+]

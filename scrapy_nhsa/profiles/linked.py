@@ -1,0 +1,154 @@
+"""Lists of static pages, whose addresses a link or a call in a script gives."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from urllib.parse import urljoin
+
+from lxml.html import HtmlElement
+
+from scrapy_nhsa.documents.html.links import target_of
+from scrapy_nhsa.documents.html.text import LayoutError
+from scrapy_nhsa.sites.cursor import ListReply
+from scrapy_nhsa.sites.paging import PAGE, Paged, Pager, stated_counts
+from scrapy_nhsa.sites.rows import Found
+
+_COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
+_WORD = r"""\s*['"]([^'"]*)['"]\s*"""
+_NEXT = re.compile(r"(?i)\W*(?:[下后後]一?[页頁]|[下后]翻|next(?:\s*page)?|older(?:\s\w+)?)\W*")
+_LAST = re.compile(r"(?i)\W*(?:[尾末][页頁]|最[后後末]一?[页頁]|last(?:\s*page)?)\W*")
+
+
+@dataclass(frozen=True)
+class Trs(Paged):
+    """TRS WCM. It counts from 0, so the second page is `index_1.html`."""
+
+    def pager(self, reply: ListReply) -> Pager | None:
+        call = rf"\bcreatePage(?:HTML)?\({_COUNT},\s*\w+\s*,{_WORD},{_WORD}(?:,{_COUNT})?[,)]"
+        if found := re.search(call, reply.text):
+            pages, stem, suffix, rows = found.groups()
+        elif found := re.search(r"\bPager\(\s*\{([^{}]*\bsize\s*:\s*\d[^{}]*)\}", reply.text):
+            fields = dict(re.findall(r"""(\w+)\s*:\s*['"]?([\w.-]+)""", found[1]))
+            pages, rows = fields["size"], None
+            stem, suffix = fields.get("prefix", "index"), fields.get("suffix", "html")
+        elif found := re.search(r"\bcountPage\s*=\s*(\d{1,6})", reply.text):
+            named = re.search(
+                r"""['"](\w+)['"]\s*\+\s*['"]_['"].*?['"]\.?(s?html?)\b""", reply.text
+            )
+            pages, rows = found[1], None
+            stem, suffix = named.groups() if named else ("index", "html")
+        else:
+            return None
+        url = urljoin(reply.url, f"{stem}_{PAGE}.{suffix}")
+        return Pager(int(rows) if rows else None, int(pages), url, second=1)
+
+
+@dataclass(frozen=True)
+class Ucap(Paged):
+    """开普云 UCAP. It counts from 1, so the second page is `list_2.shtml`."""
+
+    def pager(self, reply: ListReply) -> Pager | None:
+        call = rf"\bcreatePageHTML\({_WORD},{_COUNT},{_COUNT},{_WORD},{_WORD},{_COUNT}[,)]"
+        if not (found := re.search(call, reply.text)):
+            return None
+        _, pages, _, stem, suffix, rows = found.groups()
+        return Pager(int(rows), int(pages), urljoin(reply.url, f"{stem}_{PAGE}.{suffix}"))
+
+    def later(self, reply: ListReply, page: int) -> Pager:
+        return self.pager(reply) or Pager()
+
+
+@dataclass(frozen=True)
+class CountDown(Paged):
+    """Pages that count down: of 16, the second is `index_<id>_15.html`, and `_1` the oldest."""
+
+    def pager(self, reply: ListReply) -> Pager | None:
+        counts = re.findall(r"\bmaxPageNum\w*\s*=\s*(\d{1,6})", reply.text)
+        link = re.search(r"""['"]([^'"\s]*index_\d+_)(?:\d+\.html)?['"]""", reply.text)
+        if not (counts and link):
+            return None
+        pages, url = max(map(int, counts)), urljoin(reply.url, f"{link[1]}{PAGE}.html")
+        return Pager(None, pages, url, second=pages - 1, step=-1)
+
+    def read(self, reply: ListReply, place: str) -> Found:
+        return super().read(reply, "")  # The later pages are only the list, with no page around it.
+
+
+@dataclass(frozen=True)
+class Numbered(Paged):
+    """Pages at an address that you give, such as `index_{page}.html`, and the second's number."""
+
+    url: str
+    second: int = 2
+
+    def pager(self, reply: ListReply) -> Pager:
+        if PAGE not in self.url:
+            raise LayoutError(f"the address of the list's pages lacks {PAGE}: {self.url}")
+        return replace(_counts(reply), url=urljoin(reply.url, self.url), second=self.second)
+
+
+@dataclass(frozen=True)
+class NextLink(Paged):
+    """A plain link to the next page, as 南方网's system has; or a list of one page."""
+
+    def pager(self, reply: ListReply) -> Pager:
+        return self.later(reply, 1)
+
+    def later(self, reply: ListReply, page: int) -> Pager:
+        links = [*_pager_links(reply)]
+        numbered = {int(label): url for label, url, _ in links if re.fullmatch("[0-9]{1,6}", label)}
+        worded = [url for label, url, _ in links if _NEXT.fullmatch(label)]
+        marked = [url for label, url, a in links if _is_marked_next(label, a)]
+        earlier = {reply.url, *(url for number, url in numbered.items() if number <= page)}
+        onward = [*worded, numbered.get(page + 1, ""), *marked]
+        following = next((url for url in onward if url and url not in earlier), "")
+        counts = _counts(reply)
+        if page >= (counts.pages or page + 1):
+            return counts
+        calls = (a.xpath("concat(@href, @onclick)") for x, _, a in links if _NEXT.fullmatch(x))
+        is_scripted = any(re.search(rf"\(\W*{page + 1}\b", call) for call in calls)
+        if not following and (is_scripted or (page + 1 in numbered and worded)):
+            raise LayoutError(f"the address of page {page + 1} is made by a script")
+        last = next((url for label, url, _ in links if _LAST.fullmatch(label)), "")
+        pages = counts.pages or _number_of(last, following, page + 1)
+        if last == reply.url and not following:
+            pages = page
+        return replace(counts, pages=pages, next=following, last=last)
+
+
+def _counts(reply: ListReply) -> Pager:
+    counts = stated_counts(reply)
+    rows = reply.root.xpath("string(//*[@pagesize]/@pagecount)")  # Despite its name.
+    return replace(counts, rows=int(rows)) if re.fullmatch("[0-9]{1,9}", rows) else counts
+
+
+def _pager_links(reply: ListReply) -> Iterator[tuple[str, str, HtmlElement]]:
+    """Each short link's label, its URL if that is plain and on the site, and its element."""
+    for link in reply.root.xpath("//a | //link[@rel='next'] | //button | //*[@onclick]"):
+        label = link.xpath("normalize-space()") or link.xpath(
+            "string(@title | @aria-label | @value | .//img/@alt)"
+        )
+        if len(label) <= 16:
+            written = target_of(link) or link.get("tagname", "")
+            url = (written and reply.site.resolve(written, reply.url)) or ""
+            is_here = url.split("/")[2:3] == reply.url.split("/")[2:3]
+            yield label.strip("[]【】 "), url if is_here else "", link
+
+
+def _is_marked_next(label: str, link: HtmlElement) -> bool:
+    names = link.xpath("concat(@rel, ' ', @class, ' ', @title, ' ', @aria-label, ' ', ../@class)")
+    is_named = re.search(r"(?i)(?<![a-z])next|下一?页", names) and "disabled" not in names
+    return bool(is_named) or label in (">", "›", "→")
+
+
+def _number_of(last: str, following: str, number: int) -> int | None:
+    """The last page's number, if its address differs from page `number`'s in one figure alone."""
+    if not (last and following) or re.sub(r"\d+", "", last) != re.sub(r"\d+", "", following):
+        return None
+    pairs = zip(re.findall(r"\d+", last), re.findall(r"\d+", following), strict=True)
+    match [(int(one), int(other)) for one, other in pairs if one != other]:
+        case []:
+            return number
+        case [(one, other)] if one < other or other in (number, number - 1):
+            return number + abs(one - other)  # Some count from 0, and some count down.
+    return None

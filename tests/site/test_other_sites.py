@@ -1,0 +1,115 @@
+"""Whole crawls of sites that are not NHSA's, into the same archive."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.checks import failure, last_changes, pass_days
+from tests.support.systems import page, serve_bureau, write_spider
+
+
+def crawl(project, *arguments):
+    return project.scrapy("crawl", "sheng", *arguments)
+
+
+def by_number(project):
+    """The site's documents, by the number of their notice."""
+    own = (x for id, x in project.documents().items() if id.startswith("sheng_"))
+    return {int(x["url"].rpartition("_")[2].removesuffix(".html")): x for x in own}
+
+
+def list_requests(site):
+    return sum(n for path, n in site.hits().items() if not path.startswith(("/zcwj/20", "/robots")))
+
+
+@pytest.mark.parametrize("system", ["trs", "jpaas"])
+def test_a_site_is_archived_beside_nhsa_and_a_quiet_day_costs_little(
+    nhsa_project, small_site, redis, system
+):
+    nhsa_project.crawl(small_site).succeed()
+    with serve_bureau(system, 63) as site:
+        write_spider(nhsa_project, "sheng", site)
+        assert "63 new" in crawl(nhsa_project).succeed().stdout
+        documents = by_number(nhsa_project)
+        for notice in site.site.rows:
+            document = documents[notice.number]
+            assert document["content"].split("\n") == notice.lines
+            assert (document["title"], document["publish_date"]) == (notice.title, str(notice.day))
+            assert (document["issuer"], document["category"]) == ("示例省医疗保障局", "政策文件")
+            assert document["attachments"][0]["size"]
+        assert (
+            len(nhsa_project.documents()) == 72 and redis.scard("spider:sheng:crawled_urls") == 63
+        )
+
+        site.hits()
+        assert "0 new, 63 known" in crawl(nhsa_project).succeed().stdout
+        assert list_requests(site) == 2
+
+        # A row deep in the list changes its length, so every page is read.
+        deep, gone = site.site.publish(position=45), site.site.rows[50]
+        crawl(nhsa_project).succeed()
+        assert last_changes(nhsa_project) == {by_number(nhsa_project)[deep.number]["id"]: "new"}
+        site.site.withdraw(gone)
+        crawl(nhsa_project).succeed()
+        assert last_changes(nhsa_project) == {documents[gone.number]["id"]: "withdrawn"}
+
+        site.site.notices[2].rate = 50  # On a page that is not read.
+        site.hits()
+        crawl(nhsa_project, "-a", "refresh=9999").succeed()
+        assert list_requests(site) == 2
+        assert last_changes(nhsa_project) == {documents[2]["id"]: "revised"}
+    assert "0 amended" in nhsa_project.scrapy("nhsa", "reparse").succeed().stdout
+
+
+@pytest.mark.parametrize(("system", "cap"), [("links", None), ("ucap", 20), ("ucap", 17)])
+def test_nothing_is_withdrawn_from_a_list_without_proof_or_with_a_cap(nhsa_project, system, cap):
+    with serve_bureau(system, 21) as site:
+        site.site.cap = cap
+        write_spider(nhsa_project, "sheng", site)
+        crawl(nhsa_project).succeed()
+        site.site.publish()
+        if not cap:
+            site.site.withdraw(site.site.rows[3])
+        for changes in (["new"], []):
+            pass_days(nhsa_project, 31)
+            summary = crawl(nhsa_project).succeed().stdout
+            assert list(last_changes(nhsa_project).values()) == changes
+    assert "政策文件" in summary and "nothing is withdrawn" in summary
+
+
+def test_a_missing_page_fails_the_run_and_the_next_one_completes_it(nhsa_project):
+    with serve_bureau("trs", 25) as site:
+        write_spider(nhsa_project, "sheng", site)
+        site.answer("index_2", 404)
+        assert "政策文件 stops at 20 records: page 3 answers HTTP 404" in failure(
+            crawl(nhsa_project)
+        )
+        site.answer("index_2", times=0)
+        assert "5 new, 20 known" in crawl(nhsa_project).succeed().stdout
+
+
+def test_an_article_of_several_pages_is_one_document(nhsa_project):
+    with serve_bureau("trs", 1) as site:
+        write_spider(nhsa_project, "sheng", site)
+        [notice] = site.site.rows
+        more = notice.path.replace(".html", "_2.html")
+        link = f'<div class="pager"><a href="{more}">下一页</a></div><div>【打印'.encode()
+        site.after = lambda _, x: replace(x, body=x.body.replace("<div>【打印".encode(), link))
+        assert "answers HTTP 404" in failure(crawl(nhsa_project))
+        site.answer(more, body=page(f"<div><h1>{notice.title}</h1><p>第二页的正文。</p></div>"))
+        crawl(nhsa_project).succeed()
+    assert by_number(nhsa_project)[1]["content"].split("\n") == [*notice.lines, "第二页的正文。"]
+    assert "0 amended" in nhsa_project.scrapy("nhsa", "reparse").succeed().stdout
+
+
+def test_two_workers_share_a_site_after_a_kill(nhsa_project):
+    with serve_bureau("ucap", 35) as site:
+        write_spider(nhsa_project, "sheng", site)
+        first = crawl(nhsa_project)
+        site.before = lambda target: target.endswith("_30.html") and first.kill()
+        first.wait()
+        site.before = lambda target: None
+        for worker in [crawl(nhsa_project) for _ in range(2)]:
+            worker.succeed()
+    with nhsa_project.store() as store:
+        assert store.last_seq() == len(by_number(nhsa_project)) == 35
