@@ -37,6 +37,13 @@ from tests.support.storage import made_up_document
         ("氯化钾注射液", "氯化钠", "注射剂", None),
         ("硝酸甘油灌肠剂", "甘油", "灌肠剂", None),
         ("门冬氨酸钾镁片", "门冬氨酸钾", "口服常释剂型", None),
+        ("注射用头孢哌酮钠舒巴坦钠", "头孢哌酮舒巴坦", "注射剂", "same"),
+        ("氯沙坦氢氯噻嗪片", "氯沙坦钾氢氯噻嗪片", "", "same"),
+        ("注射用甲泼尼龙琥珀酸钠", "甲泼尼龙", "注射剂", "same"),
+        ("注射用醋酸亮丙瑞林微球", "亮丙瑞林", "微球注射剂", "same"),
+        ("吸入用布地奈德混悬液", "布地奈德", "吸入剂", "same"),
+        ("吸入用布地奈德混悬液", "布地奈德", "口服液体剂", "other"),
+        ("脂肪乳注射液(C14~24)", "脂肪乳(C14-24)[指大豆油]", "注射剂", "same"),
         ("连花清瘟颗粒", "连花清瘟片(胶囊、 颗粒)", "", "same"),
         ("连花清瘟口服液", "连花清瘟片(胶囊、 颗粒)", "", "other"),
         ("藿胆滴丸", "藿胆丸(片)", "", "other"),
@@ -54,7 +61,7 @@ def test_a_name_covers_its_salts_and_the_forms_of_its_class(typed, name, form, v
     assert (found and ("same" if found.is_same else "other")) == verdict
 
 
-PIECES = st.lists(st.sampled_from([*"甲乙钠片()、 -Ⅱ", "盐酸", "注射用", "胶囊"]), max_size=7)
+PIECES = st.lists(st.sampled_from([*"甲乙钠片/()、 -Ⅱ", "盐酸", "注射用", "胶囊"]), max_size=7)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
@@ -158,6 +165,20 @@ def test_a_list_of_drugs_struck_off_or_of_commercial_cover_is_not_the_catalogue(
         ("104_3", "catalogue", "not_listed"),
         ("104_3", "other", "listed"),
     ]
+
+
+def test_a_catalogue_that_lists_two_salts_apart_answers_for_each(archive):
+    rows = [["药品名称", "备注"], ["示例酸软胶囊", "限甲病"], ["示例酸葡胺软胶囊", "限乙病"]]
+    archive.add(1, title="示例药品目录", files={"目录.xlsx": xlsx(rows)})
+
+    drugs = look_up(archive.index, ["示例酸软胶囊", "示例酸葡胺软胶囊", "复方示例酸软胶囊"])
+
+    assert [[x.restriction for x in each.listings[0].rows] for each in drugs] == [
+        ["限甲病"],
+        ["限乙病"],
+        [],
+    ]
+    assert drugs[2].similar == ["示例酸软胶囊"]
 
 
 def test_an_edition_that_is_not_in_effect_yet_leaves_the_last_one_in_force(shelf):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from scrapy_nhsa.archive.drugs import catalogues
 from scrapy_nhsa.archive.drugs.model import Drug, Facts, Kind, Listing, Status
-from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugTable, Found, Wanted
+from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugTable, Wanted
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.rows.comparison import caveats_of
@@ -32,6 +32,8 @@ class _Answer:
     generic_names: dict[str, Row | None]
     listings: list[Listing] = field(default_factory=list)
     similar: dict[str, None] = field(default_factory=dict)
+    own: set[str] = field(default_factory=set)
+    """The names under which it was found."""
 
 
 def look_up(index: SearchIndex, names: Sequence[str]) -> list[Drug]:
@@ -121,7 +123,7 @@ def _drug(answer: _Answer, series: list[list[Source]], behind: int) -> Drug:
         is_known=any(each.rows or each.other_forms for each in listings),
         listings=listings,
         history=events[::-1],
-        similar=[*answer.similar][:MAX_SIMILAR],
+        similar=[each for each in answer.similar if each not in answer.own][:MAX_SIMILAR],
         behind=behind,
     )
 
@@ -175,18 +177,20 @@ class _Reading:
 
     def _find(self, tables: list[DrugTable], answer: _Answer) -> tuple[list[Facts], list[Facts]]:
         """The drug's rows, and those of its other forms."""
-        found: list[Found] = [each for table in tables for each in table.find(answer.wanted)]
-        answer.similar |= {
-            facts.name: None for likeness, facts in found if not likeness and facts.name
-        }
-        rows = [each.facts for each in found if each.likeness and each.likeness.is_same]
-        return rows, [each.facts for each in found if each.likeness and not each.likeness.is_same]
+        found = [each for table in tables for each in table.find(answer.wanted)]
+        same = [each for each in found if each.likeness.is_same]
+        if self.series is not None and any(name.forms for name in answer.wanted.names):
+            # Where a catalogue lists this very salt, its row for another is another product's.
+            same = [each for each in same if "salt" not in each.likeness.hows] or same
+        answer.own |= {name for each in found for name in each.facts.name.split("、")}
+        answer.similar |= {name: None for each in tables for name in each.similar(answer.wanted)}
+        return [each.facts for each in same], [each.facts for each in found if each not in same]
 
     def _doubts(self, wanted: Wanted, found: list[Facts]) -> list[Caveat]:
         """A name outside the rows may be a row that was misread."""
         reason = "it has the name outside its tables of drugs"
         places = (
-            name for name, text in self._rest.items() if any(map(text.__contains__, wanted.needles))
+            name for name, text in self._rest.items() if any(map(text.__contains__, wanted.cores))
         )
         return self._caveats + [
             Caveat(self.source.id, name, reason) for name in places if not found

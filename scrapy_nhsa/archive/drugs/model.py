@@ -76,6 +76,6 @@ class Drug:
     history: list[Event]
     """Newest first."""
     similar: list[str]
-    """Names of other drugs that hold this one's, such as its compounds."""
+    """Listed names that hold this one or that it holds, such as its compounds and parts."""
     behind: int
     """Records of the archive that are not indexed yet."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import NamedTuple, Self
 
 from scrapy_nhsa.archive.drugs.model import Facts
@@ -35,16 +36,18 @@ class Wanted(NamedTuple):
     text: str
     names: list[drug_names.Name]
     needles: list[str]
+    cores: set[str]
+    """The substance, with and without its salt."""
 
     @classmethod
     def of(cls, text: str, *others: str) -> Self:
         names = [name for each in (text, *others) for name in drug_names.typed_names(each)]
-        return cls(text, names, drug_names.needles(names))
+        cores = {core for name in names for core in drug_names.cores(name.stem)}
+        return cls(text, names, drug_names.needles(names), cores)
 
 
 class Found(NamedTuple):
-    likeness: drug_names.Likeness | None
-    """None if the row's name only holds the wanted one."""
+    likeness: drug_names.Likeness
     facts: Facts
 
 
@@ -81,12 +84,21 @@ class DrugTable:
             # Beside 阿莫西林胶囊, a 品种 of 阿莫西林口服常释剂型 says nothing of its tablets.
             names = min(filter(None, listed), key=_vagueness, default=())
             name = cells[self.name_columns[listed.index(names)]] if names else ""
-            likeness = drug_names.likeness(wanted.names, names)
-            near = (
-                explain(wanted.text, likeness, name, form) if likeness and likeness.is_same else []
-            )
+            if not (likeness := drug_names.likeness(wanted.names, names)):
+                continue
+            near = explain(wanted.text, likeness, name, form) if likeness.is_same else []
             row = Row.of(self.id, self.attachment, section, at, *near)
             yield Found(likeness, self._facts(row, name, form))
+
+    def similar(self, wanted: Wanted) -> Iterator[str]:
+        """The listed names that hold the wanted one, or that it holds."""
+        typed = bare(wanted.text)
+        parts = {typed[a:b] for a, b in combinations(range(len(typed) + 1), 2) if b - a > 2}
+        shortest = min(wanted.cores, key=len)
+        holding = (at for at, name in enumerate(self.names) if shortest in name)
+        held = (at for at, name in enumerate(self.names) if name in parts)
+        for at in (*held, *holding):
+            yield from drug_names.several(self.section.rows[at][self.name_columns[0]])
 
     def generic_names(self, wanted: Wanted) -> Iterator[tuple[str, Row]]:
         """The names of the rows that give the wanted one as their brand."""

@@ -66,6 +66,8 @@ def _lines(drug: Drug, listing: Listing) -> Iterator[list[Cell]]:
         notes.append(f"按通用名查询：{'、'.join(drug.generic_names)}")
     if not drug.is_known:
         notes.append("档案中没有此名称；若是商品名，请改用通用名")
+    if drug.similar and not listing.rows:
+        notes.append(f"名称相近：{'、'.join(drug.similar)}")
     rows: Sequence[Facts | None] = listing.rows or [None]
     for facts in rows:
         yield [

@@ -15,11 +15,16 @@ from scrapy_nhsa.archive.rows.values import wording
 MAX_NAME = 300
 """Characters of a cell. A longer one is prose."""
 
-_ACID = re.compile(
-    "^(?:[二重]?(?:盐|硫|磷|硝|醋|乙|乳|草|氢溴|马来|富马|酒石|琥珀|枸橼|柠檬|苹果|门冬氨|葡萄糖|乳糖"
-    "|[甲乙苯]磺|对?甲苯磺|苯甲|双羟萘|昔萘)酸氢?)"
+_ACIDS = (
+    "(?:[二重]?(?:盐|硫|磷|硝|醋|乙|丙|糠|碳|癸|乳|草|氢溴|马来|富马|酒石|琥珀|枸橼|柠檬|苹果|棕榈"
+    "|门冬氨|葡萄糖|乳糖|(?:[甲乙苯]|丁二|对?甲苯)磺|苯甲|双羟萘|昔萘)酸)"
 )
-_BASE = re.compile("(?<![钠钾钙])(?:二?[钠钾]|[钙镁]|葡胺|氨丁三醇|(?:盐|硫|磷|醋|马来|富马)酸盐)$")
+_ACID = re.compile(f"^(?:{_ACIDS}氢?|苯磺)")
+_BASE = re.compile(
+    f"(?<![钠钾钙])(?:(?:琥珀酸|磷酸)?二?[钠钾]|[钙镁]|葡胺|叔丁胺|氨丁三醇|{_ACIDS}盐)$"
+)
+_INNER = re.compile(r"(?<=..)(?:[钠钾钙](?=..)|/|盐酸|\([\d.%]+\))")
+"""What a compound's name may have between its parts, as in 氯沙坦钾氢氯噻嗪."""
 _NO_CORES = ("甘油", "果糖")
 """硝酸甘油 is no salt of 甘油."""
 _BRACKET = re.compile(r"\(((?:[^()]|\([^()]*\))*)\)$")
@@ -30,8 +35,8 @@ _QUALIFIER = re.compile(
 """What tells a product from its namesakes. Anything else in brackets is another name."""
 _STRENGTH = r"\d[\d.]*(?:[mμk]?g|ml|iu|毫克|克|毫升|万?单位)"
 _ON_THE_BOX = re.compile(
-    rf"\((?:{_STRENGTH}[^()]*|薄膜衣片?|糖衣片?|无蔗?糖型?|[大小水]*蜜丸|浓缩丸|水丸|otc|甙)\)"
-    rf"|{_STRENGTH}(?:[:*×x/][^()]*)?$|[®™]"
+    rf"\((?:{_STRENGTH}[^()]*|薄膜衣片?|糖衣片?|无蔗?糖型?|[大小水]*蜜丸|浓缩丸|水丸|otc|甙|\d+:\d+|指[^()]*)\)"
+    rf"|{_STRENGTH}(?:[:*×x/][^()]*)?$|[®™]|复合包装$"
 )
 _PREFIXES = ("注射用", "吸入用")
 
@@ -89,7 +94,8 @@ def likeness(typed: list[Name], listed: tuple[Name, ...]) -> Likeness | None:
 
 def needles(typed: list[Name]) -> list[str]:
     """Texts of which every cell that lists the substance holds one."""
-    stems = {core for name in typed for core in cores(name.stem)}
+    # The cell may have a salt between the parts of a compound, so only their start is sure.
+    stems = {core[:2] if len(core) > 3 else core for name in typed for core in cores(name.stem)}
     return sorted(each for each in stems if not any(other in each for other in stems - {each}))
 
 
@@ -97,7 +103,8 @@ def needles(typed: list[Name]) -> list[str]:
 def cores(stem: str) -> frozenset[str]:
     """A substance with and without its salt. Two salts are never taken for each other."""
     without_acid = _ACID.sub("", stem)
-    shorter = (without_acid, _BASE.sub("", stem), _BASE.sub("", without_acid))
+    shorter = [without_acid, _BASE.sub("", stem), _BASE.sub("", without_acid)]
+    shorter += [_INNER.sub("", each) for each in (stem, *shorter)]
     return frozenset([stem, *(each for each in shorter if len(each) > 1 and each not in _NO_CORES)])
 
 
@@ -136,7 +143,9 @@ def _readings(text: str) -> Iterator[Name]:
         yield from (name._replace(forms=FORMS[form]) for form in more_forms)
     for alias in aliases:
         for name in _readings(alias):
-            yield name._replace(variant=name.variant or variant, is_alias=True)
+            yield name._replace(is_alias=True)
+            if variant and not name.variant:
+                yield name._replace(variant=variant, is_alias=True)
 
 
 def _with_forms(head: str) -> Iterator[tuple[str, frozenset[str]]]:
@@ -146,15 +155,14 @@ def _with_forms(head: str) -> Iterator[tuple[str, frozenset[str]]]:
     text, tail = (head[: numeral.start()], numeral[0]) if numeral else (head, "")
     prefix = next((each for each in _PREFIXES if text.startswith(each)), "")
     text = text.removeprefix(prefix)
-    if prefix == "注射用":
+    if prefix:
         yield text + tail, FORMS[prefix]
-        return
     for length in range(min(LONGEST, len(text) - 2), 0, -1):
-        if forms := FORMS.get(prefix + text[-length:]) or FORMS.get(text[-length:]):
+        if forms := FORMS.get(prefix + text[-length:]):
             yield text[:-length] + tail, forms
 
 
 def _name(stem: str, forms: frozenset[str], variant: str) -> Name:
     while (mark := _BRACKET.search(stem) or _NUMERAL.search(stem)) and mark.start():
         stem, variant = stem[: mark.start()], mark[0] + variant
-    return Name(re.sub("[-,]", "", stem), forms, re.sub("[-,()]|(?<=[ivx])型", "", variant))
+    return Name(re.sub("[-,]|(?<=..)片(?=/)", "", stem), forms, re.sub("[-~,()]|(?<=[ivx])型", "", variant))

@@ -87,9 +87,7 @@ def _report(index: SearchIndex, drug: Drug) -> Iterator[Text]:
             label = LABELS.get(each.column, each.column)
             yield plain(f"    {label}: {each.old or '(none)'} → {each.new or '(none)'}", "yellow")
     if drug.similar:
-        yield Text("\n") + plain(
-            f"Other drugs with this name in theirs: {'、'.join(drug.similar)}", "dim"
-        )
+        yield Text("\n") + plain(f"Similar names: {'、'.join(drug.similar)}", "dim")
     yield Text()
 
 

@@ -108,7 +108,7 @@ function page(drug) {
       h("div", null, [...current, ...drug.listings.filter((each) => !each.in_force)].map(listing)),
       h("aside", null,
         drug.history.length > 0 && card(t("调整历史", "History"), h("ol.plain", null, drug.history.map((each) => step(each, sources)))),
-        drug.similar.length > 0 && card(t("名称相近的其他药品", "Other drugs with this name"), h("div.chips", null, drug.similar.map((name) => drugLink(name.split("、")[0])))))),
+        drug.similar.length > 0 && card(t("名称相近的其他药品", "Similar names"), h("div.chips", null, drug.similar.map(drugLink))))),
   ];
 }
 
