@@ -181,7 +181,9 @@ class _Reading:
         same = [each for each in found if each.likeness.is_same]
         if self.series is not None and any(name.forms for name in answer.wanted.names):
             # Where a catalogue lists this very salt, its row for another is another product's.
-            same = [each for each in same if "salt" not in each.likeness.hows] or same
+            own = [each for each in same if "salt" not in each.likeness.hows]
+            forms = {each.facts.form for each in own}
+            same = [each for each in same if each in own or each.facts.form not in forms]
         answer.own |= {name for each in found for name in each.facts.name.split("、")}
         answer.similar |= {name: None for each in tables for name in each.similar(answer.wanted)}
         return [each.facts for each in same], [each.facts for each in found if each not in same]

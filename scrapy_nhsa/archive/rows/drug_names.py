@@ -81,12 +81,13 @@ def likeness(typed: list[Name], listed: tuple[Name, ...]) -> Likeness | None:
     """None if they are different substances. A name with no form stands for all its forms."""
     found = []
     for a in typed:
+        is_generic = not (a.variant or any(each.forms and each.stem in a.stem for each in typed))
         for b in listed:
             is_salt = a.stem != b.stem
             if is_salt and b.stem not in cores(a.stem) and a.stem not in cores(b.stem):
                 continue
             fits = not a.forms or bool(a.forms & b.forms)
-            is_same = fits and (a.variant == b.variant or not (a.forms or a.variant))
+            is_same = fits and (a.variant == b.variant or is_generic)
             flags = is_salt, bool(a.forms) and a.forms != b.forms, a.is_alias or b.is_alias
             found.append(Likeness(is_same, tuple(compress(get_args(Difference), flags))))
     return min(found, key=lambda each: (not each.is_same, len(each.hows)), default=None)
@@ -165,4 +166,6 @@ def _with_forms(head: str) -> Iterator[tuple[str, frozenset[str]]]:
 def _name(stem: str, forms: frozenset[str], variant: str) -> Name:
     while (mark := _BRACKET.search(stem) or _NUMERAL.search(stem)) and mark.start():
         stem, variant = stem[: mark.start()], mark[0] + variant
-    return Name(re.sub("[-,]|(?<=..)片(?=/)", "", stem), forms, re.sub("[-~,()]|(?<=[ivx])型", "", variant))
+    return Name(
+        re.sub("[-,]|(?<=..)片(?=/)", "", stem), forms, re.sub("[-~,()]|(?<=[ivx])型", "", variant)
+    )

@@ -88,5 +88,5 @@ def explain(word: str, likeness: drug_names.Likeness, name: str, form: str) -> l
     """Say why a row lists a drug whose name it does not spell as typed."""
     hows = likeness.hows
     if not hows and bare(word) not in bare(name):
-        hows = ("form",)
+        hows = ("form" if form else "other_name",)
     return [Near(word, how, form if how == "form" and form else name) for how in hows]

@@ -15,6 +15,7 @@ from scrapy_nhsa.archive.drugs import Drug, Facts, Listing, look_up, read_names,
 from scrapy_nhsa.archive.drugs.model import FACTS
 from scrapy_nhsa.archive.exports.drugs import write_drugs
 from scrapy_nhsa.archive.exports.rows import check_name, save
+from scrapy_nhsa.archive.rows import Row
 from scrapy_nhsa.archive.search import SearchIndex, open_index
 from scrapy_nhsa.commands.terminal.indexing import update_index
 from scrapy_nhsa.commands.terminal.lines import heading, near_lines, place_of, plain, validity_lines
@@ -71,7 +72,7 @@ def _report(index: SearchIndex, drug: Drug) -> Iterator[Text]:
     if drug.generic_names:
         yield plain(f"Looked up as {'、'.join(drug.generic_names)}", "")
     for row in drug.brand_rows:
-        yield plain(f"So says {row.id} {place_of(row)}", "dim")
+        yield plain(f"So says {row.id} {_where(row)}", "dim")
     if not drug.is_known:
         yield Text("No table has this name. If it is a brand, try the generic name.", "yellow")
     if not any(each.in_force for each in drug.listings):
@@ -110,6 +111,9 @@ def _facts(sign: str, facts: Facts) -> Iterator[Text]:
     given = [(LABELS.get(field, field), getattr(facts, field)) for field in FACTS]
     cells = [plain(f"{label}: ", "dim") + plain(text, "not dim") for label, text in given if text]
     yield Text(" | ").join([plain(f"{sign} {facts.name}", ""), *cells])
-    row = facts.row
-    yield plain(f"  {place_of(row)}" + f", {row.unit} {row.place}" * bool(row.place), "cyan")
-    yield from near_lines(row)
+    yield plain(f"  {_where(facts.row)}", "cyan")
+    yield from near_lines(facts.row)
+
+
+def _where(row: Row) -> str:
+    return place_of(row) + f", {row.unit} {row.place}" * bool(row.place)
