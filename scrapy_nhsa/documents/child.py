@@ -22,7 +22,7 @@ from scrapy_nhsa.documents.unpack import Unpacker
 def main() -> None:
     limits = Limits(**json.loads(sys.argv[1]))
     limit_memory(limits.memory_bytes)
-    gc.freeze()  # The collector need not go through the libraries again for each page.
+    gc.set_threshold(100_000)  # Pages make many small objects, and hardly any cycles.
     say_ready()
     for request in sys.stdin.buffer:
         name, size, done, ocr = json.loads(request)

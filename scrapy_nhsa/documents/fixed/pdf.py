@@ -84,7 +84,7 @@ def _read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
         visibility = Visibility(page, drawing)
         is_picture = 2 * sum(_area(box) for box, _ in drawing.pictures) >= _area(frame)
         unseen = drawing.unpainted | visibility.hidden
-        has_scanners_text = is_picture and 2 * len(unseen) > len(drawing.texts)
+        has_scanners_text = is_picture and 2 * len(unseen) > len(unseen | drawing.texts.keys())
         if not has_scanners_text:
             # Unpainted text may be what a picture or outlines show.
             is_illustrated = drawing.pictures or drawing.curves

@@ -82,7 +82,13 @@ class _Walk:
             if outer:
                 box = outer.on_rect(*box)
             if kind == raw.FPDF_PAGEOBJ_TEXT:
-                self._add_text(address, handle, box, self._clipped(handle, outer, frame))
+                is_narrow, is_flat = box[2] - box[0] < 0.01, box[3] - box[1] < 0.01
+                if not (is_narrow and is_flat):  # As a lone space is.
+                    self._add_text(address, handle, box, self._clipped(handle, outer, frame))
+                if is_narrow or is_flat:
+                    # This machine may lack its font. With no extent, PDFium would drop lone
+                    # characters, and take a line that equals the last for a duplicate.
+                    pdfium.outline(handle)
             elif kind == raw.FPDF_PAGEOBJ_PATH:
                 self._add_path(handle, box, outer)
             elif kind == raw.FPDF_PAGEOBJ_IMAGE:
@@ -100,12 +106,9 @@ class _Walk:
         mode, (red, green, blue, opacity) = pdfium.render_mode(handle), pdfium.fill_color(handle)
         is_filled = mode == raw.FPDF_TEXTRENDERMODE_FILL
         lightness = min(red, green, blue) / 255 if is_filled else 0
-        if top - bottom < 0.01 or right - left < 0.01:
-            _give_size(address)
-        else:
-            drawing.texts[address] = box
-            if lightness > WHITE:
-                drawing.doubtful.add(address)
+        drawing.texts[address] = box
+        if lightness > WHITE:
+            drawing.doubtful.add(address)
         if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (is_filled and not opacity):
             drawing.unpainted.add(address)
         if (font := pdfium.object_font(handle)) not in self._is_symbol:
@@ -166,9 +169,11 @@ class _Walk:
             return
         left, bottom, right, top = box[0] + 1, box[1] + 1, box[2] - 1, box[3] - 1
         doubtful.update(
-            address
-            for address, (x, y, to_x, to_y) in texts.items()
-            if y < top and bottom < to_y and x < right and left < to_x
+            [
+                address
+                for address, (x, y, to_x, to_y) in texts.items()
+                if y < top and bottom < to_y and x < right and left < to_x
+            ]
         )
 
     def _clipped(self, handle: c_void_p, outer: PdfMatrix | None, frame: Box) -> Box:
@@ -201,15 +206,3 @@ def _font_name(font: int) -> bytes:
     name = create_string_buffer(256)
     raw.FPDFFont_GetBaseFontName(cast(font or 0, raw.FPDF_FONT), name, len(name))
     return name.value.rpartition(b"+")[2]
-
-
-def _give_size(address: int) -> None:
-    """Outline text whose font this machine lacks.
-
-    Such text has no extent, so PDFium would drop lone characters, and take a line that equals its
-    neighbour for a duplicate.
-    """
-    text = pdfium.typed(address)
-    raw.FPDFTextObj_SetTextRenderMode(text, raw.FPDF_TEXTRENDERMODE_STROKE)
-    raw.FPDFPageObj_SetStrokeWidth(text, 1)
-    raw.FPDFPageObj_Transform(text, 1, 0, 0, 1, 0, 0)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 import re
+import sys
+from array import array
 from collections import defaultdict
 from contextlib import closing
 from ctypes import c_void_p, cast, create_string_buffer
 from functools import cache
 from itertools import compress, pairwise
+from operator import is_not, not_
 from string import ascii_letters
 
 import pypdfium2
@@ -31,6 +34,7 @@ _NOT_IN_SYMBOL = frozenset(f"{ascii_letters}£³´¸¹»Ö")
 _FOUNDER = "".join(map(chr, FOUNDER_LETTERS))
 _UNUSUAL = re.compile(f"[\0-\t\v\f\x0e-\x1f\x7f-\xa0\ud800-\uf8ff{_FOUNDER}]")
 _TOUCHING = 0.14  # As a share of a character's height.
+_UTF_32 = f"utf-32-{sys.byteorder[0]}e"
 _PLAIN = Style()
 
 
@@ -65,9 +69,11 @@ class _TextPage:
         each = [self._handle] * count, range(count)
         sides = pdfium.char_boxes(self._handle, count)
         self._lefts, self._tops, self._rights, self._bottoms = (sides[at::4] for at in range(4))
-        codes = map(pdfium.char_code, *each)
-        self._text = [chr(code) if code <= 0x10FFFF else UNKNOWN for code in codes]
-        for match in _UNUSUAL.finditer("".join(self._text)):
+        codes = array("I", map(pdfium.char_code, *each))
+        if max(codes, default=0) > sys.maxunicode:
+            codes = array("I", (code if code <= sys.maxunicode else ord(UNKNOWN) for code in codes))
+        self._text = [*(whole := codes.tobytes().decode(_UTF_32, "surrogatepass"))]
+        for match in _UNUSUAL.finditer(whole):
             self._text[match.start()] = self._unusual(match.start())
         for at in compress(range(count), map(pdfium.char_is_unmapped, *each)):
             if self._text[at] not in ("", " ", "-"):
@@ -85,6 +91,7 @@ class _TextPage:
         handle, characters, lefts, rights = self._handle, self._text, self._lefts, self._rights
         top_at = cache(lambda degrees: upright_box(frame, degrees)[1])
         runs: list[TextRun] = []
+        levels: dict[tuple[float, float], tuple[float, float]] = {}
         for start, end in pairwise([*self._starts(), len(characters)]):
             text = "".join(characters[start:end])
             if not text or text.isspace():
@@ -93,16 +100,21 @@ class _TextPage:
                     last = runs[-1]
                     runs[-1] = last._replace(text=f"{last.text} ", lefts=[*last.lefts, last.right])
                 continue
-            x, y = pdfium.char_origin(handle, start)
-            a, b, c, d = pdfium.char_matrix(handle, start)
-            size = abs(pdfium.char_font_size(handle, start)) * math.hypot(c, d)
-            if a > 0 and not b:
-                degrees, left, right, baseline = 0, x, rights[end - 1], -y
+            # Level text that is as high as earlier text, and in its line, has its size too.
+            extent, style = (self._tops[start], self._bottoms[start]), self._styles[start]
+            degrees, left, right = 0, lefts[start], rights[end - 1]
+            if extent in levels:
+                baseline, size = levels[extent]
             else:
-                degrees = round(math.degrees(math.atan2(b, a)) / 15) * 15 % 360
-                left, baseline = upright((x, y), degrees)
-                right = upright_box(self._box(end - 1), degrees)[2]
-            style, baseline = self._styles[start], baseline - top_at(degrees)
+                x, y = pdfium.char_origin(handle, start)
+                a, b, c, d = pdfium.char_matrix(handle, start)
+                size = abs(pdfium.char_font_size(handle, start)) * math.hypot(c, d)
+                if degrees := round(math.degrees(math.atan2(b, a)) / 15) * 15 % 360:
+                    left, baseline = upright((x, y), degrees)
+                    right = upright_box(self._box(end - 1), degrees)[2]
+                baseline = (baseline if degrees else -y) - top_at(degrees)
+                if not degrees and extent[0] != extent[1]:
+                    levels[extent] = baseline, size
             runs = found[degrees, style.is_translucent]
             places = [left, *lefts[start + 1 : end]]
             runs.append(TextRun(text, left, right, baseline, size, places, style.is_faint))
@@ -112,19 +124,27 @@ class _TextPage:
         """A run goes on while its characters touch, are equally high and have one style."""
         text, lefts, rights, styles = self._text, self._lefts, self._rights, self._styles
         tops, bottoms = self._tops, self._bottoms
-        return [
+        pairs = zip(
+            range(1, len(text)),
+            tops[1:],
+            tops,
+            bottoms[1:],
+            bottoms,
+            lefts[1:],
+            rights,
+            strict=False,
+        )
+        starts = {
             at
-            for at in range(len(text))
-            if not (
-                at
-                and tops[at] == tops[at - 1]
-                and bottoms[at] == bottoms[at - 1]
-                and abs(lefts[at] - rights[at - 1]) < _TOUCHING * (tops[at] - bottoms[at])
-                and styles[at] is styles[at - 1]
-                and text[at]
-                and text[at - 1]
-            )
-        ]
+            for at, top, last_top, bottom, last_bottom, left, last_right in pairs
+            if top != last_top
+            or bottom != last_bottom
+            or abs(left - last_right) >= _TOUCHING * (top - bottom)
+        }
+        starts.update(compress(range(1, len(text)), map(is_not, styles[1:], styles)))
+        for at in compress(range(len(text)), map(not_, text)):  # It is left out.
+            starts.update((at, at + 1))
+        return sorted((starts | {0}) - {len(text)})
 
     def _parts_words(self, at: int) -> bool:
         if not pdfium.char_is_generated(self._handle, at):

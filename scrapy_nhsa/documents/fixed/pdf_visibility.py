@@ -56,9 +56,4 @@ def set_drawn(objects: Iterable[int], *, drawn: bool) -> None:
 
 def _has_ink(page: pypdfium2.PdfPage, address: int) -> bool:
     alone = raw.FPDFTextObj_GetRenderedBitmap(page.pdf, page, pdfium.typed(address), 1)
-    if not alone:
-        return False
-    bitmap = pypdfium2.PdfBitmap.from_raw(alone)
-    has_ink = any(bitmap.buffer)
-    bitmap.close()
-    return has_ink
+    return bool(alone) and any(pypdfium2.PdfBitmap.from_raw(alone).buffer)

@@ -7,6 +7,7 @@ These check nothing: pass a handle as a `c_void_p`, and a place for a result wit
 from __future__ import annotations
 
 from ctypes import PYFUNCTYPE, byref, c_double, c_float, c_int, c_uint, c_void_p, cast
+from struct import Struct
 from typing import Any
 
 from pypdfium2 import raw
@@ -38,6 +39,9 @@ char_is_generated = _quick(raw.FPDFText_IsGenerated)
 char_object = _quick(raw.FPDFText_GetTextObject, c_void_p)
 char_font_size = _quick(raw.FPDFText_GetFontSize, c_double)
 
+_set_render_mode = _quick(raw.FPDFTextObj_SetTextRenderMode)
+_set_stroke_width = _quick(raw.FPDFPageObj_SetStrokeWidth)
+_transform = _quick(raw.FPDFPageObj_Transform)
 _bounds = _quick(raw.FPDFPageObj_GetBounds)
 _fill_color = _quick(raw.FPDFPageObj_GetFillColor)
 _point = _quick(raw.FPDFPathSegment_GetPoint)
@@ -50,19 +54,27 @@ _FLOATS, _DOUBLES, _INTEGERS = (c_float * 6)(), (c_double * 2)(), (c_uint * 4)()
 _F0, _F1, _F2, _F3 = (byref(_FLOATS, 4 * at) for at in range(4))
 _I0, _I1, _I2, _I3 = (byref(_INTEGERS, 4 * at) for at in range(4))
 _D0, _D1 = byref(_DOUBLES), byref(_DOUBLES, 8)
+_ONE, _IDENTITY = c_float(1), [*map(c_double, (1, 0, 0, 1, 0, 0))]
+_FOUR_FLOATS = Struct("4f").unpack_from
 _BOXES = (c_float * 4096)()
 _BOX_PLACES = [byref(_BOXES, 16 * at) for at in range(len(_BOXES) // 4)]
 
 
 def bounds(handle: c_void_p) -> Box:
     _bounds(handle, _F0, _F1, _F2, _F3)
-    left, bottom, right, top = _FLOATS[:4]
-    return left, bottom, right, top
+    return _FOUR_FLOATS(_FLOATS)
 
 
 def fill_color(handle: c_void_p) -> list[int]:
     """Red, green, blue and opacity, from 0 to 255."""
     return _INTEGERS[:] if _fill_color(handle, _I0, _I1, _I2, _I3) else [0, 0, 0, 255]
+
+
+def outline(text: c_void_p) -> None:
+    """Draw a text object as an outline, which gives it an extent."""
+    _set_render_mode(text, raw.FPDF_TEXTRENDERMODE_STROKE)
+    _set_stroke_width(text, _ONE)
+    _transform(text, *_IDENTITY)
 
 
 def segment_point(segment: int) -> tuple[float, float]:
