@@ -96,6 +96,14 @@ def test_text_over_other_text_is_not_ok_and_runs_into_no_figure(draw):
     assert "printed over other text" in file.reason
 
 
+def test_large_text_beside_two_lines_does_not_make_them_one(draw):
+    file = draw(
+        [Text("第一行的字", 50, 200), Text("第二行的字", 50, 214), Text("章", 200, 214, 34)]
+    )
+
+    assert (file.status, file.text.split()) == ("ok", ["第一行的字", "章", "第二行的字"])
+
+
 def test_text_that_is_printed_twice_to_look_bold_reads_once(draw):
     marks = [Text("代码：300218", 50, 200), Text("：300218", 74.2, 200.2), Text("代", 50.2, 200)]
 

@@ -73,3 +73,9 @@ def test_excels_xml_shows_its_numbers_in_their_formats(read):
     file = read("a.xls", f"<Workbook><Styles>{styles}</Styles>{sheet}</Workbook>".encode())
 
     assert file.text == "50.00%\t0.5万元\t0.5"
+
+
+def test_a_line_that_names_the_separator_is_no_row(read):
+    (table,) = read("a.csv", "sep=|\r\n甲药|1,200\r\n".encode()).tables
+
+    assert table.rows == [["甲药", "1,200"]]

@@ -5,10 +5,10 @@ Distances are in points, from the page's top left as a person holds it to read.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from scrapy_nhsa.documents.superscripts import join_struck, lowered, may_be_power, raised
@@ -77,18 +77,28 @@ class Line:
 
 def to_lines(runs: Iterable[TextRun]) -> list[Line]:
     """Lines from top to bottom, each from left to right, whatever order they were drawn in."""
+    lines = []
+    for row in _rows(runs, max):
+        line = _line(row)
+        # Large text, or the next column's, may reach over two lines that are really apart.
+        lines += [_line(each) for each in _rows(row, min)] if line.is_jumbled else [line]
+    return lines
+
+
+def _rows(runs: Iterable[TextRun], pick: Callable[[float, float], float]) -> list[list[TextRun]]:
+    """`pick` says which of two sizes decides whether their runs are level."""
     rows: list[list[TextRun]] = []
-    middle = size = 0.0  # Of the row's largest text.
-    for at, run in sorted([(run.middle, run) for run in runs], key=lambda each: each[0]):
-        if not rows or at - middle >= _SAME_LINE * max(run.size, size):
+    middle = size = 0.0  # Of the row's text that decides.
+    for at, run in sorted([(run.middle, run) for run in runs], key=itemgetter(0)):
+        if not rows or at - middle >= _SAME_LINE * pick(run.size, size):
             if run.text.isspace():
                 continue
             rows.append([])
-            size = -1
-        rows[-1].append(run)
-        if run.size > size and not run.text.isspace():
             middle, size = at, run.size
-    return [_line(row) for row in rows]
+        elif pick(run.size, size) != size and not run.text.isspace():
+            middle, size = at, run.size
+        rows[-1].append(run)
+    return rows
 
 
 def joined(texts: Iterable[str]) -> str:
@@ -141,16 +151,22 @@ def _without_repeats(runs: list[TextRun]) -> tuple[list[TextRun], int]:
     kept: list[TextRun] = []
     for each in sorted((each for run in runs for each in run.characters()), key=_BY_LEFT):
         near = (other for other in kept[-4:] if each.left - other.left < _SAME_PLACE * each.size)
-        if not any(other.text == each.text for other in near):
+        if not any(other.text == each.text and _is_level(other, each) for other in near):
             kept.append(each)
     blanks, collisions = set(), 0
     for before, after in pairwise(kept):
         if after.left < before.centre < after.right or before.left < after.centre < before.right:
-            collisions += before.text.isalnum() and after.text.isalnum()
+            if before.text.isalnum() and after.text.isalnum():
+                is_stacked = abs(before.middle - after.middle) > max(before.size, after.size)
+                collisions += _LEAST_COLLISIONS if is_stacked else 1
             # A form's blank is a row of spaces or underscores, and is filled in on top.
             blanks |= {before.left, after.left}
     filled = [each for each in kept if each.text.strip(" _＿\u3000") or each.left not in blanks]
     return filled if any(each.text.strip() for each in filled) else kept, collisions
+
+
+def _is_level(run: TextRun, other: TextRun) -> bool:
+    return abs(run.baseline - other.baseline) < _RAISE * run.size
 
 
 def _join_touching(runs: list[TextRun]) -> list[TextRun]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 from collections.abc import Iterator
 from io import BytesIO, StringIO
 from zipfile import ZipFile
@@ -45,8 +46,11 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
 
 def read_delimited(text: str) -> Iterator[Piece]:
     """A CSV or tab-separated file: its text as typed, and its rows."""
+    delimiter = max("\t,;", key=text.count)
+    if hint := re.match('sep=([^"\n])\n', text):  # Excel obeys this line, and does not show it.
+        delimiter, text = hint[1], text[hint.end() :]
     yield text
-    rows = csv.reader(StringIO(text), delimiter=max("\t,;", key=text.count), skipinitialspace=True)
+    rows = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
     grid = [[*map(Cell, row)] for row in rows]
     pieces = read_grid(grid, sheet_rows=range(1, len(grid) + 1))
     yield from (piece for piece in pieces if isinstance(piece, Table))
