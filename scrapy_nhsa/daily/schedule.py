@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from datetime import datetime, time, timedelta
 from typing import IO
@@ -56,28 +56,30 @@ class Schedule:
         """Return when the next scheduled run starts: now if one is due, None with no schedule."""
         if not self.at:
             return None
-        is_due = self._is_due() and not self.state.is_running()
-        return self._clock() if is_due else self._latest_time() + _DAY
+        return self._clock() if self.is_due() else self._latest_time() + _DAY
 
     def tick(self) -> None:
         """Start a run if one is due. Call this every `TICK_SECONDS`."""
-        if self.at and self._is_due() and not self.state.is_running():
-            with suppress(AlreadyRunningError):  # Another service on this folder came first.
+        if self.is_due() and not self.state.is_running():
+            with suppress(AlreadyRunningError):  # It stays due.
                 self.start()
 
-    def start(self) -> None:
-        """Start a run now, or raise AlreadyRunningError."""
-        run = DailyRun(self._options)
+    def start(self, arguments: Sequence[str] = ()) -> None:
+        """Start a run now, or raise AlreadyRunningError. With `arguments`, it is an extra one."""
+        run = DailyRun(self._options, arguments, extra=bool(arguments))
         with self._starting, ExitStack() as files:
             if self._closed:
                 raise UnavailableError("The service is stopping.")
             lock = files.enter_context(self.state.lock())
+            if run.must_wait():
+                raise AlreadyRunningError("another crawl is running; try again when it has ended")
             try:
                 log = files.enter_context(private_file(self.state.log).open("a+b"))
                 log.truncate(0)
             except OSError as error:
                 raise disk_error(error, self.state.log) from error
-            self._tried = self._latest_time() if self.at else None
+            if self.at and not arguments:
+                self._tried = self._latest_time()
             thread = threading.Thread(
                 target=self._run, args=(run, lock, log, files.pop_all()), daemon=True
             )
@@ -101,7 +103,7 @@ class Schedule:
             status, message = outcome.status, outcome.message
         except (NhsaError, OSError) as error:
             status, message = "error", str(error)
-        level = logging.INFO if status == "completed" else logging.ERROR
+        level = logging.INFO if status in ("completed", "stopped") else logging.ERROR
         facts = {"action": "daily", "status": status, "error": message or None}
         logger.log(level, "The daily run has ended", extra=facts)
 
@@ -112,11 +114,10 @@ class Schedule:
         today = datetime.combine(moment.date(), self.at)
         return today if today <= moment else today - _DAY
 
-    def _is_due(self) -> bool:
-        latest = self._latest_time()
-        if self._tried == latest:  # A run that dies at once must not be started again and again.
+    def is_due(self) -> bool:
+        """Whether a scheduled run starts as soon as no other crawl is in its way."""
+        # A run that dies at once must not be started again and again.
+        if not self.at or self._tried == (latest := self._latest_time()):
             return False
-        last = self.state.last()
-        if last is None or last.status == "interrupted":
-            return True
-        return not latest <= last.started_at <= self._clock()
+        covered = last.covers if (last := self.state.last()) else None
+        return not (covered and latest <= covered <= self._clock())

@@ -18,20 +18,34 @@ from scrapy_nhsa.storage.errors import disk_error
 # `is_running` holds the lock for an instant, which must not turn away a run that is starting.
 _LOCK_PATIENCE_SECONDS = 0.5
 
-Status = Literal["running", "completed", "error", "interrupted"]
+Status = Literal["running", "completed", "error", "stopped", "interrupted"]
 
 
 class AlreadyRunningError(NhsaError):
-    """Another daily run holds the data folder's lock."""
+    """Another daily run holds the data folder's lock, or another crawl is running."""
 
 
 @dataclass(frozen=True, slots=True)
 class DailyResult:
-    """How one daily run went. `message` says what failed."""
+    """How one daily run went. An operator's Stop makes it `stopped`; a signal, `interrupted`."""
 
     started_at: datetime
     status: Status = "running"
     message: str = ""
+    """What failed."""
+    crawl: str = ""
+    """The id of its run in the archive, once that has ended."""
+    extra: bool = False
+    """Whether it only finished an earlier crawl, and so is not the day's run."""
+    day_run_at: datetime | None = None
+    """For an `extra` one, when the last day's run began, unless that was cut off."""
+
+    @property
+    def covers(self) -> datetime | None:
+        """When the last run began that the schedule need not make up."""
+        if self.extra:
+            return self.day_run_at
+        return None if self.status == "interrupted" else self.started_at
 
 
 class DailyState:
@@ -84,9 +98,11 @@ class DailyState:
         """Return the outcome as it was saved. A damaged file counts as no run."""
         try:
             saved = json.loads(self._outcome.read_bytes())
-            started_at = datetime.fromisoformat(saved["started_at"]).astimezone(BEIJING)
-            return DailyResult(started_at, saved["status"], saved["message"])
-        except (OSError, ValueError, KeyError, TypeError):
+            for name in ("started_at", "day_run_at"):
+                if saved.get(name):
+                    saved[name] = datetime.fromisoformat(saved[name]).astimezone(BEIJING)
+            return DailyResult(**saved)
+        except (OSError, ValueError, AttributeError, TypeError):
             return None
 
     def record(self, outcome: DailyResult) -> None:

@@ -6,6 +6,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import partial
 
 from scrapy import Request, signals
@@ -13,6 +14,7 @@ from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncio import is_asyncio_available
 
+from scrapy_nhsa.core.clock import now, stamp
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import internals
@@ -155,6 +157,8 @@ class Run:
 
     async def back_off(self, host: str, seconds: float) -> None:
         """Send nothing to `host` for `seconds`: on all workers, if there is a rate limit."""
+        until = stamp(now() + timedelta(seconds=seconds))
+        self.note("waits_until", max(until, self._role.notes.get("waits_until", "")))
         await self.worker.limiter.back_off(host, seconds)
 
     def release_all(self) -> None:

@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
+from redis.exceptions import NoPermissionError, ResponseError
 from w3lib.url import canonicalize_url, safe_url_string
 
+from scrapy_nhsa.core.clock import stamp
+from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.leases import scripts
 from scrapy_nhsa.leases.keys import Keys
@@ -41,7 +44,11 @@ class RunAdmin:
             yield cls(connection, Keys.of(spider, options, connection, job))
 
     def status(self) -> dict[str, Any]:
-        """The run as JSON values. `status` is `interrupted` if all its workers have died."""
+        """The run as JSON values.
+
+        An unfinished run's `status` is `blocked` while Redis takes no writes, and else
+        `interrupted` if all its workers have died.
+        """
         reply = self._call("status")
         snapshot, state = RunSnapshot(**reply["snapshot"]), reply["state"]
         dead = dead_workers(self.connection, self.keys)
@@ -55,11 +62,18 @@ class RunAdmin:
         ]
         rate = round(sum(worker["rate"] for worker in workers), 2)
         left = snapshot.queued + snapshot.leased
+        status, blocked_by = snapshot.status, self._write_refusal()
+        if status in _ACTIVE and (blocked_by or not workers):
+            status = "blocked" if blocked_by else "interrupted"
+        notes = (reply["workers"][worker["id"]].get("notes") or {} for worker in workers)
+        until = max((each.get("waits_until", "") for each in notes), default="")
         return {
             "prefix": self.keys.prefix,
-            "status": "interrupted"
-            if snapshot.status in _ACTIVE and not workers
-            else snapshot.status,
+            "id": snapshot.run,
+            "arguments": dict(reply["arguments"]),
+            "status": status,
+            "blocked_by": blocked_by,
+            "waits_until": until if until > stamp() else None,
             "phase": snapshot.phase,
             "paused": snapshot.paused,
             **{
@@ -87,6 +101,17 @@ class RunAdmin:
             "rate": rate,
             "seconds_left": round(left / rate) if rate and not snapshot.paused else None,
         }
+
+    def _write_refusal(self) -> str | None:
+        """Why Redis takes no writes, as when it is full or a replica. The probe changes nothing."""
+        with self.connection.explained():
+            try:
+                self.connection.client.zadd(self.keys["heartbeats"], {"": 0}, xx=True)
+            except NoPermissionError:  # This user only watches.
+                return None
+            except ResponseError as error:
+                return str(self.connection.explain(error))
+        return None
 
     def describe_extra(self, snapshot: RunSnapshot) -> dict[str, Any]:
         """Further fields of `status`, for a subclass with an `extension`."""
@@ -202,6 +227,13 @@ class RunAdmin:
 
     def _call(self, name: str, /, **args: Any) -> dict[str, Any]:
         return scripts.call(self.connection, self.keys, name, (), self.extension, **args)
+
+
+def is_crawling(spider: str, options: "Options") -> bool:
+    """Whether the spider has a live worker. False if Redis cannot say."""
+    with suppress(NhsaError), RunAdmin.open(spider, options) as admin:
+        return bool(admin.status()["workers"])
+    return False
 
 
 def jobs_of(spider: str, options: "Options", connection: Connection) -> list[str]:

@@ -10,6 +10,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from twisted.python.failure import Failure
 
+from scrapy_nhsa.archive.listings import Listings
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.errors import NhsaError
@@ -32,6 +33,8 @@ class RunRecorder:
         self._run = run_of(crawler)
         self.archive = Archive.of(crawler)
         self._run_id = self._last_fault = ""
+        self.held_back = 0
+        """How many withdrawals and dead links wait for the operator's word."""
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._item_error, signals.item_error)
         crawler.signals.connect(self._close, signals.engine_stopped)  # The snapshot is final then.
@@ -94,4 +97,5 @@ class RunRecorder:
 
     def _finish(self, status: str, message: str) -> None:
         with open_store(Options(self._crawler.settings)) as store:  # The pipeline's is closing.
+            Listings(store, self._spider).set_held_back(self.held_back)
             store.finish_run(self._run_id, status, message)

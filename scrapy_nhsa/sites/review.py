@@ -51,8 +51,6 @@ class WithdrawalReview:
         self._last_page_was_served = False
         self.problem = ""
         """Why the run is not complete."""
-        self.held_back = 0
-        """How many withdrawals and dead links wait for the operator's word."""
         crawler.signals.connect(self._idle, signals.spider_idle)
 
     def list_read(self) -> None:
@@ -157,6 +155,6 @@ class WithdrawalReview:
             message += (
                 f". If they are really gone, or lead nowhere, crawl with -a withdraw={held_back}"
             )
-        self.problem, self.held_back = message, held_back
+        self.problem, self._recorder.held_back = message, held_back
         self._recorder.log(message)
         self._run.report(kind, "", message, fault=True)

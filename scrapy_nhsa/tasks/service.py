@@ -164,6 +164,15 @@ class TaskService:
             self.queue.withdraw(before)
         return self._shown(task)
 
+    def undo_cancel(self, task_id: str) -> Task:
+        """Queue a cancelled task again. Raises ConflictError for any other."""
+        self.lifecycle.find(task_id)
+        task, changed = self.store.change(task_id, lambda each: states.requeue(each, "cancelled"))
+        if not (task and changed):
+            raise ConflictError(f"Task {task_id} is not a cancelled task.")
+        log("requeue", task)
+        return self._shown(self._enqueue([task])[0])
+
     def dead_letters(self, limit: int = 10, offset: int = 0) -> builtins.list[Task]:
         """Failed tasks as they were when they failed, oldest first."""
         return [

@@ -5,7 +5,7 @@ from typing import Any
 
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.tasks.model import FINAL, Result, StoredTask
+from scrapy_nhsa.tasks.model import FINAL, Result, Status, StoredTask
 
 MAX_RETRY_DELAY = 300
 MAX_REASONS = 200
@@ -78,8 +78,9 @@ def cancel(task: StoredTask) -> StoredTask | None:
     return None if task.status in FINAL else _end(task, status="cancelled")
 
 
-def requeue(task: StoredTask) -> StoredTask | None:
-    if task.status != "failed":
+def requeue(task: StoredTask, status: Status = "failed") -> StoredTask | None:
+    """Give a task that has ended with this `status` all its retries again."""
+    if task.status != status:
         return None
     return _next(task, status="pending", retry_count=0, completed_at=None, error=None)
 

@@ -178,6 +178,11 @@ def _public(service: TaskService) -> APIRouter:
         """Cancel a task that has not ended. A late result does not undo this."""
         return service.cancel(id, caller.name)
 
+    @routes.post("/tasks/{id}/undo-cancel", responses=_UNKNOWN | _CONFLICT)
+    def undo_cancel(id: Id) -> Task:
+        """Queue a cancelled task again, with all its retries."""
+        return service.undo_cancel(id)
+
     @routes.get("/dead-letters")
     def list_dead_letters(part: Annotated[Range, Query()], caller: Reader) -> DeadLetters:
         """Failed tasks, oldest first."""

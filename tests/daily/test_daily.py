@@ -1,5 +1,6 @@
 """`scrapy nhsa daily` and `serve --daily`, as real processes."""
 
+import re
 import threading
 
 from scrapy_nhsa.daily.state import DailyState
@@ -32,7 +33,7 @@ def test_daily_crawls_rereads_recent_pages_and_sends_the_digest_also_after_a_fai
     small_site.revise(recent["id"])
     small_site.answer("/col/col105/", 500)
     failed = daily()
-    assert failed.wait() == 1 and "Error: the crawl failed" in failed.log
+    assert failed.wait() == 1 and re.search(r"Error: the crawl failed .*HTTP 500", failed.log)
     digest = failed.stdout.partition("The index holds")[2]
     assert recent["title"] in digest and "HTTP 500" in digest
     with nhsa_project.store() as store:
@@ -62,6 +63,22 @@ def test_a_killed_daily_is_not_overlapped_and_the_service_makes_it_up(
     assert shown["last"]["status"] == "completed", state.log.read_text()
     assert shown["next_at"].endswith("T06:30:00+08:00")
     assert "The index holds 9 document" in state.log.read_text()
+
+
+def test_daily_waits_for_another_crawl_and_a_refused_start_is_no_run(nhsa_project, small_site):
+    asked, release = hold_articles(small_site)
+    try:
+        crawl = nhsa_project.crawl(small_site)
+        assert asked.wait(120), crawl.log
+        assert nhsa_project.crawl(small_site, "-a", "columns=104").wait() == 1
+        daily = nhsa_project.scrapy("nhsa", "daily", NHSA_BASE_URL=small_site.url)
+        daily.wait_for_log("The daily run waits")
+    finally:
+        release.set()
+    crawl.succeed()
+    assert "抓取失败" not in daily.succeed().stdout
+    with nhsa_project.store() as store:
+        assert [run.status for run in store.runs()] == ["completed"] * 2
 
 
 def test_daily_finishes_a_killed_crawl_and_finds_what_came_since(nhsa_project, small_site):

@@ -25,6 +25,7 @@ class Machine:
     def __init__(self, folder):
         self.folder, self.state = folder, DailyState(folder)
         self.now, self.crawls = at(1, 12), []
+        self.other_crawl = False
         self.may_end = threading.Event()
         self.may_end.set()
 
@@ -50,6 +51,7 @@ class Machine:
 def machine(tmp_path, monkeypatch):
     machine = Machine(tmp_path)
     monkeypatch.setattr(DailyRun, "_call", machine.step)
+    monkeypatch.setattr(DailyRun, "must_wait", lambda _: machine.other_crawl)
     monkeypatch.setattr("scrapy_nhsa.daily.run.now", lambda: machine.now)
     return machine
 
@@ -74,6 +76,7 @@ def test_a_run_that_outlasts_the_day_is_not_overlapped(machine):
     second.tick()
     with pytest.raises(AlreadyRunningError):
         second.start()
+    assert first.next_time() == at(2, 8)  # As soon as this one ends, and not tomorrow.
     assert machine.crawls == [at(1, 12)] and machine.state.last().status == "running"
     machine.may_end.set()
     wait_until(lambda: not machine.state.is_running(), "the run's end")
@@ -93,6 +96,25 @@ def test_a_run_that_outlasts_the_day_is_not_overlapped(machine):
 def test_what_the_last_run_means_for_a_new_service(machine, last, runs):
     machine.state.record(last)
     machine.tick(at(1, 12), machine.schedule())
+    assert len(machine.crawls) == runs
+
+
+def test_a_run_that_is_due_waits_for_another_crawl_and_leaves_no_trace(machine):
+    schedule, machine.other_crawl = machine.schedule(), True
+    machine.tick(at(1, 12), schedule)
+    assert (machine.crawls, machine.state.last(), schedule.is_due()) == ([], None, True)
+    machine.other_crawl = False
+    machine.tick(at(1, 13), schedule)
+    assert machine.crawls == [at(1, 13)]
+
+
+@pytest.mark.parametrize(("day_run", "runs"), [(at(1, 7), 2), (at(1, 6), 3)])
+def test_finishing_a_crawl_neither_replaces_the_days_run_nor_repeats_it(machine, day_run, runs):
+    machine.state.record(DailyResult(day_run, "stopped"))
+    for _ in range(2):
+        machine.schedule().start(["columns=104"])
+        wait_until(lambda: not machine.state.is_running(), "the run's end")
+    machine.tick(at(1, 13), machine.schedule())
     assert len(machine.crawls) == runs
 
 

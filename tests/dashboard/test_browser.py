@@ -198,16 +198,17 @@ def test_remove_takes_one_of_two_proxies_that_differ_only_in_password(visit, boa
         pool.add([Proxy.parse(proxy.replace("***", "other"))])
         first, second = pool.listing()
         page = visit("/?view=proxies")
-        expect(page.locator(".address")).to_have_text([first["proxy"], second["proxy"]])
+        addresses = card(page, "Proxies").locator(".address")
+        expect(addresses).to_have_text([first["proxy"], second["proxy"]])
         button(page, "Remove").first.click()
-        expect(page.locator(".address")).to_have_text([proxy])
+        expect(addresses).to_have_text([proxy])
         assert pool.remove_named(second["id"]) == 1
 
 
 @in_browser
 def test_proxies_are_masked_and_only_a_writer_changes_anything(visit, proxy):
     page = visit("/?view=proxies", READ_TOKEN)
-    expect(page.get_by_text(proxy)).to_be_visible()
+    expect(card(page, "Proxies").get_by_text(proxy)).to_be_visible()
     expect(page.get_by_text("Read-only")).to_be_visible()
     assert "hunter2" not in page.content() and not button(page, "Remove").count()
     link(page, "Tasks").click()

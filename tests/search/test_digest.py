@@ -6,6 +6,7 @@ import pytest
 
 from scrapy_nhsa.archive.digest import Digest, Interest
 from scrapy_nhsa.archive.filters import Filter
+from scrapy_nhsa.archive.listings import Listing, Listings, ListPart
 from scrapy_nhsa.core import notify
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.documents.ocr import reader as ocr
@@ -44,6 +45,14 @@ def listed(text):
     return [
         (kind, int(n)) for kind, n in re.findall(r"【(新增|修订|撤回)】【示例】第(\d+)号", text)
     ]
+
+
+def test_the_few_old_documents_that_a_first_crawl_missed_are_no_news(any_archive, send):
+    crawl(any_archive, range(10), status="error")
+    send(any_archive)
+    crawl(any_archive, [10, 11])
+    late = send(any_archive)
+    assert "已归档 2 份" in late and "新增" not in late
 
 
 def test_the_first_crawl_is_one_line_and_later_changes_are_listed_once(any_archive, send):
@@ -122,6 +131,10 @@ def test_a_first_crawl_in_several_runs_or_of_a_further_column_does_not_flood(arc
 def test_the_first_document_of_an_empty_column_is_listed(archive, send):
     crawl(archive, range(10))
     send(archive)
+    lists = Listings(archive.store, "nhsa")
+    for reading, keys in (("first", []), ("second", ["105_10"])):
+        lists.add_part(105, 0, ListPart(reading, len(keys), keys))
+        lists.join_parts(105, Listing(reading), attempt=reading, end=len(keys), whole=True)
     crawl(archive, [10], column=105)
     assert listed(send(archive)) == [("新增", 10)]
 
@@ -197,6 +210,7 @@ def test_a_failure_that_was_not_delivered_outlasts_a_later_success(archive, send
 
 
 def test_a_watched_word_is_found_under_its_other_names(archive, send):
+    crawl(archive, [0])
     crawl(archive, [1], content="开展集中带量采购。")
     crawl(archive, [2], content="集中学习，采购设备。")
     text = send(archive, interest=Interest(("集采",)))

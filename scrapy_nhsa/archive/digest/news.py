@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
+from scrapy_nhsa.archive.listings import Listings
 from scrapy_nhsa.archive.model import CrawlRun, Record
 from scrapy_nhsa.archive.search import Repeal, SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
@@ -99,6 +101,7 @@ class FirstCrawls:
         self._runs = store.runs()[::-1]
         self._log = store.records()
         self._first: dict[int, tuple[Record, set[str]]] = {}
+        self._was_empty = cache(lambda spider, column: Listings(store, spider).was_empty(column))
 
     def reread_runs(self) -> None:
         """Take in the runs that have begun or ended since, before asking about their records."""
@@ -116,6 +119,8 @@ class FirstCrawls:
             if first.document.column_id not in self._first:
                 self._first[first.document.column_id] = first, self._runs_after(first)
         first, later_runs = self._first[document.column_id]
+        if self._was_empty(first.spider, document.column_id):
+            return False
         if record.run and record.run == first.run:
             return True
         return record.run not in later_runs and document.publish_date < str(first.at.date())

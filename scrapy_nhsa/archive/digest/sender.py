@@ -28,8 +28,6 @@ from scrapy_nhsa.core.notify import Channel, DeliveryError
 from scrapy_nhsa.documents.model import FileText
 
 FIRST_DIGEST_DAYS = 7
-LISTED_ANYWAY = 5
-"""So few documents from a first crawl are no flood."""
 WAITING_DAYS = 365
 """For so long, a change is looked at again whenever more of its files have been read."""
 
@@ -174,7 +172,6 @@ class Digest:
         store = self.index.store
         first_crawls = FirstCrawls(store)
         items: list[Item] = []
-        few: list[Item] = []
         columns: Counter[str] = Counter()
         counted = 0
         for record in store.changes(after=cursor.listed):
@@ -191,11 +188,9 @@ class Digest:
             if old:
                 columns[record.document.category or str(record.document.column_id)] += 1
                 counted = record.seq
-            if not old or columns.total() <= LISTED_ANYWAY:
-                (few if old else items).append(replace(self._item(news), listed=record.seq))
-        if columns.total() > LISTED_ANYWAY:
-            return [Item(wording.first_crawl(columns), counted=counted), *items]
-        return sorted(few + items, key=lambda item: item.listed)
+            else:
+                items.append(replace(self._item(news), listed=record.seq))
+        return [Item(wording.first_crawl(columns), counted=counted), *items] if columns else items
 
     def _late_news(self, cursor: Cursor) -> Iterator[Item]:
         """The watched words and repeals in files that were unread when their change was due."""

@@ -52,6 +52,10 @@ def _look(
 
 def _rows(status: dict[str, Any], target: Target) -> Iterator[tuple[str, str]]:
     yield "Status", "{status}, phase {phase}".format(**status)
+    if status["blocked_by"]:
+        yield "Blocked", status["blocked_by"]
+    if status["waits_until"]:
+        yield "Waits", "until {waits_until}, as the site asks".format(**status)
     if "jobs" in status:
         yield "Jobs", f"{', '.join(status['jobs'])}. To see one, add --job LABEL."
     elif not status["started_at"]:

@@ -18,6 +18,7 @@ from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import run_of
+from scrapy_nhsa.leases.admin import is_crawling
 from scrapy_nhsa.leases.replies import RunSnapshot
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.storage.files import open_files
@@ -56,10 +57,15 @@ def close(crawler: Crawler) -> None:
 
 
 def record_failed_start(crawler: Crawler, error: NhsaError) -> None:
-    """A crawl that never joined a run must not read as a day with nothing new."""
-    if issubclass(crawler.spidercls, SiteSpider) and not run_of(crawler).snapshot.run:
-        with suppress(NhsaError), open_store(Options(crawler.settings), create=False) as store:
-            store.start_run(run := uuid.uuid4().hex, spider=crawler.spidercls.name)
+    """A crawl that never joined a run must not read as a day with nothing new.
+
+    A start that is turned away while another crawl runs is no run: that crawl is the last one.
+    """
+    spider, options = crawler.spidercls, Options(crawler.settings)
+    has_joined = bool(run_of(crawler).snapshot.run)
+    if issubclass(spider, SiteSpider) and not (has_joined or is_crawling(spider.name, options)):
+        with suppress(NhsaError), open_store(options, create=False) as store:
+            store.start_run(run := uuid.uuid4().hex, spider=spider.name)
             store.finish_run(run, "error", str(error))
 
 
@@ -90,7 +96,7 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
         steps["nhsa errors" + f" {name}" * (name != "nhsa")] = "see what went wrong"
     if status in ("error", "stopped"):
         steps[_crawl(spider)] = "fetch what is left"
-    if count := spider.review.held_back:
+    if count := spider.recorder.held_back:
         steps[f"{_crawl(spider)} -a withdraw={count}"] = "confirm, if they are really gone"
     for url in spider.failures.repeated[:_MOST_OFFERED]:
         words = "nhsa retry" + f" {name}" * (name != "nhsa") + f" --forget {shlex.quote(url)}"

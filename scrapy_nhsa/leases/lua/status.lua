@@ -1,5 +1,5 @@
 -- status.lua: all that is known of a run, at one moment. It writes nothing.
--- Result   {snapshot, state, workers, decisions, runs, items}; `workers` holds those whose heartbeat is current
+-- Result   {snapshot, state, workers, decisions, runs, items, arguments}; `workers` are the live ones
 -- Refused  "type", "format"
 --! include lib/snapshot
 --! extension
@@ -16,5 +16,6 @@ end
 return cjson.encode({
   snapshot = snapshot(), state = hash(K.state), workers = workers, decisions = decisions,
   runs = call('LRANGE', K.runs, 0, -1),
+  arguments = object(call('HGET', K.meta, 'arguments')) or {},
   items = tonumber(call('HGET', K.stats, 'item_scraped_count')) or 0,
 })

@@ -13,6 +13,7 @@ from scrapy_nhsa.archive.validity.marks import MarkError
 from scrapy_nhsa.storage.files import MissingFileError
 from scrapy_nhsa.web.auth import writer
 from scrapy_nhsa.web.dashboard import downloads, rows
+from scrapy_nhsa.web.dashboard.history import History, history_of
 from scrapy_nhsa.web.dashboard.library import RUNS, Library, UnknownError
 from scrapy_nhsa.web.dashboard.model import (
     ChangeQuery,
@@ -60,6 +61,11 @@ def router(services: Services) -> APIRouter:
     def overview(runs: Annotated[int, Query(ge=1, le=1000)] = RUNS) -> Overview:
         """The columns with their sizes, and how the latest runs ended."""
         return library.overview(runs)
+
+    @routes.get("/runs")
+    def run_history(spider: Annotated[str, Query(max_length=200)] = "nhsa") -> History:
+        """The latest runs with what each found, and how much of a spider's lists is archived."""
+        return history_of(spider, library, services.archive)
 
     @routes.get("/index")
     def index_progress() -> IndexProgress:

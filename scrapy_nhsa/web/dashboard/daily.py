@@ -1,38 +1,52 @@
 """The routes that show the daily run's schedule, and start a run at once."""
 
 from datetime import datetime
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel, Field
 
 from scrapy_nhsa.core.errors import SettingError
-from scrapy_nhsa.daily.run import DailyRun
+from scrapy_nhsa.daily.run import SPIDER, DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyResult
 from scrapy_nhsa.web.services import Services
 
 
 class Daily(BaseModel):
     available: bool = Field(description="Whether the service runs in a project that it can crawl.")
+    columns: list[str] = Field(description="What a daily run crawls.")
     running: bool
+    other_crawl: bool = Field(description="Whether a crawl that was started elsewhere is running.")
+    due: bool = Field(description="Whether the next starts as soon as it can.")
     at: str | None = Field(description="The time of day in Beijing, if there is a schedule.")
     next_at: datetime | None
     last: DailyResult | None
+
+
+class Finish(BaseModel, extra="forbid"):
+    """Crawl what the last crawl did, in place of the daily run's own columns."""
+
+    withdraw: int = Field(0, ge=0, lt=10**9, description="Confirm so many withdrawals.")
 
 
 def router(services: Services) -> APIRouter:
     routes = APIRouter(prefix="/api/v1/daily", tags=["crawls"])
     schedule = services.daily
     try:
-        available = bool(DailyRun(services.options))
+        planned = DailyRun(services.options)
     except SettingError:
-        available = False
+        planned = None
 
     @routes.get("")
     def read_daily() -> Daily:
         """When the next daily run starts, and how the last one went."""
+        running = schedule.state.is_running()
         return Daily(
-            available=available,
-            running=schedule.state.is_running(),
+            available=bool(planned),
+            columns=planned.columns if planned else [],
+            running=running,
+            other_crawl=bool(planned and not running and planned.must_wait()),
+            due=schedule.is_due(),
             at=schedule.at.strftime("%H:%M") if schedule.at else None,
             next_at=schedule.next_time(),
             last=schedule.state.last(),
@@ -41,12 +55,17 @@ def router(services: Services) -> APIRouter:
     @routes.post(
         "",
         status_code=202,
-        responses={409: {"description": "One is in progress, or the project has no such spider."}},
+        responses={409: {"description": "A crawl is running, or the project has no such spider."}},
     )
-    def start_daily() -> Daily:
+    def start_daily(finish: Annotated[Finish | None, Body(embed=True)] = None) -> Daily:
         """Start a daily run now: the crawl, the index and the digest."""
+        arguments = []
+        if finish:
+            last = services.run(SPIDER).status()["arguments"]
+            arguments = [f"{name}={last[name]}" for name in ("columns", "refresh") if name in last]
+            arguments.append(f"withdraw={finish.withdraw}")
         try:
-            schedule.start()
+            schedule.start(arguments)
         except (AlreadyRunningError, SettingError) as error:
             raise HTTPException(409, str(error)) from None
         return read_daily()

@@ -26,9 +26,21 @@ def router(services: Services) -> APIRouter:
 
     @routes.get("")
     def read_run(spider: Spider) -> dict[str, Any]:
-        """What `scrapy nhsa status --json` prints, and `errors`: the latest 100, newest first."""
+        """What `scrapy nhsa status --json` prints, and `errors`: the latest 100, newest first.
+
+        `failing` counts the failed requests and lists, and `cause` is what else is wrong.
+        `status` is `waiting` while the site asks for that.
+        """
         run = services.run(spider)
-        return _encodable(run.status() | {"errors": [*map(_error, run.errors())]})
+        status = run.status()
+        failing = status["queues"]["failed"] + sum("error" in each for each in status["columns"])
+        # A run can also fail with no request to retry, as when its disk is full.
+        cause = status["last_error"] if status["status"] == "error" and not failing else ""
+        failing += bool(cause) + bool(status["blocked_by"])
+        if status["status"] == "running" and status["waits_until"]:
+            status["status"] = "waiting"
+        more = {"failing": failing, "cause": cause, "errors": [*map(_error, run.errors())]}
+        return _encodable(status | more)
 
     @routes.get("/failed")
     def list_failed(spider: Spider, paging: Annotated[Paging, Query()]) -> dict[str, Any]:

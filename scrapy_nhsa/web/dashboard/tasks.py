@@ -3,10 +3,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from scrapy_nhsa.tasks.errors import CursorError
 from scrapy_nhsa.tasks.model import Page, Result, Task
+from scrapy_nhsa.tasks.service import MAX_PAGE
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tasks import TaskQuery
 
@@ -16,16 +17,24 @@ class Queue(BaseModel):
     retrying: int
     dead_letters: int
     workers: int
+    blocked_by: str | None = Field(description="Why Redis takes no writes, so that no task moves.")
+
+
+class HeadingQuery(TaskQuery):
+    ids: str | None = Field(None, max_length=10_000, description="Just these, between commas.")
 
 
 def router(services: Services) -> APIRouter:
     routes = APIRouter(prefix="/api/v1/dashboard", tags=["dashboard"])
 
     @routes.get("/tasks")
-    def list_task_headings(listing: Annotated[TaskQuery, Query()]) -> Page:
+    def list_task_headings(listing: Annotated[HeadingQuery, Query()]) -> Page:
         """As `/api/v1/crawl/tasks`, with no metadata, and of each result only the title."""
+        if listing.ids:
+            found = map(services.tasks.store.get, listing.ids.split(",")[:MAX_PAGE])
+            return Page(tasks=[_heading(task.shown({})) for task in found if task], next=None)
         try:
-            page = services.tasks.list(**dict(listing))
+            page = services.tasks.list(**listing.model_dump(exclude={"ids"}))
         except CursorError as error:
             raise HTTPException(422, str(error)) from None
         return Page(tasks=[*map(_heading, page.tasks)], next=page.next)
@@ -39,6 +48,7 @@ def router(services: Services) -> APIRouter:
             retrying=seen.retrying,
             dead_letters=seen.dead_letters,
             workers=len(seen.workers),
+            blocked_by=services.redis_problem(),
         )
 
     return routes

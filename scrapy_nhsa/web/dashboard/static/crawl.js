@@ -1,15 +1,15 @@
 // The live crawl, over all its workers.
 
-import { ARCHIVE, get, send } from "./api.js";
+import { ARCHIVE, get, place, send } from "./api.js";
 import { Chart } from "./chart.js";
-import { dailyPanel } from "./daily.js";
+import { DAILY, dailyPanel, names } from "./daily.js";
 import { h, update } from "./dom.js";
-import { failedLists, failuresCard } from "./failures.js";
-import { count, duration, minute, number, t } from "./language.js";
+import { failuresCard } from "./failures.js";
+import { count, duration, minute, number, second, t, word } from "./language.js";
 import { live } from "./live.js";
-import { badge, card, code, empty, field, figure, filters, problem, table } from "./parts.js";
+import { badge, blocked, card, code, empty, field, figure, filters, problem, table } from "./parts.js";
 
-const UNFINISHED = ["starting", "running", "pausing", "paused", "stopping", "interrupted"];
+const UNFINISHED = ["starting", "running", "pausing", "paused", "stopping", "interrupted", "waiting", "blocked"];
 const charts = new Map();
 
 export function crawlView(context) {
@@ -25,18 +25,24 @@ export function crawlView(context) {
       card(t("速度（页/秒）", "Throughput (pages a second)"), graph)),
     card(t("工作进程", "Workers"), workers),
     failures.element);
-  let [archive, archiveOf] = [{ columns: [], runs: [] }, null];
+  let [archive, archiveOf] = [{ runs: [], lists: {} }, null];
   let run = null;
   let daily = spider === "nhsa" ? null : { available: false };
 
-  const advise = () => update(hint, run && daily && advice(run, spider, daily, context.canWrite));
+  const advise = () => update(hint, run && daily && advice(run, spider, daily, archive, act));
+  const latest = () => archive.runs.find((each) => each.spider === spider);
+
+  function changesOfDaily({ status, crawl }) {
+    const live = status === "running" && run?.workers.length > 0 && latest()?.status === "running";
+    return changes(live ? latest() : archive.runs.find((each) => each.id === crawl));
+  }
 
   /** Asked again only when the crawl has moved, and never in the way of steering it. */
   async function readArchive() {
-    const mark = run && `${run.status} ${run.details_crawled} ${run.started_at}`;
+    const mark = run && `${run.status} ${run.details_crawled} ${run.started_at} ${run.updated_at}`;
     try {
-      if (!mark || mark !== archiveOf) archive = await get(ARCHIVE);
-      archiveOf = archive.runs[0]?.status === "running" && !run?.workers.length ? null : mark;
+      if (!mark || mark !== archiveOf) archive = await get(`${ARCHIVE}/runs`, { spider });
+      archiveOf = latest()?.status === "running" ? null : mark;
       update(runs, history(archive.runs, spider, run));
     } catch (error) {
       update(runs, run ? problem(error) : history(archive.runs, spider, run));
@@ -49,12 +55,14 @@ export function crawlView(context) {
     update(state, h("h1", null, spider), badge(run.status),
       run.started_at && h("span.hint", null, t("开始于 ", "started "), minute(run.started_at)));
     update(controls, buttons(run, act, (action) => send("POST", `${path}/${action}`)));
-    update(figures, totals(run));
+    update(figures, totals(run, latest()));
     update(graph, chart.draw());
     update(workers, workerTable(run.workers));
     advise();
     await Promise.all([failures.show(run), readArchive()]);
-    update(columns, run && progress(run.columns, archive.columns));
+    update(figures, run && totals(run, latest()));
+    update(columns, run && progress(run.columns, archive.lists));
+    advise();
     current.hidden = false;
   }
 
@@ -70,7 +78,7 @@ export function crawlView(context) {
   const { notices, act } = live(context, 2, load, forget);
   return [
     h("div.bar", null, state, controls), notices, hint,
-    spider === "nhsa" && dailyPanel(context, (read) => advise((daily = read))),
+    spider === "nhsa" && dailyPanel(context, (read) => advise((daily = read)), changesOfDaily),
     current,
     card(t("历次抓取", "Runs"), runs),
     filters({ view: "crawl" },
@@ -94,43 +102,74 @@ function buttons(run, act, post) {
 
 const waitingIn = ({ queues }) => queues.url_queue + queues.links_queue;
 
-/** What to do about a run that has no worker. */
-function advice(run, spider, daily, canWrite) {
-  const waiting = waitingIn(run);
+/** Why a run does not move, and what to do about it. */
+function advice(run, spider, daily, { held_back, runs }, act) {
+  if (run.blocked_by) return blocked(run.blocked_by);
+  if (run.status === "waiting") {
+    const until = second(run.waits_until).slice(11);
+    return h("p.notice.warn", null,
+      t(`网站要求稍后再访问（Retry-After 或拒绝访问），抓取将于 ${until} 继续。`, `The site has asked for a wait (Retry-After, or a refusal). The crawl goes on at ${until}.`));
+  }
   if (run.workers.length || daily.running) return null;
-  const command = [t("请在服务器上运行 ", "Run this on the server: "), code(`scrapy crawl ${spider}`)];
-  const remedy = !daily.available ? command : canWrite && t("请点“立即抓取”。", "Press Crawl now.");
+  const columns = `${run.arguments.columns ?? ""}`.split(",").filter((id) => /^\d+$/.test(id));
+  const named = names(columns.map((id) => run.columns.find((each) => each.column === id)?.category || id));
+  const scope = named && t(`（${named}）`, ` (${named})`);
+  /** A button that crawls the same columns again, or else the command that does. */
+  const again = (label, withdraw, question) => daily.available
+    ? ["\n", act(label + scope, () => send("POST", DAILY, { finish: { withdraw } }), { question })]
+    : [t("请在服务器上运行 ", "Run this on the server: "),
+      code([`scrapy crawl ${spider}`, named && `columns=${columns}`, withdraw && `withdraw=${withdraw}`].filter(Boolean).join(" -a "))];
+  const waiting = waitingIn(run);
+  if (held_back && !waiting) {
+    const { message } = runs.find((each) => each.spider === spider) ?? {};
+    const total = number(held_back);
+    const question = t(`确认这 ${total} 项已从网站撤下？已存档的文件会标为“已撤回”，仍可阅读。`, `Confirm that the site no longer has these ${total}? Those that are archived are marked Withdrawn, and stay readable.`);
+    return h("p.notice.warn", null,
+      h("b", null, t(`有 ${total} 个失效链接或撤回的文件等待确认。`, `${total} dead link(s) or withdrawal(s) await your confirmation.`)),
+      message && `\n${message}.`, " ", again(t(`确认这 ${total} 项并重新抓取`, `Confirm ${total} and crawl again`), held_back, question));
+  }
+  const finish = again(t("继续这次抓取", "Finish this crawl"), 0);
   if (waiting) {
     return h("p.notice.warn", null,
-      t(`有 ${number(waiting)} 个请求在排队，但没有工作进程。`, `No worker is running to fetch the ${count(waiting, "", "waiting request")}. `), remedy);
+      t(`有 ${number(waiting)} 个请求在排队，但没有工作进程。`, `No worker is running to fetch the ${count(waiting, "", "waiting request")}. `), finish);
   }
-  return run.status !== "completed" && !daily.available &&
-    h("p.notice.plain", null, t("当前没有工作进程。", "No worker is running. "), command);
+  return (daily.available ? ["stopped", "interrupted"].includes(run.status) : run.status !== "completed") &&
+    h("p.notice.plain", null, t("当前没有工作进程。", "No worker is running. "), finish);
 }
 
-function totals(run) {
+/** What a run of the archive found, as a link to it in Changes. */
+function changes(past) {
+  if (!past) return null;
+  const found = Object.entries({ ...past.counts, imported: past.imported }).filter(([, total]) => total);
+  const onlyImported = found.length === 1 && past.imported > 0;
+  return h("a.changes", { href: place({ view: "changes", run: past.id, imported: onlyImported }) },
+    names(found.map(([change, total]) => `${word(change)} ${number(total)}`)) || t("无变更", "No changes"));
+}
+
+function totals(run, past) {
+  const inAll = t(`累计 ${number(run.details_crawled)} / ${number(run.links_collected)}`, `${number(run.details_crawled)} of ${number(run.links_collected)} in all`);
   return [
-    figure(t("已发现", "Collected"), number(run.links_collected)),
-    figure(t("已抓取", "Crawled"), number(run.details_crawled)),
+    figure(t("本次已读", "Read in this run"), [number(run.items), h("small", null, inAll)]),
+    past && past.id === run.id && figure(t("本次新增", "New in this run"), [number(past.counts.new), h("small", null, changes(past))]),
     figure(t("排队中", "Waiting"), number(waitingIn(run))),
-    figure(t("失败", "Failing"), number(run.queues.failed + failedLists(run).length)),
+    figure(t("失败", "Failing"), number(run.failing)),
     figure(t("页/秒", "Pages/s"), run.rate.toFixed(1)),
     figure(t("预计剩余", "Time left"), run.seconds_left ? duration(run.seconds_left) : "–"),
   ];
 }
 
-function progress(columns, archived) {
+function progress(columns, lists) {
   if (!columns.length) return empty(t("还没有读取任何栏目。", "No column has been read yet."));
   const meter = (label, value, total, full) => h("label.meter", null,
     h("span", null, label),
     h("progress", full ? { value: 1 } : { value: total ? value : 0, max: total || 1 }),
     h("span", null, `${number(value)} / ${total === null ? "?" : number(total)}`));
   return h("ul.plain", null, columns.map(({ column, category, read, total, complete, error }) => {
-    const kept = archived.find((each) => `${each.id}` === column);
+    const { archived = 0, documents = total } = lists[column] ?? {};
     return h("li.column", null,
       h("b", null, category || column, " ", error && badge("failed")),
       meter(t("列表", "Listed"), read, total, complete && !error),
-      meter(t("已存档", "Archived"), kept ? kept.documents - kept.withdrawn : 0, total));
+      meter(t("已存档", "Archived"), archived, documents));
   }));
 }
 
@@ -155,9 +194,10 @@ function outcomeOf(past, runs, spider, run) {
 function history(runs, spider, run) {
   if (!runs.length) return empty(t("还没有抓取记录。", "None yet."));
   return table(
-    [t("开始", "Started"), t("结束", "Ended"), t("爬虫", "Spider"), t("结果", "Outcome")],
+    [t("开始", "Started"), t("结束", "Ended"), t("爬虫", "Spider"), t("结果", "Outcome"), t("发现", "Found")],
     runs.map((past) => [
       h("time", null, minute(past.started_at)), h("time", null, minute(past.ended_at) || "–"), past.spider,
       [badge(outcomeOf(past, runs, spider, run)), past.message && h("p.hint", null, past.message)],
+      changes(past),
     ]));
 }

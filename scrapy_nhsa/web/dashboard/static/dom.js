@@ -25,10 +25,23 @@ function fill(element, classes, attributes, children) {
   return element;
 }
 
-/** Replaces the children only if they differ, so that polling keeps the focus and the selection. */
+const CONTROLS = "a[href], button, summary";
+const identity = (control) => control.dataset.key ?? control.getAttribute("href") ?? control.textContent;
+
+/**
+ * Replaces the children only if they differ, so that polling keeps the selection. The focus goes to
+ * the control with the same `data-key`, address or label, or else to `parent`.
+ */
 export function update(parent, ...children) {
   const next = fill(parent.cloneNode(false), [], null, children);
-  if (!next.isEqualNode(parent)) parent.replaceChildren(...next.childNodes);
+  if (next.isEqualNode(parent)) return;
+  const focused = document.activeElement;
+  const wanted = parent.contains(focused) && focused.matches(CONTROLS) ? identity(focused) : null;
+  parent.replaceChildren(...next.childNodes);
+  if (wanted === null) return;
+  const same = [...parent.querySelectorAll(CONTROLS)].find((each) => identity(each) === wanted);
+  if (!same) parent.tabIndex = -1;
+  (same ?? parent).focus({ preventScroll: true });
 }
 
 /** The only way that a crawled address becomes a link. Anything but http(s) stays text. */

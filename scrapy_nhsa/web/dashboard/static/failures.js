@@ -7,8 +7,6 @@ import { card, code, empty, pageOf, pager, table } from "./parts.js";
 
 const PAGE = 100;
 
-export const failedLists = (run) => run.columns.filter((column) => column.error);
-
 /** The card, and `show(run)`, which brings it up to date. */
 export function failuresCard(path, query) {
   const [now, entries] = [h("div.failing"), h("div")];
@@ -28,19 +26,18 @@ export function failuresCard(path, query) {
 }
 
 function failing(run, { total, failed }, query) {
-  const lists = failedLists(run).map(({ column, category, error }) =>
+  const lists = run.columns.filter((column) => column.error).map(({ column, category, error }) =>
     h("p.notice.bad", null, h("b", null, t(`未能读取“${category || column}”的列表。`, `The list of ${category || column} could not be read.`)), " ", error));
-  // A run can also fail with no request to retry, as when its disk is full.
-  const cause = run.status === "error" && !total && !lists.length &&
-    h("p.notice.bad", null, h("b", null, t("最后一个错误：", "The last error: ")), run.last_error);
   return [
-    lists, cause,
+    run.blocked_by && h("p", null, t("Redis 拒绝写入，见页首。", "Redis takes no writes: see the top of the page.")),
+    lists,
+    run.cause && h("p.notice.bad", null, h("b", null, t("最后一个错误：", "The last error: ")), run.cause),
     total > 0 && [
       h("p.hint", null, t(`${number(total)} 个请求失败`, `Failed requests: ${number(total)}`)),
       errorTable(failed),
     ],
     pager(query, total, PAGE),
-    !total && !lists.length && !cause && empty(t("没有失败的请求。", "Nothing is failing.")),
+    !run.failing && empty(t("没有失败的请求。", "Nothing is failing.")),
   ];
 }
 

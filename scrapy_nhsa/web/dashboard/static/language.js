@@ -27,6 +27,8 @@ const WORDS = new Map(Object.entries({
   interrupted: ["已中断", "Interrupted", "bad"],
   completed: ["已完成", "Completed", "good"],
   error: ["失败", "Failed", "bad"],
+  blocked: ["Redis 拒绝写入", "Blocked", "bad"],
+  waiting: ["按网站要求等待", "Waiting for the site", "warn"],
   unfinished: ["未结束", "Not finished", "warn"],
   unknown: ["状态未知", "Unknown"],
   stalled: ["已卡住", "Stalled", "bad"],

@@ -56,7 +56,8 @@ export function live({ signal, canWrite }, seconds, load, forget = () => {}) {
 
   /** `work` may return a sentence to show. */
   async function perform(button, work) {
-    button.disabled = true;
+    if (button.ariaDisabled) return;
+    button.ariaDisabled = "true"; // `disabled` would drop the keyboard's focus.
     outcomeIsOutage = false;
     try {
       const said = await work();
@@ -67,13 +68,14 @@ export function live({ signal, canWrite }, seconds, load, forget = () => {}) {
       outcome.scrollIntoView({ block: "nearest" });
     }
     await refresh();
-    button.disabled = false;
+    button.ariaDisabled = null;
   }
 
-  function act(label, work, { question, kind = "plain" } = {}) {
+  /** `key` names what the button acts on, where several have one label. */
+  function act(label, work, { question, key, kind = "plain" } = {}) {
     const onclick = (event) =>
       !isSecondClick(event) && (!question || confirm(question)) && perform(event.currentTarget, work);
-    return canWrite && h(`button.${kind}`, { type: "button", onclick }, label);
+    return canWrite && h(`button.${kind}`, { type: "button", "data-key": key, onclick }, label);
   }
 
   refresh();

@@ -6,6 +6,7 @@ import { number, t, word } from "./language.js";
 const MESSAGES = [
   [/^the URL must begin/, () => t("网址须以 http:// 或 https:// 开头", "an address must begin with http:// or https://")],
   [/^the URL has no valid host/, () => t("网址中的主机名或端口有误", "the host or the port is not valid")],
+  [/^the URL is two addresses/, () => t("这是两个网址，请每行写一个", "these are two addresses; put each on a line")],
   [/^the URL holds a control/, () => t("网址含有不可见的字符", "the address holds an invisible character")],
   [/^(\S+) is a loopback.* only if (\w+)/, (all, host, setting) =>
     t(`${host} 是本机或内网地址，须先列入 ${setting}`, `${host} is a local or private address; ${setting} must name it first`)],
@@ -16,6 +17,14 @@ const MESSAGES = [
   [/^\w+ should have at most (\d+) char/, (all, most) => t(`不能超过 ${number(most)} 个字符`, `at most ${number(most)} characters are allowed`)],
   [/^(Input|String) should/, () => t("取值无效", "this value is not valid")],
 ];
+
+// What a task's error or remark says in the API's terms, and the same in the form's.
+const REMARKS = [
+  [/submit it with render: true/, () => t("请勾选“用浏览器加载”后重新提交", "submit it again with “Load in a browser”")],
+  [/^the body is in pictures or attached files.*/, (all) => t("正文在图片或附件中，未能读取。", all)],
+];
+
+export const inFormWords = (text) => REMARKS.reduce((said, [pattern, say]) => said.replace(pattern, say), `${text}`);
 
 export function plainly(message) {
   const text = message.replace(/^Value error, /, "");

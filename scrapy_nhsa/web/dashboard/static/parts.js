@@ -13,6 +13,9 @@ export const card = (title, ...body) => h("section.card", null, h("h2", null, ti
 export const field = (label, control) => h("label", null, h("span", null, label), control);
 export const figure = (label, value) => h("div", null, h("dt", null, label), h("dd", null, value));
 
+export const blocked = (cause) => h("p.notice.bad", { role: "alert" },
+  h("b", null, t("Redis 拒绝写入，恢复之前不会有进展。", "Redis takes no writes, so nothing moves until that is mended.")), " ", cause);
+
 export function problem(error) {
   const heading = {
     0: t("无法连接服务。", "The service does not answer."),

@@ -7,6 +7,7 @@ import { plainly } from "./mistakes.js";
 import { field, select } from "./parts.js";
 
 const MAX_ADDRESSES = 1000;
+const BETWEEN = /[,;]?[\s，；、]+(?=https?:\/\/)/i;
 const LISTED_MISTAKES = 5;
 
 // These outlive the form, which a filter, the pager and the language all build anew.
@@ -32,7 +33,9 @@ export function submission(perform) {
 
 async function submit() {
   const typed = draft.urls;
-  const lines = typed.split("\n").map((url, place) => ({ url: url.trim(), line: place + 1 })).filter(({ url }) => url);
+  const lines = typed.split("\n")
+    .flatMap((text, place) => text.split(BETWEEN).map((url) => ({ url: url.trim(), line: place + 1 })))
+    .filter(({ url }) => url);
   if (!lines.length || lines.length > MAX_ADDRESSES) {
     const most = number(MAX_ADDRESSES);
     throw new ApiError(422, t(`每次请提交 1 至 ${most} 个网址。`, `Submit 1 to ${most} addresses at a time.`));

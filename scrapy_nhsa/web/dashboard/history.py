@@ -1,0 +1,46 @@
+"""What the archive knows of a spider's runs, for the Crawl page. It never needs Redis."""
+
+from dataclasses import asdict
+
+from pydantic import BaseModel, Field
+
+from scrapy_nhsa.archive.listings import Listings
+from scrapy_nhsa.archive.model import Change
+from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.web.dashboard.library import RUNS, Library
+from scrapy_nhsa.web.dashboard.model import ChangeQuery
+
+
+class PastRun(BaseModel):
+    id: str
+    spider: str
+    started_at: str
+    ended_at: str
+    status: str
+    message: str
+    counts: dict[Change, int] = Field(description="Its changes, as `/changes` counts them.")
+    imported: int = Field(description="What it found of a column's first crawl.")
+
+
+class Listed(BaseModel):
+    documents: int = Field(description="That the list names, each once, without dead links.")
+    archived: int
+
+
+class History(BaseModel):
+    runs: list[PastRun] = Field(description="The latest of all spiders, newest first.")
+    lists: dict[int, Listed] = Field(description="The spider's, by column.")
+    held_back: int = Field(description="Withdrawals and dead links that await confirmation.")
+
+
+def history_of(spider: str, library: Library, store: DocumentStore) -> History:
+    runs = []
+    for run in store.runs(limit=RUNS):
+        found = library.changes(ChangeQuery(run=run.id, imported=False, limit=0))
+        runs.append(PastRun(**asdict(run), counts=found.counts, imported=found.imported))
+    listings = Listings(store, spider)
+    holdings, lists = listings.holdings(), {}
+    for column, listing in holdings.listings.items():
+        keys = listing.listed - (holdings.dead_links - holdings.documents.keys())
+        lists[column] = Listed(documents=len(keys), archived=len(keys & holdings.documents.keys()))
+    return History(runs=runs, lists=lists, held_back=listings.held_back())
