@@ -164,7 +164,9 @@ def test_the_operators_stop_is_no_failure_and_is_not_undone_by_the_schedule(desk
 
 
 @in_browser
-def test_a_wait_for_the_site_and_a_redis_that_takes_no_writes_are_named(desk, small_site, redis):
+def test_a_wait_for_the_site_and_a_redis_that_takes_no_writes_are_named(
+    desk, small_site, redis, network
+):
     small_site.answer("/art/", 429, headers={"Retry-After": "600"})
     crawl = desk.project.crawl(small_site)
     page = desk.open("crawl")
@@ -173,8 +175,13 @@ def test_a_wait_for_the_site_and_a_redis_that_takes_no_writes_are_named(desk, sm
     expect(page.locator(".notice.warn")).to_contain_text("Retry-After")
     crawl.kill()
 
-    for setting, cause in (("min-replicas-to-write", "good replicas"), ("maxmemory", "is full")):
-        redis.config_set(setting, 1)
+    faults = {
+        "good replicas": ("CONFIG SET min-replicas-to-write", "1", "0"),
+        "is full": ("CONFIG SET maxmemory", "1", "0"),
+        "read only replica": ("REPLICAOF", f"127.0.0.1 {network.proxy('dead').port}", "NO ONE"),
+    }
+    for cause, (command, begin, end) in faults.items():
+        redis.execute_command(*command.split(), *begin.split())
         page.goto("/?view=crawl")
         expect(desk.state).to_have_text("Blocked")
         expect(page.get_by_role("alert")).to_contain_text(cause)
@@ -182,7 +189,7 @@ def test_a_wait_for_the_site_and_a_redis_that_takes_no_writes_are_named(desk, sm
         desk.restart()
         link(page, "Tasks").click()
         expect(page.locator(".floating")).to_contain_text(cause)
-        redis.config_set(setting, 0)
+        redis.execute_command(*command.split(), *end.split())
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
@@ -196,9 +203,11 @@ def test_a_dead_link_and_a_mass_withdrawal_are_confirmed_on_the_page(desk, small
     desk.restart()
     desk.run_daily(page.get_by_role("button", name="Confirm 1 and crawl again"))
 
+    small_site.answer(dead["path"], times=0)
     for each in many:
         small_site.withdraw(each["id"])
     desk.run_daily(button(page, "Crawl now"), "Failed")
+    expect(page.locator(".failing")).to_contain_text("The last error")
     expect(desk.figure("Failing")).to_have_text("1")
     desk.restart()
     desk.run_daily(page.get_by_role("button", name="Confirm 12 and crawl again"))

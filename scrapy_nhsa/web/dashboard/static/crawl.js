@@ -141,9 +141,10 @@ function advice(run, spider, daily, { held_back, runs }, act) {
 function changes(past) {
   if (!past) return null;
   const found = Object.entries({ ...past.counts, imported: past.imported }).filter(([, total]) => total);
+  const nothing = past.status === "completed" ? t("无变更", "No changes") : t("尚无发现", "Nothing so far");
   const onlyImported = found.length === 1 && past.imported > 0;
   return h("a.changes", { href: place({ view: "changes", run: past.id, imported: onlyImported }) },
-    names(found.map(([change, total]) => `${word(change)} ${number(total)}`)) || t("无变更", "No changes"));
+    names(found.map(([change, total]) => `${word(change)} ${number(total)}`)) || nothing);
 }
 
 function totals(run, past) {

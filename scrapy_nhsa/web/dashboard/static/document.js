@@ -114,7 +114,7 @@ function fileText({ name, status, reason, text, cut, ocr }, words, named) {
   const ontoggle = ({ target }) => target.children.length === 1 && target.append(prose(text, words));
   return h("div.part", null,
     named && h("p.hint", null, name),
-    status !== "ok" && h("p.hint", null, badge(status), " ", reason),
+    status !== "ok" && h("p.hint", null, badge(status === "interrupted" ? "to_retry" : status), " ", reason),
     ocr && text && h("p.hint", null, badge("ocr")),
     matching.length > 0 && [
       h("p.hint", null, t("含搜索词：", "With your words: "), count(matching.length, "行", "line")),

@@ -43,7 +43,6 @@ const WORDS = new Map(Object.entries({
   ocr: ["OCR 识别，请核对原件", "Read by OCR: check the original", "warn"],
   needs_ocr: ["待 OCR 识别", "Waiting for OCR", "warn"],
   to_retry: ["读取中断，待重试", "To be tried again", "warn"],
-  interrupted: ["读取中断，待重试", "To be tried again", "warn"],
   partial: ["仅部分可检索", "Partly searchable", "warn"],
   no_text: ["无文字，不可检索", "No text to search", "warn"],
   unsupported: ["此格式不可检索", "Format not searchable", "warn"],
