@@ -8,6 +8,7 @@ import pytest
 from filelock import FileLock
 
 from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.storage.errors import StorageError
 from tests.support import needs_shared
 from tests.support.annexes import pdf, xlsx
@@ -119,7 +120,7 @@ def test_the_limit_holds_for_every_listing(archive, scrapy):
 
 
 def test_digest_goes_on_past_a_refusal_and_exits_1(archive, scrapy, bot_server, mail_server):
-    archive.add(1)
+    archive.add(1, publish_date=str(now().date()))
     box = mail_server()
     mail = f"smtp://127.0.0.1:{box.port}?from=me@a.example&to=you@a.example"
 
