@@ -36,7 +36,8 @@ class History(BaseModel):
 def history_of(spider: str, library: Library, store: DocumentStore) -> History:
     runs = []
     for run in store.runs(limit=RUNS):
-        found = library.changes(ChangeQuery(run=run.id, imported=False, limit=0))
+        query = ChangeQuery.model_validate({"run": run.id, "imported": False, "limit": 0})
+        found = library.changes(query)
         runs.append(PastRun(**asdict(run), counts=found.counts, imported=found.imported))
     listings = Listings(store, spider)
     holdings, lists = listings.holdings(), {}
