@@ -44,6 +44,7 @@ class Addon:
             )
             return
         settings.set("DUPEFILTER_CLASS", "scrapy_nhsa.dupefilter.DupeFilter", "addon")
+        settings.set("ITEM_PROCESSOR", "scrapy_nhsa.engine.items.routing.ItemProcessor", "addon")
         add_stats_extension(settings)
 
 

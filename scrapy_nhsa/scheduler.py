@@ -59,9 +59,13 @@ class Scheduler(ScrapyRedisScheduler):
         """Join the run."""
         return deferred_from_coro(self._open_once())
 
-    def close(self, reason: str) -> Deferred[None] | None:
-        # The `close` of scrapy-redis's filter clears it, and its scheduler never calls that.
-        return None if is_scrapy_redis_filter(self.df) else self.df.close(reason)
+    def close(self, reason: str) -> Deferred[None]:
+        async def close_all() -> None:
+            await self._run.close_feeds(reason)
+            if not is_scrapy_redis_filter(self.df):  # Its `close` clears it, and is never called.
+                await ensure_awaitable(self.df.close(reason))
+
+        return deferred_from_coro(close_all())
 
     def enqueue_request(self, request: Request) -> bool:
         """False for a repeat that this worker knows of; Redis drops the others without a signal."""

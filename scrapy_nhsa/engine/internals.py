@@ -17,7 +17,6 @@ from scrapy.commands import BaseRunSpiderCommand
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
-from scrapy.extensions.feedexport import FeedExporter
 from scrapy.http import Response
 from scrapy.signalmanager import SignalManager
 from scrapy.spiders import CrawlSpider
@@ -201,7 +200,9 @@ def replace_output_handling(
     scraper.handle_spider_output_async = handle
 
 
-def process_item(crawler: Crawler, item: Any, response: Response | Failure) -> Awaitable[None]:
+def process_item(
+    crawler: Crawler, item: Any, response: Response | Failure | None
+) -> Awaitable[None]:
     """Pass `item` through the pipelines, with Scrapy's own logs and signals."""
     return crawler.engine.scraper.start_itemproc_async(item, response=response)
 
@@ -221,22 +222,14 @@ def on_pipelines_close_error(crawler: Crawler, listener: Callable[[Exception], N
     scraper.close_spider_async = heard
 
 
-def rename_feed(crawler: Crawler, uri: str, new_uri: str) -> None:
-    """Send a feed elsewhere. Call it before the spider opens."""
-    exporter: Any = crawler.get_extension(FeedExporter)
-    for by_uri in (exporter.feeds, exporter.filters):
-        by_uri[new_uri] = by_uri.pop(uri)
+def item_processor(crawler: Crawler) -> object:
+    return crawler.engine.scraper.itemproc
 
 
-def feed_parts(crawler: Crawler) -> tuple[dict[str, Any], dict[str, Any], dict[str, type]] | None:
-    """The feed extension's own dicts: options by URI, storages by scheme, exporters by format."""
-    exporter = crawler.get_extension(FeedExporter)
-    return (exporter.feeds, exporter.storages, exporter.exporters) if exporter else None
-
-
-def items_in_pipelines(crawler: Crawler) -> int:
-    slot = crawler.engine.scraper.slot
-    return slot.itemproc_size if slot else 0
+def around_item(crawler: Crawler, wrapper: Callable[..., Awaitable[None]]) -> None:
+    """Wrap `process_item`. Scrapy can be told to drop an item, but not to deal with it later."""
+    scraper: Any = crawler.engine.scraper
+    scraper.start_itemproc_async = partial(wrapper, scraper.start_itemproc_async)
 
 
 def around_transfer(

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.outbox import Outbox
-from scrapy_nhsa.engine.items.feeds import Feeds
+from scrapy_nhsa.engine.items.routing import ItemRouter
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
 from scrapy_nhsa.engine.supervised import SupervisorLink
@@ -60,6 +59,7 @@ class Run:
         self._supervisor = SupervisorLink.claim()
         self._joining: asyncio.Task[None] | None = None
         self._worker: Worker | None = None
+        self._items: ItemRouter | None = None
         self._early: tuple[Connection, Keys] | None = None
         self._problem: str | None = None
         self._exit_code: ExitCode | None = None
@@ -231,6 +231,11 @@ class Run:
         await self._joining
         return self.worker
 
+    async def close_feeds(self, reason: str) -> None:
+        """Return once this worker's items are in its closed feeds, or another sees to that."""
+        if self._items and self._worker:
+            await self._items.close_feeds(reason)
+
     @contextmanager
     def admin(self) -> Iterator[RunAdmin]:
         """The run on a connection of its own, whether or not the crawl is under way. It blocks."""
@@ -248,22 +253,23 @@ class Run:
         crawler, spider = self._crawler, self._crawler.spider
         assert spider
         self._role.takes_work |= RunSpec.of(spider).sources is not None
-        asked_at = time.time()
         try:
             internals.check(crawler)
+            if self.schedules:
+                self._items = ItemRouter(crawler)
+                self._role.journals = self._items.journals
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
             role, arguments = self._role, self._arguments.public
             join = partial(joining.join, spider, role=role, arguments=arguments, identity=identity)
             if self._supervisor:
-                self._supervisor.separate_feeds(crawler)
                 join = partial(self._supervisor.join, join)
             client, joined = await asyncio.to_thread(join, settings)
         except NhsaError as error:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
-        if self.schedules:
+        if self._items:
             SharedStart(self._worker).install()
-            Feeds(joined, asked_at).install(crawler)
+            self._items.install(self._worker, self.explain)
         if self._supervisor:
             self._supervisor.attend(self._worker, lambda: self.problem)
 

@@ -15,10 +15,8 @@ from enum import IntEnum
 from typing import Self, TypeVar
 
 from scrapy import signals
-from scrapy.crawler import Crawler
 from scrapy.utils.asyncio import create_looping_call
 
-from scrapy_nhsa.engine.items.supervised_feeds import separate_feeds
 from scrapy_nhsa.engine.worker.joining import WorkerSettings
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.replies import RunSnapshot
@@ -70,8 +68,6 @@ class WorkerStatus:
     problem: str | None = None
     reason: str | None = None
     """Why its spider closed. None until the worker has left the run."""
-    fragile_feeds: list[str] = field(default_factory=list)
-    """The feeds that lose items if the worker is killed."""
 
     def line(self) -> bytes:
         return json.dumps(asdict(self)).encode() + b"\n"
@@ -86,16 +82,13 @@ class SupervisorLink:
     """Keeps a worker to its supervisor's run, sends its status, and stops it when told to.
 
     The supervisor tells it by closing the `lifeline`, a pipe, which also closes if it is killed.
-    `label` goes into the names of the worker's remote feeds.
     """
 
-    def __init__(self, stage: int, statuses: int, lifeline: int, label: str) -> None:
+    def __init__(self, stage: int, statuses: int, lifeline: int) -> None:
         for descriptor in (stage, statuses, lifeline):
             os.set_inheritable(descriptor, False)
         self._stage, self._statuses, self._lifeline = SharedStage(stage), statuses, lifeline
         os.set_blocking(lifeline, False)
-        self._label = label
-        self._fragile_feeds: list[str] = []
         self._reason: str | None = None
 
     @classmethod
@@ -103,9 +96,6 @@ class SupervisorLink:
         """The link of a supervised process, for its first crawler alone. None for any other."""
         arguments = os.environ.pop(SUPERVISOR_VARIABLE, None)
         return cls(*json.loads(arguments)) if arguments else None
-
-    def separate_feeds(self, crawler: Crawler) -> None:
-        self._fragile_feeds = separate_feeds(crawler, self._label)
 
     def join(self, join: Callable[[WorkerSettings], _T], settings: WorkerSettings) -> _T:
         """Call `join` while no other process can leave. Only the first may flush. This blocks.
@@ -157,9 +147,7 @@ class SupervisorLink:
         self._send_status(self._reason)
 
     def _send_status(self, reason: str | None = None) -> None:
-        self._send(
-            WorkerStatus(self._worker.snapshot, self._problem(), reason, self._fragile_feeds)
-        )
+        self._send(WorkerStatus(self._worker.snapshot, self._problem(), reason))
 
     def _send(self, status: WorkerStatus) -> None:
         line = status.line()

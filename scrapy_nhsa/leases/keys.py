@@ -45,6 +45,9 @@ PRIVATE = {
     "after_start": "list",  # Entries that wait until all else is done.
     "shared": "hash",  # The run's cookies, and the attributes that start() has set.
     "shared_order": "zset",  # Their names, scored by the version of their last change.
+    "feed_journal": "zset",  # The items for the feeds: see `lua/lib/journal.lua`.
+    "pipeline_journal": "zset",  # The items for the pipelines that hold them until they close.
+    "outputs": "hash",  # Who writes each feed and those pipelines, and how far they have got.
     "stats": "hash",  # Scrapy's stats over all workers.
     "runs": "list",  # The latest runs that have ended or stopped, newest first.
     "batches": "list",  # The latest NHSA_BATCH labels. It outlives a flush, so it stands last.

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import Enum, auto
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from scrapy_nhsa.core.archive_id import ArchiveId
 from scrapy_nhsa.core.redact import redact
@@ -14,6 +14,7 @@ _LOGIN = re.compile(r"\w+://[^:/]*(:[^/]*@)")
 
 LeaseId: TypeAlias = int | str
 """Redis numbers the leases that it grants. A worker names those of its local requests."""
+JournalName: TypeAlias = Literal["feed", "pipeline"]
 MergeRule: TypeAlias = Literal["add", "max", "min", "set"]
 StartOrder: TypeAlias = Literal["fifo", "lifo"]
 Effect: TypeAlias = tuple[str, Mapping[str, Any]]
@@ -36,6 +37,18 @@ class Problem:
         self.url, self.message = (
             redact(text[: 10 * MAX_MESSAGE])[:MAX_MESSAGE] for text in (self.url, self.message)
         )
+
+
+class Items(NamedTuple):
+    """Items for the end of a journal: see `lua/lib/journal.lua`."""
+
+    journal: JournalName
+    size: int
+    text: str
+
+    @classmethod
+    def of(cls, journal: JournalName, lines: Sequence[str]) -> Self | None:
+        return cls(journal, len(lines), "\n".join(lines)) if lines else None
 
 
 class Requeue(Enum):
@@ -100,6 +113,7 @@ class Ack:
     redirect: Redirect | None = None
     logged_in: bool | None = None
     """Whether it has sent a form to a log-in page."""
+    items: Items | None = None
 
 
 @dataclass(slots=True)
@@ -116,6 +130,8 @@ class Fail:
     """What to keep in place of the entry's own."""
     name: str | None = None
     """Its member of `visited_urls`, by which a later run tells that it has queued the page anew."""
+    items: Items | None = None
+    """Those that the page gave before it failed."""
 
 
 @dataclass(slots=True)
@@ -163,8 +179,40 @@ class EndStart:
     starter: str
 
 
+@dataclass(slots=True)
+class AddItems:
+    """Add items that no page gave. Those of `start()` move its cursor, as a `Push` does."""
+
+    items: Items | None
+    starter: str | None = None
+    start_cursor: str | None = None
+
+
+@dataclass(slots=True)
+class SaveProgress:
+    """Record how far the `worker` that runs the journaled pipelines has got, and their output."""
+
+    worker: str
+    cursors: Mapping[str, int]
+    needed_from: int
+    """How many of the journal's first items may be dropped."""
+    items: Items | None
+    failed: Mapping[int, str]
+    """The items for which a pipeline raised, by their numbers."""
+
+
 Ending: TypeAlias = Ack | Fail | Release
-Op: TypeAlias = Push | Ending | ResetCrashCount | Report | Abort | MergeStats | EndStart
+Op: TypeAlias = (
+    Push
+    | Ending
+    | ResetCrashCount
+    | Report
+    | Abort
+    | MergeStats
+    | EndStart
+    | AddItems
+    | SaveProgress
+)
 
 _NAMES = {
     Push: "push",
@@ -172,6 +220,8 @@ _NAMES = {
     ResetCrashCount: "reset_crash_count",
     MergeStats: "stats",
     EndStart: "end_start",
+    AddItems: "add_items",
+    SaveProgress: "save_progress",
 }
 
 
@@ -179,7 +229,7 @@ def to_wire(op: Op) -> dict[str, Any]:
     """The operation as the script reads it. Fields that are None are left out."""
     fields: dict[str, Any]
     match op:
-        case Push() | Ack() | ResetCrashCount() | MergeStats() | EndStart():
+        case _ if type(op) in _NAMES:
             fields = {name: getattr(op, name) for name in op.__slots__}
             fields["op"] = _NAMES[type(op)]
             if redirect := fields.get("redirect"):
@@ -265,6 +315,8 @@ class JoinOptions:
     """The archive that the worker writes to, which must be the run's."""
     endless: bool = False
     """Whether the worker waits for work for ever, and so may go on in a later run than its own."""
+    journals: Sequence[JournalName] = ()
+    """The journals that the run must keep for this worker's feeds and pipelines."""
     meet_peers: bool = True
     """Whether to read the other workers' records, which takes time for each of them."""
 

@@ -80,6 +80,10 @@ class RunSnapshot:
     """A sentence that says so, once many pages have redirected to the same one."""
     flushed: bool = False
     """This worker, being the last to leave, removed the keys."""
+    journals: dict[str, int] = field(default_factory=dict)
+    """The number of items in each journal that the run keeps."""
+    packed: dict[str, int] = field(default_factory=dict)
+    """How many of those are compressed."""
     extra: dict[str, Any] = field(default_factory=dict)
     """What the run's `Extension` adds."""
 
@@ -129,7 +133,7 @@ class Reply:
     full: bool
     """Whether Redis is at its `maxmemory`."""
     postponed: bool
-    """Whether no operation was applied, because Redis is full and one of them is a push."""
+    """Whether no operation was applied, because Redis is full and one of them adds to it."""
     tidying: bool = False
     """Whether each exchange does a step of some long work, so that the next should follow soon."""
     local: dict[str, bool] = field(default_factory=dict)

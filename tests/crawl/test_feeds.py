@@ -1,51 +1,297 @@
-"""Feed files keep every item whose page was acknowledged."""
+"""Each feed is one whole file with each item once, on any number of workers and through a kill."""
 
 import csv
+import gzip
 import json
 import os
+import signal
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
+from scrapy.exporters import BaseItemExporter, CsvItemExporter, JsonLinesItemExporter
+from scrapy.extensions.feedexport import BlockingFeedStorage
 
-from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.engine.items.line_exporters import written_by_record
 from scrapy_nhsa.engine.items.line_file import LineFile
 from tests.support import wait_until
 
+GZIP = {"postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"]}
+OWN = {
+    "FEED_EXPORTERS": json.dumps({"txt": f"{__name__}.AtTheEnd"}),
+    "FEED_STORAGES": json.dumps({"up": f"{__name__}.Upload"}),
+    "NHSA_LEASE_SECONDS": 3,
+}
 
-def export(path, items, exporter=CsvItemExporter, is_old=False, **options):
-    with LineFile(path, is_old=is_old) as file:
-        writer = written_by_record(exporter)(file, **options)
+
+class AtTheEnd(BaseItemExporter):
+    def __init__(self, file, **options):
+        super().__init__(dont_fail=True, **options)
+        self.file, self.paths = file, []
+
+    def export_item(self, item):
+        self.paths.append(item["path"])
+
+    def finish_exporting(self):
+        self.file.write(" ".join(self.paths).encode())
+
+
+class Upload(BlockingFeedStorage):
+    """Stores `up://NAME` in the working directory. The files `die` and `refuse` disturb it once."""
+
+    def __init__(self, uri, *, feed_options=None):
+        self.path = Path(uri.removeprefix("up://"))
+
+    def _store_in_thread(self, file):
+        for mark in filter(Path.exists, [Path("die"), Path("refuse")]):
+            mark.unlink()
+            os.kill(os.getpid(), signal.SIGKILL if mark.name == "die" else 0)
+            raise OSError("the store refuses")
+        file.seek(0)
+        self.path.write_bytes(file.read())
+
+
+def feeds(*names, overwrite=True, **more):
+    def options(name):
+        is_packed = name.endswith(".gz")
+        form = name.removesuffix(".gz").rpartition(".")[2]
+        return {"format": form, "overwrite": overwrite, **(GZIP if is_packed else {}), **more}
+
+    return {name: options(name) for name in names}
+
+
+def exporting(*parts):
+    return OWN | {"FEEDS": json.dumps({name: part[name] for part in parts for name in part})}
+
+
+def read(path, **options):
+    if path.suffix == ".csv":
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file, **options))
+    data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if ".xml" in path.suffixes:
+        return [{"path": each.text} for each in ElementTree.fromstring(data).iter("path")]
+    if ".txt" in path.suffixes:
+        return [{"path": each} for each in data.decode().split()]
+    return (
+        json.loads(data) if ".json" in path.suffixes else list(map(json.loads, data.splitlines()))
+    )
+
+
+def paths_in(*files):
+    return sorted(item["path"] for file in files for item in read(file))
+
+
+@pytest.fixture
+def held(tree):
+    """Of 40 pages, 27 can be crawled before this is set."""
+    tree.pages, tree.fanout = 40, 3
+    return tree.hold("/3")
+
+
+def wait_for_pages(redis, count=27):
+    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == count, f"{count} pages")
+
+
+@pytest.mark.parametrize("how", ["kill and resume", "stop and resume", "kill beside two others"])
+def test_each_kind_of_feed_has_each_item_once(crawl, tree, redis, held, tmp_path, how):
+    replaced = ["a.json", "a.xml", "a.json.gz", "a.txt", "a.csv", "up://up.json", "moved.json"]
+    added = ["b.json", "b.jsonl", "b.csv", "b.jsonl.gz", "moved.jsonl"]
+    batches = feeds("%(batch_time)s.batch.json", overwrite=False, batch_item_count=6)
+    options = exporting(feeds(*replaced, "%(time)s.xml"), feeds(*added, overwrite=False), batches)
+    old = b'{"path": "old"}\n'
+    olds = {"b.jsonl": old, "b.csv": b"path\r\nold\r\n", "b.jsonl.gz": gzip.compress(old)}
+    for name, data in (olds | {"a.json": old}).items():
+        (tmp_path / name).write_bytes(data)
+    first = crawl.start(**options)
+    wait_until(lambda: (tmp_path / "b.jsonl").read_text().count("\n") == 28, "the feed to grow")
+    others = [crawl.start(**options) for _ in range(2 * ("others" in how))]
+    wait_until(lambda: redis.hlen("spider:tree:workers") == 1 + len(others), "the workers")
+    first.signal(signal.SIGKILL if "kill" in how else signal.SIGTERM)
+    wait_until(lambda: not first.running or "SIGTERM" in first.log, "the signal")
+    if not others:
+        held.set()
+    first.wait()
+    if "stop" in how:
+        assert len(read(tmp_path / "a.json")) >= 27
+    for name in ("moved.json", "moved.jsonl"):
+        (tmp_path / name).rename(tmp_path / f"{name}.away")
+    held.set()
+
+    for worker in others or [crawl.start(**options)]:
+        worker.succeed()
+
+    for name in (*replaced, *added):
+        expected = sorted([*tree.paths, "old"] if name in olds else tree.paths)
+        assert paths_in(tmp_path / name.removeprefix("up://")) == expected, name
+    assert paths_in(*tmp_path.glob("*.batch.json")) == sorted(tree.paths)
+    assert paths_in(*tmp_path.glob("2*.xml")) == sorted(tree.paths)
+    assert not redis.keys("*journal")
+
+
+def test_each_workers_own_feed_has_the_items_of_all(crawl, tree, redis, tmp_path):
+    tree.pages, tree.fanout, tree.delay = 60, 60, 0.02
+    held = tree.hold("/0")
+    options = [exporting(feeds("one.json")), exporting(feeds("two.json")), {}]
+    workers = [crawl.start(CONCURRENT_REQUESTS=2, **each) for each in options]
+    wait_until(lambda: redis.hlen("spider:tree:workers") == 3, "three workers")
+    held.set()
+
+    for worker in workers:
+        worker.succeed()
+
+    assert len({hit.worker for hit in tree.hits}) == 3
+    assert paths_in(tmp_path / "one.json") == paths_in(tmp_path / "two.json") == sorted(tree.paths)
+    assert redis.hget("spider:tree:state", "status") == "completed"
+
+
+@pytest.mark.parametrize("trouble", ["die", "refuse"])
+def test_a_feed_that_was_not_stored_is_stored_by_the_same_command(crawl, tree, tmp_path, trouble):
+    tree.pages = 5
+    (tmp_path / trouble).touch()
+    assert crawl.start(**exporting(feeds("up://up.json"))).wait() != 0
+
+    crawl.run(**exporting(feeds("up://up.json")))
+
+    assert paths_in(tmp_path / "up.json") == sorted(tree.paths) and not tree.repeats
+
+
+def test_a_full_disk_is_an_error_and_the_feed_is_whole_after_a_resume(crawl, tree, redis, tmp_path):
+    (feed := tmp_path / "items.json").symlink_to("/dev/full")
+    log = crawl.fail(**exporting(feeds("items.json"))).log
+    assert redis.hget("spider:tree:state", "status") == "error"
+    assert "Could not write items.json" in log and "No space left" in log
+    feed.unlink()
+
+    crawl.run(**exporting(feeds("items.json")))
+
+    assert paths_in(feed) == sorted(tree.paths)
+
+
+def test_a_retry_adds_to_the_feed_of_its_run(crawl, tree, tmp_path):
+    tree.pages = 5
+    fails_after_its_item = """
+        def parse(self, response):
+            yield from super().parse(response)
+            assert not response.url.endswith("/3")
+    """
+    crawl.fail(fails_after_its_item, **exporting(feeds("items.json")))
+    assert len(read(tmp_path / "items.json")) == 5
+    crawl.command("retry").succeed()
+
+    crawl.run(**exporting(feeds("items.json")))
+
+    assert paths_in(tmp_path / "items.json") == sorted(tree.paths) and tree.repeats == {"/3"}
+
+
+def test_unfiltered_requests_are_not_doubled_by_a_kill_before_their_page_is_done(crawl, tmp_path):
+    body = """
+        def parse(self, response):
+            if response.url.endswith("/0"):
+                yield response.follow("/1", dont_filter=True)
+            yield {"path": response.url[-2:]}
+        async def before_storing(self, item):
+            if self.settings.getbool("DIE"):
+                await asyncio.sleep(0.3)
+                os._exit(9)
+    """
+    assert crawl.start(body, DIE=True, **exporting(feeds("items.json"))).wait() == 9
+
+    crawl.run(body, **exporting(feeds("items.json")))
+
+    assert paths_in(tmp_path / "items.json") == ["/0", "/1"]
+
+
+def test_the_items_of_start_come_once_through_a_kill(crawl, redis, tmp_path):
+    body = """
+        async def start(self):
+            for number in range(6):
+                yield {"path": f"/{number}"}
+                if number == 3 and self.settings.getbool("HANG"):
+                    await asyncio.sleep(120)
+    """
+    first = crawl.start(body, HANG=True, **exporting(feeds("items.json")))
+    wait_until(lambda: redis.hget("spider:tree:meta", "journal:feed") == "4", "four items")
+    first.kill()
+
+    crawl.run(body, **exporting(feeds("items.json")))
+
+    assert paths_in(tmp_path / "items.json") == [f"/{number}" for number in range(6)]
+    assert set(crawl.items.values()) == {1}
+
+
+def test_a_full_redis_makes_the_items_wait(crawl, tree, redis, tmp_path):
+    tree.pages, tree.fanout = 30, 30
+    pages = [tree.hold(f"/{number}") for number in range(1, 30)]
+    tree.answers |= {f"/{number}": [] for number in range(1, 30)}
+    worker = crawl.start(**exporting(feeds("items.json")))
+    wait_for_pages(redis, 1)
+    redis.config_set("maxmemory", 1)
+    for page in pages:
+        page.set()
+    worker.wait_for_log("is full, so new requests and items wait")
+    assert redis.hget("spider:tree:meta", "journal:feed") == "1"
+
+    redis.config_set("maxmemory", 0)
+
+    worker.succeed()
+    assert paths_in(tmp_path / "items.json") == sorted(tree.paths)
+
+
+def test_a_run_with_no_end_writes_each_line_before_its_page_is_done(crawl, redis, held, tmp_path):
+    options = exporting(feeds("items.jsonl", "items.csv")) | {"NHSA_KEEP_WAITING": True}
+    (tmp_path / "items.jsonl").write_text('{"path": "old"}\n')
+    os.utime(tmp_path / "items.jsonl", (0, 0))
+    first = crawl.start(**options)
+    wait_for_pages(redis)
+    first.kill()
+    held.set()
+
+    for _ in range(2):
+        crawl.start(**options)
+
+    wait_for_pages(redis, 40)
+    expected = sorted(crawl.site.paths)
+    assert paths_in(tmp_path / "items.jsonl") == paths_in(tmp_path / "items.csv") == expected
+    assert not redis.keys("*journal")
+
+
+def export(path, items, exporter=CsvItemExporter, replay_from=None, **options):
+    with LineFile(path, replay_from) as file:
+        writer = exporter(file, **options)
+        if items and exporter is CsvItemExporter:
+            file.follow_header(writer, items[0])
         for item in items:
             writer.export_item(item)
         writer.finish_exporting()
 
 
-def read(path, encoding="utf-8-sig", **options):
-    with path.open(encoding=encoding, newline="") as file:
-        if path.suffix == ".csv":
-            return list(csv.DictReader(file, **options))
-        return json.load(file) if path.suffix == ".json" else list(map(json.loads, file))
-
-
 texts = st.text('a医",\r\n', max_size=4)
+some_items = st.lists(st.fixed_dictionaries({"a": texts, "b": texts}), min_size=1, max_size=3)
 
 
-@given(st.lists(st.fixed_dictionaries({"a": texts, "b": texts}), min_size=1, max_size=3), st.data())
-def test_a_file_cut_anywhere_is_mended(tmp_path_factory, items, data):
-    name = data.draw(st.sampled_from(["items.csv", "items.jsonl"]))
+@given(some_items, some_items, st.sampled_from(["items.csv", "items.jsonl"]), st.data())
+def test_a_replay_completes_a_file_that_was_cut_anywhere(tmp_path_factory, old, new, name, data):
     path = tmp_path_factory.mktemp("feed") / name
     exporter = CsvItemExporter if name.endswith("csv") else JsonLinesItemExporter
-    export(path, items[:-1], exporter, encoding="utf-8-sig")
-    acknowledged = path.stat().st_size
-    export(path, items[-1:], exporter, encoding="utf-8-sig")
-    os.truncate(path, data.draw(st.integers(acknowledged, path.stat().st_size - 1)))
+    export(path, old, exporter, encoding="utf-8-sig")
+    before = path.stat().st_size
+    export(path, new, exporter, encoding="utf-8-sig")
+    os.truncate(path, data.draw(st.integers(before, path.stat().st_size)))
 
-    export(path, items[-1:], exporter, encoding="utf-8-sig")
+    export(path, new, exporter, replay_from=before, encoding="utf-8-sig")
 
-    assert read(path) in (items, items + items[-1:])
+    assert read(path) == old + new
+
+
+def test_a_replay_keeps_what_another_program_has_added(tmp_path):
+    path, items = tmp_path / "items.jsonl", [{"a": 1}, {"a": 2}, {"a": 3}]
+    export(path, [items[0], {"other": 1}, items[1], {"other": 2}], JsonLinesItemExporter)
+
+    export(path, items, JsonLinesItemExporter, replay_from=0)
+
+    assert read(path) == [items[0], {"other": 1}, items[1], {"other": 2}, items[2]]
 
 
 def test_a_second_writer_follows_the_header(tmp_path):
@@ -55,70 +301,3 @@ def test_a_second_writer_follows_the_header(tmp_path):
     export(path, [{"price": 2, "名称": "乙"}, {"price": 3}], **options)
 
     assert path.read_text("gb18030") == "名称;price\n甲;1\n乙;2\n;3\n"
-
-
-@pytest.mark.parametrize("options", [{"is_old": True}, {"fields_to_export": ["b"]}])
-def test_a_file_with_other_columns_is_refused(tmp_path, options):
-    export(path := tmp_path / "items.csv", [{"a": 1}])
-
-    with pytest.raises(NhsaError, match="has the columns"):
-        export(path, [{"b": 2}], **options)
-
-    assert read(path) == [{"a": "1"}]
-
-
-def feeds(folder, *names):
-    return json.dumps(
-        {str(folder / name): {"format": name.split(".")[1], "overwrite": True} for name in names}
-    )
-
-
-def test_workers_share_files_through_a_kill(crawl, tree, redis, tmp_path):
-    tree.pages, tree.fanout = 40, 3
-    paths = [tmp_path / "items.jsonl", tmp_path / "items.csv"]
-    for path in paths:
-        path.write_text('{"path": "yesterday"}\n')
-    held = tree.hold("/3")
-    options = {"FEEDS": feeds(tmp_path, "items.jsonl", "items.csv"), "NHSA_LEASE_SECONDS": 3}
-    first = crawl.start(**options)
-    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 27, "all that /3 does not hold")
-    others = [crawl.start(**options) for _ in range(2)]
-    wait_until(lambda: redis.hlen("spider:tree:workers") == 3, "three workers")
-    first.kill()
-    for path in paths:
-        with path.open("a") as file:
-            file.write('{"pa')
-    held.set()
-
-    logs = [worker.succeed().log for worker in others]
-
-    for path in paths:
-        assert sorted(item["path"] for item in read(path)) == sorted(tree.paths)
-    assert "loses items" not in logs[0]
-    assert "feedexport/success_count/FileFeedStorage" in logs[0]
-
-
-def test_a_resumed_run_overwrites_nothing_and_json_draws_one_warning(crawl, tree, tmp_path):
-    tree.pages = 60
-    options = {"FEEDS": feeds(tmp_path, "items.json", "items.jsonl"), "CONCURRENT_REQUESTS": 2}
-    crawl.run(CLOSESPIDER_ITEMCOUNT=5, NHSA_REVISIT="never", **options)
-
-    log = crawl.run(**options).log
-
-    assert log.count("loses items") == 1
-    for names in (["items.json", "items.2.json"], ["items.jsonl"]):
-        assert {item["path"] for name in names for item in read(tmp_path / name)} == tree.paths
-
-
-@pytest.mark.parametrize(("value", "folder"), [("object()", ""), ("1", "a file")])
-def test_an_item_that_cannot_be_written_fails_its_page(crawl, redis, tmp_path, value, folder):
-    (tmp_path / "a file").touch()
-    spider = f"""
-        def parse(self, response):
-            yield {{"path": "/0", "value": {value}}}
-    """
-
-    crawl.fail(spider, FEEDS=feeds(tmp_path / folder, "items.jsonl"))
-
-    assert redis.hget("spider:tree:state", "status") == "error"
-    assert "items.jsonl was not written" in redis.lindex("spider:tree:errors", 0)

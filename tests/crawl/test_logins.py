@@ -152,7 +152,7 @@ def test_pages_that_bounce_are_reported_and_retry_logs_in_and_fetches_them(membe
     assert redis.hget("spider:tree:state", "status") == "error"
 
     assert members.command("retry", "--json").json() == {"queued": len(PAGES)}
-    members.run(FROM_START, NHSA_ITEM_BUFFER=100)  # Buffered pages must not hold them up.
+    members.run(FROM_START)
 
     assert members.items == dict.fromkeys(PAGES, 1)
     assert not redis.exists("spider:tree:failed", "spider:tree:after_start")

@@ -102,14 +102,14 @@ def test_a_pipelines_error_that_belongs_to_no_page_is_a_fault(crawl, redis):
     ]
 
 
-def test_a_pipeline_that_hangs_as_it_closes_loses_its_buffered_pages(crawl, tree, redis):
+def test_a_pipeline_that_hangs_as_it_closes_is_given_up_and_its_items_stay(crawl, tree, redis):
     tree.pages = 1
 
-    crawl.start(using("ITEM_PIPELINES", HangingAtClose), NHSA_ITEM_BUFFER=5, NHSA_STALL_SECONDS=2)
+    crawl.start(using("ITEM_PIPELINES", HangingAtClose), NHSA_STALL_SECONDS=2)
 
     wait_until(lambda: errors(redis), "the stall")
     assert errors(redis)[0]["type"] == "stalled"
-    assert redis.zrange("spider:tree:url_queue", 0, -1) == [f"{tree.url}/0"]
+    assert redis.zcard("spider:tree:pipeline_journal") == 1
 
 
 def test_dropping_items_is_no_stall(crawl, redis):

@@ -97,13 +97,10 @@ def test_processes_share_the_run_its_options_and_its_feeds(run, crawl, tree, red
     command.succeed()
 
     crawl.assert_once()
-    arrays, uploads = (list(tmp_path.glob(name)) for name in ("items*.json", "upload-*.jsonl"))
-    assert len(arrays) == len(uploads) == 2
-    texts = command.stdout, (tmp_path / "items.jsonl").read_text()
-    texts += ("".join(file.read_text() for file in uploads),)
+    texts = [(tmp_path / name).read_text() for name in ("items.jsonl", "upload.jsonl")]
     for items in (
-        [item for file in arrays for item in json.loads(file.read_text())],
-        *(list(map(json.loads, text.splitlines())) for text in texts),
+        json.loads((tmp_path / "items.json").read_text()),
+        *(list(map(json.loads, text.splitlines())) for text in (*texts, command.stdout)),
     ):
         assert Counter(item["path"] for item in items) == Counter(tree.paths)
         assert {item["passed_on"] for item in items} == {"dark red 2"}
@@ -119,11 +116,10 @@ def test_a_killed_worker_is_replaced_by_one_that_does_not_flush(run, crawl, tree
     assert "Worker 1 was ended by a signal (Killed); starting another." in command.log
 
 
-def test_a_kill_that_cuts_a_feed_short_fails_the_command(run):
-    command = run("-a", "fatal=/55", "-O", "items.xml", processes=1)
+def test_a_feed_is_whole_although_its_writer_was_killed(run, tmp_path):
+    run("-a", "fatal=/55", "-O", "items.json", processes=1).succeed()
 
-    assert command.wait() == 1
-    assert re.search(r"Error: .*items may be missing from items\.xml", command.log)
+    assert len(json.loads((tmp_path / "items.json").read_text())) == 60
 
 
 def test_a_process_that_is_late_begins_no_second_run_and_failures_exit_1(run, crawl, tree):
@@ -200,7 +196,6 @@ def test_it_gives_up_on_workers_that_keep_dying(env, tmp_path, monkeypatch, capf
         (["-a", "colour"], "-a takes NAME=VALUE"),
         (["-o", "items.doc"], "Unrecognized output format"),
         (["-s", "SCHEDULER=scrapy.core.scheduler.Scheduler"], "each process would crawl"),
-        (["-o", "-:csv"], "only as JSON lines"),
     ],
 )
 def test_what_cannot_work_is_one_error_and_no_restart(run, tree, options, cause):

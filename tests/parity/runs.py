@@ -109,6 +109,8 @@ class Run(ExitStack):
         lines = path.read_text().splitlines() if path.exists() else []
         if path.suffix == ".csv":  # Plain Scrapy, too, repeats the header when it appends.
             items = list(csv.DictReader(lines[:1] + [row for row in lines if row != lines[0]]))
+        elif path.suffix == ".json":
+            items = json.loads("".join(lines) or "[]")
         else:
             items = [json.loads(line) for line in lines]
         for item in items:

@@ -152,12 +152,6 @@ def _conclude(supervisor: Supervisor, spider: str) -> int:
         raise NhsaError(problem)
     if snapshot.has_failed:
         raise NhsaError(f"{failed}. See: scrapy nhsa errors {spider}")
-    for worker in joined:
-        if worker.status.reason is None and (files := worker.status.fragile_feeds):
-            raise NhsaError(
-                f"worker {worker.number} {worker.ending}, so items may be missing from "
-                f"{', '.join(files)}. A local .jsonl or .csv feed survives that."
-            )
     if snapshot.status == "completed":
         _say(f"The run is complete. Pages crawled: {snapshot.details_crawled}.")
     elif not supervisor.stops and (last := workers[-1]).died:

@@ -13,7 +13,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import BREAKDOWNS, SUPERVISOR_VARIABLE, SharedStage, Stage, WorkerStatus
 from scrapy_nhsa.leases.replies import RunSnapshot
 
@@ -78,8 +77,6 @@ class Supervisor:
         self.stops = 0
         self._gave_up = False
         self._count, self._command = count, command
-        self._time = f"{now():%Y%m%d-%H%M%S}"
-        """In the workers' labels, so that resuming a run overwrites none of their remote feeds."""
         self._running: list[WorkerProcess] = []
         self._due = [0.0] * count
         """When to start each worker that is missing."""
@@ -130,7 +127,7 @@ class Supervisor:
             stdout=out,
             stderr=err,
             pass_fds=link,
-            env={**os.environ, SUPERVISOR_VARIABLE: json.dumps([*link, f"{self._time}-{number}"])},
+            env={**os.environ, SUPERVISOR_VARIABLE: json.dumps(link)},
             start_new_session=True,  # Ctrl-C is for the supervisor alone.
         )
         self._running.append(worker := WorkerProcess(number, process))

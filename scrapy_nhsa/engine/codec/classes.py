@@ -11,6 +11,13 @@ class CodecError(ValueError):
     """
 
 
+class MissingClassError(CodecError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"the class {name} is not one that this worker has imported")
+        self.module = name.partition(":")[0]
+        self.is_imported = self.module in sys.modules
+
+
 def class_name(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 
@@ -22,7 +29,7 @@ def loaded_class(name: str) -> type:
     for part in path.split("."):
         found = getattr(found, "__dict__", {}).get(part)
     if not isinstance(found, type):
-        raise CodecError(f"the class {name} is not one that this worker has imported")
+        raise MissingClassError(name)
     return found
 
 

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from enum import Enum, Flag
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -22,9 +23,12 @@ from scrapy.http import Headers
 from scrapy_nhsa.engine.codec import objects
 from scrapy_nhsa.engine.codec.classes import CodecError, findable_name, loaded_class
 
-__all__ = ["MAX_DEPTH", "CodecError", "dumps", "loads"]
+__all__ = ["MAX_DEPTH", "READERS", "CodecError", "dumps", "loads", "take_apart"]
 
 MAX_DEPTH = 100
+
+Splitter: TypeAlias = Callable[[Any], tuple[str, Any]]
+Readers: TypeAlias = dict[str, Callable[[Any], Any]]
 
 _SURROGATE_PAIR = re.compile("[\ud800-\udbff][\udc00-\udfff]")
 _FACTORIES = {
@@ -40,9 +44,9 @@ class _Kind(NamedTuple):
     read: Callable[[Any], Any]
 
 
-def dumps(value: Any) -> str:
+def dumps(value: Any, split: Splitter | None = None) -> str:
     """Raises `CodecError` unless `loads` would give back an equal value of the same types."""
-    plain = _plain(value, MAX_DEPTH)
+    plain = _plain(value, MAX_DEPTH, split or take_apart)
     try:
         text = json.dumps(plain, ensure_ascii=False, separators=(",", ":"))
         text.encode()
@@ -55,32 +59,33 @@ def dumps(value: Any) -> str:
     return text
 
 
-def loads(text: str | bytes) -> Any:
+def loads(text: str | bytes, readers: Readers | None = None) -> Any:
     try:
-        return json.loads(text, object_hook=_rich)
+        return json.loads(text, object_hook=partial(_rich, readers or READERS))
     except CodecError:
         raise
     except Exception as error:
         raise CodecError(f"not readable JSON ({type(error).__name__}: {error})") from None
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: Any, depth: int, split: Splitter) -> Any:
     cls = type(value)
     if value is None or cls in (str, int, bool, float):
         return value
     if (depth := depth - 1) < 0:
         raise CodecError(f"a value is nested more than {MAX_DEPTH} deep, or holds itself")
     if cls is list:
-        return [_plain(part, depth) for part in value]
+        return [_plain(part, depth, split) for part in value]
     if cls is dict and "$" not in value and all(type(key) is str for key in value):
-        return {key: _plain(part, depth) for key, part in value.items()}
+        return {key: _plain(part, depth, split) for key, part in value.items()}
     if isinstance(value, str) and cls.__module__ == "lxml.etree":
         return str(value)  # The one change of type: every request of a CrawlSpider holds one.
-    name, parts = _take_apart(value)
-    return {"$": name, "v": _plain(parts, depth + 1)}
+    name, parts = split(value)
+    return {"$": name, "v": _plain(parts, depth + 1, split)}
 
 
-def _take_apart(value: Any) -> tuple[str, Any]:
+def take_apart(value: Any) -> tuple[str, Any]:
+    """The name of the reader of `value` in `READERS`, and the simpler values that this gets."""
     cls = type(value)
     if cls in (datetime, time) and (value.fold or not _is_bare_offset(value.tzinfo)):
         return "zoned", [value.replace(tzinfo=None, fold=0), value.tzinfo, value.fold]
@@ -166,7 +171,7 @@ _KINDS: dict[type, _Kind] = {
     ),
     Headers: _Kind("headers", _write_headers, lambda v: Headers(v[1], encoding=v[0])),
 }
-_READERS: dict[str, Callable[[Any], Any]] = {
+READERS: Readers = {
     **{kind.name: kind.read for kind in _KINDS.values()},
     **objects.READERS,
     "zoned": lambda v: v[0].replace(tzinfo=v[1], fold=v[2]),
@@ -175,5 +180,5 @@ _READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _rich(mapping: dict[str, Any]) -> Any:
-    return _READERS[mapping["$"]](mapping["v"]) if "$" in mapping else mapping
+def _rich(readers: Readers, mapping: dict[str, Any]) -> Any:
+    return readers[mapping["$"]](mapping["v"]) if "$" in mapping else mapping

@@ -10,7 +10,6 @@ from dataclasses import replace
 from scrapy import Request, Spider
 
 from scrapy_nhsa.engine.codec.requests import RequestCodec
-from scrapy_nhsa.engine.held.item_buffer import ItemBuffer
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
@@ -30,7 +29,6 @@ class HeldRequests:
         self.leases: dict[Request, Lease] = {}
         """The lease of each request, until Scrapy has finished with it, even if it is revoked."""
         self.local = LocalRequests(outbox)
-        self.buffer = ItemBuffer(outbox, self.local.end)
         self.finished = 0
         """How many leases have ended as done or failed."""
         self.pushed = 0
@@ -52,8 +50,8 @@ class HeldRequests:
         """Whether Scrapy has a request to begin or to finish."""
         return bool(self.leases or self.local.waiting)
 
-    def push(self, push: Push) -> None:
-        self._outbox.send(push)
+    def push(self, push: Push, *, with_parent: bool = False) -> None:
+        (self._outbox.send_with_parent if with_parent else self._outbox.send)(push)
         self.pushed += 1
         self._queue_has_work = True
         if push.local:
@@ -85,7 +83,7 @@ class HeldRequests:
         lease = self.leases.pop(request)
         self._prefetch.dropped(request)
         self.finished += not (lease.revoked or isinstance(lease.end(), Release))
-        self.buffer.add(lease)
+        self.local.end(lease)
         if not self.leases:
             self._outbox.due.set()  # It may have been the run's last.
         self._refill()
@@ -101,14 +99,13 @@ class HeldRequests:
 
     def revoke_all(self, *, release: bool) -> None:
         """Give up all leases, those of requests in progress too. `release` tells Redis."""
-        leases = [*reversed(self.leases.values()), *self.buffer.leases, *self.local.leases]
+        leases = [*reversed(self.leases.values()), *self.local.leases]
         # A local request must be unseen before its parent can be fetched again.
         for lease in sorted(leases, key=lambda lease: not lease.is_local):
             if release and lease.delivery and not lease.revoked:
                 self._outbox.send(Release(lease.id))
             lease.revoked = True
         self.release_ready()
-        self.buffer.empty()
 
     def lease_request(self) -> LeaseRequest | None:
         """How much more to lease now. None while it holds a suspect, which must stay alone."""

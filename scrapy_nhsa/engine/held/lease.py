@@ -16,6 +16,7 @@ from scrapy_nhsa.leases.ops import (
     Effect,
     Ending,
     Fail,
+    JournalName,
     LeaseId,
     Problem,
     Redirect,
@@ -60,6 +61,9 @@ class Lease:
     """Its member of `visited_urls`, if that is not its URL."""
     redirect: Redirect | None = None
     logged_in: bool = False
+    items: list[str] = field(default_factory=list)
+    """Its items, as the `journal` holds them."""
+    journal: JournalName = "feed"
     _crawled: str | None = None
     _effects: list[Effect] = field(default_factory=list)
     _verdict: Fail | Release | None = None
@@ -86,6 +90,11 @@ class Lease:
     def crawled(self, url: str) -> None:
         """Add `url` to `crawled_urls`, unless the request fails or is handed back."""
         self._crawled = url
+
+    def add_item(self, journal: JournalName, text: str) -> None:
+        """Add an item to a journal, unless the request is handed back."""
+        self.journal, self.gave_item = journal, True
+        self.items.append(text)
 
     def apply(self, effect: str, argument: Mapping[str, Any]) -> None:
         """Have the `RunSpec.extension` apply `effect`, unless the request is handed back."""

@@ -24,6 +24,7 @@ from scrapy_nhsa.leases.ops import (
     Ending,
     EndStart,
     Fail,
+    Items,
     Problem,
     Push,
     Release,
@@ -152,7 +153,7 @@ class LocalRequests:
         ending = lease.end()
         if (family := self._families.get(lease)) is None:
             if not lease.revoked:
-                self._outbox.send(ending)
+                self._send(lease, ending)
             return
         family.ending = ending
         lease.request = None  # What it carries may be large, and its children may take long.
@@ -163,7 +164,13 @@ class LocalRequests:
             if isinstance(ending, Fail) and isinstance(family.ending, Fail):
                 ending = family.ending if _is_kept(family.ending) else ending
             if lease.delivery and not lease.revoked:
-                self._outbox.send(ending)
+                parent = family.parent
+                if parent and parent.delivery and not family.is_filtered:
+                    # If the parent is fetched again, no filter keeps this from being fetched too.
+                    for text in lease.items:
+                        parent.add_item(lease.journal, text)
+                    lease.items = []
+                self._send(lease, ending)
                 if isinstance(ending, Ack) and family.is_filtered and family.root:
                     self._reset_crash_count(family.root)
             lease.handed_back = lease.revoked or isinstance(ending, Release)
@@ -177,6 +184,12 @@ class LocalRequests:
             family.open_children -= 1
             if not isinstance(family.overruled, Release):
                 family.overruled = _inherited(ending, lease) or family.overruled
+
+    def _send(self, lease: Lease, ending: Ending) -> None:
+        if lease.items and not isinstance(ending, Release):
+            ending = replace(ending, items=Items.of(lease.journal, lease.items))
+        lease.items = []
+        self._outbox.send(ending)
 
     def _reset_crash_count(self, root: Lease) -> None:
         """Keep deaths from counting against `root`: this try has finished a child of it."""
@@ -203,11 +216,6 @@ class LocalRequests:
     @property
     def start_was_handed_back(self) -> bool:
         return bool((lease := self.undone_of_start) and lease.handed_back)
-
-    @property
-    def start_waits(self) -> bool:
-        """Whether `start()` has given all its requests, and local ones keep the start open."""
-        return self._starter is not None
 
     def end_start(self, starter: str) -> None:
         """Tell Redis that the start is over, as soon as it is."""

@@ -1,145 +1,262 @@
-"""Makes Scrapy's feeds (`-o`, `-O`, `FEEDS`) keep every item whose page was acknowledged.
+"""Makes each of Scrapy's feeds (`-o`, `-O`, `FEEDS`) one whole file, with each item once.
 
-A local file of JSON lines or CSV is shared by the workers and written item by item. Any other
-feed is whole only once it is closed: it draws a warning, and if it is local, each worker gets a
-file of its own.
+Scrapy's own extension writes them. It is given the items of the journal in place of its worker's,
+and its local files are opened here, so that a second writing replaces the first.
 """
 
-import fcntl
+import hashlib
 import logging
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+import socket
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 from urllib.parse import urlparse
 
-from scrapy import Spider
-from scrapy.crawler import Crawler
-from scrapy.extensions import feedexport
+from scrapy import Spider, signals
+from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
+from scrapy.extensions.feedexport import FeedExporter, FeedSlot, FileFeedStorage, StdoutFeedStorage
+from scrapy.utils.misc import load_object
 
+from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.items.line_exporters import failing_page, writes_lines, written_by_record
+from scrapy_nhsa.engine.codec import items as codec
+from scrapy_nhsa.engine.held.lease import parent_lease
 from scrapy_nhsa.engine.items.line_file import LineFile
-from scrapy_nhsa.leases.replies import Joined
+from scrapy_nhsa.engine.items.reader import JournalReader
+from scrapy_nhsa.engine.worker.ack import describe
+from scrapy_nhsa.engine.worker.worker import Worker
+from scrapy_nhsa.leases.journal import Claim
+from scrapy_nhsa.leases.ops import Problem
 
 logger = logging.getLogger(__name__)
 
-_CLOCK_SLACK_SECONDS = 2
-_CLOCK_DRIFT = 1.001
+
+class _Feeds:
+    """Stands between a crawler's signals and its feed extension."""
+
+    def __init__(self, worker: Worker, exporter: FeedExporter) -> None:
+        assert worker.crawler.spider
+        self.title = ", ".join(map(redact, exporter.feeds))
+        self._worker, self._exporter, self._spider = worker, exporter, worker.crawler.spider
+        worker.crawler.signals.disconnect(exporter.item_scraped, signals.item_scraped)
+
+    def _export(self, item: Any) -> None:
+        """Write `item`. The first of a shared CSV file is written together with its header."""
+        for slot in self._exporter.slots:
+            if not slot.itemcount and slot.filter.accepts(item):
+                slot.start_exporting()
+                if isinstance(slot.file, LineFile) and isinstance(slot.exporter, CsvItemExporter):
+                    slot.file.follow_header(slot.exporter, item)
+        self._exporter.item_scraped(item, self._spider)
+
+    def _has_lines(self, options: Mapping[str, Any]) -> bool:
+        """Whether a feed's file is one line for each item, and so whole at any moment."""
+        cls = self._exporter.exporters[options["format"]]
+        return (
+            issubclass(cls, JsonLinesItemExporter | CsvItemExporter)
+            and not options.get("postprocessing")
+            and "\n\n".encode(options.get("encoding") or "utf-8").endswith(b"\n\n")
+        )
 
 
-def why_unsafe(options: Mapping[str, Any], exporter: type) -> str | None:
-    """Why a local feed with these `FEEDS` options cannot be written item by item, if it cannot."""
-    if not writes_lines(exporter):
-        return f"the format {options['format']} is not one line for each item"
-    if options.get("postprocessing"):
-        return "it is post-processed"
-    if not "\n\n".encode(options.get("encoding") or "utf-8").endswith(b"\n\n"):
-        return f"it is in {options['encoding']}"
-    return None
+class JournalFeeds(_Feeds):
+    """The `Output` that is all the feeds of one worker."""
 
+    def __init__(self, worker: Worker, exporter: FeedExporter) -> None:
+        super().__init__(worker, exporter)
+        self.names: Sequence[str] = []
+        self.reader = JournalReader(worker, "feed", self)
+        self._is_late = False
+        self._files: dict[FeedSlot, IO[bytes] | None] = {}
+        """The slots that are begun and not stored, each with its file if that is a local one."""
+        connections = worker.crawler.signals
+        connections.disconnect(exporter.open_spider, signals.spider_opened)
+        connections.disconnect(exporter.close_spider, signals.spider_closed)
+        connections.connect(self._start, signals.spider_opened)
+        connections.connect(self._stored, signals.feed_slot_closed)
+        for options in exporter.feeds.values():
+            options["uri_params"] = partial(self._uri_params, options["uri_params"])
 
-class Feeds:
-    """Stands in for the class of Scrapy's file storage, and opens the files of one worker."""
+    async def open(self, claim: Claim) -> int:
+        self._is_late = claim.is_late
+        self._failures = self._count_failures()
+        self._exporter.slots = []
+        self._exporter.open_spider(self._spider)
+        if claim.is_late:
+            logger.warning(
+                "This run began without a journal, so the items of its first pages are not "
+                "written to %s again. A local file that has them is kept.",
+                self.title,
+            )
+        return 0
 
-    def __init__(self, joined: Joined, asked_at: float) -> None:
-        """`asked_at` is this machine's time just before the worker joined."""
-        self._how = joined.how
-        age = (joined.snapshot.now - int(joined.snapshot.run)) / 1000
-        slack = 0 if joined.how == "new" else _CLOCK_SLACK_SECONDS
-        self._run_began = asked_at - age * _CLOCK_DRIFT - slack
-        self._exporters: dict[str, type] = {}
+    async def write(self, position: int, items: list[str]) -> None:
+        for text in items:
+            item = codec.loads(text, self._spider)
+            await self._begin(lambda slot: slot.filter.accepts(item))  # noqa: B023
+            try:
+                self._export(item)
+            except OSError:
+                raise
+            except Exception as error:  # As in Scrapy, the other items are still written.
+                message = f"An item was not written to {self.title}: {describe(error)}"
+                logger.exception(message)
+                self._worker.report(Problem("item_error", "", message, fault=True))
+        for file in self._files.values():
+            if file and not file.closed:
+                file.flush()
 
-    def install(self, crawler: Crawler) -> None:
-        """Replace the crawler's file storage and line exporters, before the spider opens."""
-        if not (parts := internals.feed_parts(crawler)):
-            return
-        feeds, storages, self._exporters = parts
-        for uri, options in feeds.items():
-            if storages.get(urlparse(uri).scheme) is not feedexport.FileFeedStorage:
-                reason: str | None = "it is not a local file"
-            else:
-                reason = why_unsafe(options, self._exporters[options["format"]])
-            if reason:
-                logger.warning(
-                    "If this worker is killed, the feed %s loses items that are not fetched again, "
-                    "because %s. A local .jsonl or .csv file loses none.",
-                    redact(uri),
-                    reason,
-                )
-        for name, exporter in self._exporters.items():
-            if writes_lines(exporter):
-                self._exporters[name] = written_by_record(exporter)
-        for scheme, storage in storages.items():
-            if storage is feedexport.FileFeedStorage:
-                storages[scheme] = self
+    async def close(self, reason: str) -> None:
+        await self._begin(lambda slot: slot.store_empty and slot.batch_id == 1)
+        await self._exporter.close_spider(self._spider)
+        if self._count_failures() > self._failures or any(s.itemcount for s in self._files):
+            raise NhsaError("it was not stored, and the log says why")
 
-    def from_crawler(
-        self, crawler: Crawler, uri: str, *, feed_options: dict[str, Any]
-    ) -> feedexport.FileFeedStorage:
-        plain = feedexport.FileFeedStorage(uri, feed_options=feed_options)
-        if (path := Path(plain.path)).exists() and not path.is_file():  # A pipe or a device.
-            return plain
-        is_shared = not why_unsafe(feed_options, self._exporters[feed_options["format"]])
-        return FileFeedStorage(uri, feed_options, self, is_shared=is_shared)
+    def abandon(self) -> None:
+        with Path(os.devnull).open("wb") as nowhere:
+            for file in self._files.values():
+                if file and not file.closed:  # Or it would write its end as it is collected.
+                    os.dup2(nowhere.fileno(), file.fileno())
+        self._files, self._exporter.slots = {}, []
 
-    def is_from_earlier_run(self, file: IO[bytes]) -> bool:
-        """Whether nothing in `file` can belong to a page that this run has acknowledged."""
-        return self._how != "resumed" and os.fstat(file.fileno()).st_mtime < self._run_began
+    async def _start(self) -> None:
+        self._exporter.open_spider(self._spider)  # It opens no file yet.
+        self.names = list(map(_name_of, self._exporter.slots))
+        await self.reader.start()
 
+    def _stored(self, slot: FeedSlot) -> None:
+        self._files.pop(slot, None)
 
-class FileFeedStorage(feedexport.FileFeedStorage):
-    """One local feed file. It has the name of Scrapy's class, which stands in the stats."""
+    def _count_failures(self) -> int:
+        stats = self._worker.crawler.stats.get_stats()
+        return sum(stats[name] for name in stats if str(name).startswith("feedexport/failed_count"))
 
-    def __init__(self, uri: str, options: dict[str, Any], feeds: Feeds, *, is_shared: bool) -> None:
-        super().__init__(uri, feed_options=options)
-        self._feeds, self._is_shared = feeds, is_shared
-        self._overwrites = bool(options.get("overwrite"))
-        self._is_old = False
-        if is_shared and Path(self.path).exists():
-            with suppress(OSError):  # `open` meets the same error, and reports it.
-                self._take_over()  # Now, because another worker may have an item before this one.
+    def _uri_params(self, own: Any, params: dict[str, Any], spider: Spider) -> dict[str, Any]:
+        """Give `%(time)s` and `%(batch_time)s` the same values on every worker of the run."""
+        began = datetime.fromtimestamp(int(self._worker.joined.snapshot.run) // 1000, UTC)
+        params["time"] = began.isoformat().replace(":", "-")
+        batch_time = began + timedelta(microseconds=params["batch_id"])
+        params["batch_time"] = batch_time.isoformat().replace(":", "-")
+        changed = load_object(own)(params, spider) if own else None
+        return params if changed is None else changed
 
-    def open(self, spider: Spider) -> IO[bytes]:
-        with failing_page(self.path):
-            return self._open()
+    async def _begin(self, is_due: Callable[[FeedSlot], bool]) -> None:
+        for slot in self._exporter.slots:
+            if slot not in self._files and is_due(slot):
+                path = _local_path(slot)
+                file = await self._open_file(path, slot.feed_options) if path else None
+                self._files[slot] = file
+                if file:
+                    vars(slot.storage)["open"] = lambda _, file=file: file
 
-    def _open(self) -> IO[bytes]:
-        path = Path(self.path)
+    async def _open_file(self, path: Path, options: Mapping[str, Any]) -> IO[bytes]:
+        """Open a local file so that this run's earlier writing of it is replaced."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        if self._is_shared:
-            return cast("IO[bytes]", LineFile(path, is_old=self._is_old))
-        stem, dot, suffixes = path.name.partition(".")
-        names = (path.name if n == 1 else f"{stem}.{n}{dot}{suffixes}" for n in count(1))
-        file = next(filter(None, (self._claim(path.with_name(name)) for name in names)))
-        if file.name != str(path):
-            logger.info("%s holds other items of this run, so these go to %s.", path, file.name)
+        if options.get("overwrite") and not self._is_late:
+            return path.open("wb")
+        size, is_first = await self._size_before(path)
+        if self._has_lines(options):
+            return cast("IO[bytes]", LineFile(path, replay_from=size))
+        if self._is_late and is_first and size:  # Nothing can be added to it.
+            path.rename(next(p for n in count(1) if not (p := _numbered(path, n)).exists()))
+            size, _ = await self._size_before(path)
+        file = path.open("r+b")
+        file.truncate(file.seek(size))
         return file
 
-    def _take_over(self) -> None:
-        with Path(self.path).open("ab") as file:
-            fcntl.flock(file, fcntl.LOCK_EX)
-            self._is_old = self._feeds.is_from_earlier_run(file)
-            if self._overwrites and self._is_old:
-                file.truncate(0)
-                self._is_old = False
-            elif self._overwrites and file.tell():
-                logger.info("The run is under way, so %s is added to, not replaced.", self.path)
+    def _size_before(self, path: Path) -> Awaitable[tuple[int, bool]]:
+        path.open("ab").close()
+        found = path.stat()
+        name = f"{path.name}:{found.st_ino}"
+        return self.reader.call(self.reader.journal.size_before, name, found.st_size)
 
-    def _claim(self, path: Path) -> IO[bytes] | None:
-        """Open `path`, unless another worker has it open or has put items of this run there."""
-        file = path.open("ab")
+
+class DirectFeeds(_Feeds):
+    """The feeds of a run with no end, which has no journal: each worker writes its own items.
+
+    Workers share a local file of lines, and write each item before its page is done. Any other
+    feed gets the worker's id in its name, unless this worker began the run.
+    """
+
+    def __init__(self, worker: Worker, exporter: FeedExporter) -> None:
+        super().__init__(worker, exporter)
+        connections = worker.crawler.signals
+        connections.connect(self._item_scraped, signals.item_scraped)
+        for uri, options in list(exporter.feeds.items()):
+            is_local = urlparse(uri).scheme in ("", "file")
+            if is_local and self._has_lines(options):
+                continue
+            path = PurePosixPath(urlparse(uri).path)
+            if worker.joined.how != "new" and path.suffix:
+                before, _, after = uri.rpartition(path.name)
+                own = f"{before}{_numbered(path, worker.client.id).name}{after}"
+                exporter.feeds[own] = exporter.feeds.pop(uri)
+                exporter.filters[own] = exporter.filters.pop(uri)
+        connections.connect(self._share_files, signals.spider_opened)
+
+    def _share_files(self) -> None:
+        joined = self._worker.joined
+        for slot in self._exporter.slots:
+            path = _local_path(slot)
+            if path and self._has_lines(slot.feed_options) and "open" not in vars(slot.storage):
+                vars(slot.storage)["open"] = partial(self._open_lines, path)
+                with suppress(OSError):  # If it matters, `open` meets it too.
+                    is_old = path.stat().st_mtime * 1000 < int(joined.snapshot.run)
+                    if slot.feed_options.get("overwrite") and joined.how != "resumed" and is_old:
+                        os.truncate(path, 0)
+
+    def _open_lines(self, path: Path, spider: Spider) -> LineFile:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return LineFile(path)
+
+    def _item_scraped(self, item: Any) -> None:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            file.close()
-            return None
-        if file.seek(0, os.SEEK_END) and not self._feeds.is_from_earlier_run(file):
-            file.close()
-            return None
-        if self._overwrites:
-            file.truncate(file.seek(0))
-        return file
+            first = next((s for s in self._exporter.slots if not s.itemcount), None)
+            if first and first.filter.accepts(item):
+                self._share_files()
+                first.start_exporting()
+            file = first and first.file
+            with file.locked() if isinstance(file, LineFile) else nullcontext():
+                self._export(item)
+        except Exception as error:  # Scrapy would only log it.
+            if lease := parent_lease():
+                lease.fail("item_error", f"{self.title} was not written: {describe(error)}")
+            raise
+
+
+def _local_path(slot: FeedSlot) -> Path | None:
+    """The file of a feed, unless it is elsewhere, a pipe or a device."""
+    if type(slot.storage).open is not FileFeedStorage.open:
+        return None
+    path = Path(cast("FileFeedStorage", slot.storage).path)
+    return path if path.is_file() or not path.exists() else None
+
+
+def _numbered(path: Any, label: object) -> Any:
+    """`items.json.gz` as `items.LABEL.json.gz`."""
+    stem, dot, suffixes = path.name.partition(".")
+    return path.with_name(f"{stem}.{label}{dot}{suffixes}")
+
+
+def _name_of(slot: FeedSlot) -> str:
+    """A digest of where a feed goes. Containers that share a volume agree on it."""
+    place: object = slot.uri
+    if isinstance(slot.storage, StdoutFeedStorage):
+        place = _computer(), os.fstat(1)[:3]
+    elif isinstance(slot.storage, FileFeedStorage):
+        path = Path(slot.storage.path).absolute()
+        disk = next(each for each in (path, *path.parents) if each.exists()).stat()
+        is_device = path.exists() and not path.is_file()
+        place = _computer(), disk.st_dev, disk.st_ino if is_device else os.path.realpath(path)
+    return hashlib.sha256(repr(place).encode()).hexdigest()[:16]
+
+
+def _computer() -> str:
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text()
+    return socket.gethostname()

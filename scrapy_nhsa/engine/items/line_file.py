@@ -1,39 +1,37 @@
-"""A file of lines to which several processes append, and any of them may be killed."""
+"""Adds records to a file of JSON lines or CSV that may have other records, and other writers."""
 
 import codecs
+import csv
 import fcntl
 import io
-import json
-import logging
 import mmap
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-logger = logging.getLogger(__name__)
+from itemadapter import ItemAdapter
+from scrapy.exporters import CsvItemExporter
+
+_MOST_MISSES = 100
 
 
 class LineFile(io.RawIOBase):
-    """Gives each write to the system at once. Write each record inside `locked`.
+    """Takes one whole record in each write, and gives it to the system at once.
 
-    What a killed process left of its last record is moved to `<name>.torn` before the next one.
+    An earlier worker's records may follow the first `replay_from` bytes. Those that are written
+    again in the same order are passed over, and nothing in the file is ever removed.
     """
 
-    def __init__(self, path: Path, *, is_old: bool = False) -> None:
-        self.path = path
-        self.is_old = is_old
-        """Whether an earlier run began it."""
-        self.quote: bytes | None = None
-        """The character between a pair of which a line break does not end a record."""
+    def __init__(self, path: Path, replay_from: int | None = None) -> None:
+        self.path, self.name = path, str(path)
         self._file = path.open("a+b", buffering=0)
-        self._whole = 0  # Up to here, the file is known to hold whole records.
-
-    @property
-    def name(self) -> str:
-        return str(self.path)
+        self._old: mmap.mmap | None = None
+        if replay_from is not None and replay_from < self.size:
+            self._old = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._matched, self._misses = replay_from or 0, 0
+        self._is_locked = False
 
     @property
     def size(self) -> int:
@@ -42,63 +40,65 @@ class LineFile(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
+    def fileno(self) -> int:
+        return self._file.fileno()
+
     def write(self, data: Any) -> int:
-        rest = bytes(data)
-        if rest.startswith(codecs.BOM_UTF8) and self.size:
-            rest = rest.removeprefix(codecs.BOM_UTF8)
-        while rest:
-            rest = rest[self._file.write(rest) :]
+        with self.locked():
+            size, record = self.size, bytes(data)
+            rest = self._unwritten(record.removeprefix(codecs.BOM_UTF8), size) if size else record
+            try:
+                while rest:
+                    rest = rest[self._file.write(rest) :]
+            except OSError:
+                self._file.truncate(size)
+                raise
         return len(data)
 
     def close(self) -> None:
-        if not self.closed:
-            with self._file, self.locked():  # Mends it even if this process had nothing to add.
-                super().close()
+        self._old = None
+        self._file.close()
+        super().close()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Have the file to oneself, with a whole record at its end."""
-        fcntl.flock(self._file, fcntl.LOCK_EX)
-        try:
-            if (size := self.size) and size != self._whole:
-                self._mend(size)
+        """Keep the other workers from writing meanwhile."""
+        if self._is_locked:
             yield
-            self._whole = self.size
+            return
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+        self._is_locked = True
+        try:
+            yield
         finally:
+            self._is_locked = False
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
-    def _mend(self, size: int) -> None:
-        if (end := self._end_of_records(size)) == size:
+    def follow_header(self, exporter: CsvItemExporter, item: Any) -> None:
+        """If the file's header has all the item's columns, use that and write no other."""
+        if not (exporter.include_headers_line and self.size):
             return
-        with self.path.open("rb") as file:
-            file.seek(end)
-            if not self.quote and _is_json(file.read()):
-                self.write(b"\n")  # As an editor may save it.
-                return
-            file.seek(end)
-            with Path(f"{self.path}.torn").open("ab") as torn:
-                shutil.copyfileobj(file, torn)
-                torn.write(b"\n")
-        self._file.truncate(end)
-        logger.warning("The last record of %s was cut short; see %s.", self.path, torn.name)
+        encoding = exporter.encoding or "utf-8"
+        with self.path.open(encoding=encoding, errors="replace", newline="") as text:
+            header = next(csv.reader(text, exporter.csv_writer.dialect), None) or [""]
+        header[0] = header[0].removeprefix("\ufeff")
+        if fields := exporter.fields_to_export:
+            fits = list(fields.values() if isinstance(fields, Mapping) else fields) == header
+        else:
+            fits = set(ItemAdapter(item).field_names()) <= set(header)
+        if fits:
+            exporter.fields_to_export, exporter.include_headers_line = fields or header, False
 
-    def _end_of_records(self, size: int) -> int:
-        if not self.quote:
-            with mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ) as content:
-                return content.rfind(b"\n") + 1
-        with self.path.open("rb") as file:
-            position = end = file.seek(self._whole if self._whole < size else 0)
-            quotes = 0
-            for line in file:
-                position, quotes = position + len(line), quotes + line.count(self.quote)
-                if quotes % 2 == 0 and line.endswith(b"\n"):
-                    end = position
-        return end
-
-
-def _is_json(line: bytes) -> bool:
-    try:
-        json.loads(line)
-    except ValueError:
-        return False
-    return True
+    def _unwritten(self, record: bytes, size: int) -> bytes:
+        """What must be added to the file for it to have `record`."""
+        if self._old and self._misses < _MOST_MISSES:
+            if (start := self._old.find(record, self._matched)) >= 0:
+                self._matched, self._misses = start + len(record), 0
+                return b""
+            self._misses += 1
+            if size == len(self._old) and 0 < size - self._matched <= len(record) + 3:
+                torn = self._old[self._matched :].removeprefix(codecs.BOM_UTF8)
+                if record.startswith(torn):  # A kill has cut it short.
+                    self._matched = size
+                    return record[len(torn) :]
+        return record if os.pread(self.fileno(), 1, size - 1) == b"\n" else b"\n" + record

@@ -152,8 +152,9 @@ class Acknowledger:
     def _item_error(self, failure: Failure, response: Response | Failure | None) -> None:
         if response is not None and response in self._handling:
             self._handling[response].fail("item_error", describe(failure.value))
-        else:  # An item of no page, such as one from `start()`.
-            self._report(Problem("item_error", "", describe(failure.value), fault=True))
+        else:  # An item from `start()`, or from the journal.
+            url = response.url if isinstance(response, Response) else ""
+            self._report(Problem("item_error", url, describe(failure.value), fault=True))
 
     def _close_error(self, error: Exception) -> None:
         message = f"A pipeline could not close, so items may be unwritten: {describe(error)}"

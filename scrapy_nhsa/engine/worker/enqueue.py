@@ -63,7 +63,9 @@ class Enqueuer:
             held.local.stays_seen(local, request.url)
         for listener in self.listeners:
             listener(request, push, local)
-        held.push(push)
+        if parent_is_revoked() and request.dont_filter:
+            return None
+        held.push(push, with_parent=request.dont_filter and not local and push.parent is not None)
         return "memory" if local else "redis"
 
 

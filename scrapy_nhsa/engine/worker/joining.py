@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from scrapy_nhsa.engine.worker.order import Order
 from scrapy_nhsa.engine.worker.revisit import read_revisit
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import JoinOptions
+from scrapy_nhsa.leases.ops import JoinOptions, JournalName
 from scrapy_nhsa.leases.replies import Joined, RunSnapshot
 from scrapy_nhsa.redis.connection import Connection, connect
 
@@ -45,12 +45,11 @@ class WorkerSettings:
     endless: bool
     """Whether the worker waits for work for ever."""
     job: str
-    item_buffer: int
 
     @classmethod
     def read(cls, spider: Spider, job: str, role: "Role") -> Self:
         options, spec = Options(spider.settings), RunSpec.of(spider)
-        endless = options.flag("NHSA_KEEP_WAITING") or spec.sources is not None
+        endless = is_endless(spider)
         has_own_queue = not role.schedules and bool(spider.settings["JOBDIR"])
         revisit = read_revisit(options, remembers=endless or has_own_queue)
         # Unless it is written for scrapy-redis or for the lease queue, it is as under plain Scrapy.
@@ -72,7 +71,6 @@ class WorkerSettings:
             revisit=None if spec.manual_outcomes else revisit,
             endless=endless,
             job=job,
-            item_buffer=options.integer("NHSA_ITEM_BUFFER", 0),
         )
 
     def command_words(self, spider: str) -> str:
@@ -93,6 +91,7 @@ class Role:
     """The keys to use in place of those that the spider and the settings name."""
     order: Order | None = None
     """The order of the queue, unless `NHSA_QUEUE_ORDER` is set."""
+    journals: Sequence[JournalName] = ()
     notes: dict[str, Any] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
     """See `Run.explain`."""
@@ -100,6 +99,12 @@ class Role:
 
 def read_rate(options: Options) -> float:
     return options.number("NHSA_RATE_LIMIT", 0)
+
+
+def is_endless(spider: Spider) -> bool:
+    """Whether its workers wait for work for ever."""
+    keeps_waiting = Options(spider.settings).flag("NHSA_KEEP_WAITING")
+    return keeps_waiting or RunSpec.of(spider).sources is not None
 
 
 def read_compact(options: Options) -> bool:
@@ -139,6 +144,7 @@ def join(
         arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
         binds_arguments=spec.binds_arguments and role.schedules,
         identity=identity,
+        journals=role.journals,
         schedules=role.takes_work,
         batch=settings.batch,
         flush=settings.flush,

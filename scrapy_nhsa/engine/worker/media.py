@@ -4,18 +4,16 @@ Scrapy only logs it, and lets the item go on without the file. The item still do
 is kept as failed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 from scrapy import Request
-from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.pipelines import files, media
 from twisted.python.failure import Failure
 
-from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
 from scrapy_nhsa.engine.worker.ack import GONE, describe
 from scrapy_nhsa.leases.ops import Problem
@@ -24,7 +22,7 @@ from scrapy_nhsa.leases.ops import Problem
 _FileException = getattr(media, "FileException", None) or files.FileException
 
 
-def watch_media(crawler: Crawler, report: Callable[[Problem], None]) -> None:
+def watch_media(pipelines: Iterable[object], report: Callable[[Problem], None]) -> None:
     def fail(request: Request, why: str) -> None:
         message = f"its file {request.url} is not saved: {why}"
         if lease := parent_lease():
@@ -47,7 +45,7 @@ def watch_media(crawler: Crawler, report: Callable[[Problem], None]) -> None:
             fail(request, describe(error))
         return method(failure, request, *rest, **more)
 
-    for pipeline in internals.item_pipelines(crawler):
+    for pipeline in pipelines:
         if isinstance(pipeline, media.MediaPipeline):
             vars(pipeline)["media_downloaded"] = partial(downloaded, pipeline.media_downloaded)
             vars(pipeline)["media_failed"] = partial(failed, pipeline.media_failed)

@@ -1,26 +1,33 @@
 """Issues a run's start requests once, on one worker, and on another if that one dies."""
 
+import asyncio
 import hashlib
+from collections import deque
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any
 
 from scrapy import Request
 from scrapy.exceptions import CloseSpider
 
 from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.codec import items
+from scrapy_nhsa.engine.codec.classes import CodecError
 from scrapy_nhsa.engine.codec.identity import suffix
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING
 from scrapy_nhsa.engine.state.attributes import StartAttributes
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
-from scrapy_nhsa.leases.ops import Problem, Push
+from scrapy_nhsa.leases.ops import AddItems, Items, Problem, Push
+
+_ITEMS_AT_ONCE = 100
 
 
 class SharedStart:
     """Wraps the output of `start()`, so that it is issued only by the worker that Redis chooses.
 
-    With each start request goes a cursor: how many there have been, and a digest of them.
+    With each start request or item goes a cursor: how many there have been, and a digest of them.
     A worker that takes over passes over that many. If its own digest then differs, `start()` does
     not repeat itself, and all its requests are issued, so that none is lost.
 
@@ -32,6 +39,7 @@ class SharedStart:
         self._worker = worker
         self._attributes = StartAttributes(worker.crawler.spider)
         worker.sync.shared.parts["attribute"] = self._attributes
+        self._items: deque[asyncio.Task[None]] = deque()
         self._unread: AsyncIterator[Any] | None = None
         self._latest: tuple[Request | None, str, str] = (None, "", "")
 
@@ -82,21 +90,53 @@ class SharedStart:
                 await worker.next_reply()
             if worker.snapshot.starter != starter:
                 return
-            if isinstance(value, Request):
-                count += 1
-                digest.update(f"{value.url}{suffix(value)}\n".encode(errors="replace"))
-                reached = f"{count}:{digest.hexdigest()[:16]}"
-                if not caught_up:
-                    caught_up = reached == cursor
-                    if count >= skip and not caught_up:
-                        break
-                    if count % 1000 == 0:
-                        await worker.next_reply()  # Lets the crawl go on meanwhile.
-                    continue
+            count += 1
+            digest.update(f"{_name_of(value)}\n".encode(errors="replace"))
+            reached = f"{count}:{digest.hexdigest()[:16]}"
+            if not caught_up:
+                caught_up = reached == cursor
+                if count >= skip and not caught_up:
+                    break
+                if count % 1000 == 0:
+                    await worker.next_reply()  # Lets the crawl go on meanwhile.
+            elif isinstance(value, Request):
+                await self._wait_for_items()
                 self._latest = value, starter, reached
-            yield value
+                yield value
+            else:
+                await self._wait_for_items(leaving=_ITEMS_AT_ONCE)
+                if worker.gate.stopping:
+                    return
+                before = self._items[-1] if self._items else None
+                self._items.append(asyncio.create_task(self._give(value, before, starter, reached)))
+        await self._wait_for_items()
         if caught_up:
             worker.end_start(starter)
         else:
             async for value in self._issue(starter, ""):
                 yield value
+
+    async def _wait_for_items(self, leaving: int = 0) -> None:
+        while len(self._items) > leaving:
+            await asyncio.shield(self._items.popleft())
+
+    async def _give(
+        self, item: Any, before: asyncio.Task[None] | None, starter: str, cursor: str | None
+    ) -> None:
+        """Pass an item through the pipelines, and then send it with its cursor, in its turn."""
+        worker, lease = self._worker, Lease(None)
+        with lease.as_parent():
+            await internals.process_item(worker.crawler, item, None)
+        lease.end()
+        if before:
+            await before
+        cursor = None if worker.held.local.undone_of_start else cursor
+        worker.outbox.send(AddItems(Items.of(lease.journal, lease.items), starter, cursor))
+
+
+def _name_of(value: Any) -> str:
+    if isinstance(value, Request):
+        return value.url + suffix(value)
+    with suppress(CodecError):
+        return items.dumps(value, for_export=True)
+    return ""

@@ -54,6 +54,8 @@ class SyncLoop:
         self.memory_epoch = 0
         """Grows whenever what was learnt of `visited_urls` may no longer hold."""
         self.last_reply = time.monotonic()
+        self.is_winding_up = False
+        """Whether the worker is closing, so that what it has is sent even if Redis is full."""
         self.shared = SharedValues()
         self._crawler, self._client, self._role = crawler, client, role
         self._outbox, self._held, self._gate = outbox, held, gate
@@ -73,7 +75,7 @@ class SyncLoop:
     def leave(self, how: Leave) -> None:
         """Send all that is left in the outbox, and then leave the run."""
         self._send_stats(now=True)
-        self._leave = how
+        self._leave, self.is_winding_up = how, True
         self._outbox.due.set()
 
     async def replies(self) -> AsyncIterator[Reply]:
@@ -87,7 +89,7 @@ class SyncLoop:
                 outbox.due.clear()
                 if not self._leave:  # With its last acks, so that the total is whole at the end.
                     self._send_stats(now=bool(outbox) and not self._held.is_busy)
-                outbox.fill_batch(park_pushes=self._redis_is_full and not self._leave)
+                outbox.fill_batch(park_pushes=self._redis_is_full and not self.is_winding_up)
                 has_sent_all = not outbox.has_more
                 reply = await self._exchange(thread)
                 if reply.stats and has_sent_all and not (reply.postponed or self._leave):
@@ -132,7 +134,6 @@ class SyncLoop:
     def _prepare_exchange(self) -> dict[str, Any]:
         """Bring the client's lanes and `info` up to date, and give the keywords of `exchange`."""
         held, gate, now = self._held, self._gate, time.monotonic()
-        buffering = bool(held.buffer) and not (held.is_busy or self._outbox.has_more)
         if publish := now - self._history[-1][0] > _PUBLISH_SECONDS:
             self._history.append((now, held.finished))
             self._totals_are_due = True
@@ -146,8 +147,6 @@ class SyncLoop:
             "done": held.finished,
             "rate": round((finished - before) / (latest - then or 1), 2),
             "quiet": gate.paused and not gate.transfers,
-            "buffering": buffering,
-            "start_waits": held.local.start_waits,
         }
         taking = self._role.takes_work and self._crawler.engine.running and not gate.stopping
         sums = self._role.shares_stats and self._stats.wants_totals and self._crawler.engine.running
@@ -157,7 +156,7 @@ class SyncLoop:
             "sharing": self.shared.outgoing(read=self._crawler.engine.running),
             "leave": None if self._outbox.has_more else self._leave,
             "publish": publish,
-            "force": self._leave is not None,  # So that a full Redis cannot prevent a stop.
+            "force": self.is_winding_up,  # So that a full Redis cannot prevent a stop.
         }
 
     def _receive(self, reply: Reply) -> None:
@@ -169,7 +168,7 @@ class SyncLoop:
         if reply.full and self._outbox.has_more:
             address = self._client.connection.address
             self._complain(
-                f"Redis at {address} is full, so new requests wait; raise its maxmemory."
+                f"Redis at {address} is full, so new requests and items wait; raise its maxmemory."
             )
         elif self._complained is not None and not reply.full:
             self._complained = None

@@ -65,6 +65,9 @@ class Worker:
         """A hook that is awaited with the reason for which the spider has closed."""
         self.start_was_drained = False
         """Whether `start()` was let go because the run seemed drained, and not for an error."""
+        self.has_stalled = False
+        self.backlog: Callable[[], int | None] = lambda: None
+        """While the journaled pipelines have work in this worker: how far they have got."""
         self.outbox = Outbox()
         self.held = HeldRequests(crawler.spider, self.outbox)
         by_slot = delay_as_rate(crawler.spider) if settings.shares_delay else None
@@ -90,10 +93,9 @@ class Worker:
         self._closing: asyncio.Task[None] | None = None
         self.gate.install()
         self.acknowledger.install()
-        watch_media(crawler, self.report)
+        watch_media(internals.item_pipelines(crawler), self.report)
         if settings.trust_errbacks and not RunSpec.of(crawler.spider).manual_outcomes:
             trust_errbacks(crawler, self.held)
-        self.held.buffer.install(crawler, settings.item_buffer)
         if settings.shared_cookies and role.schedules:
             self._share_cookies()
         if role.schedules:
@@ -117,7 +119,13 @@ class Worker:
     @property
     def has_work(self) -> bool:
         """Whether any worker of the run has anything left. True whenever Redis is away."""
-        return bool(self.held.is_busy or self.outbox or not self.snapshot.drained)
+        is_busy = self.held.is_busy or self.outbox or self.backlog() is not None
+        return bool(is_busy or not self.snapshot.drained)
+
+    @property
+    def is_linked(self) -> bool:
+        """False once it makes no more round trips."""
+        return not self._syncing.done()
 
     @property
     def must_start(self) -> bool:
@@ -169,6 +177,12 @@ class Worker:
         if self.problem is None:
             self.outbox.send(Abort(problem))
             self._give_up(problem.message, "aborted")
+
+    def wind_up(self) -> None:
+        """Begin no more requests, and send what is done even to a full Redis."""
+        self.gate.stop()
+        self.held.release_ready()
+        self.sync.is_winding_up = True
 
     def _idle(self) -> None:
         if self.settings.keep_waiting:
@@ -241,14 +255,14 @@ class Worker:
     def _held_urls(self) -> list[str]:
         """The URLs of the requests that should be moving. The heartbeat's thread calls this."""
         leases = list(self.held.leases.values())
-        if internals.is_closing(self.crawler):  # Buffered pages now wait only for the pipelines.
-            leases += self.held.buffer.leases
-        return [request.url for lease in leases if (request := lease.request)]
+        urls = [request.url for lease in leases if (request := lease.request)]
+        return urls if self.backlog() is None else [*urls, "an item in the pipelines"]
 
     def _is_moving(self) -> bool:
         """Whether anything was done since the last call, or waits for a good reason."""
         held, gate = self.held, self.gate
         items = [self.stats.own(f"item_{end}_count") for end in ("scraped", "dropped")]
+        items.append(self.backlog() or 0)
         before, self._progress = self._progress, (held.finished, held.pushed, gate.passed, items)
         return (
             before != self._progress
@@ -259,6 +273,7 @@ class Worker:
         )
 
     def _stalled(self, message: str) -> None:
+        self.has_stalled = True
         self._syncing.cancel()  # Redis has removed it, and it must not join again.
         self._give_up(message, "stalled")
 
@@ -287,7 +302,6 @@ class Worker:
         if self.before_leaving:
             await self.before_leaving(reason)
         self.held.release_ready()
-        self.held.buffer.empty()
         takes_work, snapshot = self._role.takes_work, self.snapshot
         ran_dry = takes_work and snapshot.drained and reason not in ("shutdown", "stopped")
         # The spider's `closed` may flush. But a run that is to be resumed needs its keys.

@@ -21,7 +21,6 @@
 --! include lib/push
 --! include lib/ack
 --! include lib/lease
---! include lib/buffers
 --! include lib/shared
 --! include lib/stats
 --! extension
@@ -42,7 +41,7 @@ if before.call >= args.sequence then return cjson.encode({ refused = 'late' }) e
 local reply = { repeats = 0, leases = granted, full = full }
 local OPERATIONS = {
   ack = ack, fail = fail, release = release, reset_crash_count = reset_crash_count,
-  stats = merge_stats,
+  stats = merge_stats, save_progress = journal.save_progress,
 }
 
 local function is_starter(op)
@@ -54,6 +53,12 @@ function OPERATIONS.push(op)
   if op.start_cursor and is_starter(op) then
     call('HSET', K.meta, 'start_mark', op.start_cursor) -- The field has its name from format 1.
   end
+end
+
+function OPERATIONS.add_items(op)
+  if op.starter and not is_starter(op) then return end -- The new starter gives them again.
+  if op.items then journal.add(op.items) end
+  if op.start_cursor then call('HSET', K.meta, 'start_mark', op.start_cursor) end
 end
 
 function OPERATIONS.end_start(op)
@@ -82,16 +87,16 @@ local function apply(op)
   end
 end
 
-local function has_push()
+local function needs_room()
   for _, op in ipairs(args.ops) do
-    if op.op == 'push' then return true end
+    if op.op == 'push' or op.items and op.op ~= 'save_progress' then return true end
   end
   return false
 end
 
 local reply_was_lost = before.call > args.answered
 local already_applied = reply_was_lost and not before.postponed
-reply.postponed = full and not already_applied and not args.force and has_push()
+reply.postponed = full and not already_applied and not args.force and needs_room()
 -- Saved now in case of an error below: without the number of its leases, which may then be wrong,
 -- and as postponed, so that the next attempt does not skip operations that were never applied.
 me.call, me.heard, me.postponed = args.sequence, now, not already_applied or nil
@@ -121,8 +126,8 @@ end
 
 wake_delayed()
 retry_some()
-local run = allow_for_buffers(snapshot())
-if release_after_start(run) then run = allow_for_buffers(snapshot()) end
+local run = snapshot()
+if release_after_start(run) then run = snapshot() end
 if advance(run) and args.want and not (reply.shared and reply.shared.more) then
   if args.want.start and not run.started
     and not (run.starter and call('ZSCORE', K.heartbeats, run.starter)) then
@@ -131,9 +136,8 @@ if advance(run) and args.want and not (reply.shared and reply.shared.more) then
   lease(args.want, run.phase)
 end
 hosts.record_size()
-if #granted > 0 then me.buffering = nil end
 save_me()
-reply.snapshot = allow_for_buffers(snapshot(), before.heard)
+reply.snapshot = snapshot()
 if args.publish then publish(reply.snapshot) end
 if args.totals or args.totals == false and reply.snapshot.drained then reply.stats = hash(K.stats) end
 note_keys()

@@ -119,9 +119,12 @@ end
 local function has_work()
   if is_abandoned or is_over then return false end
   if has_entries() then return true end
+  if journal.has_items() and state.phase ~= 'completed' then return true end
   if meta.run then return meta.started ~= '1' end
   return extension.has_work() -- The keys are another program's, or there are none.
 end
+
+local unstored = {} -- Items that a pipeline failed to store, and whose pages are not fetched again.
 
 local function begin_run()
   if meta.run and not state.stopped_at and state.phase ~= 'completed' then
@@ -141,6 +144,8 @@ local function begin_run()
   set_phase('link_collection')
   call('HSET', K.meta, 'had_shared', call('EXISTS', K.shared))
   clear_shared()
+  if args.revisit ~= 'all' then unstored = journal.failed() end
+  journal.clear()
   revisit.begin(args.revisit)
   extension.begin_run()
 end
@@ -206,6 +211,8 @@ if not live then
   if how == 'new' and not args.schedules then call('HSET', K.meta, 'started', 1) end
 end
 
+journal.keep(args.journals, how)
+for _, text in ipairs(unstored) do journal.add({ 'pipeline', 1, text }) end
 call('HSET', K.meta, 'format', FORMAT)
 if args.compact then seen.make_compact() end
 

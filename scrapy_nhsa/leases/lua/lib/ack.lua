@@ -1,9 +1,10 @@
 -- ack.lua: leased -> done, failed or waiting. Only the worker that holds the lease can end it.
 -- op       an `Ack`, `Fail` or `Release` of ops.py. Without `lease`, it is of a request that
 --          another scheduler gave out
--- Defines  ack, fail, release, ending_failed
+-- Defines  ack, fail, release, ending_failed, reset_crash_count
 --! include lib/workers
 --! include lib/redirects
+--! include lib/journal
 
 -- Makes an operation of `step`, which gets the leased entry. The lease is dropped last, so an
 -- error on the way leaves it for `ending_failed`.
@@ -15,7 +16,9 @@ local function ending(step)
     if not text or entry and entry.worker ~= args.worker then return end
     if entry then
       entry.page = op.name or op.crawled -- For its dead letter: see `revisit.has_queued`.
+      local has_failed = op.keep or entry.broken or op.error
       step(op, entry)
+      if op.items then journal.add_page(op.items, entry, has_failed) end
     end
     call('HDEL', K.leases, op.lease)
     if entry then count_leases(-1) end
@@ -72,3 +75,12 @@ end)
 local ending_failed = ending(function(op, entry)
   fail_as('script_error', 'its outcome could not be written: ' .. op.error, entry)
 end)
+
+-- `op` is a `ResetCrashCount` of ops.py. If the worker dies now, the entry has met no death.
+local function reset_crash_count(op)
+  local entry = object(call('HGET', K.leases, op.lease))
+  if entry and entry.worker == args.worker then
+    entry.deaths = -1
+    call('HSET', K.leases, op.lease, cjson.encode(entry))
+  end
+end

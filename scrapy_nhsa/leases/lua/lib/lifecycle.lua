@@ -3,6 +3,7 @@
 -- Defines  set_phase, reopen, drop_work, advance, publish, record_run, leave
 --! include lib/workers
 --! include lib/snapshot
+--! include lib/journal
 local SILENT_MS, RUNS_KEPT = 2000, 10
 
 local function set_phase(phase)
@@ -105,7 +106,7 @@ local function leave(how)
     run = snapshot()
   end
   if run.status == 'stopping' then call('HDEL', K.state, 'paused') end -- It may be set by hand.
-  local ended = run.drained and not run.aborted and how.finished
+  local ended = run.drained and not run.aborted and how.finished and not journal.is_being_read()
   if ended and not may_leave(how.since) then return nil end
   remove_worker(args.worker, false)
   local last = call('EXISTS', K.heartbeats) == 0
@@ -127,6 +128,8 @@ local function leave(how)
   run = snapshot()
   publish(run)
   if ended or last then record_run(run, run.status) end
+  -- `retry` would resume a run that has failures, and its feeds would be written again.
+  if last and run.phase == 'completed' and run.failed + (run.faults or 0) == 0 then journal.clear() end
   run.flushed = last and not how.persist
   if run.flushed then wipe(1) end
   return run

@@ -28,22 +28,12 @@ local function record_redirect(entry, redirect)
   end
 end
 
--- Whether any worker holds a page that may still yield requests: see buffers.lua.
-local function is_any_busy()
-  for _, worker in pairs(all_workers()) do
-    if worker.leases ~= 0 and not worker.buffering then return true end
-  end
-  return false
-end
-
 -- after_start -> waiting, once nothing else is left. A page that a link has led to
 -- meanwhile is dropped. Returns true if it took any.
 local function release_after_start(run)
   local BATCH, count = 500, call('LLEN', K.after_start)
   if count == 0 or run.waiting > count then return false end
-  save_me()
-  local is_started = run.started or worker_record(run.starter or '').start_waits
-  if not is_started or is_any_busy() then return false end
+  if not run.started or run.leased > 0 then return false end
   for _ = 1, math.min(count, BATCH) do
     local entry = read_entry(call('LPOP', K.after_start))
     if entry and not revisit.has_queued(entry)

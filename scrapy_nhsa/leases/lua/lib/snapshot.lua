@@ -13,13 +13,15 @@ local function snapshot()
       + call('ZCARD', K.recovered) + call('ZCARD', K.delayed) + call('LLEN', K.after_start),
     links_waiting = call('LLEN', K.links_queue), messages_waiting = 0,
     leased = call('HLEN', K.leases), failed = call('HLEN', K.failed),
-    workers = call('ZCOUNT', K.heartbeats, now, '+inf'), stalled = {},
+    workers = call('ZCOUNT', K.heartbeats, now, '+inf'), stalled = {}, journals = {}, packed = {},
     forgotten = tonumber(meta.forgotten), extra = extension.snapshot(meta),
     started = meta.started == '1', starter = meta.starter, start_cursor = meta.start_mark,
     redirected = meta.redirected, closed = meta.closed, pages = tonumber(meta.pages),
   }
   for field, text in pairs(meta) do
     if field:find('^stalled:') then run.stalled[field:sub(9)] = text end
+    if field:find('^journal:') then run.journals[field:sub(9)] = tonumber(text) end
+    if field:find('^packed:') then run.packed[field:sub(8)] = tonumber(text) end
   end
   for _, lane in ipairs(args.lanes) do
     run.messages_waiting = run.messages_waiting + call(KINDS[lane.kind].size, lanes[lane.name].key)

@@ -1,0 +1,194 @@
+"""Decides where a crawler's items go: through which pipelines at once, and into which journal."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, Self
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.extensions.feedexport import FeedExporter
+from scrapy.http import Response
+from scrapy.pipelines import ItemPipelineManager
+from scrapy.utils.conf import build_component_list
+from scrapy.utils.misc import load_object
+from scrapy.utils.python import global_object_name
+
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.codec import items as codec
+from scrapy_nhsa.engine.codec.classes import CodecError
+from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
+from scrapy_nhsa.engine.items.feeds import DirectFeeds, JournalFeeds
+from scrapy_nhsa.engine.items.pipelines import JournaledPipelines, build_pipelines, journaled_step
+from scrapy_nhsa.engine.items.traits import Traits, traits_of
+from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.worker.joining import is_endless
+from scrapy_nhsa.engine.worker.worker import Worker
+from scrapy_nhsa.leases.ops import AddItems, Items, JournalName, Problem
+
+logger = logging.getLogger(__name__)
+
+
+class _Journaled(BaseException):
+    """The item is in the journal. It passes Scrapy's handlers, which would count it as scraped."""
+
+
+class ItemProcessor:
+    """The `ITEM_PROCESSOR`: Scrapy's own, but only for the pipelines that run on every worker."""
+
+    def __init__(self, crawler: Crawler, direct: list[Any], journaled: dict[Any, Traits]) -> None:
+        self.journaled = journaled
+        self.router: ItemRouter | None = None
+        pipelines = [pipeline for _, pipeline in build_pipelines(direct, crawler)]
+        self._direct = ItemPipelineManager(*pipelines, crawler=crawler)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        assert crawler.spider
+        listed = crawler.settings.get_component_priority_dict_with_base("ITEM_PIPELINES")
+        classes = [load_object(name) for name in build_component_list(listed)]
+        logger.info("Enabled item pipelines: %s", list(map(global_object_name, classes)))
+        first = len(classes) if is_endless(crawler.spider) else 0
+        if RunSpec.of(crawler.spider).manual_outcomes:  # Our own pipelines decide those outcomes.
+            first = max([first, *(n + 1 for n, each in enumerate(classes) if _is_ours(each))])
+        traits = {each: traits_of(each) for each in classes[first:]}
+        first = next((classes.index(each) for each in traits if traits[each].reason), len(classes))
+        return cls(crawler, classes[:first], {each: traits[each] for each in classes[first:]})
+
+    @property
+    def middlewares(self) -> tuple[Any, ...]:
+        """The pipelines of this worker, for `Crawler.get_item_pipeline`."""
+        pipelines = self.router and self.router.pipelines
+        return (*self._direct.middlewares, *(pipelines.instances if pipelines else ()))
+
+    async def open_spider_async(self) -> None:
+        await self._direct.open_spider_async()
+        if self.router and self.router.pipelines:
+            await self.router.pipelines.reader.start()
+
+    async def process_item_async(self, item: Any) -> Any:
+        if step := journaled_step.get():
+            journaled_step.set(None)  # Or the tasks that a pipeline starts would inherit it.
+            return await step(item)
+        item = await self._direct.process_item_async(item)
+        if self.journaled:
+            raise _Journaled(item)
+        return item
+
+    async def close_spider_async(self) -> None:
+        await self._direct.close_spider_async()
+
+
+class ItemRouter:
+    """Puts each item on the lease of its page, so that both reach Redis together or not at all."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        assert crawler.spider
+        self._crawler, self._is_endless = crawler, is_endless(crawler.spider)
+        self._exporter = crawler.get_extension(FeedExporter)
+        processor = internals.item_processor(crawler)
+        self._processor = processor if isinstance(processor, ItemProcessor) else None
+        self._journaled = self._processor.journaled if self._processor else {}
+        self.pipelines: JournaledPipelines | None = None
+        self._feeds: JournalFeeds | DirectFeeds | None = None
+        self._closing: asyncio.Task[None] | None = None
+
+    @property
+    def journals(self) -> list[JournalName]:
+        """The journals that this worker needs its run to keep."""
+        needs: dict[JournalName, object] = {"feed": self._exporter, "pipeline": self._journaled}
+        return [name for name, need in needs.items() if need and not self._is_endless]
+
+    def install(self, worker: Worker, explain: Callable[[str, str], None]) -> None:
+        self._worker, crawler = worker, self._crawler
+        if self._is_endless:
+            self._feeds = DirectFeeds(worker, self._exporter) if self._exporter else None
+            return
+        if self._processor and self._journaled:
+            self._processor.router = self
+            self.pipelines = pipelines = JournaledPipelines(worker, self._journaled)
+            worker.backlog = pipelines.reader.backlog
+            internals.around_item(crawler, self._process_item)
+            engine = crawler.engine
+            vars(engine)["close_spider_async"] = partial(self._close, engine.close_spider_async)
+            explain("pipelines", _why_journaled(self._journaled))
+        else:
+            crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        if self._exporter:
+            self._feeds = JournalFeeds(worker, self._exporter)
+            explain(
+                "feeds",
+                f"Items are kept in Redis until the run ends, so that one worker writes them all "
+                f"to {self._feeds.title}, whichever dies.",
+            )
+
+    async def close_feeds(self, reason: str) -> None:
+        """Call it once the pipelines have closed."""
+        if isinstance(self._feeds, JournalFeeds):
+            self._worker.wind_up()
+            await self._feeds.reader.finish(reason)
+
+    async def _close(
+        self, close: Callable[..., Awaitable[None]], reason: str = "cancelled"
+    ) -> None:
+        """Finish the journaled pipelines before the engine closes, as they may download files."""
+
+        async def close_all() -> None:
+            assert self.pipelines
+            self._worker.wind_up()
+            while self._worker.held.leases:
+                await asyncio.sleep(0.01)
+                self._worker.held.release_ready()
+            await self.pipelines.reader.finish(reason)
+            await close(reason=reason)
+
+        self._closing = self._closing or asyncio.create_task(close_all())
+        await asyncio.shield(self._closing)
+
+    async def _process_item(
+        self, process: Callable[..., Awaitable[None]], item: Any, *, response: Any
+    ) -> None:
+        try:
+            await process(item, response=response)
+        except _Journaled as passed:
+            url = response.url if isinstance(response, Response) else ""
+            self._record("pipeline", [url, passed.args[0]])
+
+    def _item_scraped(self, item: Any) -> None:
+        if "feed" in self._worker.snapshot.journals:  # It may be another worker's feed.
+            self._record("feed", item)
+
+    def _record(self, journal: JournalName, value: Any) -> None:
+        lease = parent_lease()
+        try:
+            text = codec.dumps(value, for_export=journal == "feed")
+        except CodecError as error:
+            message = f"An item cannot be kept in the journal: {error}."
+            if journal == "pipeline":
+                message += (
+                    f" Remove it, or set {next(iter(self._journaled)).__name__}.writes_through."
+                )
+            logger.error(message)
+            if lease and lease.delivery:
+                lease.fail("item_error", message)
+            else:
+                self._worker.report(Problem("item_error", "", message, fault=True))
+            return
+        if lease:
+            lease.add_item(journal, text)
+        elif not parent_is_revoked():
+            self._worker.outbox.send(AddItems(Items.of(journal, [text])))
+
+
+def _is_ours(cls: Any) -> bool:
+    return any(base.__module__.startswith("scrapy_nhsa.") for base in getattr(cls, "__mro__", ()))
+
+
+def _why_journaled(pipelines: dict[Any, Traits]) -> str:
+    (first, traits), *later = pipelines.items()
+    others = f" So do those after it: {', '.join(c.__name__ for c, _ in later)}." if later else ""
+    return (
+        f"The pipeline {first.__name__} runs on one worker, fed from items kept in Redis, because "
+        f"it {traits.reason}.{others} To run it on every worker, give it writes_through = True."
+    )

@@ -1,0 +1,231 @@
+"""Finds out how a pipeline keeps its items, from the names that its compiled code uses.
+
+That must be known before the pipeline is built: a second copy of one that opens a file would
+empty it. And watching could not tell an open transaction from a committed one. Every doubt is
+settled for the slower way, and for a repeat rather than a loss.
+"""
+
+import dis
+import inspect
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from types import CodeType, FunctionType
+from typing import Any
+
+from scrapy.pipelines.media import MediaPipeline
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|open|started")
+_CLOSES = re.compile(r"clos|stopped|^__del__$")
+_CHANGES = _words("add append appendleft extend insert pop put put_nowait setdefault update")
+_CONTAINERS = _words("set dict list defaultdict deque Counter OrderedDict")
+_STORES = _words(
+    "commit execute executemany runInteraction runOperation insert_one insert_many update_one "
+    "update_many replace_one bulk_write bulk bulk_create hset hmset lpush rpush sadd zadd xadd "
+    "put_object put_item post insert"
+)
+"""Calls that put an item into a database or a service, where a second call would repeat it."""
+_FILE_WRITES = _words("write writelines writerow writerows export_item dump print flush")
+_ERASES = _words("drop drop_all drop_collection delete_many unlink remove rmtree truncate flushdb")
+_ERASING_SQL = re.compile(r"\b(drop\s+table|delete\s+from|truncate)\b", re.IGNORECASE)
+_ONLY_TIDIES = _words(
+    "close aclose wait_closed disconnect dispose quit rollback hasattr getattr super len print "
+    "format name Exception logger logging log debug info warning error exception crawler stats "
+    "get_value set_value inc_value"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Traits:
+    """How a pipeline keeps its items. The defaults are those of one that only changes them."""
+
+    reason: str | None = None
+    """Why it must run on one worker, fed from the journal. None if it may run on each."""
+    stores: bool = False
+    """Whether what it has stored outlives it, so that its successor need not replay that."""
+    delays: bool = False
+    """Whether it may store an item only after it has returned it."""
+    buffers: frozenset[str] = frozenset()
+    """The attributes in which it gathers a batch. Once they are emptied, all is stored."""
+    alters: bool = False
+    """Whether it may change or drop an item."""
+    appends: bool = False
+    """Whether it stores by adding to an open file."""
+
+
+def traits_of(cls: Any) -> Traits:
+    found = _examine(cls) if isinstance(cls, type) else Traits("is not a class")
+    declared = getattr(cls, "writes_through", None)
+    if declared is None:
+        return found
+    if declared:
+        return Traits(stores=found.stores or found.reason is not None, alters=found.alters)
+    return found if found.reason else replace(found, reason="has writes_through = False")
+
+
+@dataclass(slots=True)
+class _Code:
+    """What some functions, and those of the project that they name, make use of."""
+
+    functions: set[FunctionType] = field(default_factory=set)
+    names: set[str] = field(default_factory=set)
+    texts: set[str] = field(default_factory=set)
+    assigned: set[str] = field(default_factory=set)
+    emptied: set[str] = field(default_factory=set)
+    """The attributes and variables that are given, or have, an empty container."""
+    changed: set[str] = field(default_factory=set)
+    sets_keys: bool = False
+
+    def opens_file(self, modes: str) -> bool:
+        has_mode = any(re.fullmatch(f"[{modes}][bt+]{{0,2}}", text) for text in self.texts)
+        return has_mode and bool(self.names & {"open", "GzipFile", "ZipFile"})
+
+
+def _examine(cls: type) -> Traits:
+    methods = _methods(cls)
+    opening = _read(cls, (f for name, f in methods if _OPENS.search(name)), _CLOSES)
+    closing = _read(cls, (f for name, f in methods if _CLOSES.search(name)), _OPENS)
+    known = opening.functions | closing.functions
+    working = _read(cls, (f for name, f in methods if name == "process_item" or f not in known))
+
+    inherits = any(_is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
+    alters = working.sets_keys or "DropItem" in working.names or issubclass(cls, MediaPipeline)
+    containers = (opening.emptied | working.emptied) & working.names
+    state = sorted(working.changed) + sorted(containers)
+    buffers = frozenset(state) & closing.names
+    own_names = opening.assigned | working.assigned | opening.emptied | closing.emptied
+    own_names |= {function.__name__ for function in closing.functions}
+    at_close = closing.names - _ONLY_TIDIES - own_names
+    only_at_close = at_close - working.names
+    appends = working.opens_file("a")
+    stores = inherits or appends or bool(working.names & _STORES)
+
+    if opening.opens_file("wx") or (state and working.opens_file("wx")):
+        return Traits("writes a file afresh")
+    if opening.names & _ERASES or any(map(_ERASING_SQL.search, opening.texts)):
+        return Traits("erases its store as it opens")
+    if "open" in opening.names and working.names & _FILE_WRITES - {"print"}:
+        if not opening.opens_file("a") or only_at_close - _FILE_WRITES:
+            return Traits("keeps a file open")
+        return Traits("keeps a file open", True, True, buffers, alters, appends=True)
+    if only_at_close:
+        reason = f"uses `{min(only_at_close & _STORES or only_at_close)}` only as it closes"
+        is_database = only_at_close & _STORES and not closing.opens_file("wx")
+        return Traits(reason, True, True, alters=alters) if is_database else Traits(reason)
+    if state:
+        return Traits(f"changes `{state[0]}`", stores, bool(at_close), buffers, alters)
+    if closing.functions and not (stores or "save" in working.names or working.opens_file("wx")):
+        return Traits("may write only as it closes")
+    return Traits(stores=stores or "save" in working.names, alters=alters)
+
+
+def _is_framework(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] in ("scrapy", "scrapy_nhsa", "builtins")
+
+
+def _methods(cls: type) -> list[tuple[str, FunctionType]]:
+    """The project's functions in `cls` and its bases, overridden ones too."""
+    return [
+        (name, function)
+        for base in cls.__mro__
+        if not _is_framework(base)
+        for name, member in vars(base).items()
+        if (function := _function(member))
+    ]
+
+
+def _function(member: Any) -> FunctionType | None:
+    member = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return inspect.unwrap(member) if isinstance(member, FunctionType) else None
+
+
+def _read(cls: type, roots: Iterable[FunctionType], skip: re.Pattern[str] | None = None) -> _Code:
+    """Read `roots`, and what they name in `cls` and in its package, but for methods in `skip`."""
+    classes, code, unread = [cls, *_helper_classes(cls)], _Code(), list(roots)
+    methods = [pair for each in classes for pair in _methods(each)]
+    while unread:
+        if (function := unread.pop()) in code.functions:
+            continue
+        code.functions.add(function)
+        names = {name for part in _parts(function.__code__) for name in _scan(part, code)}
+        unread += [f for name, f in methods if name in names and not (skip and skip.search(name))]
+        for name in names:
+            value = function.__globals__.get(name)
+            if isinstance(value, type) and value in classes:
+                unread += [f for method, f in _methods(value) if method == "__init__"]
+            elif isinstance(value, FunctionType) and _is_near(value, cls):
+                unread.append(value)
+            for each in (value, *(inspect.getattr_static(owner, name, None) for owner in classes)):
+                if isinstance(each, dict | list | set | deque) and not each:
+                    code.emptied.add(name)
+                elif isinstance(each, str):
+                    code.texts.add(each)
+    return code
+
+
+def _helper_classes(cls: type) -> set[type]:
+    """The classes of its own package that a pipeline names, such as a wrapper of a database."""
+    return {
+        value
+        for _, function in _methods(cls)
+        for name in function.__code__.co_names
+        if isinstance(value := function.__globals__.get(name), type) and _is_near(value, cls)
+    }
+
+
+def _is_near(code: Any, cls: type) -> bool:
+    return str(code.__module__).partition(".")[0] == cls.__module__.partition(".")[0]
+
+
+def _parts(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _parts(constant)
+
+
+def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
+    """Add to `code` what one block of bytecode does, and give the names that it uses."""
+    chain: list[str] = []  # Such as `self.seen.add`, while it begins at `self` or a global name.
+    is_empty, previous = False, ""
+    for step in dis.get_instructions(part):
+        op, value = step.opname, step.argval
+        if step.starts_line and previous.startswith(("STORE_", "POP_TOP")):  # A new statement.
+            is_empty = False
+        if op.startswith(("LOAD_FAST", "LOAD_DEREF")):
+            name = value[-1] if isinstance(value, tuple) else value
+            chain = [name] if name in ("self", "cls", "spider") else []
+        elif op == "LOAD_GLOBAL":
+            chain, is_empty = [value], is_empty or value in _CONTAINERS
+        elif op in ("LOAD_ATTR", "LOAD_METHOD") and chain:
+            is_empty |= value in _CONTAINERS
+            if value in _CHANGES and chain[-1] not in ("self", "cls"):
+                code.changed.add(chain[-1])
+            chain.append(value)
+        elif op in ("STORE_ATTR", "STORE_GLOBAL"):
+            if chain or previous == "SWAP" or op == "STORE_GLOBAL":  # `SWAP` ends a `+=`.
+                code.changed.add(value)
+                code.assigned.add(value)
+                code.emptied |= {value} if is_empty else set()
+            else:
+                code.sets_keys = True
+        elif op == "LOAD_CONST" and isinstance(value, str):
+            code.texts.add(value)
+        if op in ("BUILD_LIST", "BUILD_MAP", "BUILD_SET"):
+            is_empty |= not value
+        elif op.endswith(("_EXTEND", "_UPDATE")):  # It fills the one just built.
+            is_empty = False
+        code.sets_keys |= op in ("STORE_SUBSCR", "DELETE_SUBSCR")
+        if not op.startswith(
+            ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
+        ):
+            chain = []
+        previous = op
+    code.names.update(part.co_names)
+    return part.co_names

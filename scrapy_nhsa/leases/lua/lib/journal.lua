@@ -1,0 +1,89 @@
+-- journal.lua: a run's items, kept until the feeds and pipelines that hold them have closed.
+-- There are two journals: "pipeline", for the pipelines that hold items, and "feed", for the items
+-- that have passed all pipelines. A journal is kept if `meta` has its length, as `journal:<name>`.
+-- An entry is "<end>:t<items, one a line>", or "<end>:z<the same, compressed>". Its score is
+-- <end>, the number of items up to and including its own.
+-- `outputs` has these fields:
+--   output:<name>     who writes a feed or the pipelines: see output.lua
+--   size:<file>       how large a feed's file was before this run added to it
+--   cursors           for each pipeline, how many items it has stored for good
+--   failed:<number>   an item for which a pipeline raised
+--   given:<digest>    the digests of the items that a page gave before it failed
+--   late:<journal>    set if the run had crawled pages before it kept that journal
+-- Defines  journal
+--! include lib/seen
+local journal = { NAMES = { 'feed', 'pipeline' } }
+
+-- `items` is an `Items` of ops.py.
+function journal.add(items)
+  local name, count, text = unpack(items)
+  if call('HEXISTS', K.meta, 'journal:' .. name) == 0 then return end
+  local length = call('HINCRBY', K.meta, 'journal:' .. name, count)
+  call('ZADD', K[name .. '_journal'], length, length .. ':t' .. text)
+end
+
+-- Adds the items of the leased `entry`, but for those that it gave in a try that failed.
+function journal.add_page(items, entry, has_failed)
+  local field = 'given:' .. redis.sha1hex(entry.member)
+  local given = call('HGET', K.outputs, field)
+  if not (given or has_failed) then return journal.add(items) end
+  local counts, new, digests = {}, {}, { given or '' }
+  for digest in digests[1]:gmatch('%S+') do counts[digest] = (counts[digest] or 0) + 1 end
+  for line in items[3]:gmatch('[^\n]+') do
+    local digest = redis.sha1hex(line):sub(1, 16)
+    counts[digest] = (counts[digest] or 0) - 1
+    if counts[digest] < 0 then new[#new + 1], digests[#digests + 1] = line, digest end
+  end
+  if #new > 0 then journal.add({ items[1], #new, table.concat(new, '\n') }) end
+  call('HDEL', K.outputs, field)
+  if has_failed then call('HSET', K.outputs, field, table.concat(digests, ' ')) end
+end
+
+function journal.has_items()
+  return call('EXISTS', K.feed_journal, K.pipeline_journal) > 0
+end
+
+-- Begins to keep the journals `names`, as a worker joins.
+function journal.keep(names, how)
+  for _, name in ipairs(names) do
+    if call('HSETNX', K.meta, 'journal:' .. name, 0) == 1 and how == 'resumed'
+      and seen.count('crawled_urls') > 0 then
+      call('HSET', K.outputs, 'late:' .. name, 1)
+    end
+  end
+end
+
+-- The items for which a pipeline raised.
+function journal.failed()
+  local items = {}
+  for field, text in pairs(hash(K.outputs)) do
+    if field:find('^failed:') then items[#items + 1] = text end
+  end
+  return items
+end
+
+function journal.clear()
+  call('UNLINK', K.feed_journal, K.pipeline_journal, K.outputs)
+  for _, name in ipairs(journal.NAMES) do
+    call('HDEL', K.meta, 'journal:' .. name, 'packed:' .. name)
+  end
+end
+
+-- Whether a live worker has yet to close a feed or the pipelines.
+function journal.is_being_read()
+  for field, text in pairs(hash(K.outputs)) do
+    local owner = field:find('^output:') and cjson.decode(text).owner
+    if owner and call('ZSCORE', K.heartbeats, owner) then return true end
+  end
+  return false
+end
+
+-- `op` is a `SaveProgress` of ops.py.
+function journal.save_progress(op)
+  local owner = (object(call('HGET', K.outputs, 'output:pipelines')) or {}).owner
+  if op.worker ~= args.worker or owner ~= args.worker then return end
+  call('HSET', K.outputs, 'cursors', cjson.encode(op.cursors))
+  if op.items then journal.add(op.items) end
+  for number, text in pairs(op.failed) do call('HSET', K.outputs, 'failed:' .. number, text) end
+  call('ZREMRANGEBYSCORE', K.pipeline_journal, '-inf', op.needed_from)
+end

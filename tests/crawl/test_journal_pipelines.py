@@ -1,0 +1,173 @@
+"""Pipelines that hold items get what they would get from one undisturbed process."""
+
+import json
+import signal
+from collections import Counter
+
+import pytest
+
+from tests.support import pipelines as kinds
+from tests.support import wait_until
+from tests.support.pipelines import rows
+
+TWICE = """
+    def parse(self, response):
+        yield from super().parse(response)
+        yield {"path": "/0"}
+"""
+
+
+def using(*classes):
+    listed = {f"{cls.__module__}.{cls.__name__}": order for order, cls in enumerate(classes)}
+    return {"ITEM_PIPELINES": json.dumps(listed)}
+
+
+def paths_in(file):
+    text = file.read_text()
+    items = json.loads(text) if file.suffix == ".json" else map(json.loads, text.splitlines())
+    return sorted(item["path"] for item in items)
+
+
+@pytest.fixture
+def held(tree):
+    """Of 40 pages, 27 can be crawled before this is set."""
+    tree.pages, tree.fanout = 40, 3
+    return tree.hold("/3")
+
+
+def wait_for_pipelines(redis, count):
+    def passed():
+        return json.loads(redis.hget("spider:tree:outputs", "cursors") or "{}").get("passed")
+
+    wait_until(lambda: passed() == count, f"{count} items to pass the pipelines")
+
+
+ALL = using(
+    kinds.DropsRepeats,
+    kinds.Numbers,
+    kinds.WritesLines,
+    kinds.OpensAsItIsBuilt,
+    kinds.AppendsAndNeverCloses,
+    kinds.DumpsAtClose,
+    kinds.CommitsEach,
+    kinds.EmptiesItsTable,
+    kinds.CommitsAtClose,
+    kinds.Batches,
+    kinds.BatchesInAHelper,
+) | {"FEEDS": '{"feed.json": {"format": "json"}}', "NHSA_LEASE_SECONDS": 3}
+
+
+@pytest.mark.parametrize("how", ["kill and resume", "stop and resume", "kill beside two others"])
+def test_each_kind_stores_each_item_once(crawl, tree, redis, held, tmp_path, how):
+    first = crawl.start(TWICE, **ALL)
+    wait_for_pipelines(redis, 2 * 27)
+    others = [crawl.start(TWICE, **ALL) for _ in range(2 * ("others" in how))]
+    wait_until(lambda: redis.hlen("spider:tree:workers") == 1 + len(others), "the workers")
+    if "kill" in how:
+        first.kill()
+    else:
+        first.signal(signal.SIGTERM)
+        wait_until(lambda: "SIGTERM" in first.log, "the signal")
+    held.set()
+    first.wait()
+
+    for worker in others or [crawl.start(TWICE, **ALL)]:
+        worker.succeed()
+
+    expected = sorted(tree.paths)
+    for name in ("lines.jsonl", "built.json", "dumped.json", "feed.json"):
+        assert paths_in(tmp_path / name) == expected, name
+    for table in ("each", "emptied", "at_close", "batches", "helper"):
+        assert sorted(rows(tmp_path, table)) == expected, table
+    assert sorted((tmp_path / "appended.csv").read_text().split()) == expected
+    numbers = [item["number"] for item in json.loads((tmp_path / "feed.json").read_text())]
+    assert numbers == list(range(1, 41))
+    assert redis.hget("spider:tree:state", "status") == "completed"
+    assert not redis.keys("*journal") and not redis.exists("spider:tree:outputs")
+
+
+def test_the_log_and_status_say_what_was_decided_and_the_stats_agree(crawl, tree, redis):
+    tree.pages = 5
+
+    log = crawl.run(TWICE, **using(kinds.Cleans, kinds.DropsRepeats)).log
+
+    decision = (
+        "DropsRepeats runs on one worker, fed from items kept in Redis, because it changes `seen`"
+    )
+    assert decision in log and "writes_through = True" in log
+    assert decision in crawl.command("status", "--json").json()["decisions"]["pipelines"]
+    assert redis.hmget("spider:tree:stats", "item_scraped_count", "item_dropped_count") == [
+        "5",
+        "5",
+    ]
+
+
+def test_pipelines_that_write_each_item_need_no_journal(crawl, tree, redis, held, tmp_path):
+    worker = crawl.start(**using(kinds.Cleans, kinds.CommitsEach))
+    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 27, "the first pages")
+    assert not redis.keys("*journal")
+    worker.kill()
+    held.set()
+
+    crawl.run(**using(kinds.Cleans, kinds.CommitsEach))
+
+    assert sorted(rows(tmp_path, "each")) == sorted(tree.paths)
+
+
+def test_items_that_are_stored_for_good_leave_the_journal(crawl, redis, held):
+    crawl.start(**using(kinds.Batches))
+    wait_for_pipelines(redis, 27)
+
+    assert redis.zcard("spider:tree:pipeline_journal") == 27 % kinds.Batches.size
+
+
+@pytest.mark.parametrize("write", [1, 3], ids=["a batch", "the last, on closing"])
+def test_a_write_that_raises_loses_no_item_of_its_batch(crawl, tree, tmp_path, write):
+    tree.pages = 17
+    options = using(kinds.Batches) | {"NHSA_REVISIT": "never"}
+    crawl.fail(FAILING_WRITE=write, **options)
+    assert len(rows(tmp_path, "batches")) < 17
+
+    crawl.run(**options)
+
+    assert Counter(rows(tmp_path, "batches")) == Counter(tree.paths)
+
+
+def test_files_are_downloaded_behind_a_journaled_pipeline_when_the_spider_closes_itself(
+    crawl, tree, tmp_path
+):
+    body = """
+        def parse(self, response):
+            for name in "abc":
+                yield {"path": name, "file_urls": [f"{self.site}/{name}"]}
+            raise scrapy.exceptions.CloseSpider
+    """
+    listed = {"tests.support.pipelines.DropsRepeats": 1, "scrapy.pipelines.files.FilesPipeline": 2}
+    feeds = '{"feed.json": {"format": "json"}}'
+
+    crawl.run(body, ITEM_PIPELINES=json.dumps(listed), FILES_STORE="files", FEEDS=feeds)
+
+    items = json.loads((tmp_path / "feed.json").read_text())
+    assert [(tmp_path / "files" / item["files"][0]["path"]).exists() for item in items] == [
+        True
+    ] * 3
+
+
+def test_an_item_with_a_live_object_is_refused_with_the_way_out(crawl):
+    body = """
+        def parse(self, response):
+            yield {"path": "/0", "response": response}
+    """
+
+    log = crawl.fail(body, **using(kinds.DropsRepeats)).log
+
+    assert "Response cannot be stored" in log and "DropsRepeats.writes_through" in log
+
+
+def test_a_run_with_no_end_keeps_its_pipelines_on_each_worker(crawl, tree, redis, tmp_path):
+    tree.pages = 7
+    crawl.start(NHSA_KEEP_WAITING=True, **using(kinds.Batches))
+
+    wait_until(lambda: len(rows(tmp_path, "batches")) == 7, "a batch")
+
+    assert not redis.exists("spider:tree:outputs")

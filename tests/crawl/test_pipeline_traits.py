@@ -1,0 +1,60 @@
+"""Which pipelines run on every worker, and which are given their items again after a death."""
+
+import pytest
+from scrapy.pipelines.files import FilesPipeline
+
+from scrapy_nhsa.archive.pipeline import ArchivePipeline
+from scrapy_nhsa.engine.items.traits import traits_of
+from scrapy_nhsa.pipelines import RedisPipeline
+from tests.support import pipelines as kinds
+from tests.support import tree_spider
+
+
+class NamesItsFiles(FilesPipeline):
+    def file_path(self, request, response=None, info=None, *, item=None):
+        return item["name"]
+
+
+@pytest.mark.parametrize(
+    "cls",
+    [
+        kinds.Cleans,
+        kinds.ReadsAFile,
+        kinds.CommitsEach,
+        tree_spider.Pipeline,
+        NamesItsFiles,
+        RedisPipeline,
+        ArchivePipeline,
+    ],
+)
+def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
+    assert traits_of(cls).reason is None
+
+
+@pytest.mark.parametrize(
+    ("cls", "reason", "is_replayed"),
+    [
+        (kinds.WritesLines, "writes a file afresh", True),
+        (kinds.OpensAsItIsBuilt, "writes a file afresh", True),
+        (kinds.DumpsAtClose, "only as it closes", True),
+        (kinds.DropsRepeats, "changes `seen`", True),
+        (kinds.DropsRepeatsByAGlobal, "changes `SEEN`", True),
+        (kinds.Numbers, "changes `count`", True),
+        (kinds.EmptiesItsTable, "erases its store", True),
+        (kinds.SendsThroughALibrary, "may write only as it closes", True),
+        (kinds.AppendsAndNeverCloses, "keeps a file open", False),
+        (kinds.CommitsEachAndCounts, "changes `count`", False),
+        (kinds.CommitsAtClose, "uses `commit` only as it closes", False),
+        (kinds.Batches, "changes `batch`", False),
+        (kinds.BatchesInAHelper, "changes `table`", False),
+    ],
+)
+def test_any_other_runs_on_one(cls, reason, is_replayed):
+    traits = traits_of(cls)
+
+    assert reason in traits.reason and traits.stores != is_replayed
+
+
+def test_writes_through_overrules_what_was_found():
+    assert not traits_of(type("P", (kinds.Batches,), {"writes_through": True})).reason
+    assert traits_of(type("P", (kinds.CommitsEach,), {"writes_through": False})).reason
