@@ -256,7 +256,7 @@ class Run:
         try:
             internals.check(crawler)
             if self.schedules:
-                self._items = ItemRouter(crawler)
+                self._items = ItemRouter(crawler, is_supervised=self.is_supervised)
                 self._role.journals = self._items.journals
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
             role, arguments = self._role, self._arguments.public

@@ -67,8 +67,9 @@ class _Feeds:
 class JournalFeeds(_Feeds):
     """The `Output` that is all the feeds of one worker."""
 
-    def __init__(self, worker: Worker, exporter: FeedExporter) -> None:
+    def __init__(self, worker: Worker, exporter: FeedExporter, *, is_supervised: bool) -> None:
         super().__init__(worker, exporter)
+        self._printer = os.getppid() if is_supervised else os.getpid()
         self.names: Sequence[str] = []
         self.reader = JournalReader(worker, "feed", self)
         self._is_late = False
@@ -126,7 +127,7 @@ class JournalFeeds(_Feeds):
 
     async def _start(self) -> None:
         self._exporter.open_spider(self._spider)  # It opens no file yet.
-        self.names = list(map(_name_of, self._exporter.slots))
+        self.names = [_name_of(slot, self._printer) for slot in self._exporter.slots]
         await self.reader.start()
 
     def _stored(self, slot: FeedSlot) -> None:
@@ -243,11 +244,14 @@ def _numbered(path: Any, label: object) -> Any:
     return path.with_name(f"{stem}.{label}{dot}{suffixes}")
 
 
-def _name_of(slot: FeedSlot) -> str:
-    """A digest of where a feed goes. Containers that share a volume agree on it."""
+def _name_of(slot: FeedSlot, printer: int) -> str:
+    """A digest of where a feed goes. Containers that share a volume agree on it.
+
+    `printer` is the process through which standard output goes.
+    """
     place: object = slot.uri
     if isinstance(slot.storage, StdoutFeedStorage):
-        place = _computer(), os.fstat(1)[:3]
+        place = _computer(), socket.gethostname(), printer
     elif isinstance(slot.storage, FileFeedStorage):
         path = Path(slot.storage.path).absolute()
         disk = next(each for each in (path, *path.parents) if each.exists()).stat()

@@ -273,7 +273,7 @@ def _is_in_transaction(value: Any) -> bool:
 
 def _flush(value: Any) -> bool:
     """Flush `value` if it is an ordinary file that is open for writing."""
-    file = value.stream if isinstance(value, codecs.StreamReaderWriter) else value
+    file: Any = value.stream if isinstance(value, codecs.StreamReaderWriter) else value
     raw = file.buffer if isinstance(file, io.TextIOWrapper) else file
     if not isinstance(raw, io.BufferedWriter | io.BufferedRandom | io.FileIO) or raw.closed:
         return False

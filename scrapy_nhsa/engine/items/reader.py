@@ -127,7 +127,7 @@ class JournalReader:
             cause = str(error) if isinstance(error, NhsaError) else describe(error)
             if not isinstance(error, NhsaError | OSError):
                 logger.exception("Error in %s", output.title)
-            message = f"Could not write {output.title}: {cause}. The same command tries again."
+            message = f"Could not write {output.title}, which the same command tries again: {cause}"
             worker.abort(Problem("item_error", "", message))
             output.abandon()
             with suppress(_Unreachable, NhsaError):  # Then the claim ends with the worker.

@@ -83,8 +83,9 @@ class ItemProcessor:
 class ItemRouter:
     """Puts each item on the lease of its page, so that both reach Redis together or not at all."""
 
-    def __init__(self, crawler: Crawler) -> None:
+    def __init__(self, crawler: Crawler, *, is_supervised: bool) -> None:
         assert crawler.spider
+        self._is_supervised = is_supervised
         self._crawler, self._is_endless = crawler, is_endless(crawler.spider)
         self._exporter = crawler.get_extension(FeedExporter)
         processor = internals.item_processor(crawler)
@@ -116,7 +117,7 @@ class ItemRouter:
         else:
             crawler.signals.connect(self._item_scraped, signals.item_scraped)
         if self._exporter:
-            self._feeds = JournalFeeds(worker, self._exporter)
+            self._feeds = JournalFeeds(worker, self._exporter, is_supervised=self._is_supervised)
             explain(
                 "feeds",
                 f"Items are kept in Redis until the run ends, so that one worker writes them all "
