@@ -35,6 +35,7 @@ SUBCOMMANDS = {
     "site": {
         "init": "Write a ready project into a folder",
         "demo": "Crawl a small made-up site, with no network",
+        "add": "Add a site by the address of its list",
         "check": "Try the site in about ten requests, and say what holds",
         "daily": "Crawl, update the search index, and send the digest",
     },

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlencode, urljoin
 
@@ -84,6 +84,12 @@ class ColumnCursor(Cursor):
             return Request(self.url)
         url = urljoin(self.url, f"{self.endpoint}?{urlencode(self.query)}")
         return form_request(url, urlencode(self.form), self.url)
+
+    def last_request(self) -> Request:
+        return replace(self, read=((self.total or 1) - 1) // self.window * self.window).request()
+
+    def rows_of(self, reply: ListReply) -> list[Row]:
+        return parse_window(reply.text, url=reply.url, site=reply.site).rows
 
     def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
         if self.step == "page":

@@ -10,7 +10,7 @@ from lxml.html import HtmlElement
 from scrapy_nhsa.documents.html.links import target_of
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.sites.cursor import ListReply
-from scrapy_nhsa.sites.paging import PAGE, Paged, Pager, stated_counts
+from scrapy_nhsa.sites.paging import PAGE, Paged, Pager, UnknownPaging, stated_counts
 from scrapy_nhsa.sites.rows import Found
 
 _COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
@@ -83,7 +83,7 @@ class Numbered(Paged):
 
     def pager(self, reply: ListReply) -> Pager:
         if PAGE not in self.url:
-            raise LayoutError(f"the address of the list's pages lacks {PAGE}: {self.url}")
+            raise LayoutError(f"Numbered needs the pages' address, with {PAGE}, not {self.url!r}")
         return replace(_counts(reply), url=urljoin(reply.url, self.url), second=self.second)
 
 
@@ -103,12 +103,12 @@ class NextLink(Paged):
         onward = [*worded, numbered.get(page + 1, ""), *marked]
         following = next((url for url in onward if url and url not in earlier), "")
         counts = _counts(reply)
-        if page >= (counts.pages or page + 1):
+        if page >= (counts.pages or page + 1) and not following:
             return counts
         calls = (a.xpath("concat(@href, @onclick)") for x, _, a in links if _NEXT.fullmatch(x))
         is_scripted = any(re.search(rf"\(\W*{page + 1}\b", call) for call in calls)
         if not following and (is_scripted or (page + 1 in numbered and worded)):
-            raise LayoutError(f"the address of page {page + 1} is made by a script")
+            raise UnknownPaging(f"the address of page {page + 1} is made by a script")
         last = next((url for label, url, _ in links if _LAST.fullmatch(label)), "")
         pages = counts.pages or _number_of(last, following, page + 1)
         if last == reply.url and not following:

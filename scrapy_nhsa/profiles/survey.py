@@ -1,5 +1,6 @@
 """Works out from one page how a list is paged, and what that page holds."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from scrapy_nhsa.jcms.cursor import Jcms
 from scrapy_nhsa.jcms.lists import parse_counts, parse_window
 from scrapy_nhsa.profiles import endpoints, linked
 from scrapy_nhsa.sites.cursor import ListReply, Profile, Row
-from scrapy_nhsa.sites.paging import Paged, Pager
+from scrapy_nhsa.sites.paging import Paged, Pager, UnknownPaging, stated_counts
 from scrapy_nhsa.sites.rows import find_rows
 
 
@@ -19,7 +20,7 @@ class Survey:
     rows: list[Row]
     """Those in the page itself. An endpoint may have others."""
     pager: Pager
-    is_hub: bool = False
+    hub_links: tuple[str, ...] = ()
 
     @property
     def proof(self) -> Proof:
@@ -69,9 +70,11 @@ def survey(reply: ListReply, address: str = "") -> Survey:
             found = profile.read(reply, "") if has_own else find_rows(reply)
             if found.rows or not pager.has_first or pager.rows == 0:
                 return Survey(profile, found.rows, pager)
-    found, pager = find_rows(reply), linked.NextLink().pager(reply)
+    found, pager = find_rows(reply), stated_counts(reply)
+    with suppress(UnknownPaging):  # To read the list will say so.
+        pager = linked.NextLink().pager(reply)
     if not (found.rows and pager.next):
         for profile in for_empty_pages:
             if asked := profile.pager(reply):
                 return Survey(profile, found.rows, asked)
-    return Survey(linked.NextLink(), found.rows, pager, found.is_hub and not pager.next)
+    return Survey(linked.NextLink(), found.rows, pager, () if pager.next else found.hub_links)

@@ -1,20 +1,17 @@
 """Tries each thing that the crawl assumes of the site, in about ten requests."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from scrapy import Request
-from scrapy.http import Response
-from scrapy.robotstxt import ProtegoRobotParser
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.documents.html.text import page_text
 from scrapy_nhsa.sites.articles import ArticleReader, FileLink
-from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
-from scrapy_nhsa.sites.politeness import REFUSING, describe
-from scrapy_nhsa.sites.replies import is_challenge, is_web_page
+from scrapy_nhsa.sites.cursor import Cursor, Row
+from scrapy_nhsa.sites.replies import is_web_page
 from scrapy_nhsa.sites.urls import Site, is_file
+from scrapy_nhsa.sites.visitor import LeadsAway, VisitError, Visitor
 
 MAX_ARTICLES = 5
 """So many articles are opened at most, in search of an attachment."""
@@ -34,30 +31,20 @@ class Finding:
         return f"{self.verdict:8}{self.subject + ': ':14}{self.detail}"
 
 
-class _Failed(NhsaError):
-    """The site did not answer as the crawl expects."""
-
-
 class SiteCheck:
-    """Asks the site as the crawl would, one request at a time, and reports each finding.
-
-    `user_agent` is the name under which robots.txt is obeyed, or None to ignore that file.
-    """
+    """Asks the site as the crawl would, one request at a time, and reports each finding."""
 
     def __init__(
         self,
         site: Site,
         read_article: ArticleReader,
-        download: Callable[[Request], Awaitable[Response]],
+        visitor: Visitor,
         report: Callable[[Finding], object],
         *,
-        user_agent: str | None,
         verifies: bool,
     ) -> None:
-        self._site, self._download, self._report = site, download, report
-        self._read_article = read_article
-        self._user_agent, self._verifies = user_agent, verifies
-        self._robots = ProtegoRobotParser(b"", None)
+        self._site, self._visitor, self._report = site, visitor, report
+        self._read_article, self._verifies = read_article, verifies
 
     async def run(self, cursors: Sequence[Cursor]) -> None:
         """`cursors` stand at the top of the lists to try."""
@@ -79,9 +66,9 @@ class SiteCheck:
         """The first request shows whether the site can be reached at all."""
         base = self._site.base
         try:
-            response = await self._download(Request(f"{base}/robots.txt"))
-        except Exception as error:
-            self._say("Connection", "FAILED", f"cannot reach {base}: {describe(error)}")
+            response = await self._visitor.robots(base)
+        except VisitError as error:
+            self._say("Connection", "FAILED", f"cannot reach {base}: {error}")
             return False
         if not base.startswith("https:"):
             self._say("TLS", "skipped", f"{base} is plain HTTP")
@@ -89,13 +76,12 @@ class SiteCheck:
             self._say("TLS", "ok", f"the certificate of {base} is valid")
         else:
             self._say("TLS", "skipped", "DOWNLOAD_VERIFY_CERTIFICATES is off")
-        if self._user_agent is None:
+        if self._visitor.user_agent is None:
             self._say("robots.txt", "skipped", "ROBOTSTXT_OBEY is off")
         elif response.status >= 500:
             self._say("robots.txt", "FAILED", f"HTTP {response.status}, which forbids every page")
             return False
         elif response.status == 200:
-            self._robots = ProtegoRobotParser(response.body, None)
             self._say("robots.txt", "ok", "it is there, and each request below is held against it")
         else:
             self._say("robots.txt", "ok", f"HTTP {response.status}, so it sets no rules")
@@ -104,7 +90,7 @@ class SiteCheck:
     async def _newest_rows(self, cursor: Cursor) -> list[Row]:
         subject = f"Column {cursor.label}"
         try:
-            rows = await self._next_rows(cursor)
+            rows = await self._visitor.next_rows(cursor, self._site)
         except NhsaError as error:
             self._say(subject, "FAILED", f"{cursor.url}: {error}")
             return []
@@ -118,26 +104,11 @@ class SiteCheck:
     async def _older_rows(self, cursor: Cursor) -> None:
         url = cursor.request().url
         try:
-            rows = await self._next_rows(cursor)
+            rows = await self._visitor.next_rows(cursor, self._site)
         except NhsaError as error:
             self._say("Older rows", "FAILED", f"{url}: {error}")
         else:
             self._say("Older rows", "ok", f"{len(rows)} more of column {cursor.label}")
-
-    async def _next_rows(self, cursor: Cursor) -> list[Row]:
-        """Ask as the crawl would, until the cursor has moved or gives up."""
-        while cursor.step != "complete":
-            try:
-                reply = await self._page(cursor.request())
-            except _Failed as error:
-                if cursor.step == "page":
-                    raise
-                cursor.take_failure(str(error))
-                continue
-            rows, part = cursor.take(reply)
-            if part:
-                return rows
-        return []
 
     async def _articles(self, rows: list[Row]) -> tuple[FileLink, str] | None:
         """Read the newest articles until one has a file. Return it, and the article's URL."""
@@ -146,8 +117,10 @@ class SiteCheck:
             self._say("Article", "skipped", "no list that was read names one")
         for url, title in [(row.url, row.title) for row in rows[:MAX_ARTICLES]]:
             try:
-                page = await self._page(Request(url))
+                page = await self._visitor.page(Request(url), self._site)
                 article = self._read_article(page.text, url=page.url, site=page.site, title=title)
+            except LeadsAway:
+                continue
             except NhsaError as error:
                 self._say("Article", "FAILED", f"{url}: {error}")
                 continue
@@ -159,33 +132,15 @@ class SiteCheck:
 
     async def _attachment(self, file: FileLink, referer: str) -> None:
         try:
-            body = (await self._fetch(Request(file.url, headers={"Referer": referer}))).body
+            body = (await self._visitor.fetch(Request(file.url, headers={"Referer": referer}))).body
             if not body or is_web_page(body):
-                raise _Failed(f"the site sent {'a web page' if body else 'nothing'} in its place")
+                raise VisitError(
+                    f"the site sent {'a web page' if body else 'nothing'} in its place"
+                )
         except NhsaError as error:
             self._say("Attachment", "FAILED", f"{file.url}: {error}")
         else:
             self._say("Attachment", "ok", f"{file.url} has {len(body):,} bytes")
-
-    async def _fetch(self, request: Request) -> Response:
-        if self._user_agent is not None and not self._robots.allowed(request.url, self._user_agent):
-            raise _Failed("robots.txt forbids it")
-        try:
-            response = await self._download(request)
-        except Exception as error:
-            raise _Failed(describe(error)) from error
-        if response.status in REFUSING:
-            raise _Failed(f"the site refused access (HTTP {response.status})")
-        if response.status != 200:
-            raise _Failed(f"HTTP {response.status}")
-        return response
-
-    async def _page(self, request: Request) -> ListReply:
-        response = await self._fetch(request)
-        text = page_text(response)
-        if is_web_page(response.body) and is_challenge(text):
-            raise _Failed("the site refused access (a page of scripts only)")
-        return ListReply(text, response.url, self._site)
 
     def _say(self, subject: str, verdict: Verdict, detail: str) -> None:
         self._report(Finding(subject, verdict, detail))

@@ -91,6 +91,14 @@ class Cursor(ABC):
     def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
         """Move past the reply to `request`, and give its rows. Raises LayoutError or ListError."""
 
+    @abstractmethod
+    def last_request(self) -> Request | None:
+        """The request for the list's oldest rows, if they can be asked for out of turn."""
+
+    @abstractmethod
+    def rows_of(self, reply: ListReply) -> list[Row]:
+        """The rows of a reply that is not the list's own page. The cursor stays where it is."""
+
     def take_failure(self, problem: str) -> None:
         """Find another way after a step has failed, or raise ListError."""
         raise self.stops(problem)
@@ -107,6 +115,11 @@ class Cursor(ABC):
     @property
     def proof(self) -> Proof:
         return "rows"
+
+    @property
+    def stated_length(self) -> str:
+        """The count behind the `proof`, in words; nothing, if there is none."""
+        return "" if self.total is None else f"{self.total:,} rows"
 
     @property
     def size(self) -> int | None:

@@ -27,6 +27,10 @@ _ROWS = re.compile(r"(?:共|总计|合计|总数|总记录数)\W{0,3}(\d{1,9})\s
 _PAGES = re.compile(r"共\s*(\d{1,6})\s*页|\d\s*/\s*(\d{1,6})\s*页|页次\W*\d+\s*/\s*(\d{1,6})")
 
 
+class UnknownPaging(LayoutError):
+    """A list has further pages, and nothing plain says where they are."""
+
+
 @dataclass(frozen=True, slots=True)
 class Pager:
     """What a page says of its list: the site's own counts, and how to ask for any page."""
@@ -116,6 +120,10 @@ class PageCursor(Cursor):
         return "none" if self.pager.pages is None else "pages"
 
     @property
+    def stated_length(self) -> str:
+        return super().stated_length or (f"{self.pager.pages:,} pages" if self.pager.pages else "")
+
+    @property
     def size(self) -> int | None:
         if self.total is not None or self.pager.pages is None or self.last_size is None:
             return self.total
@@ -139,9 +147,17 @@ class PageCursor(Cursor):
             return self.pager.request(self.pager.pages or 0, self.url)
         return replace(self.pager, last="").request(self.page + 1, self.url)
 
+    def last_request(self) -> Request | None:
+        pages = self.pager.pages or -(-(self.total or 0) // max(self.page_size, 1))
+        pager = replace(self.pager, pages=pages)
+        return pager.request(pages, self.url) if pages and (pager.url or pager.last) else None
+
+    def rows_of(self, reply: ListReply) -> list[Row]:
+        return self.profile.read(reply, self.place).rows
+
     def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
         if self.step == "last":
-            self._take_last(len(self.profile.read(reply, self.place).rows))
+            self._take_last(len(self.rows_of(reply)))
             return [], None
         if self.step == "window":
             stated = self.profile.later(reply, self.page + 1)
@@ -154,9 +170,13 @@ class PageCursor(Cursor):
         elif not self._take_pager(reply):
             return [], None
         found = self.profile.read(reply, self.place)
-        rows, start = found.rows, self.read
+        is_empty_list = not self.page and 0 in (self.total, self.pager.pages)
+        is_empty_list = is_empty_list and not any(row.publish_date for row in found.rows)
+        rows, start = [] if is_empty_list else found.rows, self.read
+        if not self.page and rows:  # A count that a script is to fill in stands at 0.
+            self.total = self.total if (self.total or 0) >= len(rows) else None
+            self.pager = replace(self.pager, pages=self.pager.pages or None)
         checksum = digest(" ".join(row.key for row in rows))
-        is_empty_list = self.total == 0 and not self.page
         if (not rows and not is_empty_list) or checksum in self.seen:
             repeated = self.page if checksum in self.seen[1:] else 1
             self._take_no_page(f"repeats page {repeated}" if rows else "holds no rows")
@@ -169,13 +189,13 @@ class PageCursor(Cursor):
         self.place, self.page_size = self.place or found.place, self.page_size or len(rows)
         if self.read > MAX_RECORDS:
             raise self.stops(f"the limit is {MAX_RECORDS:,}")
-        if not self._has_more:
+        if not self._has_more and self.read >= (self.total or 0):
             self.step, self.last_size = "complete", len(rows)
-            if self.read < (self.total or 0):
-                self._take_no_page("is not there, although the site counts more rows")
-                return rows, None
-        elif not (self.pager.url or self.pager.next):
-            raise self.stops(f"the address of page {self.page + 1} is not known")
+        elif self.page == 1 and not (self.pager.url or self.pager.next):
+            raise UnknownPaging(f"{self.subject} goes on, but the address of page 2 is not known")
+        elif not (self._has_more and (self.pager.url or self.pager.next)):
+            self._take_no_page("is not there, although the site counts more")
+            return rows, None
         return rows, Part(start, self.read)
 
     def take_failure(self, problem: str) -> None:
@@ -211,9 +231,10 @@ class PageCursor(Cursor):
 
     def _update(self, stated: Pager) -> None:
         """Believe the largest count. If rows are taken out meanwhile, the reading falls short."""
-        if stated.rows is not None:
+        if stated.rows is not None and stated.rows >= self.page_size:
             self.set_total(max(stated.rows, self.total or 0))
-        counts = [pages for pages in (self.pager.pages, stated.pages) if pages is not None]
+        known = (self.pager.pages, stated.pages)
+        counts = [pages for pages in known if pages is not None and pages >= self.page]
         self.pager = replace(self.pager, pages=max(counts, default=None), next=stated.next)
 
     @property

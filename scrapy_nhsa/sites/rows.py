@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -27,8 +28,8 @@ class Found:
     rows: list[Row] = field(default_factory=list)
     place: str = ""
     """Where in the page they stand, so that the list's other pages are read at the same place."""
-    is_hub: bool = False
-    """Whether they are the first rows of several lists, each with a link to the rest."""
+    hub_links: tuple[str, ...] = ()
+    """If they are only the first rows of several lists: the links to those lists."""
 
 
 def find_rows(reply: ListReply, *, place: str = "", selector: str = "") -> Found:
@@ -51,13 +52,16 @@ def find_rows(reply: ListReply, *, place: str = "", selector: str = "") -> Found
         worth = rows and first.tag not in ("html", "body") and (1.0 if place else _score(rows))
         depth = sum(1 for _ in first.iterancestors())
         if worth and (score := (float(worth), first.tag in ("li", "tr"), -depth)) > best:
-            best, found = score, Found(_with_unlinked(rows, reply), at, _is_hub(rows, root))
+            best, found = (
+                score,
+                Found(_with_unlinked(rows, reply), at, _hub_links(rows, root, reply)),
+            )
     return found
 
 
 def _without_code(page: HtmlElement) -> HtmlElement:
     """A copy without scripts. Some systems keep the rows for search engines in a comment."""
-    root: HtmlElement = page.__copy__()
+    root = deepcopy(page)
     for comment in root.xpath(
         "//body//comment()[contains(., '<a ') and contains(., 'createPage')]"
     ):
@@ -172,6 +176,9 @@ def _with_unlinked(rows: dict[HtmlElement, Row], reply: ListReply) -> list[Row]:
     return found
 
 
-def _is_hub(rows: dict[HtmlElement, Row], root: HtmlElement) -> bool:
-    lists = len({element.getparent() for element in rows})
-    return 1 < lists <= sum(bool(_MORE.fullmatch(a.text_content())) for a in root.iter("a"))
+def _hub_links(
+    rows: dict[HtmlElement, Row], root: HtmlElement, reply: ListReply
+) -> tuple[str, ...]:
+    more = (target_of(link) for link in root.iter("a") if _MORE.fullmatch(link.text_content()))
+    urls = {url: None for to in more if to and (url := reply.site.resolve(to, reply.url))}
+    return (*urls,) if 1 < len({element.getparent() for element in rows}) <= len(urls) else ()

@@ -11,6 +11,7 @@ from scrapy_nhsa.jcms.articles import parse_article
 from scrapy_nhsa.jcms.cursor import ColumnCursor
 from scrapy_nhsa.jcms.urls import JcmsSite
 from scrapy_nhsa.sites.check import SiteCheck
+from scrapy_nhsa.sites.visitor import Visitor
 from tests.support import needs_shared
 from tests.support.servers import free_port
 from tests.support.sites import Demo, serve_replay
@@ -30,9 +31,8 @@ def findings(site):
     check = SiteCheck(
         JcmsSite(BASE, BASE),
         parse_article,
-        download,
+        Visitor(download, "test"),
         found.append,
-        user_agent="test",
         verifies=True,
     )
     with pytest.raises(StopIteration):

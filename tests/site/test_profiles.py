@@ -118,6 +118,14 @@ def test_an_address_of_ones_own_is_read_until_its_pages_end():
     assert (rows, cursor.proof) == (listed(site), "none")
 
 
+def test_a_count_of_nothing_is_believed_only_of_an_empty_list():
+    assert read(bureau("ucap", 0))[1] == []
+    site = bureau("links")
+    site.after = lambda _, x: replace(x, body=x.body + "共0条 共0页".encode())
+    cursor, rows = read(site)
+    assert (rows, cursor.proof) == (listed(site), "none")
+
+
 def test_a_redesign_is_an_error_and_no_list_of_one_page():
     with pytest.raises(LayoutError, match="no pager of Trs"):
         read(bureau("links"), Trs())

@@ -6,6 +6,7 @@ with the library's version for a change of the text.
 
 import re
 from collections import defaultdict
+from copy import copy
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -83,12 +84,8 @@ def find_main_body(page: HtmlElement, title: str) -> MainBody:
     aside = inside(x for x in scope.iter("*") if x not in holders and is_furniture(x))
     kept = with_ancestors(p.block for p in wanted)
     dropped = inside(with_ancestors(p.block for p in unwanted) - kept - holders)
-    around = [
-        x
-        for x in scope.iter("*")
-        if (x not in within or x in dropped) and (x not in aside or x in inside([article]))
-    ]
-    around = [x.__copy__() for x in around if x.tag in ("a", "script")]
+    elsewhere = (within - dropped) | (aside - inside([article]))
+    around = [copy(x) for x in scope.iter("a", "script") if x not in elsewhere]
     remove(unwanted, wanted)
     if marked is None:
         for element in [x for x in body.iter("*") if x in aside and x not in kept]:

@@ -1,0 +1,159 @@
+"""`scrapy nhsa add URL`: works out a site's lists, shows what it found, and writes its spider."""
+
+import argparse
+import json
+import keyword
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from scrapy.spiderloader import get_spider_loader
+
+from scrapy_nhsa.commands.runs.steer import printable
+from scrapy_nhsa.commands.site.client import visit
+from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.documents.html.text import decode_page
+from scrapy_nhsa.profiles.drafting import draft
+from scrapy_nhsa.profiles.scouting import REFUSED, ScoutedSite, obstacle, scout, site_at
+from scrapy_nhsa.profiles.survey import survey
+from scrapy_nhsa.sites.cursor import ListReply, Row
+from scrapy_nhsa.sites.replies import is_challenge
+from scrapy_nhsa.storage.errors import disk_error
+
+_ROWS_SHOWN = 3
+_LINE_SHOWN = 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("urls", metavar="URL", nargs="+", help="the first page of each list")
+    parser.add_argument("--name", help="the site's, such as shanxi; by default from its host")
+    parser.add_argument("--yes", action="store_true", help="write the spider without asking")
+    parser.add_argument("--page", metavar="FILE", type=Path, help="only read this saved page")
+    parser.add_argument("--json", action="store_true", help="print one JSON value")
+
+
+def run(args: argparse.Namespace, options: Options) -> int:
+    """Exits with 1 if no spider was written, or if it has lines to fill in."""
+    urls = [_address(text) for text in args.urls]
+    if args.page:
+        return _read_saved_page(args, urls)
+    name = (args.name or _name_of(urls[0])).strip().lower()
+    path = _spider_file(name, options)
+    scouted, _ = visit(lambda visitor: scout(urls, visitor), options)
+    text, gaps = draft(name, scouted)
+    report = [printable(line) for line in _report(scouted)]
+    problems = [printable(f"{path}, line {number}: {why}") for number, why in gaps.items()]
+    if not args.json:
+        print(*report, "", text, *problems, sep="\n", flush=True)
+    if is_written := args.yes or (not args.json and _agrees(f"Write {path}? [y/N] ")):
+        try:
+            with path.open("x", encoding="utf-8") as file:
+                file.write(text)
+        except OSError as error:
+            raise disk_error(error, path) from error
+    if args.json:
+        value = {"name": name, "title": scouted.title, "file": str(path), "written": is_written}
+        value |= {"spider": text, "report": report, "problems": problems}
+        print(json.dumps(value, ensure_ascii=False))
+    elif not is_written:
+        print("Nothing is written. Answer y, or give --yes.")
+    elif gaps:
+        print(f"Wrote {path}. Fill in its marked lines, then try it: scrapy nhsa check {name}")
+    else:
+        print(f"Wrote {path}. The daily run takes it in; to crawl it now: scrapy crawl {name}")
+    return int(bool(gaps) or not is_written)
+
+
+def _address(text: str) -> str:
+    """As it was pasted: perhaps with spaces around it, or without its scheme."""
+    url = text.strip() if "://" in text else f"https://{text.strip()}"
+    try:
+        site_at(url)
+    except ValueError as error:
+        raise NhsaError(f"{text!r} is no web address: {error}") from None
+    return url
+
+
+def _name_of(url: str) -> str:
+    """`shanxi` for ybj.shanxi.gov.cn."""
+    host = urlsplit(url).hostname or ""
+    return re.sub(r"(\.(gov|org|com|net|edu))?\.[a-z]+$", "", host).rpartition(".")[2]
+
+
+def _spider_file(name: str, options: Options) -> Path:
+    if not re.fullmatch("[a-z][a-z0-9_]{0,29}", name) or keyword.iskeyword(name):
+        raise SettingError(f"{name!r} cannot name a site; give --name a word such as shanxi")
+    if not (modules := options.settings.getlist("SPIDER_MODULES")):
+        raise NhsaError("a site is added inside a project; write one with `scrapy nhsa init DIR`")
+    try:
+        folder = Path(next(iter(import_module(modules[0]).__path__)))
+        taken = get_spider_loader(options.settings).list()
+    except Exception as error:  # Importing runs the project's own code.
+        raise SettingError(f"the project's spiders cannot be imported: {error}") from error
+    path = folder / f"{name}.py"
+    if name in taken or path.exists():
+        raise SettingError(f"{name!r} is taken; add the list in its file, or give another --name")
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _agrees(question: str) -> bool:
+    try:
+        return input(question).strip().lower() in ("y", "yes", "是")
+    except EOFError:
+        print()
+        return False
+
+
+def _read_saved_page(args: argparse.Namespace, urls: list[str]) -> int:
+    if len(urls) > 1:
+        raise SettingError("--page reads one page; give only its address")
+    try:
+        text = decode_page(args.page.expanduser().read_bytes())
+    except OSError as error:
+        raise disk_error(error, args.page) from error
+    if is_challenge(text):
+        raise NhsaError(f"{args.page} holds only scripts. {REFUSED}")
+    found = survey(ListReply(text, urls[0].partition("#")[0], site_at(urls[0])), urls[0])
+    if problem := obstacle(found):
+        print(f"{args.page}: {problem}", file=sys.stderr)
+    value = found.to_dict()
+    if args.json:
+        print(json.dumps(value, ensure_ascii=False))
+    else:
+        facts = [f"{name}: {value[name]}" for name in value if value[name] and name != "rows"]
+        print(*map(printable, [*map(_row, found.rows), *facts]), sep="\n")
+    return 0
+
+
+def _row(row: Row) -> str:
+    return f"{row.publish_date or '(no date)':10}  {row.title}  {row.url or '(no link)'}"
+
+
+def _report(scouted: ScoutedSite) -> list[str]:
+    lines = [f"{scouted.title} {scouted.site.home}".strip()]
+    for each in scouted.lists:
+        lines += ["", f"List {each.column.name}, paged by {type(each.column.profile).__name__}"]
+        lines += [f"  {_row(row)}" for row in each.rows[:_ROWS_SHOWN]]
+        lines.append(f"  {'; '.join([f'Page 1 has {len(each.rows)} rows', *each.confirmed])}.")
+        if each.count:
+            lines.append(f"  The site counts {each.count}, which every crawl must reach.")
+        elif not each.problem:
+            lines.append("  The site states no count, so nothing is ever withdrawn from this list.")
+            lines += (
+                [] if each.confirmed else ["  No pager was found. If it has one, use Numbered."]
+            )
+    for row, article in scouted.articles:
+        text = article.text.split("\n")
+        files = f"{len(article.attachments)} attachment(s), {len(article.images)} picture(s)"
+        lines += ["", f"Article {row.title} {article.document_number}".rstrip()]
+        lines.append(f"  {len(article.text):,} characters, {files}")
+        lines += [f"  Begins: {text[0][:_LINE_SHOWN]}", f"  Ends:   {text[-1][-_LINE_SHOWN:]}"]
+    if not (scouted.articles or scouted.body_problem):
+        lines += ["", "No row that was tried leads to an article on this site."]
+    if scouted.other_hosts:
+        hosts = ", ".join(sorted(scouted.other_hosts))
+        lines += ["", f"Pages or files on {hosts} are only linked, unless you add it to `hosts`."]
+    return lines

@@ -1,0 +1,149 @@
+"""`scrapy nhsa add`: the scouting in this process, and the command as a real one."""
+
+import json
+from dataclasses import replace
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scrapy.http import HtmlResponse
+from scrapy.settings import Settings
+
+from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.profiles import Column, Trs
+from scrapy_nhsa.profiles.drafting import draft
+from scrapy_nhsa.profiles.scouting import ScoutedList, ScoutedSite, scout, site_at
+from scrapy_nhsa.sites.visitor import Visitor
+from tests.support import SHARED, needs_shared
+from tests.support.checks import failure
+from tests.support.systems import LIST, SYSTEMS, bureau, page, serve_bureau
+
+BASE = "http://127.0.0.1"
+
+
+def scouted(site, address=None):
+    """With no network. Nothing in it waits, so one step of the coroutine ends it."""
+
+    async def download(request):
+        assert request.url.startswith(f"{BASE}/")
+        fields = parse_qsl(urlsplit(request.url).query) + parse_qsl(request.body.decode())
+        reply = site.respond(request.url.removeprefix(BASE), dict(fields))
+        return HtmlResponse(request.url, reply.status, reply.headers, reply.body)
+
+    with pytest.raises(StopIteration) as end:
+        scout([BASE + (address or site.site.address)], Visitor(download, "test")).send(None)
+    return end.value.value
+
+
+def spider_in(text):
+    exec(text, names := {})
+    return names["ShengSite"]
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_each_system_is_confirmed_in_a_few_requests_and_written_whole(system):
+    site = bureau(system)
+    found = scouted(site)
+    text, gaps = draft("sheng", found)
+    assert not gaps and f", {SYSTEMS[system][1]})," in text and len(text.splitlines()) == 10
+    assert len(found.lists[0].confirmed) == 2 - (system == "links")
+    assert [row.title for row, _ in found.articles] == [x.title for x in site.site.rows[:2]]
+    assert len(site.requests) <= 7
+    assert spider_in(text).make_site(Options(Settings())).home == BASE
+
+
+def test_an_address_that_forwards_to_the_list_is_written_as_the_list():
+    site = bureau("trs")
+    site.answer("/zwgk/", body=f"<html><script>location.href='{LIST}'</script></html>")
+    assert scouted(site, "/zwgk/").lists[0].column == Column("政策文件", LIST, Trs())
+
+
+ROWS = bureau("trs", 3).site._list(1)
+HUB = "".join(
+    f'<div><a href="/list{n}/">更多&gt;</a>{ROWS.replace("_", str(n))}</div>' for n in (1, 2)
+)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "message"),
+    [
+        (200, page(HUB), f"Add those lists instead:\n  {BASE}/list1/\n  {BASE}/list2/"),
+        (
+            200,
+            page("<script>load()</script>").replace("/hot/2026", "/"),
+            "a script that no profile",
+        ),
+        (412, "<html><script>$_ts=1</script></html>", "a challenge is never answered"),
+        (200, "<html><script>document.cookie='a';location='/?x'</script>", "never answered"),
+        (404, "", "HTTP 404"),
+    ],
+    ids=["hub", "script", "412", "challenge", "404"],
+)
+def test_what_is_no_list_gets_its_own_message(status, body, message):
+    site = bureau("trs")
+    site.answer(LIST, status, body)
+    with pytest.raises(NhsaError) as caught:
+        scouted(site)
+    assert message in str(caught.value) and site.requests == ["/robots.txt", LIST]
+
+
+@pytest.mark.parametrize(
+    ("match", "body", "line", "message"),
+    [
+        (LIST, page(ROWS + '<a href="javascript:go(2)">下一页</a>'), 'Numbered("")', "a script"),
+        (LIST, page(ROWS + "共30条"), 'Numbered("")', "the address of page 2 is not known"),
+        (LIST, page("<script>load()</script>"), "NextLink()", "a list that a script fills"),
+        ("index_4", page(""), "Trs()", "the last page holds no rows"),
+        ("/zcwj/20", page("<p>请登录</p>"), 'body = ""', "is not the article"),
+    ],
+    ids=["script", "count", "menu", "last page", "body"],
+)
+def test_what_cannot_be_worked_out_is_named_with_its_line(match, body, line, message):
+    site = bureau("trs")
+    site.answer(match, body=body)
+    text, gaps = draft("sheng", scouted(site))
+    number, problem = max(gaps.items())
+    assert message in problem and line in text.splitlines()[number - 1]
+    assert spider_in(text).name == "sheng"
+
+
+def test_a_host_that_a_page_names_is_not_asked_unless_it_is_a_governments():
+    site = bureau("trs")
+    site.after = lambda _, x: replace(x, body=x.body.replace(b'"./P', b'"http://files.test/P'))
+    found = scouted(site)
+    assert (found.site.hosts, found.other_hosts) == ((), {"files.test"})
+
+
+@given(st.text())
+def test_the_sites_text_stays_text(text):
+    lists = [ScoutedList(Column(text, text, Trs()), problem=text)]
+    spider = spider_in(draft("sheng", ScoutedSite(site_at(BASE), f"x{text}", lists))[0])
+    assert spider.title[1:] == spider.lists[0].name == "".join(filter(str.isprintable, text))
+
+
+def test_a_site_is_added_checked_and_crawled(nhsa_project):
+    file = nhsa_project.path / "spiders/sheng.py"
+    with serve_bureau("ucap", 23) as site:
+        add = ("nhsa", "add", f" {site.url}{LIST}", "--name", "sheng")
+        asked = nhsa_project.scrapy(*add)
+        assert asked.wait() == 1 and "The site counts 23 rows" in asked.stdout and not file.exists()
+        assert json.loads(nhsa_project.scrapy(*add, "--yes", "--json").succeed().stdout)["written"]
+        assert "is taken" in failure(nhsa_project.scrapy(*add, "--yes"))
+        assert "No check failed" in nhsa_project.scrapy("nhsa", "check", "sheng").succeed().stdout
+        assert "23 new" in nhsa_project.scrapy("crawl", "sheng").succeed().stdout
+
+
+@needs_shared
+def test_a_saved_page_is_read_outside_a_project(scrapy):
+    url, file = (
+        "https://www.ndrc.gov.cn/xxgk/zcfb/fzggwl/",
+        "sites/pages/www.ndrc.gov.cn/fzggwl.html",
+    )
+    read = json.loads(
+        scrapy("nhsa", "add", url, "--page", SHARED / file, "--json").succeed().stdout
+    )
+    assert len(read.pop("rows")) == 25
+    counts = {"total_rows": None, "total_pages": 9, "proof": "pages"}
+    assert read == {"system": "Trs", "next": f"{url}index_1.html", **counts}
