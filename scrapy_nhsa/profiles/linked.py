@@ -15,6 +15,7 @@ from scrapy_nhsa.sites.rows import Found
 
 _COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
 _WORD = r"""\s*['"]([^'"]*)['"]\s*"""
+_OF_PAGES = re.compile(r"\s*[0-9]{1,6}\s*/\s*([0-9]{1,6})\s*")
 _NEXT = re.compile(r"(?i)\W*(?:[下后後]一?[页頁]|[下后]翻|next(?:\s*page)?|older(?:\s\w+)?)\W*")
 _LAST = re.compile(r"(?i)\W*(?:[尾末][页頁]|最[后後末]一?[页頁]|last(?:\s*page)?)\W*")
 
@@ -118,6 +119,9 @@ class NextLink(Paged):
 
 def _counts(reply: ListReply) -> Pager:
     counts = stated_counts(reply)
+    beside_next = "//a[contains(., '下一页')]/../*/text()"
+    for found in filter(None, map(_OF_PAGES.fullmatch, reply.root.xpath(beside_next))):
+        counts = replace(counts, pages=counts.pages or int(found[1]))
     rows = reply.root.xpath("string(//*[@pagesize]/@pagecount)")  # Despite its name.
     return replace(counts, rows=int(rows)) if re.fullmatch("[0-9]{1,9}", rows) else counts
 

@@ -51,7 +51,7 @@ def _read(html: str, url: str, site: Site, title: str) -> Article:
     own_title = clean(re.sub(r"</?[a-zA-Z][^<>]*>", "", meta(page, "ArticleTitle")))
     heading = own_title or clean(page.xpath("string((//h1[normalize-space()])[last()])"))
     in_head, pages = clean(page.xpath("string(//title)")), _further_pages(page, url, site)
-    heading = heading or max(re.split(r"\s*(?:[_|｜－]|\s-\s)\s*", in_head), key=len)
+    heading = heading or _shown_part(in_head, page)
     base = site.resolve(page.xpath("string(//base/@href)"), url) or url
     expected = title.rstrip(".…") or heading
     main = find_main_body(page, own_title if expected[:8] in own_title else expected)
@@ -84,6 +84,14 @@ def _read(html: str, url: str, site: Site, title: str) -> Article:
         yields_to_row=True,
         further_pages=pages,
     )
+
+
+def _shown_part(in_head: str, page: HtmlElement) -> str:
+    """A page's `title` without the site's name after it."""
+    lines = map(clean, page.xpath("//body//text()[not(ancestor::a)]"))
+    shown = max((line for line in lines if in_head.startswith(line)), key=len, default="")
+    parts = re.split(r"\s*(?:[_|｜－]|\s-\s)\s*", in_head)
+    return shown if len(shown) > 5 else max(parts, key=len)
 
 
 def _with_marked_body(html: str, selector: str) -> HtmlElement:

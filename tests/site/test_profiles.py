@@ -149,7 +149,12 @@ def test_the_next_page_however_it_is_worded(link):
 
 
 @pytest.mark.parametrize(
-    "pager", ['<a href="javascript:go(2)">下一页</a>', '<a onclick="next()">下一页</a> 共3页']
+    "pager",
+    [
+        '<a href="javascript:go(2)">下一页</a>',
+        '<a onclick="next()">下一页</a> 共3页',
+        '<p><a onclick="next()">下一页</a><b>1/3</b></p>',
+    ],
 )
 def test_a_next_page_that_only_a_script_knows_is_not_taken_for_the_end(pager):
     site = bureau("links")

@@ -114,6 +114,8 @@ def _read_saved_page(args: argparse.Namespace, urls: list[str]) -> int:
         text = decode_page(args.page.expanduser().read_bytes())
     except OSError as error:
         raise disk_error(error, args.page) from error
+    if not text.strip():
+        raise NhsaError(f"{args.page} is empty; save the page again")
     if is_challenge(text):
         raise NhsaError(f"{args.page} holds only scripts. {REFUSED}")
     found = survey(ListReply(text, urls[0].partition("#")[0], site_at(urls[0])), urls[0])
