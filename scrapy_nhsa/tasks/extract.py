@@ -20,8 +20,9 @@ from scrapy_nhsa.core.filetypes import DOCUMENTS, file_type
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.text import PAGE_END
 from scrapy_nhsa.documents.html.body import as_shown, read_body
+from scrapy_nhsa.documents.html.main_body import find_main_body
 from scrapy_nhsa.documents.html.markdown import text_to_markdown
-from scrapy_nhsa.documents.html.passages import complete
+from scrapy_nhsa.documents.html.passages import MainText, complete
 from scrapy_nhsa.documents.html.text import (
     LayoutError,
     clean,
@@ -103,6 +104,8 @@ def generic(response: Response) -> Result:
         title=title,
         base=base,
     )
+    if "articletitle" in meta:
+        text = _as_a_crawl_reads(text, page, title, base)
     marked = next(iter(page.xpath(_MARKED_BODY)), None)
     files = _files_in(page if marked is None else marked, base)
     pictures = absolute(base, (document.body if marked is None else marked).xpath(_PICTURES))
@@ -133,6 +136,16 @@ def generic(response: Response) -> Result:
         extra={"unread": unread[:MAX_UNREAD]} if unread else {},
     )
     return with_files(result, files, pictures)
+
+
+def _as_a_crawl_reads(text: MainText, page: HtmlElement, title: str, base: str) -> MainText:
+    """A government's article has the text that the archive would have."""
+    with suppress(LayoutError):
+        shown = as_shown(find_main_body(deepcopy(page), title).element)
+        shown.make_links_absolute(base, resolve_base_href=False, handle_failures="discard")
+        if (body := read_body(shown)).text:
+            return replace(text, content=body.text, markdown=body.markdown)
+    return text
 
 
 def with_files(result: Result, files: Mapping[str, str], pictures: list[str]) -> Result:
