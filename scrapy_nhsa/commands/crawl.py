@@ -33,6 +33,7 @@ class Command(crawl.Command):
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
         from scrapy_nhsa.commands.terminal import summary
+        from scrapy_nhsa.engine import run_of
 
         if len(args) != 1:
             raise UsageError
@@ -44,7 +45,10 @@ class Command(crawl.Command):
         except NhsaError as error:
             if crawler:
                 summary.record_failed_start(crawler, error)
-            print(f"Error: {error}", file=sys.stderr)
+            if crawler and run_of(crawler).is_supervised:  # Its supervisor says it, once for all.
+                run_of(crawler).record_problem(str(error))
+            else:
+                print(f"Error: {error}", file=sys.stderr)
             self.exitcode = 1
 
     def _crawler_named(self, name: str) -> Crawler:

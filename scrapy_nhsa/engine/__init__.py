@@ -17,8 +17,6 @@ from scrapy_nhsa.engine.state.stats import read_stats
 from scrapy_nhsa.engine.supervised import (
     BREAKDOWNS,
     SUPERVISOR_VARIABLE,
-    SharedStage,
-    Stage,
     WorkerStatus,
 )
 from scrapy_nhsa.engine.worker.gate import HandedBack
@@ -34,9 +32,7 @@ __all__ = [
     "Order",
     "Run",
     "RunSpec",
-    "SharedStage",
     "Source",
-    "Stage",
     "WorkerStatus",
     "create_crawler",
     "is_plain",

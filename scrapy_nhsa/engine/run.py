@@ -56,7 +56,7 @@ class Run:
         self._crawler = crawler
         self._arguments = Arguments(crawler)
         self._role = joining.Role()
-        self._supervisor = SupervisorLink.claim()
+        self._supervisor = SupervisorLink.claim(lambda: self.problem)
         self._joining: asyncio.Task[None] | None = None
         self._worker: Worker | None = None
         self._items: ItemRouter | None = None
@@ -154,6 +154,8 @@ class Run:
         self._problem = self._problem or message
         if self._exit_code:
             self._exit_code.set(failed=True)
+        if self._supervisor:
+            self._supervisor.send_status()
 
     async def back_off(self, host: str, seconds: float) -> None:
         """Send nothing to `host` for `seconds`: on all workers, if there is a rate limit."""
@@ -260,10 +262,10 @@ class Run:
                 self._role.journals = self._items.journals
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
             role, arguments = self._role, self._arguments.public
-            join = partial(joining.join, spider, role=role, arguments=arguments, identity=identity)
+            join = partial(joining.join, spider, settings, role, arguments, identity)
             if self._supervisor:
                 join = partial(self._supervisor.join, join)
-            client, joined = await asyncio.to_thread(join, settings)
+            client, joined = await asyncio.to_thread(join)
         except NhsaError as error:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
@@ -271,13 +273,11 @@ class Run:
             SharedStart(self._worker).install()
             self._items.install(self._worker, self.explain)
         if self._supervisor:
-            self._supervisor.attend(self._worker, lambda: self.problem)
+            self._supervisor.attend(self._worker)
 
     def abort_startup(self, error: NhsaError) -> CloseSpider:
         """Give the exception that ends an opening crawl with one message and exit code 1."""
-        self._problem = str(error)
+        self.record_problem(str(error))
         logger.error(error)
-        if self._supervisor:
-            self._supervisor.could_not_join(self._problem)
         internals.abort_startup(self._crawler)
         return CloseSpider("cannot_start")

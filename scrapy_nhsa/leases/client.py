@@ -56,7 +56,7 @@ class QueueClient:
         self.id, self.sequence, self.answered = secrets.token_hex(6), 0, 0
         dead = dead_workers(self.connection, self.keys) if options.meet_peers else []
         reply = self._call("join", dead=dead, **self._run, **asdict(options))
-        self._options = replace(options, flush=False, batch=None)
+        self._options = replace(options, flush=False, batch=None, only_run=None)
         self._run = {"run": reply["snapshot"]["run"], "opened": reply["opened"]}
         self.generation = reply["generation"]
         return Joined(

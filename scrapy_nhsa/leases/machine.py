@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import psutil
 from redis import ResponseError
 
 from scrapy_nhsa.leases.keys import Keys
@@ -55,13 +56,10 @@ def _machine() -> str:
         return this_boot()
 
 
-def _exists(pid: object) -> bool:
-    if os.name != "posix" or not isinstance(pid, int):  # On Windows, signal 0 is Ctrl-C.
-        return True
+def _exists(pid: Any) -> bool:
     try:
-        os.kill(pid, 0)
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
-    except ProcessLookupError:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
         return False
-    except (OSError, OverflowError):
+    except (psutil.Error, TypeError, ValueError):
         return True

@@ -317,6 +317,8 @@ class JoinOptions:
     """Whether the worker waits for work for ever, and so may go on in a later run than its own."""
     journals: Sequence[JournalName] = ()
     """The journals that the run must keep for this worker's feeds and pipelines."""
+    only_run: str | None = None
+    """The id of the run to join or resume. If that has ended or was stopped, no other is begun."""
     meet_peers: bool = True
     """Whether to read the other workers' records, which takes time for each of them."""
 
@@ -329,6 +331,8 @@ class Leave:
     """Whether it leaves because it found nothing more to do."""
     closed: str | None = None
     """The reason for which its spider has closed itself, if that ends the run on all workers."""
+    broke_down: bool = False
+    """Whether another process may take its place: see `JoinOptions.only_run`."""
     own_queue: bool = False
     """Whether each worker has a scheduler of its own, so that only the last can end the run."""
     persist: bool = True

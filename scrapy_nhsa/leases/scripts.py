@@ -41,6 +41,10 @@ class FlushedError(NhsaError):
     """The keys that the worker knew are gone."""
 
 
+class RunOverError(NhsaError):
+    """The run that `JoinOptions.only_run` names takes no more workers."""
+
+
 class StaleError(NhsaError):
     """The worker holds no leases any more, and must join again."""
 
@@ -57,6 +61,7 @@ _REFUSALS: dict[str, tuple[type[NhsaError], str]] = {
     ),
     "flushed": (FlushedError, "The keys {prefix}:* were flushed, or Redis lost them."),
     "stale": (StaleError, "This worker's leases ran out, or Redis lost its latest writes."),
+    "over": (RunOverError, "The run of {prefix} is over."),
     "other_run": (
         NhsaError,
         "Another run of {prefix} has begun while this worker was cut off from Redis, or after "

@@ -10,7 +10,7 @@ from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import EndStart, JoinOptions, LeaseRequest, Leave, Push
-from scrapy_nhsa.leases.scripts import StaleError
+from scrapy_nhsa.leases.scripts import RunOverError, StaleError
 from tests.support import wait_until
 from tests.support.checks import articles
 
@@ -236,3 +236,24 @@ def test_the_archive_is_whole_after_redis_goes_back_to_yesterday(
 
     assert "40 new" in worker.succeed().stdout
     assert set(nhsa_project.documents()) == {x["id"] for x in small_site.expected()}
+
+
+@pytest.mark.parametrize(
+    ("leave", "resumes"),
+    [
+        (Leave(finished=True), False),
+        (Leave(finished=True, persist=False), False),
+        (Leave(), False),
+        (Leave(broke_down=True), True),
+    ],
+)
+def test_a_worker_that_is_given_its_run_begins_no_other(join, leave, resumes):
+    start(first := join())
+    run = first.exchange(leave=leave).snapshot.run
+
+    if resumes:
+        joined = join(only_run=run, flush=True).joined
+        assert (joined.how, joined.snapshot.run) == ("resumed", run)
+    else:
+        with pytest.raises(RunOverError):
+            join(only_run=run)

@@ -111,7 +111,7 @@ def _phase(snapshot: RunSnapshot, spider: type[Spider]) -> Phase:
     if issubclass(spider, SiteSpider):
         lists, documents = phases(snapshot)
         return lists if documents.total is None else documents
-    done = snapshot.details_crawled
+    done = snapshot.pages
     return Phase("Pages", done, done + snapshot.queued + snapshot.leased or None)
 
 
@@ -140,24 +140,22 @@ def _watch(supervisor: Supervisor, spider: type[Spider]) -> None:
 
 def _conclude(supervisor: Supervisor, spider: str) -> int:
     """Say how the run ended, and give the exit code. Raises NhsaError if anything failed."""
-    snapshot, workers = supervisor.snapshot, supervisor.ended
-    joined = [worker for worker in workers if worker.status.snapshot.run]
+    snapshot = supervisor.snapshot
+    workers = [worker for worker in supervisor.ended if worker.died or worker.status.reason]
     if supervisor.stops > 1:
         _say("The workers were killed. The same command resumes the run.")
         return 130
-    failed = f"{snapshot.faults} request(s) failed, the last: {printable(snapshot.last_error)}"
-    left = [worker for worker in workers if not worker.died]
-    problems = [(x.process.returncode and x.error) or x.status.problem for x in reversed(left)]
-    if problem := next(filter(None, problems), None):
-        raise NhsaError(problem)
+    for worker in reversed(workers):
+        if worker.status.problem and not (worker.died and snapshot.run):
+            raise NhsaError(worker.status.problem)
     if snapshot.has_failed:
+        failed = f"{snapshot.faults} request(s) failed, the last: {printable(snapshot.last_error)}"
         raise NhsaError(f"{failed}. See: scrapy nhsa errors {spider}")
     if snapshot.status == "completed":
-        _say(f"The run is complete. Pages crawled: {snapshot.details_crawled}.")
-    elif not supervisor.stops and (last := workers[-1]).died:
-        if not joined:
-            problem = last.error or last.status.problem
-            raise NhsaError(problem or f"the run could not begin: a worker {last.ending}")
+        _say(f"The run is complete. Pages crawled: {snapshot.pages}.")
+    elif not supervisor.stops and workers and (last := workers[-1]).died:
+        if not snapshot.run:
+            raise NhsaError(f"the run could not begin: a worker {last.ending}")
         raise NhsaError(f"worker {last.number} {last.ending}. The same command resumes the run.")
     else:
         _say(f"Stopped with {snapshot.queued} waiting. The same command resumes the run.")

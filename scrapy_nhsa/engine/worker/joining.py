@@ -124,6 +124,7 @@ def join(
     role: Role,
     arguments: Mapping[str, Any],
     identity: str,
+    only_run: str | None = None,
 ) -> tuple[QueueClient, Joined]:
     """Connect and join. This blocks."""
     spec = RunSpec.of(spider)
@@ -153,6 +154,7 @@ def join(
         revisit=settings.revisit,
         archive=ArchiveId.of(spider.crawler),
         endless=settings.endless,
+        only_run=only_run,
     )
     try:
         connection.refuse_eviction()
@@ -181,7 +183,7 @@ def _announce(joined: Joined, client: QueueClient, options: JoinOptions) -> None
     prefix = client.keys.prefix
     if joined.flushed:
         logger.info("Flushed %s:* before starting.", prefix)
-    elif options.flush and not options.batch:
+    elif options.flush and not (options.batch or options.only_run):
         logger.info("SCHEDULER_FLUSH_ON_START: no flush, because other workers are alive.")
     action = {
         "new": "Beginning a new run",

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -61,8 +61,7 @@ class Worker:
         self.crawler, self.client, self.joined, self.settings = crawler, client, joined, settings
         self.problem: str | None = None
         """Why this worker had to stop."""
-        self.before_leaving: Callable[[str], Awaitable[None]] | None = None
-        """A hook that is awaited with the reason for which the spider has closed."""
+        self.close_reason: str | None = None
         self.start_was_drained = False
         """Whether `start()` was let go because the run seemed drained, and not for an error."""
         self.has_stalled = False
@@ -299,8 +298,7 @@ class Worker:
         self._closing = self._closing or asyncio.create_task(close_spider())
 
     async def _leave(self, reason: str) -> None:
-        if self.before_leaving:
-            await self.before_leaving(reason)
+        self.close_reason = reason
         self.held.release_ready()
         takes_work, snapshot = self._role.takes_work, self.snapshot
         ran_dry = takes_work and snapshot.drained and reason not in ("shutdown", "stopped")
@@ -312,6 +310,7 @@ class Worker:
             Leave(
                 finished=reason == "finished" or ran_dry or bool(closed),
                 closed=closed,
+                broke_down=reason == "memusage_exceeded",
                 own_queue=not takes_work,
                 persist=self.settings.persist,
                 since=snapshot.now,

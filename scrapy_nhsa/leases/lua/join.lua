@@ -5,7 +5,7 @@
 --          run, opened  when joining again: its run, and when that was last begun or resumed
 -- Result   a `Joined` of replies.py
 -- Refused  "type", "format", "flushed", "stopping", "arguments", "unfinished", "old_batch",
---          "batch_busy", "old_workers", "own_set", "other_run", "archive"
+--          "batch_busy", "old_workers", "own_set", "other_run", "over", "archive"
 --! include lib/lifecycle
 --! include lib/shared
 --! extension
@@ -16,6 +16,15 @@ if refusal then return refusal end
 if call('EXISTS', unpack(KEYS, 1, PUBLIC)) == 0 then wipe(PUBLIC + 1) end
 if args.generation and args.generation ~= call('HGET', K.meta, 'generation') then
   return cjson.encode({ refused = 'flushed' })
+end
+
+if args.only_run then
+  local status, phase = unpack(call('HMGET', K.state, 'status', 'phase'))
+  local run, broke_down, closed = unpack(call('HMGET', K.meta, 'run', 'broke_down', 'closed'))
+  if run ~= args.only_run or closed or phase == 'completed' or status == 'error'
+    or status == 'stopping' or status == 'stopped' and broke_down ~= '1' then
+    return cjson.encode({ refused = 'over' })
+  end
 end
 
 local had_leases = call('EXISTS', K.leases) == 1 -- They may all become dead letters next.
@@ -69,7 +78,7 @@ if args.batch then
     call('LPUSH', K.batches, args.batch)
     call('LTRIM', K.batches, 0, BATCHES_KEPT - 1)
   end
-elseif args.flush then
+elseif args.flush and not args.only_run then
   flushed = not live
 end
 if flushed then wipe(1) end
@@ -188,7 +197,7 @@ local function log_in_again()
   start_again()
 end
 
-local how = live and 'joined' or has_work() and 'resumed' or 'new'
+local how = live and 'joined' or (args.only_run or has_work()) and 'resumed' or 'new'
 if not live then
   if how == 'new' then begin_run() else resume_run() end
   local starts_again = how == 'resumed' and extension.resume_run()

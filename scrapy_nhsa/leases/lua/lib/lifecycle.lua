@@ -122,6 +122,7 @@ local function leave(how)
     call('HSET', K.state, 'completed_at', timestamp,
       'status', (run.faults or 0) > 0 and 'error' or 'completed')
   elseif last and not run.aborted and run.phase ~= 'completed' then
+    call('HSET', K.meta, 'broke_down', how.broke_down and run.status ~= 'stopping' and 1 or 0)
     call('HSET', K.state, 'status', 'stopped')
   end
   if last then call('HSET', K.state, 'stopped_at', timestamp) end
