@@ -20,6 +20,6 @@ class RedisStatsCollector(MemoryStatsCollector):
             add_stats_extension(crawler.settings)
             logger.warning(
                 "RedisStatsCollector does not write <spider>:stats. The sums over all workers "
-                "are in spider:<spider>:stats, and get_value() gives this worker's own. To drop "
+                "are in spider:<spider>:stats. To drop "
                 "this warning, replace STATS_CLASS with ADDONS = {'scrapy_nhsa.Addon': 500}."
             )

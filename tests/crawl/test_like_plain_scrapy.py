@@ -174,3 +174,15 @@ def test_a_file_that_cannot_be_fetched_or_written_is_a_failure(crawl, tree, redi
 
     problems = [json.loads(text)["problem"] for text in redis.hvals("spider:tree:failed")]
     assert [problem["type"] for problem in problems] == ["file_error"] * 2
+
+
+def test_a_closing_limit_counts_the_whole_run(crawl, tree, redis):
+    tree.pages, tree.fanout, page = 100, 1, tree.hold("/30")
+    killed = crawl.start(CLOSESPIDER_ITEMCOUNT=40)
+    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 30, "the first pages")
+    killed.kill()
+    page.set()
+
+    assert "closespider_itemcount" in crawl.run(CLOSESPIDER_ITEMCOUNT=40).log
+
+    assert 40 <= len(crawl.items) <= 42

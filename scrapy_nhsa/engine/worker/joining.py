@@ -22,6 +22,12 @@ from scrapy_nhsa.redis.connection import Connection, connect
 
 logger = logging.getLogger(__name__)
 
+_CLOSING_STATS = {
+    "CLOSESPIDER_ITEMCOUNT": "item_scraped_count",
+    "CLOSESPIDER_PAGECOUNT": "response_received_count",
+    "CLOSESPIDER_ERRORCOUNT": "spider_exceptions/count",
+}
+
 
 @dataclass(frozen=True, slots=True)
 class WorkerSettings:
@@ -42,6 +48,8 @@ class WorkerSettings:
     shared_cookies: bool
     revisit: str | None
     """None for a spider that decides for itself what it fetches again."""
+    limits: list[tuple[str, int, str]]
+    """Each stat whose total ends the run, with its limit and the reason to close for."""
     endless: bool
     """Whether the worker waits for work for ever."""
     job: str
@@ -69,6 +77,12 @@ class WorkerSettings:
             trust_errbacks=options.flag("NHSA_TRUST_ERRBACKS"),
             shared_cookies=options.flag("NHSA_SHARED_COOKIES", True),
             revisit=None if spec.manual_outcomes else revisit,
+            limits=[
+                (stat, limit, name.lower())
+                for name, stat in _CLOSING_STATS.items()
+                if is_plain and revisit == "all" and not spec.manual_outcomes
+                if (limit := spider.settings.getint(name))
+            ],
             endless=endless,
             job=job,
         )

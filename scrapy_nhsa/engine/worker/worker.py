@@ -215,6 +215,8 @@ class Worker:
             self._give_up(snapshot.aborted, "aborted")
         elif snapshot.closed or snapshot.status in ("stopping", "stopped"):
             self.stop(snapshot.closed or "stopped")
+        elif reason := self._limit_reached():
+            self.stop(reason)
         if gate.paused or gate.stopping:
             self.held.release_ready(local=gate.stopping)
             internals.withdraw_queued(self.crawler, gate.check)
@@ -231,6 +233,13 @@ class Worker:
                 snapshot.redirected,
                 self.settings.command_words(self.crawler.spidercls.name),
             )
+
+    def _limit_reached(self) -> str | None:
+        """The reason to close for a `CLOSESPIDER_*` count that the whole run has reached."""
+        for stat, limit, reason in self.settings.limits:
+            if self.crawler.stats.get_value(stat, 0) >= limit:
+                return reason
+        return None
 
     def _end_start_unissued(self, starter: str) -> None:
         """End the start although `start()` cannot run here any more, so that the run can end."""
