@@ -216,16 +216,29 @@ def _fill_down(rows: list[Cells], columns: Columns) -> None:
         and not any(a[at] and a[at] == b[at] for a, b in pairwise(rows))
     }
     groups = {at for at in inherited - {*columns.codes} if _GROUP_HEADING.search(headings[at])}
+    # A row that fills one of these is a level above the names, and has none.
+    higher = {at for at in range(name) if columns.is_name_guessed or "名称" in headings[at]}
     for above, row in pairwise(rows):
         filled = [at for at in columns.data if row[at]]
-        blanks = {at for at in (groups if row[name] else inherited) if not row[at]}
-        blanks = {at for at in blanks if at == name or at < min(filled, default=0)}
-        is_like_above = any(above[at] for at in filled) and not any(
-            row[at] and not above[at] for at in columns.codes
-        )
-        if blanks and above[name] and is_like_above and not any(map(_NO_ENTRY.match, row)):
+        if not above[name] or (not row[name] and higher.intersection(filled)):
+            continue
+        blanks = [
+            at
+            for at in (groups if row[name] else inherited)
+            if not row[at] and (at == name or at < min(filled, default=0))
+        ]
+        if blanks and _continues(above, row, filled, columns):
             for at in blanks:
                 row[at] = above[at]
+
+
+def _continues(above: Cells, row: Cells, filled: list[int], columns: Columns) -> bool:
+    """Whether a row is an entry like the one above. A lone cell is rather a total or a heading."""
+    if any(map(_NO_ENTRY.match, row)) or any(row[at] and not above[at] for at in columns.codes):
+        return False
+    alike = [at for at in filled if above[at] and at not in columns.codes]
+    is_variant = any(VARIANT_HEADING.search(columns.headings[at]) for at in alike)
+    return bool(alike) and (len(filled) > 1 or is_variant or len(columns.data) == 2)
 
 
 def _joined(headings: Cells, body: list[Cells]) -> tuple[Cells, list[Cells]]:

@@ -83,6 +83,7 @@ def keyed_rows(old: list[Part], new: list[Part]) -> tuple[list[KeyedRow], list[K
     a, b = _layouts(old), _layouts(new)
     for layouts, others in ((b, a), (a, b)):
         _agree_on_names([*layouts.values()], [*others.values()])
+    _follow_reordered([*b.values()], [*a.values()])
     _agree_on_codes([*a.values()], [*b.values()])
     value_of = cache(value)  # Also keeps one copy of a value that many cells have.
     return [*_keyed(old, a, value_of)], [*_keyed(new, b, value_of)]
@@ -129,6 +130,20 @@ def _agree_on_names(layouts: list[Layout], others: list[Layout]) -> None:
         best = max(shared, key=shared.__getitem__, default=None)
         if best is not None and shared[best] > len(known & layout.wordings(layout.name)):
             layout.name = best
+
+
+def _follow_reordered(new: list[Layout], old: list[Layout]) -> None:
+    """The same headings in another order have their names and codes under the same ones."""
+    earlier = {frozenset(each.columns.headings): each for each in old}
+    for layout in new:
+        headings = layout.columns.headings
+        if before := earlier.get(frozenset(headings)):
+            name, code = (
+                None if at is None else before.columns.headings[at]
+                for at in (before.name, before.code)
+            )
+            layout.name = headings.index(name) if name else layout.name
+            layout.code = headings.index(code) if code else layout.code
 
 
 def _agree_on_codes(old: list[Layout], new: list[Layout]) -> None:
@@ -215,7 +230,7 @@ def _name(row: KeyedRow) -> Hashable:
 
 
 def _content(row: KeyedRow) -> Hashable:
-    return row.name, *sorted(filter(None, row.values))
+    return tuple(sorted(filter(None, row.values))) or ("",)
 
 
 def _likeness(old: KeyedRow, new: KeyedRow) -> float:
