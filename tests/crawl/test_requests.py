@@ -12,7 +12,8 @@ from scrapy.http import HtmlResponse, JsonRequest
 from scrapy.spiders import CrawlSpider, Rule
 from scrapy.utils.request import fingerprint
 
-from scrapy_nhsa.engine.codec.identity import scrapy_redis_fingerprint, url_identity
+from scrapy_nhsa.dupefilter import scrapy_redis_fingerprint
+from scrapy_nhsa.engine.codec.identity import url_identity
 from scrapy_nhsa.engine.codec.requests import RequestCodec
 from scrapy_nhsa.engine.codec.values import CodecError
 from tests.support import wait_until

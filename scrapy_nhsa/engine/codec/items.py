@@ -3,6 +3,7 @@
 As there, reading calls no constructor that the data names.
 """
 
+import sys
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,8 +26,12 @@ from scrapy_nhsa.engine.codec.classes import (
 )
 
 _BASES = (OrderedDict, dict, list, set, frozenset, tuple, str, bytes, int, float, object)
-_LIVE = ("scrapy", "twisted", "parsel", "asyncio", "logging", "threading", "builtins")
-"""Packages whose objects are parts of a running crawl, and not data."""
+_LIVE = {"scrapy", "twisted", "parsel", *sys.stdlib_module_names} - {
+    "collections",
+    "fractions",
+    "ipaddress",
+}
+"""Packages whose objects are parts of a running program, and not data."""
 
 
 def dumps(item: Any, *, for_export: bool) -> str:
@@ -91,7 +96,8 @@ def _content(value: Any, base: type) -> Any:
 @cache
 def _base_of(cls: type) -> Any:
     """The built-in type that holds all of an instance but its attributes. None if none does."""
-    if cls.__module__.partition(".")[0] in _LIVE and cls is not Field:
+    is_live = cls.__module__.partition(".")[0] in _LIVE or hasattr(cls, "__del__")
+    if is_live and cls is not Field:
         return None
     base: Any = next(base for base in _BASES if issubclass(cls, base))
     try:
