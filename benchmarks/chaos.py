@@ -15,7 +15,8 @@ A page is lost if its item was never stored, or if the first run neither stored 
 a page above it as failed. A repeat is excused if the page met an exception, if at a fault Redis
 showed it as leased to a worker that the fault hit, or if its acknowledgement had not reached the
 replica.
-The exit code is 1 if scrapy-nhsa lost a page or made a repeat without an excuse.
+The exit code is 1 if scrapy-nhsa lost a page or made a repeat without an excuse, or if its
+.json feed does not have each item once.
 """
 
 import argparse
@@ -34,13 +35,16 @@ def main():
     parser.add_argument("--lease", type=int, default=10, help="NHSA_LEASE_SECONDS")
     parser.add_argument("--stages", nargs="+", choices=STAGES, default=STAGES)
     options = vars(parser.parse_args())
-    print("| Stage | Faults | Lost | Repeated | Of those, without excuse |\n|---|---|---|---|---|")
+    print("| Stage | Faults | Lost | Repeated | Of those, without excuse | Wrong in the feed |")
+    print("|---" * 6 + "|")
     failed = False
     for stage in options.pop("stages"):
         result = run_stage(stage, **options)
         faults = ", ".join(f"{count} {name}" for name, count in result["faults"].items())
-        print("| {} | {} | {lost} | {repeated} | {unexcused} |".format(stage, faults, **result))
-        failed |= stage != "scrapy-redis" and bool(result["lost"] or result["unexcused"])
+        row = "| {} | {} | {lost} | {repeated} | {unexcused} | {wrong in feed} |"
+        print(row.format(stage, faults, **result))
+        wrong = result["lost"] or result["unexcused"] or result["wrong in feed"]
+        failed |= stage != "scrapy-redis" and bool(wrong)
     return failed
 
 

@@ -3,6 +3,7 @@ prints its figures at the end. All contenders run the same spider with the same 
 
 import asyncio
 import json
+import random
 import re
 import sys
 import time
@@ -23,6 +24,7 @@ COMMON = {
     "REMOTE_CONTROL_ENABLED": False,
     "TELNETCONSOLE_ENABLED": False,
 }
+CHARACTERS = [chr(code) for code in range(0x4E00, 0x4E00 + 500)]
 CONTENDERS = {
     MEMORY: {},
     JOBDIR: {"JOBDIR": "job"},
@@ -52,8 +54,14 @@ class Pages(Spider):
 
     def parse(self, response):
         yield {"url": response.url, "title": response.css("title::text").get()}
+        for number in range(1, self.items):
+            yield {"url": f"{response.url}#{number}", "title": made_up_title(), "price": number}
         for link in response.css("a::attr(href)").getall():
             yield response.follow(link, self.parse)
+
+
+def made_up_title():
+    return "".join(random.choices(CHARACTERS, k=20))
 
 
 class Meter:
@@ -81,17 +89,17 @@ class Meter:
         self.peak_mib = int(peak[1]) / 1024
 
 
-def work(contender, url, port, fill=0, limit=0, checkout=None):
+def work(contender, url, port, fill=0, limit=0, checkout=None, items=1, settings=None):
     if checkout:
         sys.path.insert(0, checkout)
         assert Path(import_module("scrapy_nhsa").__file__).is_relative_to(checkout)
     own = {"REDIS_URL": f"redis://127.0.0.1:{port}", "CLOSESPIDER_PAGECOUNT": limit}
-    process = AsyncCrawlerProcess(COMMON | CONTENDERS[contender] | own)
+    process = AsyncCrawlerProcess(COMMON | CONTENDERS[contender] | own | (settings or {}))
     crawler = process.create_crawler(Pages)
     meter = Meter(crawler)
     print("null", flush=True)
     sys.stdin.readline()
-    process.crawl(crawler, url=url, fill=fill)
+    process.crawl(crawler, url=url, fill=fill, items=items)
     process.start()
     stats = crawler.stats.get_stats()
     counts = {

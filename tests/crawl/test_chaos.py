@@ -12,4 +12,4 @@ def test_no_page_is_lost_and_each_repeat_has_its_fault(stage, restarts):
     names = ("kills", "freezes", "Redis restarts", "failovers")
     assert [result["faults"].get(name, 0) for name in names] == [4, 1, restarts, 1]
     assert result["faults"]["exceptions"] > 20
-    assert (result["lost"], result["unexcused"]) == (0, 0)
+    assert (result["lost"], result["unexcused"], result["wrong in feed"]) == (0, 0, 0)

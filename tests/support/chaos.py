@@ -26,7 +26,8 @@ OURS = """
         machine._machine = lambda: str(os.getpid())
     from tests.support import faulty
     custom_settings = tree_spider.TreeSpider.custom_settings | {
-        "DUPEFILTER_CLASS": faulty.ChaosFilter
+        "DUPEFILTER_CLASS": faulty.ChaosFilter,
+        "FEEDS": {"items.json": {"format": "json", "overwrite": True}},
     }
     def on_page(self, path):
         assert not self.faulty.strikes("callback", path)
@@ -151,7 +152,8 @@ class OurStage(Stage):
             if not failed & {f"{self.site.url}/{page}" for page in self.ancestry(int(path[1:]))}:
                 self.unaccounted.add(path)
         while client.exists(self.key("failed")):
-            self.start().succeed()
+            self.crawl.command("retry").succeed()
+            self.start().wait()
         for file in self.struck.iterdir():
             place, page = file.name.split("-")
             fails_parent = place in ("filter", "script")
@@ -219,6 +221,12 @@ def plan(stage, pages, kills, seed):
     return sorted(faults)
 
 
+def wrong_in_feed(folder, site):
+    """How many items the feed lacks, or has more than once."""
+    found = Counter(item["path"] for item in json.loads((folder / "items.json").read_text()))
+    return ((found - Counter(site.paths)) + (Counter(site.paths) - found)).total()
+
+
 def run_stage(stage, *, pages, kills, seed, lease, delay=0.02):
     with tempfile.TemporaryDirectory() as name, TreeSite(pages, delay=delay) as site:
         folder = Path(name)
@@ -235,5 +243,6 @@ def run_stage(stage, *, pages, kills, seed, lease, delay=0.02):
             "faults": dict(crawl.faults),
             "lost": len(site.paths - set(crawl.crawl.items) | crawl.unaccounted),
             "repeated": repeats.total(),
+            "wrong in feed": None if kind is Stage else wrong_in_feed(folder, site),
             "unexcused": (repeats - crawl.excused).total(),
         }
