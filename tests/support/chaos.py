@@ -9,7 +9,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-from redis import Redis
+from redis import Redis, RedisError
 
 from tests.support import wait_until
 from tests.support.processes import Scrapy
@@ -127,7 +127,13 @@ class OurStage(Stage):
         )
 
     def left_early(self, worker):
-        return worker.wait() != 0  # It was started while Redis was away.
+        """As when it was started while Redis was away. The run's failures also give exit code 1."""
+        if worker.wait() == 0:
+            return False
+        try:
+            return self.redis.primary.client.hget(self.key("state"), "phase") != "completed"
+        except RedisError:
+            return True
 
     def is_awake(self, number):
         return super().is_awake(number) and self.workers[number] is not self.frozen

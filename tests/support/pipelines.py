@@ -243,3 +243,21 @@ class SendsThroughALibrary:
 
     def close_spider(self):
         self.producer.close()
+
+
+class CommitsOnASignal:
+    def __init__(self, crawler):
+        self.db = connect("signal")
+        crawler.signals.connect(self.finish, signals.spider_closed)
+
+    def process_item(self, item):
+        self.db.execute("INSERT INTO items VALUES (?, 0)", [item["path"]])
+        return item
+
+    def finish(self):
+        self.db.commit()
+
+
+class ReadsDisclosures(CommitsEach):
+    def disclosure_date(self, item):
+        return item["path"].split("-")

@@ -9,7 +9,7 @@ import logging
 import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count
@@ -47,12 +47,15 @@ class _Feeds:
 
     def _export(self, item: Any) -> None:
         """Write `item`. The first of a shared CSV file is written together with its header."""
-        for slot in self._exporter.slots:
-            if not slot.itemcount and slot.filter.accepts(item):
-                slot.start_exporting()
-                if isinstance(slot.file, LineFile) and isinstance(slot.exporter, CsvItemExporter):
-                    slot.file.follow_header(slot.exporter, item)
-        self._exporter.item_scraped(item, self._spider)
+        with ExitStack() as locks:
+            for slot in self._exporter.slots:
+                if not slot.itemcount and slot.filter.accepts(item):
+                    slot.start_exporting()
+                    file, exporter = slot.file, slot.exporter
+                    if isinstance(file, LineFile) and isinstance(exporter, CsvItemExporter):
+                        locks.enter_context(file.locked())
+                        file.follow_header(exporter, item)
+            self._exporter.item_scraped(item, self._spider)
 
     def _has_lines(self, options: Mapping[str, Any]) -> bool:
         """Whether a feed's file is one line for each item, and so whole at any moment."""
@@ -203,8 +206,9 @@ class DirectFeeds(_Feeds):
     def _share_files(self) -> None:
         joined = self._worker.joined
         for slot in self._exporter.slots:
-            path = _local_path(slot)
-            if path and self._has_lines(slot.feed_options) and "open" not in vars(slot.storage):
+            if slot.itemcount or "open" in vars(slot.storage):
+                continue
+            if self._has_lines(slot.feed_options) and (path := _local_path(slot)):
                 vars(slot.storage)["open"] = partial(self._open_lines, path)
                 with suppress(OSError):  # If it matters, `open` meets it too.
                     is_old = path.stat().st_mtime * 1000 < int(joined.snapshot.run)
@@ -217,13 +221,8 @@ class DirectFeeds(_Feeds):
 
     def _item_scraped(self, item: Any) -> None:
         try:
-            first = next((s for s in self._exporter.slots if not s.itemcount), None)
-            if first and first.filter.accepts(item):
-                self._share_files()
-                first.start_exporting()
-            file = first and first.file
-            with file.locked() if isinstance(file, LineFile) else nullcontext():
-                self._export(item)
+            self._share_files()  # A new batch may have begun.
+            self._export(item)
         except Exception as error:  # Scrapy would only log it.
             if lease := parent_lease():
                 lease.fail("item_error", f"{self.title} was not written: {describe(error)}")

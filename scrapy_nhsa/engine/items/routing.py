@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from scrapy.utils.conf import build_component_list
 from scrapy.utils.misc import load_object
 from scrapy.utils.python import global_object_name
 
+from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec import items as codec
 from scrapy_nhsa.engine.codec.classes import CodecError
@@ -49,7 +51,9 @@ class ItemProcessor:
         listed = crawler.settings.get_component_priority_dict_with_base("ITEM_PIPELINES")
         classes = [load_object(name) for name in build_component_list(listed)]
         logger.info("Enabled item pipelines: %s", list(map(global_object_name, classes)))
-        first = len(classes) if is_endless(crawler.spider) else 0
+        first = 0
+        with suppress(SettingError):  # Joining names the mistake, without a traceback.
+            first = len(classes) if is_endless(crawler.spider) else 0
         if RunSpec.of(crawler.spider).manual_outcomes:  # Our own pipelines decide those outcomes.
             first = max([first, *(n + 1 for n, each in enumerate(classes) if _is_ours(each))])
         traits = {each: traits_of(each) for each in classes[first:]}

@@ -9,7 +9,7 @@ import dis
 import inspect
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from types import CodeType, FunctionType
 from typing import Any
@@ -21,14 +21,15 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|open|started")
-_CLOSES = re.compile(r"clos|stopped|^__del__$")
+_OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|(^|_)(open|opened|started)(_|$)")
+_CLOSES = re.compile(r"^__del__$|(^|_)(close|closed|stopped)(_|$)")
+_ENDINGS = _words("spider_closed engine_stopped spider_idle atexit")
 _CHANGES = _words("add append appendleft extend insert pop put put_nowait setdefault update")
 _CONTAINERS = _words("set dict list defaultdict deque Counter OrderedDict")
 _STORES = _words(
     "commit execute executemany runInteraction runOperation insert_one insert_many update_one "
     "update_many replace_one bulk_write bulk bulk_create hset hmset lpush rpush sadd zadd xadd "
-    "put_object put_item post insert"
+    "put_object put_item post insert upsert find_one_and_update get_or_create update_or_create"
 )
 """Calls that put an item into a database or a service, where a second call would repeat it."""
 _FILE_WRITES = _words("write writelines writerow writerows export_item dump print flush")
@@ -89,8 +90,13 @@ class _Code:
 
 def _examine(cls: type) -> Traits:
     methods = _methods(cls)
-    opening = _read(cls, (f for name, f in methods if _OPENS.search(name)), _CLOSES)
-    closing = _read(cls, (f for name, f in methods if _CLOSES.search(name)), _OPENS)
+    opens = {name for name, _ in methods if _OPENS.search(name)}
+    closes = {name for name, _ in methods if _CLOSES.search(name)} - opens
+    for name, function in methods:  # A handler of a signal may have any name.
+        if name in opens and _ENDINGS.intersection(names := function.__code__.co_names):
+            closes |= {other for other, _ in methods if other in names} - opens
+    opening = _read(cls, (f for name, f in methods if name in opens), skip=closes)
+    closing = _read(cls, (f for name, f in methods if name in closes), skip=opens)
     known = opening.functions | closing.functions
     working = _read(cls, (f for name, f in methods if name == "process_item" or f not in known))
 
@@ -145,7 +151,7 @@ def _function(member: Any) -> FunctionType | None:
     return inspect.unwrap(member) if isinstance(member, FunctionType) else None
 
 
-def _read(cls: type, roots: Iterable[FunctionType], skip: re.Pattern[str] | None = None) -> _Code:
+def _read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) -> _Code:
     """Read `roots`, and what they name in `cls` and in its package, but for methods in `skip`."""
     classes, code, unread = [cls, *_helper_classes(cls)], _Code(), list(roots)
     methods = [pair for each in classes for pair in _methods(each)]
@@ -154,7 +160,7 @@ def _read(cls: type, roots: Iterable[FunctionType], skip: re.Pattern[str] | None
             continue
         code.functions.add(function)
         names = {name for part in _parts(function.__code__) for name in _scan(part, code)}
-        unread += [f for name, f in methods if name in names and not (skip and skip.search(name))]
+        unread += [f for name, f in methods if name in names and name not in skip]
         for name in names:
             value = function.__globals__.get(name)
             if isinstance(value, type) and value in classes:
