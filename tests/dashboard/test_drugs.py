@@ -67,10 +67,17 @@ def test_a_pasted_column_of_names_is_answered_on_the_page_and_in_excel(visit, tm
         f"示例止\r\n示例西林胶囊\r\n{MARKUP}\r\n",
     )
     page.get_by_role("searchbox").press("Enter")
-    expect(page.locator("tbody .badge")).to_have_text(["Listed", "Not listed", "Not listed"])
+    expect(page.locator("tbody .badge")).to_have_text(
+        ["Listed", "Not listed", "Not listed under this name"]
+    )
     assert fits(page)
     book = openpyxl.load_workbook(download(page, link(page, "Download Excel"), tmp_path))
-    assert [row[1] for row in book["现行目录"].values] == ["结论", "已列入", "未列入", "未列入"]
+    assert [row[1] for row in book["现行目录"].values] == [
+        "结论",
+        "已列入",
+        "未列入",
+        "未列入此名称",
+    ]
 
 
 @in_browser

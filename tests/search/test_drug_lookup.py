@@ -231,7 +231,7 @@ def test_the_command_prints_a_page_and_json_and_answers_a_list_in_excel(shelf, t
     assert [row[:4] for row in book["现行目录"].values][1:] == [
         ("示例替尼片", "已列入", "示例替尼片", "乙"),
         ("二甲双胍咀嚼片", "仅列入其他剂型", None, None),
-        ("=1+无名", "未列入", None, None),
+        ("=1+无名", "未列入此名称", None, None),
     ]
     assert [row[1] for row in book["调整历史"].values][1:] == ["变更", "调入"]
     (tmp_path / "两列.csv").write_text("甲药,一厂\n乙药,二厂", "utf-8")

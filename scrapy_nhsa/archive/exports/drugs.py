@@ -72,7 +72,8 @@ def _lines(drug: Drug, listing: Listing) -> Iterator[list[Cell]]:
     for facts in rows:
         yield [
             drug.name,
-            _STATUSES[listing.status],
+            _STATUSES[listing.status]
+            + "此名称" * (listing.status == "not_listed" and not drug.is_known),
             *(getattr(facts, field, "") for field in ("name", *FACTS)),
             "。".join(notes),
             _KINDS[listing.kind],

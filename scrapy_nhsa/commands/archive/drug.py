@@ -79,7 +79,7 @@ def _report(index: SearchIndex, drug: Drug) -> Iterator[Text]:
         yield Text("The archive has no drug catalogue that is in force.", "yellow")
     for listing in drug.listings:
         yield Text()
-        yield Text("\n  ").join(_listing(index, listing))
+        yield Text("\n  ").join(_listing(index, listing, is_known=drug.is_known))
     titles = {each.source.id: each.source.title for each in drug.listings}
     yield from [Text("\nHistory", "bold")] * bool(drug.history)
     for event in drug.history:
@@ -92,11 +92,13 @@ def _report(index: SearchIndex, drug: Drug) -> Iterator[Text]:
     yield Text()
 
 
-def _listing(index: SearchIndex, listing: Listing) -> Iterator[Text]:
+def _listing(index: SearchIndex, listing: Listing, *, is_known: bool) -> Iterator[Text]:
     kind, source = KINDS[listing.kind], listing.source
     if listing.kind == "catalogue":
         kind += " in force" if listing.in_force else ", not in force"
-    yield Text(f"{kind}: ", "bold") + Text(*STATUSES[listing.status])
+    status, style = STATUSES[listing.status]
+    status += " under this name" * (listing.status == "not_listed" and not is_known)
+    yield Text(f"{kind}: ", "bold") + Text(status, style)
     yield from heading(source)
     yield from validity_lines(index, source.id, source.validity)[:1]
     for facts in listing.rows:

@@ -36,6 +36,9 @@ const EVENTS = {
 };
 
 const label = ([chinese, english, tone]) => h(`span.badge.${tone}`, null, t(chinese, english));
+/** A name that no table has may be the brand of a listed drug. */
+const statusOf = ({ status }, drug) =>
+  label(status === "not_listed" && !drug.is_known ? ["未列入此名称", "Not listed under this name", "warn"] : STATUSES[status]);
 const drugLink = (name) => h("a", { href: place({ view: "drug", q: name }), lang: "zh-CN" }, name);
 
 export async function drugView({ query, signal, setTitle }) {
@@ -81,9 +84,9 @@ function overviewOf(drugs) {
   const verdict = (drug) => {
     const current = drug.listings.filter((each) => each.in_force);
     return current.length ? current.map((each) => h("div", null,
-      label(STATUSES[each.status]), " ",
+      statusOf(each, drug), " ",
       current.length > 1 && documentLink(each.source),
-      !drug.is_known && h("span.hint", null, t("档案中没有此名称", "No table has this name")),
+      !drug.is_known && h("span.hint", null, t("若是商品名，请改用通用名", "If it is a brand, try the generic name")),
       each.rows.map((row) => h("p", { lang: "zh-CN" },
         h("a", { href: rowPlace(row) }, [row.name, row.form, row.drug_class && `${row.drug_class}类`].filter(Boolean).join(" · ")),
         [row.payment, row.restriction].map((text) => text && h("span.hint", null, " ", text))))))
@@ -105,21 +108,21 @@ function page(drug) {
     !drug.is_known && h("p.notice.warn", null, t("档案的表格中没有此名称。若是商品名，请改用通用名。", "No table has this name. If it is a brand, try the generic name.")),
     !current.length && h("p.notice.warn", null, t("档案中没有现行的药品目录。", "The archive has no drug catalogue that is in force.")),
     h("div.split", null,
-      h("div", null, [...current, ...drug.listings.filter((each) => !each.in_force)].map(listing)),
+      h("div", null, [...current, ...drug.listings.filter((each) => !each.in_force)].map((each) => listing(each, drug))),
       h("aside", null,
         drug.history.length > 0 && card(t("调整历史", "History"), h("ol.plain", null, drug.history.map((each) => step(each, sources)))),
         drug.similar.length > 0 && card(t("名称相近的其他药品", "Similar names"), h("div.chips", null, drug.similar.map(drugLink))))),
   ];
 }
 
-function listing({ source, kind, status, in_force, rows, other_forms, caveats }) {
+function listing({ source, kind, status, in_force, rows, other_forms, caveats }, drug) {
   const kinds = {
     catalogue: in_force ? ["现行目录", "Catalogue in force", "busy"] : ["非现行目录", "Catalogue, not in force", "plain"],
     procurement: ["集采", "集采 list", "plain"],
     other: ["其他清单", "Other list", "plain"],
   };
   return h("section.card.found", null,
-    h("p.step", null, label(STATUSES[status]), label(kinds[kind]), source.withdrawn && badge("withdrawn"), validityBadge(source.validity)),
+    h("p.step", null, statusOf({ status }, drug), label(kinds[kind]), source.withdrawn && badge("withdrawn"), validityBadge(source.validity)),
     h("h2", null, documentLink(source)),
     facts(source),
     caveats.length > 0 && h("p.notice.warn", null,
