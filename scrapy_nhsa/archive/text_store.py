@@ -16,13 +16,14 @@ import logging
 import re
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, Self
 
 from scrapy_nhsa.documents.model import FileText, Limits, Recognize, UnreadableError
 from scrapy_nhsa.documents.ocr import reader as ocr
+from scrapy_nhsa.documents.process import field_values
 from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import TEXT_FOLDER, File, FileStore, MissingFileError
@@ -114,7 +115,7 @@ class StoredTexts:
         if _names_with_text(earlier) - _names_with_text(texts):  # This try went worse.
             return [*earlier]
         # Other documents give the same file other names, so only the names inside it are stored.
-        nameless = [astuple(replace(text, name=text.name.removeprefix(name))) for text in texts]
+        nameless = [replace(text, name=text.name.removeprefix(name)) for text in texts]
         try:
             self._put(_path(file, by_ocr=bool(recognize)), nameless)
         except StorageError as error:  # Someone who may only read the archive can still search it.
@@ -151,7 +152,7 @@ class StoredTexts:
             return None
 
     def _put(self, path: str, value: object) -> None:
-        data = json.dumps(value, ensure_ascii=False).encode()
+        data = json.dumps(value, ensure_ascii=False, default=field_values).encode()
         self._files.put(path, gzip.compress(data, compresslevel=3, mtime=0))
 
 

@@ -11,7 +11,6 @@ from __future__ import annotations
 import gc
 import json
 import sys
-from dataclasses import astuple
 from functools import partial
 
 from scrapy_nhsa.documents.model import Limits, UnreadableError
@@ -30,7 +29,7 @@ def main() -> None:
         data = partial(bytes, sys.stdin.buffer.read(size))
         recognize = partial(_ask_parent, limits) if ocr else None
         for text in Unpacker(limits, done, announce=say, recognize=recognize).read(name, data):
-            say(astuple(text))
+            say(text)
         die_after(None)
         say(None)
 

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 
 from scrapy_nhsa.core.errors import NhsaError
@@ -120,8 +121,15 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     return False
 
 
+def field_values(value: Any) -> list[object]:
+    """A dataclass for JSON, as `dataclasses.astuple` gives it, which would copy every cell."""
+    return [getattr(value, field.name) for field in fields(value)]
+
+
 def line(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace") + b"\n"
+    return (
+        json.dumps(value, ensure_ascii=False, default=field_values).encode(errors="replace") + b"\n"
+    )
 
 
 def say(value: object, data: bytes = b"") -> None:

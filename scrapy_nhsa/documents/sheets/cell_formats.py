@@ -19,7 +19,7 @@ import xlrd
 from lxml import etree
 
 from scrapy_nhsa.documents.package import XML_OPTIONS, attribute, parse, relationships
-from scrapy_nhsa.documents.sheets.font_style import Look
+from scrapy_nhsa.documents.sheets.font_style import FontStyle
 from scrapy_nhsa.documents.sheets.xls_records import uncalculated
 from scrapy_nhsa.documents.superscripts import join_struck
 
@@ -41,7 +41,7 @@ class Formats:
 
     codes: dict[int, dict[int, str]] = field(default_factory=dict)
     texts: dict[int, dict[int, str]] = field(default_factory=dict)
-    looks: dict[int, dict[int, Look]] = field(default_factory=dict)
+    looks: dict[int, dict[int, FontStyle]] = field(default_factory=dict)
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
     """The formulas that have no saved result."""
 
@@ -52,7 +52,7 @@ class XlsxFormats:
         self._styles: dict[int, str] = {}
         self._parts: dict[str, str] = {}
         self._rich: dict[str, etree._Element] = {}
-        self._looks: dict[int, Look] = {}
+        self._looks: dict[int, FontStyle] = {}
         self._no_results = {""}
         with suppress(*_DAMAGE):
             self._parts = _sheet_parts(package)
@@ -81,7 +81,7 @@ class XlsxFormats:
                     found.texts.setdefault(row, {})[column] = cell.findtext("{*}v", "")
                 elif kind == "inlineStr" or (kind == "s" and self._rich):
                     string = self._rich.get(cell.findtext("{*}v"), cell[-1])
-                    text = _rich_text(string, self._looks.get(style, Look()))
+                    text = _rich_text(string, self._looks.get(style, FontStyle()))
                     found.texts.setdefault(row, {})[column] = text
         return found
 
@@ -150,17 +150,17 @@ class XlsFormats:
         return text
 
 
-def _xls_look(font: Any) -> Look:
-    return Look(font.name, _SHIFTS.get(font.escapement, 0), bool(font.struck_out))
+def _xls_look(font: Any) -> FontStyle:
+    return FontStyle(font.name, _SHIFTS.get(font.escapement, 0), bool(font.struck_out))
 
 
-def _xlsx_look(font: etree._Element) -> Look:
+def _xlsx_look(font: etree._Element) -> FontStyle:
     name = attribute(next(font.iter("{*}name", "{*}rFont"), None), "val")
     shift = _SHIFTS.get(attribute(font.find("{*}vertAlign"), "val"), 0)
-    return Look(name, shift, _is_on(font.find("{*}strike")))
+    return FontStyle(name, shift, _is_on(font.find("{*}strike")))
 
 
-def _rich_text(string: etree._Element, cell: Look) -> str:
+def _rich_text(string: etree._Element, cell: FontStyle) -> str:
     """The text of a string whose runs change what it says. A run with no font has the cell's."""
     runs = [
         (run.findtext("{*}t", ""), cell if (own := run.find("{*}rPr")) is None else _xlsx_look(own))
@@ -176,7 +176,7 @@ def _is_on(setting: etree._Element | None) -> bool:
     return setting is not None and setting.get("val") not in ("0", "false")
 
 
-def _looks(root: etree._Element) -> dict[int, Look]:
+def _looks(root: etree._Element) -> dict[int, FontStyle]:
     """The look of each cell style that has one. A whole cell is no superscript of anything."""
     fonts = [replace(_xlsx_look(font), shift=0) for font in root.iterfind("{*}fonts/{*}font")]
     looks = {str(id): look for id, look in enumerate(fonts) if look}

@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.package import attribute, local_name, parse
 from scrapy_nhsa.documents.pictures import Picture, is_picture
 from scrapy_nhsa.documents.pieces import Embedded, Piece
 from scrapy_nhsa.documents.sheets.cell_formats import XlsFormats
-from scrapy_nhsa.documents.sheets.font_style import Look
+from scrapy_nhsa.documents.sheets.font_style import FontStyle
 from scrapy_nhsa.documents.sheets.xls_records import Kind, records
 from scrapy_nhsa.documents.superscripts import join_struck
 from scrapy_nhsa.documents.word.doc_pictures import stored_pictures
@@ -62,7 +62,7 @@ def _run(run: etree._Element) -> str:
     if local_name(run) == "br":
         return "\n"
     font = run.find("{*}rPr")
-    return Look(
+    return FontStyle(
         attribute(run.find("{*}rPr/{*}latin"), "typeface"),
         float(attribute(font, "baseline", "0").rstrip("%")),
         attribute(font, "strike", "noStrike") != "noStrike",

@@ -9,7 +9,7 @@ from scrapy_nhsa.documents.symbols import in_font, is_symbol_font
 
 
 @dataclass(frozen=True, slots=True)
-class Look:
+class FontStyle:
     font: str = ""
     shift: float = 0
     """Above 0 for a superscript, and below for a subscript."""

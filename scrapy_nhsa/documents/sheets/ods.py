@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
 from scrapy_nhsa.documents.pieces import Embedded, Piece, Uncalculated
 from scrapy_nhsa.documents.sheets.drawings import stored_picture
-from scrapy_nhsa.documents.sheets.font_style import Look
+from scrapy_nhsa.documents.sheets.font_style import FontStyle
 from scrapy_nhsa.documents.spans import MAX_PLACES
 from scrapy_nhsa.documents.superscripts import join_struck
 from scrapy_nhsa.documents.tables import Cell, read_grid
@@ -41,7 +41,7 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
     yield from [Uncalculated()] * reader.uncalculated
     for paragraph in root.iterfind("{*}body//{*}p"):
         if not local_name(paragraph.getparent()).endswith("table-cell"):  # It is in a shape.
-            yield f"{join_struck(reader.text(paragraph, Look()))}\n"
+            yield f"{join_struck(reader.text(paragraph, FontStyle()))}\n"
     for frame in root.iter("{*}frame"):
         if next(frame.iter("{*}object", "{*}object-ole"), None) is not None:
             yield Embedded()
@@ -88,7 +88,7 @@ class _Reader:
             for y in sorted(rows)
         }
 
-    def text(self, element: Element, outer: Look) -> str:
+    def text(self, element: Element, outer: FontStyle) -> str:
         look = self._look(attribute(element, "style-name"), outer)
         text = look.show(element.text or "")
         for child in element:
@@ -99,14 +99,14 @@ class _Reader:
     def _cell(self, cell: Element, column_style: str) -> str:
         if local_name(cell) != "table-cell" or not (len(cell) or len(cell.attrib)):
             return ""  # A merged cell may cover one that still has text.
-        look = self._look(attribute(cell, "style-name", column_style), Look())
+        look = self._look(attribute(cell, "style-name", column_style), FontStyle())
         if paragraphs := cell.findall("{*}p"):
             return join_struck(" ".join(self.text(each, look) for each in paragraphs)).strip()
         value = next(filter(None, (attribute(cell, name) for name in _VALUES)), "")
         self.uncalculated += bool(not value and attribute(cell, "formula"))
         return look.show(value)
 
-    def _look(self, style: str, outer: Look) -> Look:
+    def _look(self, style: str, outer: FontStyle) -> FontStyle:
         settings = self._settings.get(style)
         return replace(outer, **settings) if settings else outer
 
@@ -117,7 +117,7 @@ class _Reader:
 
 
 def _settings(font: Element | None) -> dict[str, Any]:
-    """The fields of a Look that a style sets."""
+    """The fields of a FontStyle that a style sets."""
     found: dict[str, Any] = {}
     if name := attribute(font, "font-name") or attribute(font, "font-family"):
         found["font"] = name.strip("'")
