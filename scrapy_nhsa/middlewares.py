@@ -3,11 +3,12 @@
 import inspect
 import logging
 from functools import partial
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.httpcache import HttpCacheMiddleware
 from scrapy.downloadermiddlewares.redirect import RedirectMiddleware
 from scrapy.exceptions import DownloadTimeoutError, IgnoreRequest, NotConfigured
 from scrapy.http import Response
@@ -31,6 +32,8 @@ __all__ = ["ProxyMiddleware"]
 
 logger = logging.getLogger(__name__)
 
+_HELD_BACK = {"dont_cache": HttpCacheMiddleware, "dont_redirect": RedirectMiddleware}
+"""The middlewares that must not act on a proxy's own page, by the `meta` key that stops each."""
 _REFUSALS = (403, 429)
 """What a site answers to a banned address, but also to everyone for a closed page."""
 
@@ -142,6 +145,17 @@ class ProxyMiddleware:
     async def process_response(self, request: Request, response: Response) -> Request | Response:
         if not (attempt := self._finish_attempt(request)):
             return response
+        result = await self._judge(request, response, attempt)
+        for key, middleware in _HELD_BACK.items():
+            if isinstance(result, Response) and request_meta.is_set_for_attempt(request, key):
+                request_meta.restore(request, key)
+                result = await self._pass_to(middleware, request, result)
+        return result
+
+    async def _judge(
+        self, request: Request, response: Response, attempt: "Attempt"
+    ) -> Request | Response:
+        """Return the response if it is the site's, and else the request for another proxy."""
         verdict = self.response_is_ban(request, response)
         checked = verdict is False and not self._is_verified(request)
         if checked and await self._own_pages.is_own(attempt.proxy, request, response):
@@ -162,7 +176,7 @@ class ProxyMiddleware:
             if verdict is False and response.status < 400:
                 self._bans.credit(request, attempt)
         self._bans.settle(request, attempt, doubted=verdict is None)
-        return await self._follow(request, response) if held else response
+        return response
 
     def process_exception(self, request: Request, exception: Exception) -> Request | None:
         if not (attempt := self._finish_attempt(request)):
@@ -188,12 +202,13 @@ class ProxyMiddleware:
         """Whether a certificate vouches that the answer is the site's."""
         return self.is_tunnelled(request) and self._provider.settings.verify_certificates
 
-    async def _follow(self, request: Request, response: Response) -> Request | Response:
-        """Give Scrapy a redirect that `_intercept` held back, and that has proved the site's."""
-        request_meta.restore(request)
-        if not (redirects := self.crawler.get_downloader_middleware(RedirectMiddleware)):
+    async def _pass_to(
+        self, kind: type[Any], request: Request, response: Response
+    ) -> Request | Response:
+        """Give one of Scrapy's middlewares a response that `_intercept` has kept from it."""
+        if not (middleware := self.crawler.get_downloader_middleware(kind)):
             return response
-        hook = redirects.process_response
+        hook = middleware.process_response
         spider = inspect.signature(hook).parameters.get("spider")  # A subclass may still want it.
         more = [self.crawler.spider] if spider and spider.default is spider.empty else []
         return await ensure_awaitable(hook(request, response, *more))
@@ -261,6 +276,10 @@ class ProxyMiddleware:
                 self._provider.reached(attempt.host)
                 if verdict is None:
                     ProxyHistory().attach(request)
+                return
+        caches = self.crawler.settings.getbool("HTTPCACHE_ENABLED")
+        if caches and "cached_response" not in request.meta:  # That one is being revalidated.
+            request_meta.set_for_attempt(request, dont_cache=True)
 
     def _count(self, name: str) -> None:
         self.crawler.stats.inc_value(f"proxy/{name}")

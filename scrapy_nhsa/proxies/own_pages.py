@@ -114,7 +114,6 @@ class OwnPageDetector:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._cleared: LocalCache[int, bool] = LocalCache(100_000)
-        self._notices: LocalCache[int, bool] = LocalCache(1000)
 
     def is_new_redirect(self, proxy: Proxy, response: Response) -> bool:
         """Whether `is_own` must judge this redirect before it is followed."""
@@ -122,16 +121,15 @@ class OwnPageDetector:
 
     async def is_own(self, proxy: Proxy, request: Request, response: Response) -> bool:
         if "cached" in response.flags:
-            return bool(self._notices) and hash(Answer.of(response).gist) in self._notices
+            return False  # It was judged before it was stored.
         kind = _kind(proxy, response)
         is_worded = len(response.body) < _NOTICE_BYTES and _NOTICE.search(response.body)
         if kind in self._cleared and not is_worded:
             return False
         sent = request.headers.to_unicode_dict()
         headers = {n: sent[n] for n in ("User-Agent", "Accept", "Accept-Language") if n in sent}
-        if await is_made_up(answer := Answer.of(response), proxy, headers, self._seconds):
+        if await is_made_up(Answer.of(response), proxy, headers, self._seconds):
             self._cleared.pop(kind, None)
-            self._notices[hash(answer.gist)] = True
             return True
         self._cleared[kind] = True
         return False

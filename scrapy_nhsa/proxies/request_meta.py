@@ -80,9 +80,13 @@ def is_set_for_attempt(request: Request, key: str) -> bool:
     return key in request.meta.get(_TEMPORARY, ())
 
 
-def restore(request: Request) -> None:
-    """Undo `set_for_attempt`, in a retry, a redirect or any request made from a copy of `meta`."""
-    for key, (value, before) in request.meta.pop(_TEMPORARY, {}).items():
+def restore(request: Request, only: str | None = None) -> None:
+    """Undo `set_for_attempt`, as for a retry, a redirect or any request with a copy of `meta`."""
+    changes = request.meta.pop(_TEMPORARY, {})
+    if only:
+        request.meta[_TEMPORARY] = {key: each for key, each in changes.items() if key != only}
+        changes = {only: changes[only]}
+    for key, (value, before) in changes.items():
         if key in request.meta and request.meta[key] == value:  # Else the spider has set it.
             del request.meta[key]
             if before is not None:

@@ -58,6 +58,16 @@ def test_a_plan_that_expires_in_the_middle_of_a_crawl(network, crawl, put, score
     assert scores(gateway) < [100]
 
 
+def test_the_http_cache_keeps_the_sites_page_and_never_the_notice(network, crawl, put, tmp_path):
+    site, cache = network.site(), {"HTTPCACHE_ENABLED": 1, "HTTPCACHE_DIR": tmp_path / "cache"}
+    put(100, gateway := network.proxy(EXPIRED))
+    assert texts(crawl(f"{site.url}/a", NHSA_PROXY_RETRY_TIMES=0, **cache)) == {"/a": None}
+    gateway.mode = "good"
+    for _ in range(2):
+        assert texts(crawl(f"{site.url}/a", **cache)) == {"/a": "the site's page /a"}
+    assert site.hits() == ["/a"]
+
+
 def test_the_sites_pages_and_redirects_pass_and_are_fetched_once(network, crawl, put, scores):
     """Even where all its pages are alike, and in a vendor's words."""
     other = network.site(lambda _: EXPIRED)
@@ -92,6 +102,6 @@ def test_a_proxy_that_ends_the_tunnel_itself(network, crawl, put, scores, settin
 def test_a_site_whose_certificate_is_bad_costs_the_proxies_nothing(network, crawl, put, scores):
     site = network.site(https=True)
     put(100, *(proxies := [network.proxy(), network.proxy()]))
-    [result] = crawl(f"{site.url}/a", **ADDON).results().values()
+    [result] = crawl(f"{site.url}/a", NHSA_TRUST_ERRBACKS=1, **ADDON).results().values()
     assert "certificate verify failed" in result["error"]
     assert scores(*proxies) == [100, 100]
