@@ -211,7 +211,8 @@ class ProxyMiddleware:
         hook = middleware.process_response
         spider = inspect.signature(hook).parameters.get("spider")  # A subclass may still want it.
         more = [self.crawler.spider] if spider and spider.default is spider.empty else []
-        return await ensure_awaitable(hook(request, response, *more))
+        result: Request | Response = await ensure_awaitable(hook(request, response, *more))
+        return result
 
     # Waiting
 
