@@ -23,7 +23,12 @@ class JcmsSpider(SiteSpider):
 
     @classmethod
     def make_site(cls, options: Options) -> JcmsSite:
-        return JcmsSite(cls.home, read_base(options, cls.home))
+        return JcmsSite(
+            cls.home,
+            read_base(options, cls.home),
+            hosts=tuple(cls.hosts),
+            only_linked=tuple(cls.only_linked),
+        )
 
     @classmethod
     def column_names(cls) -> Mapping[int, str]:

@@ -131,7 +131,7 @@ class Catalog:
         """The links to archived documents, with the facts that the archive has."""
         store = self._archive.store
         records = await self._archive.call(lambda: [store.get(id) for id in ids])
-        return [Link.of(record.document) for record in records if record]
+        return [Link.of(record.document) for record in records if record and not record.damaged]
 
     async def identify(self, link: Link, stage: str) -> tuple[str, Link]:
         """A link's document, and its facts. It stays in the column that first listed it."""
@@ -141,7 +141,7 @@ class Catalog:
         first = holdings.listings.get(known.column_id)
         is_elsewhere = known.column_id != link.column_id and first and key in first.listed
         if (is_elsewhere or not link.title) and known.url == link.url:
-            [link] = await self.links_to([known.id])
+            link = next(iter(await self.links_to([known.id])), link)
         return known.id, link
 
     async def sample(self, excluded: Container[str]) -> list[str]:

@@ -63,6 +63,8 @@ def has_its_end(text: str) -> bool:
         return text.rstrip().endswith(("}", "]"))  # To parse it is the full test.
     if "<html" not in head.lower() and "<datastore" in head:
         return "</datastore>" in text
+    if re.match(r"(?i)<(?:div|ul|table|li)\b", head) and "<html" not in head.lower():
+        return bool(re.search(r"(?i)</(?:div|ul|table|script)>\s*$", text[-100:]))  # Only the rows.
     # A body may hold a whole pasted page, so the closing tag must come after the body's end.
     return bool(PAGE_END.search(text, max(text.rfind(BODY_ENDS), 0))) and (
         BODY_ENDS in text or BODY_BEGINS not in text

@@ -22,7 +22,7 @@ from scrapy_nhsa.sites import any_article, components, progress
 from scrapy_nhsa.sites.arguments import origin_of, read_columns, read_refresh, read_withdraw
 from scrapy_nhsa.sites.catalog import Catalog
 from scrapy_nhsa.sites.collector import Collector
-from scrapy_nhsa.sites.cursor import Column, Cursor, ListError
+from scrapy_nhsa.sites.cursor import Column, Cursor, ListError, Profile
 from scrapy_nhsa.sites.details import Details
 from scrapy_nhsa.sites.downloads import GONE, Downloader
 from scrapy_nhsa.sites.failures import Failures, request_of, status_of
@@ -54,6 +54,8 @@ class SiteSpider(Spider):
     """A CSS selector of an article's body, where that is not found by itself."""
     hosts: ClassVar[Sequence[str]] = ()
     """Further hosts whose pages and files are archived. All others are only linked."""
+    only_linked: ClassVar[Sequence[str]] = ()
+    """Rows whose URL holds one of these lead to no article, and are archived as links."""
     full_reading_days: ClassVar[int] = 7
     """How often every page of a list is read. In between, its new rows and its length are."""
     read_article = staticmethod(any_article.read_article)
@@ -112,7 +114,14 @@ class SiteSpider(Spider):
     def make_site(cls, options: Options) -> Site:
         if not (home := origin_of(getattr(cls, "home", ""))):
             raise SettingError(f"{cls.name} needs a `home`, such as https://ybj.example.gov.cn")
-        return Site(home, home, cls.name, tuple(cls.hosts), cls.body)
+        if isinstance(cls.hosts, str) or isinstance(cls.only_linked, str):
+            raise SettingError(f"{cls.name}: `hosts` and `only_linked` are lists, in [brackets]")
+        site = Site(home, home, cls.name, tuple(cls.hosts), cls.body, tuple(cls.only_linked))
+        for column in cls.lists:
+            if not (isinstance(column.profile, Profile) and site.resolve(column.url)):
+                example = 'Column("政策文件", "/zcwj/", Trs())'
+                raise SettingError(f"{cls.name}: write the list {column.name} as in {example}")
+        return site
 
     @classmethod
     def column_names(cls) -> Mapping[int, str]:

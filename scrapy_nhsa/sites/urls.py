@@ -27,6 +27,8 @@ class Site:
     """Further hosts that hold its pages or files."""
     body: str | None = None
     """A CSS selector of its articles' body; empty if that is found by itself. None for JCMS."""
+    only_linked: tuple[str, ...] = ()
+    """Parts of the URLs of its pages that are no articles."""
 
     def resolve(self, href: str, page_url: str = "") -> str | None:
         """The absolute URL of a link, or None if it is no web address.
@@ -51,6 +53,8 @@ class Site:
 
     def has_content(self, url: str) -> bool:
         """Whether a row's URL is ours to archive: not another site, a list or the home page."""
+        if any(part in url for part in self.only_linked):
+            return False
         return self.owns(url) and not self.listed_column(url) and url != f"{self.base}/"
 
     def document_id(self, url: str, column: int) -> str:

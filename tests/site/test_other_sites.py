@@ -88,6 +88,17 @@ def test_a_missing_page_fails_the_run_and_the_next_one_completes_it(nhsa_project
         assert "5 new, 20 known" in crawl(nhsa_project).succeed().stdout
 
 
+def test_a_row_that_is_no_article_fails_until_the_spider_says_so(nhsa_project):
+    with serve_bureau("trs", 3) as site:
+        write_spider(nhsa_project, "sheng", site)
+        site.answer("_2.html", body=page("<p>专题</p>"))
+        assert "_2.html" in failure(crawl(nhsa_project))
+        with (nhsa_project.path / "spiders/sheng.py").open("a") as file:
+            file.write('    only_linked = ["_2.html"]\n')
+        crawl(nhsa_project).succeed()
+    assert [bool(x["content"]) for _, x in sorted(by_number(nhsa_project).items())] == [1, 0, 1]
+
+
 def test_an_article_of_several_pages_is_one_document(nhsa_project):
     with serve_bureau("trs", 1) as site:
         write_spider(nhsa_project, "sheng", site)

@@ -12,8 +12,11 @@ from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.profiles import Column, NextLink, Numbered, Trs
 from scrapy_nhsa.profiles.survey import survey
 from scrapy_nhsa.sites.cursor import ListError, ListReply
+from scrapy_nhsa.sites.replies import has_its_end
 from scrapy_nhsa.sites.rows import find_rows
 from scrapy_nhsa.sites.urls import Site
+from tests.support import SHARED, needs_shared
+from tests.support.captures import score
 from tests.support.systems import LIST, SYSTEMS, bureau, page
 
 BASE = "http://127.0.0.1"
@@ -124,6 +127,19 @@ def test_a_count_of_nothing_is_believed_only_of_an_empty_list():
     site.after = lambda _, x: replace(x, body=x.body + "共0条 共0页".encode())
     cursor, rows = read(site)
     assert (rows, cursor.proof) == (listed(site), "none")
+
+
+@needs_shared
+def test_the_captured_lists_and_articles_are_read_rightly():
+    wrong = {
+        x["file"]: misses.keys() - {"own title", "own date"}
+        for x, misses in score(SHARED / "sites")
+    }
+    assert len(wrong) == 53 and not any(wrong.values())
+
+
+def test_a_reply_of_rows_alone_needs_no_end_of_a_page():
+    assert has_its_end(ROWS) and not has_its_end(ROWS[:-5])
 
 
 def test_a_redesign_is_an_error_and_no_list_of_one_page():

@@ -34,6 +34,8 @@ def phases(snapshot: RunSnapshot) -> tuple[Phase, Phase]:
     """The progress of both phases, over all workers. Documents of earlier runs count as done."""
     columns = columns_of(snapshot)
     read, listed = sum(x.read for x in columns), sum(x.total or 0 for x in columns)
+    if any(x.read > (x.total or 0) for x in columns):  # A list that counts no rows is being read.
+        listed = 0
     crawled = snapshot.details_crawled
     is_known = snapshot.phase in ("detail_crawling", "completed")
     documents = crawled + snapshot.queued + snapshot.leased if is_known else None
