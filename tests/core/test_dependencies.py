@@ -10,6 +10,8 @@ from packaging.utils import canonicalize_name
 
 from tests.support import ROOT
 
+STANDARD = sys.stdlib_module_names | {"compression"}  # Imported only from Python 3.14 on.
+
 
 def declared():
     config = ConfigParser()
@@ -38,7 +40,7 @@ def test_every_dependency_has_a_lower_bound():
 def test_every_import_is_declared():
     names = {canonicalize_name(each.name) for each in declared()}
     providers = packages_distributions()
-    modules = set(imported()) - sys.stdlib_module_names - {"scrapy_nhsa"}
+    modules = set(imported()) - STANDARD - {"scrapy_nhsa"}
 
     # The module of an extra that is not installed is taken to have its library's name.
     libraries = {module: providers.get(module, [module]) for module in modules}
