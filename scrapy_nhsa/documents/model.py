@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypedDict
 
 MIB = 1024 * 1024
 
@@ -38,6 +38,15 @@ class Table:
     """`row` for the row numbers of a sheet or a CSV file, `page` for the pages of a PDF or OFD."""
 
 
+class Place(NamedTuple):
+    """From this `line` of a text on, its lines are on a page, or are the rows from `number` on."""
+
+    line: int
+    unit: Literal["row", "page", ""]
+    number: int
+    sheet: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class FileText:
     """The text of a file, or of one file inside an archive. Unless it is `ok`, `reason` says why.
@@ -56,13 +65,15 @@ class FileText:
     """How many pictures and pages of it wait for OCR."""
     retry: bool = field(default=False, compare=False)
     """Whether the machine may be to blame, as for a time-out, so that another try may read it."""
+    places: Sequence[Place] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_fields(cls, fields: Sequence[Any]) -> FileText:
         """Rebuild a reading from `dataclasses.astuple` of it, after a trip through JSON."""
         name, status, text, reason, tables, *rest = fields
         tables = tuple(Table(*table) for table in tables)
-        return cls(name, status, text, reason, tables, *rest)
+        file = cls(name, status, text, reason, tables, *rest)
+        return replace(file, places=[Place(*place) for place in file.places])
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from itertools import groupby
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby
+from typing import Literal
 
 from scrapy_nhsa.documents.lookalikes import without_lookalikes
-from scrapy_nhsa.documents.model import Table, UnreadableError
+from scrapy_nhsa.documents.model import Place, Table, UnreadableError
 from scrapy_nhsa.documents.pictures import Picture
 from scrapy_nhsa.documents.tables import Cell, read_grid
 
@@ -35,7 +36,14 @@ class Recognized:
     """Says that some of the file's text comes from another program's OCR."""
 
 
-Piece = str | Table | Picture | Embedded | Recognized
+@dataclass(frozen=True)
+class PageStart:
+    """What follows stands on this page; or, for 0, on no one page."""
+
+    number: int
+
+
+Piece = str | Table | Picture | Embedded | Recognized | PageStart
 """Readers yield these in reading order. A table comes straight after the lines of its text."""
 
 MAX_NAME_CHARACTERS = 50
@@ -53,6 +61,8 @@ class Collector:
         self._read_picture = read_picture
         self._texts: list[str] = []
         self._after_table = 0
+        self._places: dict[int, tuple[Literal["row", "page", ""], int, str]] = {}
+        """By the position in `_texts` at which each begins."""
         self._is_scanned_table = False
 
     @property
@@ -61,6 +71,13 @@ class Collector:
         text = "".join(self._texts).rstrip()
         first = len(text) - len(text.lstrip())
         return text[len(text[:first].rstrip("\t")) :]
+
+    @property
+    def places(self) -> list[Place]:
+        whole = "".join(self._texts) if self._places else ""
+        blank = whole.count("\n", 0, len(whole) - len(whole.lstrip()))  # `text` lacks these.
+        lines = [*accumulate((text.count("\n") for text in self._texts), initial=1 - blank)]
+        return [Place(lines[at], *place) for at, place in sorted(self._places.items())]
 
     def collect(self, pieces: Iterable[Piece], *, limit: int, used: int) -> None:
         """Raises UnreadableError if something is left out.
@@ -74,7 +91,10 @@ class Collector:
                 unread[piece.reason] += 1
             elif isinstance(piece, Recognized):
                 self.is_recognized = True
+            elif isinstance(piece, PageStart):
+                self._places[len(self._texts)] = "page" if piece.number else "", piece.number, ""
             elif isinstance(piece, Table):
+                self._place_rows(piece)
                 table_room -= sum(len(row) + sum(map(len, row)) for row in piece.rows)
                 if table_room >= 0:
                     self._add_table(piece)
@@ -106,6 +126,19 @@ class Collector:
                     self._is_scanned_table = False
                 else:
                     yield from group
+
+    def _place_rows(self, table: Table) -> None:
+        first, sheet = len(self._texts) - len(table.rows), table.name * (table.unit == "row")
+        if table.unit == "row" and len(self._texts) == 1:  # A CSV file's text comes whole.
+            if self._texts[0].rstrip().count("\n") < table.places[-1]:  # No cell has two lines.
+                self._places[0] = "row", 1, ""
+        elif table.unit and first >= 0:
+            step = table.unit == "row"
+            for at, number in enumerate(table.places):
+                if not at or number != table.places[at - 1] + step:
+                    self._places[first + at] = table.unit, number, sheet
+            if step:
+                self._places[len(self._texts)] = "", 0, ""
 
     def _add_table(self, table: Table) -> None:
         above = self._texts[self._after_table : len(self._texts) - len(table.rows)]

@@ -91,7 +91,8 @@ class Unpacker:
         elif not reason:
             reason = "it holds no text"
         tables, ocr = tuple(found.tables), found.is_recognized
-        yield pictures.mark(FileText(name, status, text, reason, tables, ocr=ocr, retry=retry))
+        file = FileText(name, status, text, reason, tables, ocr, retry=retry, places=found.places)
+        yield pictures.mark(file)
 
     def _open(self, kind: str, data: bytes) -> Iterable[Piece] | Archive:
         """The bytes decide, because a DOCX is often named `.doc` and an XLS `.et`."""

@@ -14,6 +14,7 @@ from scrapy_nhsa.archive.search.snippets import excerpt
 from scrapy_nhsa.archive.store.sqlite import SqliteStore
 from scrapy_nhsa.archive.text import TextReader
 from scrapy_nhsa.core.errors import FormatError
+from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import open_files
 from tests.support.annexes import docx, pdf, xls, xlsx, zipped
@@ -87,7 +88,7 @@ def test_fts5_matches_just_when_the_folded_text_holds_the_phrase(before, middle,
 def test_a_snippet_highlights_the_phrase_wherever_it_stands(padding, before, middle, after):
     assume(sought := fold(middle))
 
-    snippet = excerpt("〇" * padding + before + middle + after, [sought])
+    snippet = excerpt(FileText("", "ok", "〇" * padding + before + middle + after), [sought])
 
     assert "".join(text for text, _ in snippet.pieces()) == snippet.text
     assert snippet.highlights

@@ -42,6 +42,7 @@ _FILE_CHANGES = {"replaced": "更换", "removed": "删除", "added": "新增"}
 _CAUSES = {
     "needs_ocr": "等待 OCR",
     "to_retry": "将重试",
+    "interrupted": "将重试",
     "missing": "未能下载",
     "partial": "只读到一部分",
     "unsupported": "格式不支持",

@@ -11,7 +11,6 @@ from contextlib import closing, contextmanager, suppress
 from copy import copy
 from dataclasses import replace
 from datetime import date
-from itertools import islice
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -26,7 +25,7 @@ from scrapy_nhsa.archive.search.matches import NEWEST, Finder, Found, parse_for
 from scrapy_nhsa.archive.search.model import Entry, Hit, Related, Repeal, Results, Validity
 from scrapy_nhsa.archive.search.query import Query, QueryError
 from scrapy_nhsa.archive.search.related import find_related
-from scrapy_nhsa.archive.search.snippets import Snippet, excerpt, spans
+from scrapy_nhsa.archive.search.snippets import Snippet, best_passage, excerpt, spans
 from scrapy_nhsa.archive.search.synonyms import Synonyms, load_synonyms
 from scrapy_nhsa.archive.search.tables import Part, Tables, file_text
 from scrapy_nhsa.archive.search.validity import Events, Validities, find_repeals
@@ -162,6 +161,13 @@ class SearchIndex:
         near_count = sum(each.match != "exact" for each in found)
         return Results(len(found), hits, self.behind(), near_count)
 
+    def passages(self, id: str, words: str) -> list[Snippet]:
+        """The snippets of one document, as a search with near matches gives them."""
+        finder = self._finder(words, EVERYTHING, newest=False, in_force=False)
+        rows = self._tables.query("SELECT * FROM documents WHERE id = ?", [id])
+        found = [each for each in finder.find(words, self.synonyms) if each.id == id]
+        return self._snippets(rows[0], found[0]) if rows and found else []
+
     def ids(
         self,
         words: str,
@@ -176,8 +182,7 @@ class SearchIndex:
         Without `partial`, a near match is only one that has all the words, under any name.
         """
         finder = self._finder(words, where, newest=True, in_force=in_force)
-        found = finder.find(words, self.synonyms if near else None)
-        return [each.id for each in found if partial or each.match != "partial"]
+        return [each.id for each in finder.find(words, self.synonyms if near else None, partial)]
 
     def with_cells(
         self, needles: Sequence[Sequence[str]], where: Filter = EVERYTHING
@@ -291,11 +296,7 @@ class SearchIndex:
             return [file for _, file in indexer.read(document)]
 
     def _hit(self, row: sqlite3.Row, found: Found, validity: Validity) -> Hit:
-        snippets = [*islice(self._snippets(row, found.anchors), MAX_SNIPPETS)]
-        if found.match == "partial":
-            snippets = [
-                replace(each, highlights=spans(each.text, found.phrases)) for each in snippets
-            ]
+        snippets = self._snippets(row, found)
         return Hit.from_row(
             row,
             title_highlights=spans(row["title"], found.phrases),
@@ -304,16 +305,22 @@ class SearchIndex:
             validity=validity,
         )
 
-    def _snippets(self, row: sqlite3.Row, phrases: list[str]) -> Iterator[Snippet]:
+    def _snippets(self, row: sqlite3.Row, found: Found) -> list[Snippet]:
+        """The best passages of the page and of each file, those with the most words first."""
         body = [FileText("", "ok", self._tables.body(row["id"]))]
         files = [file for _, file in self._tables.parts(row["id"])]
         # A body that was copied from a file is shown under that file's name.
-        copied = row["text_source"] == "attachment"
-        shown = False
-        for file in files + body if copied else body + files:
-            if (file.name or not shown) and (snippet := excerpt(file.text, phrases, file.name)):
-                shown = True
-                yield replace(snippet, ocr=file.ocr)
+        is_copied = row["text_source"] == "attachment"
+        starts = [(file, 0) for file in (files + body if is_copied else body + files)]
+        if len(found.weights) > 1:
+            passages = [(file, best_passage(file.text, found.weights)) for file, _ in starts]
+            passages.sort(key=lambda each: -round(each[1].weight, 6))
+            starts = [(file, passage.start) for file, passage in passages]
+        snippets: list[Snippet] = []
+        for file, start in starts:
+            if len(snippets) < MAX_SNIPPETS and (file.name or not (is_copied and snippets)):
+                snippets += filter(None, [excerpt(file, found.phrases, start)])
+        return snippets
 
 
 def _kept(cache: dict[object, T], key: object, make: Callable[[], T]) -> T:

@@ -19,6 +19,7 @@ MIN_PAGE_CHARACTERS = 100
 """A `.txt` with less than this for each picture of the body is not the text of those pages."""
 BATCH_SECONDS = 0.5
 BATCH_CHARACTERS = 500_000
+DAMAGED_RECORD = Part("", FileText("the page", "damaged", reason="see `scrapy nhsa verify`"))
 
 Progress = Callable[[int, int], object]
 """Is told how many records or pictures are done, and of how many."""
@@ -60,7 +61,10 @@ class Indexer:
 
     def retry_missing(self, deadline: float) -> None:
         """A stored file that was lost and is put back leaves no record in the log."""
-        sql = "SELECT DISTINCT id FROM files WHERE status = 'missing' AND path != ''"
+        sql = (
+            "SELECT DISTINCT id FROM files WHERE status = 'missing' AND path != ''"
+            " OR status = 'damaged' AND path = ''"  # To read a damaged record names it in the log.
+        )
         for (id,) in self._tables.query(sql):
             if time.monotonic() <= deadline:
                 self._read_again(id, self._texts.read)
@@ -91,7 +95,7 @@ class Indexer:
 
     def _read_again(self, id: str, read: Callable[[File], list[FileText]]) -> None:
         """Replace an indexed document's files by a new reading, unless it has changed meanwhile."""
-        if (record := self._store.get(id)) is None:
+        if (record := self._store.get(id)) is None or record.damaged:
             return
         if (parts := _parts(record.document, read)) != self._tables.parts(id):
             with self._tables.transaction():
@@ -101,7 +105,7 @@ class Indexer:
     def _batches(self, records: Iterator[Record]) -> Iterator[list[tuple[Record, list[Part]]]]:
         batch, size, began = [], 0, time.monotonic()
         for record in records:
-            parts = self.read(record.document)
+            parts = [DAMAGED_RECORD] if record.damaged else self.read(record.document)
             batch.append((record, parts))
             size += len(record.document.content) + sum(len(part.file.text) for part in parts)
             if size > BATCH_CHARACTERS or time.monotonic() > began + BATCH_SECONDS:

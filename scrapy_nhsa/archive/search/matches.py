@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 import sqlite3
+from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.filters import Filter
@@ -13,24 +15,32 @@ from scrapy_nhsa.archive.mentions import is_explainer
 from scrapy_nhsa.archive.search.model import Match
 from scrapy_nhsa.archive.search.partial import find_clues, partial_matches
 from scrapy_nhsa.archive.search.query import Query
+from scrapy_nhsa.archive.search.snippets import Weights
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 from scrapy_nhsa.archive.search.validity import Validities
 from scrapy_nhsa.storage.sqlite import Sqlite
 
+MAX_LIFTED = 20
 NEWEST = "publish_date DESC, id DESC"
 
 # CROSS JOIN makes SQLite start from the matches, whatever the filter.
 _MATCHES = "FROM words CROSS JOIN documents ON key = words.rowid WHERE words MATCH ?"
+_EXPLAINED = """
+    SELECT own.id, category, title FROM documents JOIN names said USING (id)
+    JOIN names own ON own.name = said.name AND own.role = 'own' AND own.id != said.id
+    WHERE documents.id = ? AND said.role = 'title'"""
 _ALSO_MATCHES = "key IN (SELECT rowid FROM words WHERE words MATCH ?)"
 
 
 class Found(NamedTuple):
     id: str
     match: Match
-    phrases: list[str]
-    """What to highlight."""
-    anchors: list[str]
-    """A snippet shows the surroundings of one of these."""
+    weights: Weights
+    """The words to show."""
+
+    @property
+    def phrases(self) -> list[str]:
+        return [spelling for word in self.weights for spelling in word]
 
 
 def parse_for(db: Sqlite, words: str) -> Query:
@@ -49,27 +59,53 @@ class Finder(NamedTuple):
     newest: bool
     in_force: bool
 
-    def find(self, words: str, synonyms: Synonyms | None) -> list[Found]:
+    def find(self, words: str, synonyms: Synonyms | None, in_part: bool = True) -> list[Found]:
         """The exact matches. With `synonyms`, then those by other names and the partial ones."""
         query = parse_for(self.db, words)
         seen = set(self.validities.out_of_force if self.in_force else ())
+        widened = query.with_synonyms(synonyms) if synonyms else query
         found: list[Found] = []
 
         def add(query: Query, match: Match) -> None:
-            ids, phrases = [id for id in self._ids(query) if id not in seen], query.phrases
-            found.extend(Found(id, match, phrases, phrases) for id in ids)
+            ids = [id for id in self._ids(query) if id not in seen]
+            shown = widened if len(query.terms) > 1 else query
+            weights = {term.spellings: 1.0 for term in shown.terms}
+            ids = ids if self.newest else self._lifted(query, ids)
+            found.extend(Found(id, match, weights) for id in ids)
             seen.update(ids)
 
         add(query, "exact")
-        if synonyms:
-            if (widened := query.with_synonyms(synonyms)) != query:
-                add(widened, "synonym")
-            clues = find_clues(query, synonyms)
-            demerits = partial(self._demerits, query)
-            for id, held in partial_matches(self.db, clues, self.where, seen, demerits).items():
-                phrases = [spelling for clue in held for spelling in clue.spellings]
-                found.append(Found(id, "partial", phrases, [*held[0].spellings]))
+        if widened != query:
+            add(widened, "synonym")
+        if synonyms and in_part:
+            clues, demerits = find_clues(query, synonyms), partial(self._demerits, query)
+            held = partial_matches(self.db, clues, self.where, seen, demerits)
+            for id in self._lifted(query, held):
+                found.append(Found(id, "partial", {c.spellings: w for c, w in held[id].items()}))
         return found
+
+    def _lifted(self, query: Query, ranked: Iterable[str]) -> list[str]:
+        """The ids, with a policy before its 政策解读, and a text before one that it ended.
+
+        Of the first results only. Those that the search names by number or year stay in place.
+        """
+        ids = dict.fromkeys(ranked)
+        if query.names_a_year or any(not name.startswith("title:") for name in query.names):
+            return [*ids]
+        lifted: dict[str, None] = {}
+        for id in islice(ids, MAX_LIFTED):
+            validity = self.validities.of(id)
+            is_named = validity.is_lapsed and not validity.current and self._is_named(query, id)
+            better = [validity.current or validity.by] * (validity.is_lapsed and not is_named)
+            if not query.wants_explainer:
+                rows = self.db.query(_EXPLAINED, [id])
+                better += [row["id"] for row in rows if is_explainer(row["category"], row["title"])]
+            lifted.update(dict.fromkeys(each for each in [*better, id] if each and each in ids))
+        return [*lifted | ids]
+
+    def _is_named(self, query: Query, id: str) -> bool:
+        sql = "SELECT name FROM names WHERE id = ? AND role = 'own'"
+        return any(name in query.names for (name,) in self.db.query(sql, [id]))
 
     def _ids(self, query: Query) -> list[str]:
         """Best first means: the document that the search names, then matches in a title or number,

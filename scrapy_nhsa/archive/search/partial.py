@@ -1,8 +1,8 @@
 """Ranks the documents that hold much of a search, but not all of its words.
 
-The search is cut into clues: pairs of Chinese characters, and whole Latin words and numbers. A rare
-clue weighs more. The documents that hold the greatest weight are the candidates; their titles and
-BM25 then decide the order.
+The search is cut into clues: the names that the lists of synonyms know, whole Latin words and
+numbers, and pairs of the other characters. A rare clue weighs more. A document scores by the clues
+that it holds at all, in its title, and together in one passage; its length does not count.
 """
 
 from __future__ import annotations
@@ -11,21 +11,22 @@ import json
 import math
 import re
 import sqlite3
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from heapq import nlargest
 from itertools import accumulate
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.fold import fold, phrase
-from scrapy_nhsa.archive.search.query import Query
+from scrapy_nhsa.archive.search.query import ORDINAL, Query, numerals
+from scrapy_nhsa.archive.search.snippets import best_passage
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 from scrapy_nhsa.storage.sqlite import Sqlite
 
 MAX_MATCHES = 10
-MAX_CANDIDATES = 60
+MAX_READ = 200
+"""The texts that are read for their best passage, at most. Most searches need far fewer."""
 MAX_WEIGHED = 2_000
 """Only the holders of the rarest clues are weighed, up to about so many. This bounds the time."""
 ENOUGH_CHARACTERS = 4
@@ -34,30 +35,31 @@ LEAST_OF_BEST = 0.5
 """The share of the best match's score that another must reach."""
 SECOND_CHOICE = 0.85
 """Multiplies a document's score for each of its demerits, such as being repealed."""
+ANYWHERE, IN_TITLE, TOGETHER, OFTEN = 0.5, 1.0, 1.0, 0.5
+"""What a clue's weight counts for, by where it stands."""
+OF_A_NAME, OF_A_FILLER = 1.5, 0.3
+"""Multiply the weight of a known name, and of a pair that is likely to span two words."""
 
 _QUESTION_WORDS = re.compile(
-    "请问|怎么样|怎么办|怎么|怎样|如何|为什么|是什么|有什么|什么时候|什么|有哪些|哪些|哪里|哪个"
-    "|多久|多少钱|多少|多长时间|能不能|要不要|会不会|可不可以|是不是|有没有|是否|可以|能否|关于|[的了吗呢]"
+    "请问|怎么样|怎么办|怎么|怎样|如何|为什么|是什么|有什么|什么时候|什么|有哪些|哪些|哪里|哪儿|哪个"
+    r"|多久|多少钱|多少|多长时间|(\w)[不没]\1|可不可以|是否|可以|能否|应该|关于|[的了吗呢啊吧呀]"
 )
+_FILLER = re.compile("[被把给能会要在去想让就也都还才和跟是有不没我你他她们这那个几谁]")
 _RUN = re.compile(r"[a-z]+|\d+(?:\.\d+)?|[^\W\da-z_]+")
 _WANTED = """
     SELECT json_group_array(key) FROM documents
     WHERE key IN (SELECT value FROM json_each(?))
     AND id NOT IN (SELECT value FROM json_each(?)) AND {}"""
-# The plus keeps SQLite from running the MATCH again for each key.
-_CANDIDATES = """
-    SELECT key, id, documents.title, category, bm25(words, 5, 20, 1, 0.5) AS bm25
-    FROM words CROSS JOIN documents ON key = words.rowid
-    WHERE words MATCH ? AND +words.rowid IN (SELECT value FROM json_each(?))
-    ORDER BY bm25 LIMIT ?"""
+_TEXTS = "SELECT text FROM bodies WHERE id = :id UNION ALL SELECT text FROM files WHERE id = :id"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clue:
     spellings: tuple[str, ...]
-    """A piece of the search, then the other names of the term that it is a part of."""
+    """A piece of the search, then its other names."""
     places: range
     """The characters of the search that it stands for."""
+    factor: float = 1
 
 
 def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:
@@ -65,18 +67,18 @@ def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:
     if any(name.startswith(("number:", "index:")) for name in query.names):
         return []
     text = "/".join(term.spellings[0] for term in query.terms)
-    text = _QUESTION_WORDS.sub("/", text)
-    known = list(synonyms.find(text))
-    clues = []
+    names = [(*each.span(), numerals(each[0])[1:]) for each in ORDINAL.finditer(text)]
+    names += [(start, end, [*others]) for start, end, others in synonyms.find(text)]
+    clues = [Clue((text[a:b], *others), range(a, b), OF_A_NAME) for a, b, others in names]
+    for start, end, _ in names:
+        text = text[:start] + "/" * (end - start) + text[end:]
+    text = _QUESTION_WORDS.sub(lambda word: "/" * len(word[0]), text)
     for run in _RUN.finditer(text):
         start, end = run.span()
-        spans = (
-            [(start, end)] if run[0].isascii() else [(at, at + 2) for at in range(start, end - 1)]
-        )
-        for first, last in spans:
-            others = next((k.others for k in known if k.start <= first and last <= k.end), ())
-            if last - first > 1:
-                clues.append(Clue((text[first:last], *others), range(first, last)))
+        pairs = [(at, at + 2) for at in range(start, end - 1)]
+        for first, last in [(start, end)] if run[0].isascii() and pairs else pairs:
+            factor = OF_A_FILLER if _FILLER.search(text, first, last) else 1
+            clues.append(Clue((text[first:last],), range(first, last), factor))
     return clues
 
 
@@ -86,14 +88,42 @@ def partial_matches(
     where: Filter,
     without: set[str],
     demerits: Callable[[sqlite3.Row], Iterable[bool]],
-) -> dict[str, list[Clue]]:
-    """The best matches outside `without`, best first: each id with its clues, rarest first."""
+) -> dict[str, dict[Clue, float]]:
+    """The best matches outside `without`, best first: each id with its clues and their weights."""
     size = db.query("SELECT count(*) FROM documents")[0][0]
     keys = _holders(db, clues, size)
+    weights = {clue: clue.factor * math.log(1 + size / len(keys[clue])) for clue in keys}
+    length = _characters(clue for clue in clues if clue.factor >= 1) or _characters(clues)
+    least = max(min(ENOUGH_CHARACTERS, length / 2), length / 4)
+    scores: dict[str, float] = {}
+    matches, days = {}, {}
+    for most, key, found in _candidates(db, keys, weights, where, without):
+        best = sorted(scores.values(), reverse=True)
+        needed = max([*best[MAX_MATCHES - 1 :][:1], *(LEAST_OF_BEST * b for b in best[:1]), 0])
+        if most <= needed or len(scores) == MAX_READ:
+            break
+        is_one_name = len(found) == 1 and found[0].factor > 1 and len(keys) <= 2
+        if _characters(found) >= least or is_one_name:
+            sql = "SELECT id, title, category, publish_date FROM documents WHERE key = ?"
+            for row in db.query(sql, [key]):
+                matches[row["id"]] = held = {clue: weights[clue] for clue in found}
+                days[row["id"]] = row["publish_date"]
+                scores[row["id"]] = _score(db, row, held) * SECOND_CHOICE ** sum(demerits(row))
+    ids = sorted(scores, key=lambda id: (round(scores[id], 6), days[id]), reverse=True)[
+        :MAX_MATCHES
+    ]
+    return {id: matches[id] for id in ids if scores[id] >= LEAST_OF_BEST * scores[ids[0]]}
+
+
+def _candidates(
+    db: Sqlite,
+    keys: dict[Clue, list[int]],
+    weights: dict[Clue, float],
+    where: Filter,
+    without: set[str],
+) -> Iterator[tuple[float, int, list[Clue]]]:
+    """Each document's key and clues, after the most that it could score; highest first."""
     held = sorted(keys, key=lambda clue: len(keys[clue]))
-    if not held:
-        return {}
-    weights = {clue: math.log(1 + size / len(keys[clue])) for clue in held}
     totals = accumulate(len(keys[clue]) for clue in held)
     rare = held[: max(sum(total <= MAX_WEIGHED for total in totals), 1)]
     condition, values = where.sql()
@@ -101,54 +131,57 @@ def partial_matches(
     wanted = db.query(_WANTED.format(condition), [of_rare, json.dumps([*without]), *values])
     pool = {*json.loads(wanted[0][0])}
     holders = {clue: pool.intersection(keys[clue]) for clue in held}
-    spellings = dict.fromkeys(each for clue in rare for each in clue.spellings)
-    expression, heaviest = " OR ".join(map(phrase, spellings)), _heaviest(holders, weights)
-    candidates = db.query(_CANDIDATES, [expression, json.dumps(heaviest), MAX_CANDIDATES])
+    most = dict.fromkeys(pool, 0.0)
+    for clue in held:
+        for key in holders[clue]:
+            most[key] += (ANYWHERE + TOGETHER + OFTEN) * weights[clue]
+        for key in pool.intersection(_keys(db, clue.spellings, "title: ")):
+            most[key] += IN_TITLE * weights[clue]
+    for key in sorted(pool, key=lambda key: (most[key], key), reverse=True):
+        yield most[key], key, [clue for clue in held if key in holders[clue]]
 
-    length = _characters(clues)
-    least = max(min(ENOUGH_CHARACTERS, length / 2), length / 4)
-    scores, matches = {}, {}
-    for row in candidates:
-        found = [clue for clue in held if row["key"] in holders[clue]]
-        if _characters(found) < least:
-            continue
-        title = fold(row["title"])
-        in_title = [clue for clue in found if any(each in title for each in clue.spellings)]
-        score = sum(weights[clue] for clue in found + in_title) / sum(weights.values())
-        score += row["bm25"] / candidates[0]["bm25"] / 4
-        matches[row["id"]] = found
-        scores[row["id"]] = score * SECOND_CHOICE ** sum(demerits(row))
-    best = sorted(scores, key=scores.__getitem__, reverse=True)[:MAX_MATCHES]
-    return {id: matches[id] for id in best if scores[id] >= LEAST_OF_BEST * scores[best[0]]}
+
+def _score(db: Sqlite, row: sqlite3.Row, weights: dict[Clue, float]) -> float:
+    title = fold(row["title"])
+    in_title = {clue for clue in weights if any(each in title for each in clue.spellings)}
+    rest = {clue.spellings: weight for clue, weight in weights.items()}
+    counts: Counter[tuple[str, ...]] = Counter()
+    together = sum(weights[clue] for clue in in_title)
+    for (text,) in db.query(_TEXTS, {"id": row["id"]}):
+        passage = best_passage(text, rest)
+        counts.update(passage.counts)
+        together = max(together, passage.weight)
+    often = sum(
+        weight * (1 if clue in in_title else (n := counts[clue.spellings]) / (n + 3))
+        for clue, weight in weights.items()
+    )
+    return (
+        ANYWHERE * sum(weights.values())
+        + IN_TITLE * sum(weights[clue] for clue in in_title)
+        + TOGETHER * together
+        + OFTEN * often
+    )
+
+
+def _keys(db: Sqlite, spellings: Iterable[str], column: str = "") -> list[int]:
+    sql = "SELECT json_group_array(rowid) FROM words WHERE words MATCH ?"
+    expression = f"{column}({' OR '.join(map(phrase, spellings))})"
+    found: list[int] = json.loads(db.query(sql, [expression])[0][0])
+    return found
 
 
 def _holders(db: Sqlite, clues: list[Clue], size: int) -> dict[Clue, list[int]]:
     """For each clue that any of the `size` documents holds, the keys of those that do."""
 
     @cache
-    def keys(*spellings: str) -> list[int]:
-        sql = "SELECT json_group_array(rowid) FROM words WHERE words MATCH ?"
-        found: list[int] = json.loads(db.query(sql, [" OR ".join(map(phrase, spellings))])[0][0])
-        return found
-
     def under_any_name(piece: str, *others: str) -> list[int]:
         """Other names add little to a piece that most documents hold, such as 医保."""
-        if not others or len(keys(piece)) > max(size / 2, MAX_WEIGHED):
-            return keys(piece)
-        return [*{*keys(piece), *keys(*others)}]
+        keys = _keys(db, [piece])
+        is_common = len(keys) > max(size / 2, MAX_WEIGHED)
+        return keys if is_common or not others else [*{*keys, *_keys(db, others)}]
 
     return {clue: found for clue in clues if (found := under_any_name(*clue.spellings))}
 
 
-def _heaviest(holders: dict[Clue, set[int]], weights: dict[Clue, float]) -> list[int]:
-    """The MAX_CANDIDATES keys whose clues weigh most, and all that tie with the last of them."""
-    totals: defaultdict[int, float] = defaultdict(float)
-    for clue, weight in weights.items():
-        for key in holders[clue]:
-            totals[key] += weight
-    least = min(nlargest(MAX_CANDIDATES, totals.values()), default=0)
-    return [key for key, total in totals.items() if total >= least]
-
-
-def _characters(clues: list[Clue]) -> int:
+def _characters(clues: Iterable[Clue]) -> int:
     return len({place for clue in clues for place in clue.places})

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Container
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple, Self
 
 from scrapy_nhsa.archive.fold import (
@@ -32,8 +33,15 @@ _NUMBER = re.compile(
 )
 _NUMBER_AFTER_TITLE = re.compile(r"(?<=》)(?=\([^《》]{2,30}号\))")
 _LABEL = re.compile(r"(?<!\S)(?:索 *引 *号|发文字号|文号) *: *(?=\S)")
+_ORDINAL = "第(?:\\d{1,3}|[零一二三四五六七八九十百]{1,5})[批期届次版条章款]"
+ORDINAL = re.compile(_ORDINAL)
+_DIGITS = "零一二三四五六七八九"
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
-_SEPARATOR = re.compile(r"(?<!\d),|,(?!\d)|[;?!]")
+_SEPARATOR = re.compile(
+    r"(?<!\d),|,(?!\d)|[;?!。]|" + f"(?={_ORDINAL})|(?<=[\\d一二三四五六七八九十]批)"
+)
+_END_OF_NUMBER = re.compile(r"(?<=号)([)文件]*)[。.,;、]+(?!\S)")
+_ORDER = re.compile(r"第?(\d+)号令")
 
 
 class QueryError(NhsaError):
@@ -64,13 +72,14 @@ class Query:
     def parse(cls, text: str, *, divide: bool = False) -> Self:
         """Spaces divide words, except within double quotes or 《》. Nothing else is an operator.
 
-        With `divide`, commas, semicolons, question marks and exclamation marks divide words too.
+        With `divide`, commas, semicolons, full stops and the like divide words too, and an
+        ordinal such as 第11批 is a word.
         """
         if len(text) > MAX_CHARACTERS:
             raise QueryError(f"a search may have {MAX_CHARACTERS} characters; this has {len(text)}")
         text = _LABEL.sub("", fold_characters(text))
         text = _SPACED_NUMBER.sub(lambda number: number[0].replace(" ", ""), text)
-        text = _BARE_YEAR.sub(r"\1年", text)
+        text = _END_OF_NUMBER.sub(r"\1", _BARE_YEAR.sub(r"\1年", text))
         words = []
         for quoted, bare in _WORD.findall(_NUMBER_AFTER_TITLE.sub(" ", text)):
             pieces = _SEPARATOR.split(bare) if divide and "《" not in bare else []
@@ -89,7 +98,9 @@ class Query:
             others = (other for each in term.spellings for other in synonyms.variants(each))
             return term._replace(spellings=tuple(dict.fromkeys([*term.spellings, *others])))
 
-        return replace(self, terms=tuple(map(widened, self.terms)))
+        terms = tuple(map(widened, self.terms))
+        titles = map(title_name, terms[0].spellings if len(terms) == 1 else ())
+        return replace(self, terms=terms, names=tuple(sorted({*self.names, *titles} - {""})))
 
     @property
     def phrases(self) -> list[str]:
@@ -124,5 +135,29 @@ def _term(word: str) -> Term:
         usual = number.expand(r"\1(\2)\3号")
         return Term(tuple(dict.fromkeys([word, usual])), number_name(usual))
     is_title = word.startswith("《") and word.endswith("》")
-    name = title_name(word[1:-1]) if is_title else number_name(word) or index_name(word)
-    return Term(tuple(dict.fromkeys([word, unquoted(word) or word])), name)
+    name = title_name(word[1:-1]) if is_title else index_name(word)
+    name = name or number_name(_ORDER.sub(r"令第\1号", word.removeprefix("(").removesuffix(")")))
+    return Term(tuple(dict.fromkeys([*numerals(word), unquoted(word) or word])), name)
+
+
+def numerals(word: str) -> list[str]:
+    """A word, and the same with its ordinals written the other way: 第11批 and 第十一批."""
+
+    def other(ordinal: re.Match[str]) -> str:
+        figures = ordinal[0][1:-1]
+        number = _in_chinese(int(figures)) if figures.isdecimal() else _numbers().get(figures)
+        return f"第{number or figures}{ordinal[0][-1]}"
+
+    return [*dict.fromkeys([word, ORDINAL.sub(other, word)])]
+
+
+def _in_chinese(number: int) -> str:
+    """A number below 1,000."""
+    hundreds, tens, ones = (_DIGITS[int(digit)] for digit in f"{number:03}")
+    written = re.sub("零[百十]", "零", f"{hundreds}百{tens}十{ones}").strip("零")
+    return "十" + written[2:] if written.startswith("一十") else written
+
+
+@cache
+def _numbers() -> dict[str, str]:
+    return {_in_chinese(number): str(number) for number in range(1, 1000)}

@@ -3,17 +3,37 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
+from typing import NamedTuple
 
 from scrapy_nhsa.archive.fold import QUOTES, fold, origin, unquoted
+from scrapy_nhsa.archive.search.places import place_of
+from scrapy_nhsa.documents.model import FileText
 
 BEFORE, AFTER = 30, 60
+PASSAGE = 160
+"""Characters within which words count as standing together."""
+MAX_OCCURRENCES = 1_000
+"""Of one word in one text, that are considered for the best passage."""
 _WINDOW = 250
 _CONTROLS = re.compile(r"(?!\s)[\x00-\x1f\x7f-\x9f]")
 
 Span = tuple[int, int]
+Weights = Mapping[tuple[str, ...], float]
+"""What each word of a search counts for. A word is all its folded spellings."""
+
+
+class Passage(NamedTuple):
+    """The stretch of a text whose words weigh most."""
+
+    start: int
+    """Where its weightiest word stands."""
+    weight: float
+    counts: Counter[tuple[str, ...]]
+    """How often the whole text has each word."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +47,10 @@ class Snippet:
     """The file that it comes from, such as `附件.zip/目录.xlsx`; empty for the page itself."""
     ocr: bool = False
     """Whether OCR read that file, in whole or in part: check figures against the original."""
+    line: int = 0
+    """The line of the page's or file's text that has the match, from 1."""
+    place: str = ""
+    """Such as 第九条, `西药 第12行` or 第3页; empty if the text has no such divisions."""
 
     def pieces(self) -> Iterator[tuple[str, bool]]:
         """The whole text in order, each piece with whether it is a match."""
@@ -36,18 +60,44 @@ class Snippet:
                 yield self.text[start:end], bool(number % 2)
 
 
-def excerpt(text: str, phrases: Sequence[str], attachment: str = "") -> Snippet | None:
-    """The surroundings of the first match, if there is one."""
+def best_passage(text: str, weights: Weights) -> Passage:
+    """For speed, the text is not folded: a word that is written unusually goes unseen."""
+    found: list[tuple[int, tuple[str, ...]]] = []
+    for spellings in weights:
+        pattern = "|".join(map(re.escape, spellings))
+        matches = re.finditer(pattern, text, re.IGNORECASE * (pattern != pattern.upper()))
+        found += ((match.start(), spellings) for match in islice(matches, MAX_OCCURRENCES))
+    found.sort()
+    within: defaultdict[tuple[str, ...], int] = defaultdict(int)
+    first, weight, best, stretch = 0, 0.0, 0.0, slice(0)
+    for last, (at, word) in enumerate(found):
+        weight += weights[word] * (not within[word])
+        within[word] += 1
+        while at - found[first][0] > PASSAGE:
+            within[gone := found[first][1]] -= 1
+            weight -= weights[gone] * (not within[gone])
+            first += 1
+        if weight > best + 1e-9:
+            best, stretch = weight, slice(first, last + 1)
+    last_of = {word: at for at, word in found[stretch]}
+    start = last_of[max(last_of, key=lambda word: (weights[word], -last_of[word]))] if found else 0
+    return Passage(start, best, Counter(word for _, word in found))
+
+
+def excerpt(file: FileText, phrases: Sequence[str], after: int = 0) -> Snippet | None:
+    """The surroundings of the first match from the position `after`, if there is one."""
     # Folding by windows stops at the first match, however long the text is.
-    overlap = 2 * max(map(len, phrases))
-    for start in range(0, len(text), _WINDOW):
+    text, overlap = file.text, 2 * max(map(len, phrases))
+    for start in range(after, len(text), _WINDOW):
         window = text[start : _advance(text, start + _WINDOW, overlap)]
         for first, last in _matches(window, phrases)[:1]:
-            left = max(start + origin(window, first) - BEFORE, 0)
-            right = start + origin(window, last - 1) + 1 + AFTER
+            at = start + origin(window, first)
+            left, right = max(at - BEFORE, 0), start + origin(window, last - 1) + 1 + AFTER
             shown = "…" * (left > 0) + text[left:right].strip() + "…" * (right < len(text))
             shown = " ".join(_CONTROLS.sub("", shown).split())
-            return Snippet(shown, spans(shown, phrases), attachment)
+            line = text.count("\n", 0, at) + 1
+            highlights = spans(shown, phrases)
+            return Snippet(shown, highlights, file.name, file.ocr, line, place_of(file, line))
     return None
 
 

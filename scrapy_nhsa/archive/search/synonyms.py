@@ -27,6 +27,9 @@ _SERIAL = re.compile(r"^\s*[0-9]+[.)](?![0-9])")
 _LATIN = re.compile("[a-z]{2}")
 
 
+Lead = tuple[Sequence[str], Sequence[str]]
+
+
 class Occurrence(NamedTuple):
     """A known name at `word[start:end]`, and its other names."""
 
@@ -36,14 +39,17 @@ class Occurrence(NamedTuple):
 
 
 class Synonyms:
-    """Groups of folded names that mean the same. A name in two groups has the names of both."""
+    """Groups of folded names that mean the same. A name in two groups has the names of both.
 
-    def __init__(self, groups: Iterable[Sequence[str]]) -> None:
+    `leads` are pairs of everyday words and the official ones that they lead to, one way only.
+    """
+
+    def __init__(self, groups: Iterable[Sequence[str]], leads: Iterable[Lead] = ()) -> None:
         self._others: dict[str, dict[str, None]] = {}
-        for group in groups:
-            for name in group:
+        for names, targets in [*((group, group) for group in groups), *leads]:
+            for name in names:
                 others = self._others.setdefault(name, {})
-                others.update(dict.fromkeys(other for other in group if other != name))
+                others.update(dict.fromkeys(other for other in targets if other != name))
         self._longest = max(map(len, self._others), default=0)
 
     def find(self, word: str) -> Iterator[Occurrence]:
@@ -77,14 +83,14 @@ def load_synonyms(options: Options | None = None) -> Synonyms:
     """The list that comes with the package, after the user's file if the settings name one."""
     name = options.text(SETTING) if options else None
     if not name:
-        return Synonyms(_shipped())
+        return Synonyms(_shipped(), _everyday())
     path = Path(closest_scrapy_cfg() or "scrapy.cfg").parent / Path(name).expanduser()
     try:
         with path.open("rb") as stream:
             data = stream.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES // 2**20} MiB")
-        return Synonyms([*_groups(decode_text(data)), *_shipped()])
+        return Synonyms([*_groups(decode_text(data)), *_shipped()], _everyday())
     except OSError as error:
         raise SettingError(f"{SETTING}: cannot read {path}: {error.strerror}") from error
     except ValueError as error:
@@ -94,6 +100,13 @@ def load_synonyms(options: Options | None = None) -> Synonyms:
 @cache
 def _shipped() -> list[list[str]]:
     return list(_groups(files(__package__).joinpath("synonyms.txt").read_text("utf-8")))
+
+
+@cache
+def _everyday() -> list[Lead]:
+    lines = files(__package__).joinpath("everyday.txt").read_text("utf-8").splitlines()
+    sides = (fold(line).split(">") for line in lines if line and not line.startswith("#"))
+    return [(typed.split(","), official.split(",")) for typed, official in sides]
 
 
 def _groups(text: str) -> Iterator[list[str]]:

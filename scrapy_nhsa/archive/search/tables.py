@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,7 +18,7 @@ from scrapy_nhsa.archive.validity.origins import read_origin, series_of
 from scrapy_nhsa.archive.validity.statements import read_statements
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
-from scrapy_nhsa.documents.model import FileText
+from scrapy_nhsa.documents.model import FileText, Place
 from scrapy_nhsa.storage.sqlite import Sqlite, SqliteMigrations
 
 FORMAT_VERSION = 3
@@ -33,7 +34,7 @@ SCHEMA = (
     "CREATE TABLE cells (id TEXT PRIMARY KEY, text TEXT)",
     """CREATE TABLE files (
         id TEXT, path TEXT, name TEXT, status TEXT, reason TEXT,
-        ocr INTEGER, pictures INTEGER, retry INTEGER, text TEXT)""",
+        ocr INTEGER, pictures INTEGER, retry INTEGER, text TEXT, places TEXT)""",
     "CREATE INDEX files_by_id ON files (id)",
     "CREATE INDEX files_by_status ON files (status)",
     # role: one of its `own` names, another's in its `title` or its `text`, or that of the
@@ -81,7 +82,7 @@ class Part(NamedTuple):
     file: FileText
 
 
-def file_text(row: sqlite3.Row, text: str = "") -> FileText:
+def file_text(row: sqlite3.Row, text: str = "", places: str = "[]") -> FileText:
     """A row of `files` as a reading."""
     return FileText(
         row["name"],
@@ -91,6 +92,7 @@ def file_text(row: sqlite3.Row, text: str = "") -> FileText:
         ocr=bool(row["ocr"]),
         pictures=row["pictures"],
         retry=bool(row["retry"]),
+        places=[Place(*place) for place in json.loads(places)],
     )
 
 
@@ -131,7 +133,7 @@ class Tables(Sqlite):
 
     def parts(self, id: str) -> list[Part]:
         rows = self.query("SELECT * FROM files WHERE id = ? ORDER BY rowid", [id])
-        return [Part(row["path"], file_text(row, row["text"])) for row in rows]
+        return [Part(row["path"], file_text(row, row["text"], row["places"])) for row in rows]
 
     def put(self, record: Record, parts: Sequence[Part]) -> None:
         """Add or replace a document. Call it within a transaction."""
@@ -149,7 +151,8 @@ class Tables(Sqlite):
         for path, file in parts:
             facts = (file.name, file.status, file.reason, file.ocr, file.pictures, file.retry)
             self.query(
-                "INSERT INTO files VALUES (?,?,?,?,?,?,?,?,?)", (id, path, *facts, file.text)
+                "INSERT INTO files VALUES (?,?,?,?,?,?,?,?,?,?)",
+                (id, path, *facts, file.text, json.dumps(file.places)),
             )
         self._add_names(id, "own", own := own_names(document))
         texts = self._write_words(id, command=None)

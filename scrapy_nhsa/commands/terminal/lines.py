@@ -72,7 +72,7 @@ def marked(snippet: Snippet, style: str = "") -> Text:
     line.append("(OCR) " * snippet.ocr, "yellow")
     for piece, is_match in snippet.pieces():
         line.append(plain(f"«{piece}»", "bold red") if is_match else plain(piece, style))
-    return line
+    return line.append(plain(f" — {snippet.place}", "cyan")) if snippet.place else line
 
 
 def plain(text: str, style: str) -> Text:

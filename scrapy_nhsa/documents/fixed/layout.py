@@ -17,7 +17,7 @@ from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Jumbled, Piece
+from scrapy_nhsa.documents.pieces import Jumbled, PageStart, Piece
 from scrapy_nhsa.documents.tables import read_grid
 
 MARGIN = 0.14
@@ -77,6 +77,7 @@ def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
     """The pages as one text. Page numbers are dropped, and a running line is given only once."""
     running = _strip_margins(pages)
     yield from read_blocks(pages)
+    yield PageStart(0)
     yield from (f"{text}\n" for text in running)
 
 
@@ -96,13 +97,17 @@ def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
                 if continue_table(table, more, pages[number - 2].height, is_marked=is_marked):
                     rest = rest[is_marked + 1 :]
         blocks += ((number, block) for block in rest)
+    page_of, shown = {id(block): number for number, block in blocks}, 0
     for are_lines, group in groupby(blocks, lambda each: isinstance(each[1], Line)):
         some = [*group]
         lines = [(number, block) for number, block in some if isinstance(block, Line)]
         for each in find_unruled_tables(lines) if are_lines else (block for _, block in some):
             if isinstance(each, RuledTable | UnruledTable):
                 yield from read_grid(each.cells(), pages=each.pages)
+                shown = 0
             else:
+                if (number := page_of.get(id(each), shown)) != shown:
+                    yield PageStart(shown := number)
                 yield f"{each.text}\n" if isinstance(each, Line) else each
 
 

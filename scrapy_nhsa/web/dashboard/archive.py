@@ -26,6 +26,7 @@ from scrapy_nhsa.web.dashboard.model import (
     NewMark,
     Overview,
     Paging,
+    Passage,
     Unread,
 )
 from scrapy_nhsa.web.services import Services
@@ -96,10 +97,9 @@ def router(services: Services) -> APIRouter:
     @routes.get("/documents/{id:path}", responses=_UNKNOWN)
     def read_document(
         id: Annotated[str, Path(max_length=1000)],
-        version: Annotated[int | None, Query(ge=1, description="By default, the latest.")] = None,
-        on: Annotated[str, Query(max_length=100, description="The day of `validity`.")] = "",
+        passage: Annotated[Passage, Query()],
     ) -> DocumentView:
-        return library.read(id, version, on)
+        return library.read(id, **passage.model_dump())
 
     @routes.put("/marks")
     def mark_document(mark: NewMark, caller: Annotated[Caller, Depends(writer)]) -> Validity:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from scrapy_nhsa.archive.citation import cite
 from scrapy_nhsa.archive.diffs import diff_of, files_changed
@@ -13,9 +14,11 @@ from scrapy_nhsa.archive.filters import Filter, FilterError, parse_date
 from scrapy_nhsa.archive.model import REAL_CHANGES, File, Record
 from scrapy_nhsa.archive.search import Results, SearchIndex, Validity
 from scrapy_nhsa.archive.search.coverage import cause_of
+from scrapy_nhsa.archive.search.places import place_of
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.validity.marks import set_mark
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.web.dashboard.changes import ChangeLog, Noticed
 from scrapy_nhsa.web.dashboard.links import links_of
 from scrapy_nhsa.web.dashboard.model import (
@@ -27,6 +30,7 @@ from scrapy_nhsa.web.dashboard.model import (
     DocumentQuery,
     DocumentSelection,
     DocumentView,
+    Excerpt,
     IndexProgress,
     NewMark,
     Overview,
@@ -42,6 +46,8 @@ INDEXING_SECONDS = 1
 DIFFS_KEPT = 100
 MATCHES_KEPT = 10_000
 LISTED_DIFF_LINES = 12
+EXCERPT_LINES = 4
+MAX_LINE = 20_000
 MAX_DIFF_LINES = 10_000
 MAX_ATTACHMENT_CHARACTERS = 2_000_000
 
@@ -141,7 +147,9 @@ class Library:
         ]
         return Unread(total=len(found), files=files)
 
-    def read(self, id: str, version: int | None, on: str = "") -> DocumentView:
+    def read(
+        self, id: str, version: int | None, on: str = "", file: str = "", line: int = 0
+    ) -> DocumentView:
         index = self._index.on(parse_date(on) if on else None)
         history = self._history(id)
         latest = history[-1]
@@ -149,14 +157,18 @@ class Library:
         if shown is None:
             raise UnknownError(f"{id} has no version {version}; its latest is {latest.version}")
         steps = (record for record in reversed(history) if record.change in REAL_CHANGES)
+        parts = self._index.texts(shown.document)
+        texts = [FileText("", "ok", shown.document.content), *chain(*parts.values())]
+        excerpt = next((_excerpt(each, line) for each in texts if each.name == file), None)
         return DocumentView(
             document=shown.document.to_dict(),
-            citation=cite(shown.document),
+            citation=cite(shown.document, *(excerpt.place, file) if excerpt else ()),
+            excerpt=excerpt,
             links=links_of(shown.document, self._store),
             version=shown.version,
             latest=latest.version,
             withdrawn=latest.withdrawn,
-            texts=self._texts(shown),
+            texts=self._texts(shown, parts),
             history=[self._step(record, MAX_DIFF_LINES) for record in steps],
             related=index.related(id),
             validity=index.validities().of(id),
@@ -227,8 +239,8 @@ class Library:
     def _read_diff(self, id: str, seq: int) -> list[str]:
         return diff_of(self._store, self._index.files, self._store.as_of(id, seq))
 
-    def _texts(self, record: Record) -> dict[str, list[Text]]:
-        indexed, room = self._index.texts(record.document), MAX_ATTACHMENT_CHARACTERS
+    def _texts(self, record: Record, indexed: dict[str, list[FileText]]) -> dict[str, list[Text]]:
+        room = MAX_ATTACHMENT_CHARACTERS
         texts: dict[str, list[Text]] = {}
         for path in dict.fromkeys(file["path"] for file in record.document.files):
             for part in indexed.get(path, ()) if path else ():
@@ -244,3 +256,11 @@ class Library:
                 )
                 texts.setdefault(path, []).append(shown)
         return texts
+
+
+def _excerpt(file: FileText, line: int) -> Excerpt | None:
+    if not line or line > len(lines := file.text.split("\n")):
+        return None
+    first = max(line - 1 - EXCERPT_LINES, 0)
+    text = "\n".join(each[:MAX_LINE] for each in lines[first : line + EXCERPT_LINES])
+    return Excerpt(place=place_of(file, line), text=text, line=line - first)

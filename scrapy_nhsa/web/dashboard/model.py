@@ -163,11 +163,29 @@ class BodyLink(BaseModel):
     sha256: str | None = Field(description="Of this document's file that it leads to.")
 
 
+class Passage(BaseModel):
+    """Which version of a document to read, and at which place."""
+
+    version: int | None = Field(None, ge=1, description="By default, the latest.")
+    on: str = Field("", max_length=100, description="Judge its status as of this day.")
+    file: str = Field("", max_length=2000, description="A snippet's `attachment`.")
+    line: int = Field(0, ge=0, le=10**9, description="A snippet's `line`, to cite its place.")
+
+
+class Excerpt(BaseModel):
+    """The lines around the one that was asked for."""
+
+    place: str
+    text: str
+    line: int = Field(description="Which of its lines that is, from 1.")
+
+
 class DocumentView(BaseModel):
     """One version of a document, with all that is known around it."""
 
     document: dict[str, Any] = Field(description="The fields of a `.jsonl` export.")
     citation: str
+    excerpt: Excerpt | None = None
     links: list[BodyLink]
     version: int
     latest: int

@@ -4,7 +4,7 @@ import { h, update } from "./dom.js";
 import { t } from "./language.js";
 
 /** The button, and the place where the citation then shows. */
-export function citing(citation) {
+export function citing(citation, label = t("引用", "Cite")) {
   const place = h("div", { "aria-live": "polite" });
   const text = h("span.citation", { lang: "zh-CN" }, citation);
   const said = h("b");
@@ -13,7 +13,7 @@ export function citing(citation) {
     update(place, h("p.notice.plain", null, said, " ", text));
     said.textContent = (await copy(text)) ? t("已复制：", "Copied:") : t("请复制选中的文字：", "Copy the selected text:");
   }
-  return [h("button.cite", { type: "button", onclick }, t("引用", "Cite")), place];
+  return [h("button.cite", { type: "button", onclick }, label), place];
 }
 
 /** Over plain HTTP a browser has no `navigator.clipboard`, but still copies a selection. */

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { count, number, t } from "./language.js";
 import { documentLink } from "./listing.js";
 import { badge, code, problem } from "./parts.js";
+import { whyUnread } from "./reasons.js";
 
 const LISTED = 100;
 
@@ -32,7 +33,7 @@ export function coverageLine({ documents, searchable, percent, by_ocr, unread })
 
 async function unreadFiles() {
   const entry = ({ document, name, cause, reason }) => h("li", null,
-    documentLink(document), h("p.hint", null, badge(cause), " ", name, ": ", reason));
+    documentLink(document), h("p.hint", null, badge(cause), " ", name, " ", whyUnread(reason)));
   try {
     const { total, files } = await get(`${ARCHIVE}/unread`, { limit: LISTED });
     return h("ul.plain", null, files.map(entry), total > files.length && h("li.hint", null,

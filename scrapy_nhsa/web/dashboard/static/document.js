@@ -10,13 +10,14 @@ import { documentLink, facts } from "./listing.js";
 import { markCard } from "./mark.js";
 import { badge, card, empty, figure, isSet } from "./parts.js";
 import { highlighted, prose, wordsOf } from "./prose.js";
+import { whyUnread } from "./reasons.js";
 import { validityBadge, validityNotice } from "./validity.js";
 
 const MATCHING_LINES = 20;
 
-export async function documentView({ query, canWrite, setTitle }) {
+export async function documentView({ query, signal, canWrite, setTitle }) {
   const path = `${ARCHIVE}/documents/${encodeURIComponent(query.id ?? "")}`;
-  const reading = await get(path, { version: query.version, on: query.on });
+  const reading = await get(path, { version: query.version, on: query.on, file: query.file, line: query.line });
   const { document: item, texts, related } = reading;
   const words = wordsOf(query.q);
   const pictures = item.images.map((file) => picture(item, file, texts[file.path] ?? [], words));
@@ -26,6 +27,13 @@ export async function documentView({ query, canWrite, setTitle }) {
   const filesFirst = files && files.querySelector("mark") && !words.test(item.content);
   const [citeButton, citation] = citing(reading.citation);
   const links = reading.links.filter(({ url }) => /^https?:/i.test(url)).map((link) => bodyLink(item, link));
+  const here = reading.excerpt && !query.file ? Number(query.line) : 0;
+  const body = item.content && prose(item.content, words, links, here);
+  const line = body && body.querySelector("[aria-current]");
+  if (line) (line.closest(".scroll") ?? line).before(placeBar(reading));
+  const found = reading.excerpt && query.file &&
+    h("section.card.part", null, placeBar(reading, query.file), prose(reading.excerpt.text, words, [], reading.excerpt.line));
+  if (line && !history.state?.scrolled) addEventListener("viewshown", () => line.scrollIntoView({ block: "center" }), { once: true, signal });
   setTitle(item.title);
   return [
     warnings(reading, query),
@@ -37,9 +45,10 @@ export async function documentView({ query, canWrite, setTitle }) {
           citeButton,
           h("h1", { lang: "zh-CN" }, highlighted(item.title, words)),
           heading(item), citation,
+          found,
           filesFirst && files,
           item.text_source === "attachment" && h("p.hint", null, t("以下正文取自附件。", "This text comes from an attachment.")),
-          item.content ? prose(item.content, words, links) : empty(t("页面没有文字，请看附件或图片。", "The page has no text; see its files or pictures."))),
+          body || empty(t("页面没有文字，请看附件或图片。", "The page has no text; see its files or pictures."))),
         !filesFirst && files,
         pictures.length > 0 && card(t("图片", "Pictures"), h("div.pictures", null, pictures))),
       h("aside", null,
@@ -51,6 +60,11 @@ export async function documentView({ query, canWrite, setTitle }) {
   ];
 }
 
+/** The name of the place at which the document was opened, with a citation of it. */
+const placeBar = ({ excerpt, citation, validity }, file) => h("div.here", null,
+  h("b", { lang: "zh-CN" }, [file, excerpt.place].filter(Boolean).join(" ")), " ", validityBadge(validity),
+  citing(citation, t("引用此处", "Cite this place")));
+
 function warnings({ withdrawn, version, latest }, query) {
   return [
     withdrawn && h("p.notice.bad", null, t("网站已撤回此文件，以下为存档。", "The site has withdrawn this document. This is the archived copy.")),
@@ -59,7 +73,7 @@ function warnings({ withdrawn, version, latest }, query) {
       h("a", { href: place({ ...query, on: null }) }, t("查看今天的效力", "See today's"))),
     version < latest && h("p.notice.warn", null,
       t(`这是第 ${version} 版，不是最新版本。`, `This is version ${version}, not the latest. `),
-      h("a", { href: place({ ...query, version: null }) }, t("查看最新版本", "Read the latest"))),
+      h("a", { href: place({ ...query, version: null, file: null, line: null }) }, t("查看最新版本", "Read the latest"))),
   ];
 }
 
@@ -86,7 +100,7 @@ function heading(item) {
 const fileAddress = (item, file) => address(`${ARCHIVE}/files`, { document: item.id, sha256: file.sha256 });
 
 const notDownloaded = (file) =>
-  [outsideLink(file.url, file.name || file.url), " ", badge("missing"), h("p.hint", null, file.error)];
+  [outsideLink(file.url, file.name || file.url), " ", badge("missing"), h("p.hint", null, whyUnread(file.error))];
 
 function picture(item, file, texts, words) {
   if (!file.path) return h("div", null, notDownloaded(file));
@@ -114,7 +128,7 @@ function fileText({ name, status, reason, text, cut, ocr }, words, named) {
   const ontoggle = ({ target }) => target.children.length === 1 && target.append(prose(text, words));
   return h("div.part", null,
     named && h("p.hint", null, name),
-    status !== "ok" && h("p.hint", null, badge(status === "interrupted" ? "to_retry" : status), " ", reason),
+    status !== "ok" && h("p.hint", null, badge(status === "interrupted" ? "to_retry" : status), " ", whyUnread(reason)),
     ocr && text && h("p.hint", null, badge("ocr")),
     matching.length > 0 && [
       h("p.hint", null, t("含搜索词：", "With your words: "), count(matching.length, "行", "line")),
@@ -140,7 +154,7 @@ function version(step, reading, query) {
   const label = t(`第 ${step.version} 版`, `Version ${step.version}`);
   const name = step.version === reading.version
     ? h("b", null, label)
-    : h("a", { href: place({ ...query, version: step.version }) }, label);
+    : h("a", { href: place({ ...query, version: step.version, file: null, line: null }) }, label);
   return h("li", null,
     h("p.step", null, badge(step.change), step.change !== "withdrawn" && name, h("span.hint", null, minute(step.at))),
     diff(step), versionsLink(step));

@@ -16,8 +16,8 @@ export function highlighted(text, words) {
   return text.split(words).map((piece, place) => (place % 2 ? h("mark", null, piece) : piece));
 }
 
-/** `links` are {start, end, make(label)}, in order, counted in code points of `text`. */
-export function prose(text, words, links = []) {
+/** `links` are {start, end, make(label)}, in order, counted in code points of `text`. The line `here`, from 1, stands out. */
+export function prose(text, words, links = [], here = 0) {
   const blocks = [];
   let [rows, offset, next] = [null, 0, 0];
 
@@ -36,14 +36,15 @@ export function prose(text, words, links = []) {
     return [pieces, withAddresses(slice(reached, offset), words)];
   }
 
-  for (const line of text.split("\n")) {
+  for (const [at, line] of text.split("\n").entries()) {
+    const chosen = { "aria-current": at + 1 === here && "location" };
     const cells = line.split("\t").map(take);
     if (cells.length > 1) {
       if (!rows) blocks.push(h("div.scroll", null, h("table", null, (rows = h("tbody")))));
-      rows.append(h("tr", null, cells.map((cell) => h("td", null, cell))));
+      rows.append(h("tr", chosen, cells.map((cell) => h("td", null, cell))));
     } else if (line.trim()) {
       rows = null;
-      blocks.push(h("p", null, cells));
+      blocks.push(h("p", chosen, cells));
     }
   }
   return h("div.prose", { lang: "zh-CN" }, blocks);

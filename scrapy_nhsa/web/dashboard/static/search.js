@@ -79,13 +79,18 @@ function results({ total, near, hits, behind }, overview, query, selection) {
 }
 
 function entry(hit, { q, on }) {
-  const snippet = ({ text, highlights, attachment, ocr }) =>
+  const at = ({ attachment, line }) => ({ file: attachment, line });
+  const snippet = (each) =>
     h("p.snippet", { lang: "zh-CN" },
-      attachment && h("span.source", { title: attachment }, t("附件：", "File: "), attachment),
-      ocr && [badge("ocr"), " "],
-      marked(text, highlights));
+      each.attachment && h("span.source", { title: each.attachment }, t("附件：", "File: "), each.attachment),
+      each.place && h("a.place", { href: place({ view: "document", id: hit.id, q, on, ...at(each) }) }, each.place),
+      each.ocr && [badge("ocr"), " "],
+      marked(each.text, each.highlights));
+  // A document that is found by its title opens at the top.
+  const opening = !hit.title_highlights.length && hit.snippets[0]?.place ? at(hit.snippets[0]) : {};
   return h("li", null,
-    h("h2", null, hit.withdrawn && badge("withdrawn"), validityBadge(hit.validity), documentLink(hit, q, marked(hit.title, hit.title_highlights), { on })),
+    h("h2", null, hit.withdrawn && badge("withdrawn"), validityBadge(hit.validity),
+      documentLink(hit, q, marked(hit.title, hit.title_highlights), { on, ...opening })),
     facts(hit),
     validityLine(hit.validity, hit.id),
     hit.snippets.map(snippet));

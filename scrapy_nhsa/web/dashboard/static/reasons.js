@@ -1,0 +1,29 @@
+// Why a file could not be read or fetched. The service says it in English.
+
+import { h } from "./dom.js";
+import { t } from "./language.js";
+
+const REASONS = [
+  [/only OCR can read (.*)/, (all, what) => `${what.match(/\d+/g).reduce((sum, each) => sum + Number(each), 0)} 页扫描件或图片需要 OCR 识别`],
+  [/^OCR fails on (\d+)/, (all, count) => `${count} 张图片未能识别`],
+  [/^OCR finds no text|holds no text/, () => "其中没有文字"],
+  [/needs a password/, () => "需要密码"],
+  [/^it is named (\S+) but/, (all, kind) => `名为 ${kind}，内容却不是`],
+  [/^(\d+) of its (\d+) pages do not open/, (all, lost, pages) => `${pages} 页中有 ${lost} 页打不开`],
+  [/^only the first ([\d,]+) characters/, (all, most) => `只读取了前 ${most} 个字符`],
+  [/^(\d+) embedded/, (all, count) => `${count} 个公式或图表未读取`],
+  [/^(\d+) formula/, (all, count) => `${count} 个公式没有保存结果，按空单元格读取`],
+  [/^(\d+) page\(s\) have text printed over/, (all, count) => `${count} 页文字重叠，顺序可能有误`],
+  [/^it took over (\d+)/, (all, seconds) => `读取超过 ${seconds} 秒`],
+  [/^the stored copy is lost/, () => "存档副本丢失，请运行 scrapy nhsa verify --repair"],
+  [/HTTP (\d{3})/, (all, status) => `网站返回 HTTP ${status}`],
+];
+
+/** In Chinese, a reason that is not listed shows only as a tooltip: the badge beside it says its kind. */
+export function whyUnread(reason = "") {
+  const known = reason.split("; ").flatMap((part) => {
+    const [pattern, say] = REASONS.find(([each]) => each.test(part)) ?? [];
+    return pattern ? [say(...part.match(pattern))] : [];
+  });
+  return reason && t(h("span", { title: reason }, known.join("；") || "（详情）"), reason);
+}
