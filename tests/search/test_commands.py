@@ -4,12 +4,10 @@ import json
 import random
 
 import openpyxl
-import pytest
 from filelock import FileLock
 
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.storage.errors import StorageError
 from tests.support import needs_shared
 from tests.support.annexes import pdf, xlsx
 from tests.support.installations import Installation
@@ -67,6 +65,10 @@ def test_people_get_near_matches_and_repeals_and_scripts_only_what_they_ask_for(
         "since": "2026-01-05",
         "by": new,
         "quote": "示例发〔2020〕1号同时废止。",
+        "successor": None,
+        "current": None,
+        "amendments": [],
+        "marked": None,
     }
 
     def sheet(*arguments):
@@ -88,7 +90,7 @@ def test_people_get_near_matches_and_repeals_and_scripts_only_what_they_ask_for(
     assert {*sheet("--in-force")} == {new, own}
 
 
-def test_excel_is_still_written_when_the_index_is_damaged(tmp_path, capsys):
+def test_excel_is_still_written_when_the_index_is_damaged(tmp_path):
     installation = Installation(tmp_path)
     with open_store(installation.options) as store:
         store.put(made_up_document())
@@ -96,11 +98,8 @@ def test_excel_is_still_written_when_the_index_is_damaged(tmp_path, capsys):
 
     installation.command("export", tmp_path / "a.xlsx")
 
-    assert "search --rebuild" in capsys.readouterr().err
     header, row = openpyxl.load_workbook(tmp_path / "a.xlsx")["文件"].values
-    assert row[0] == "104_1" and "效力" not in header
-    with pytest.raises(StorageError):
-        installation.command("export", tmp_path / "a.xlsx", "--in-force")
+    assert (row[0], row[header.index("效力")]) == ("104_1", "未发现废止")
 
 
 def test_the_limit_holds_for_every_listing(archive, scrapy):

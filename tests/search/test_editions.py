@@ -66,6 +66,13 @@ def test_an_amended_text_takes_effect_with_the_decision_that_amends_it(archive, 
     assert (validity.since, change.kind, change.by) == ("2010-05-01", "amended", decision)
 
 
+def test_a_history_without_brackets_is_read_too(archive):
+    head = f"{RULES}\n2001年6月13日 示例会议通过\n"
+    old = add(archive, 1, "2001-06-13", head + BEGINS)
+    new = add(archive, 2, "2010-03-01", f"{head}2010年3月1日 示例会议修正\n{BEGINS}")
+    assert statuses(archive, old, new) == ["superseded", "unrepealed"]
+
+
 def test_an_old_edition_that_is_posted_late_stays_the_old_one(archive, chain):
     again = add(archive, 4, "2024-01-05", f"{RULES}\n{AMENDED}\n{BEGINS}")
     assert statuses(archive, again, chain[2]) == ["superseded", "unrepealed"]

@@ -25,8 +25,8 @@ from scrapy_nhsa.archive.search.synonyms import Synonyms
 from scrapy_nhsa.storage.sqlite import Sqlite
 
 MAX_MATCHES = 10
-MAX_READ = 200
-"""The texts that are read for their best passage, at most. Most searches need far fewer."""
+USUALLY_READ, MAX_READ = 25, 200
+"""Texts that are read for their best passage; more only if they have as much as the first."""
 MAX_WEIGHED = 2_000
 """Only the holders of the rarest clues are weighed, up to about so many. This bounds the time."""
 ENOUGH_CHARACTERS = 4
@@ -97,10 +97,12 @@ def partial_matches(
     least = max(min(ENOUGH_CHARACTERS, length / 2), length / 4)
     scores: dict[str, float] = {}
     matches, days = {}, {}
+    first = 0.0
     for most, key, found in _candidates(db, keys, weights, where, without):
-        best = sorted(scores.values(), reverse=True)
-        needed = max([*best[MAX_MATCHES - 1 :][:1], *(LEAST_OF_BEST * b for b in best[:1]), 0])
-        if most <= needed or len(scores) == MAX_READ:
+        first = first or most
+        if len(scores) >= (MAX_READ if most >= 0.9 * first else USUALLY_READ):
+            break
+        if most < LEAST_OF_BEST * max(scores.values(), default=0):
             break
         is_one_name = len(found) == 1 and found[0].factor > 1 and len(keys) <= 2
         if _characters(found) >= least or is_one_name:

@@ -25,6 +25,9 @@ SKETCH = 20
 
 NOT_BINDING = re.compile("征求.{0,8}意见|意见稿|草案|送审稿|说明(?!书)|答复|解读")
 _BRACKETS = re.compile(r"(?m)^[^\S\n]*[(（]((?:[^()（）]|[(（][^()（）]*[)）]){10,2000})[)）]")
+_LINES = re.compile(  # The same without brackets, a step on each line, straight under the title.
+    r"\A[^\n。]+\n((?:[^\S\n]*(?:根据)?\d{4}年[^\n。]*(?:通过|公布|发布|批准|修[正订])[)）]?\n)+)"
+)
 _ENACTS = re.compile("通过|公布|发布|批准|修[正订]")
 _STEP = re.compile(rf"(根据|自)?({DATE})(.*?)(?=(?:根据|自)?{DATE}|$)")
 _ISSUED_TEXT = re.compile(f"(?:(?<=印发|发布|公布|以及)|(?<=》[和及与、])|(?<=》))({TITLE})")
@@ -141,7 +144,7 @@ def read_history(document: Document, files: Sequence[str]) -> History | None:
     gist = plain_gist(fold(document.title))
     own = (text for text in files if gist and gist in re.sub(r"\W", "", fold(text[:200])))
     for text in (document.content, *own):
-        for found in _BRACKETS.finditer(text, 0, 3 * HEAD):
+        for found in (*_BRACKETS.finditer(text, 0, 3 * HEAD), *_LINES.finditer(text, 0, HEAD)):
             if found.start() < HEAD and (history := _history(found[1], issued_on(document))):
                 return history
     return None

@@ -16,11 +16,12 @@ from scrapy_nhsa.archive.filters import (
     parse_date,
 )
 from scrapy_nhsa.archive.model import Record
-from scrapy_nhsa.archive.search import open_index
+from scrapy_nhsa.archive.search import SearchIndex, open_index
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.commands.terminal.indexing import update_index
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.storage.errors import DamageError
 from scrapy_nhsa.storage.files import open_files
 
 
@@ -54,8 +55,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
         store.check(where)
         records = _readable(store.latest(where), damaged)
         try:
-            index = stack.enter_context(open_index(options)).on(day)
-            update_index(index, ocr=False)
+            index = _index(stack, options).on(day)
         except NhsaError as error:  # The documents themselves can still be got out.
             if args.in_force or args.search is not None:
                 raise
@@ -81,6 +81,15 @@ def run(args: argparse.Namespace, options: Options) -> None:
         )
     if problems:
         raise NhsaError("; and ".join(problems))
+
+
+def _index(stack: ExitStack, options: Options) -> SearchIndex:
+    """The index, up to date. It holds nothing of its own, so a damaged one is made anew."""
+    try:
+        update_index(index := stack.enter_context(open_index(options)), ocr=False)
+    except DamageError:
+        update_index(index := stack.enter_context(open_index(options, rebuild=True)), ocr=False)
+    return index
 
 
 def _readable(records: Iterable[Record], damaged: list[str]) -> Iterator[Record]:

@@ -32,7 +32,7 @@ export async function documentView({ query, signal, canWrite, setTitle }) {
   const line = body && body.querySelector("[aria-current]");
   if (line) (line.closest(".scroll") ?? line).before(placeBar(reading));
   const found = reading.excerpt && query.file &&
-    h("section.card.part", null, placeBar(reading, query.file), prose(reading.excerpt.text, words, [], reading.excerpt.line));
+    h("section.card", null, placeBar(reading, query.file), prose(reading.excerpt.text, words, [], reading.excerpt.line));
   if (line && !history.state?.scrolled) addEventListener("viewshown", () => line.scrollIntoView({ block: "center" }), { once: true, signal });
   setTitle(item.title);
   return [
