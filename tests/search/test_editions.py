@@ -105,6 +105,7 @@ def test_a_yearly_catalogue_is_superseded_from_the_day_of_the_next(archive):
             {"content": "转载。本办法自2020年3月1日起施行。"},
         ),
         ({"content": f"总则。原《{RULES}》同时废止。"},) * 2,
+        ({}, {"content": "", "markdown": "<http://127.0.0.1/art/2026/1/5/art_104_2.html>"}),
         ({"issuer": "甲省医疗保障局"}, {"issuer": "乙省医疗保障局"}),
         ({}, {"title": f"甲省医保局关于印发《{RULES}》的通知"}),
         ({}, {"title": f"{RULES}（征求意见稿）"}),

@@ -147,8 +147,9 @@ def test_a_latin_short_name_is_not_sought_inside_a_word():
         '"司美";"司美格鲁肽"\n集采 = 团购 # 备注'.encode("utf-8-sig"),
         "司美　司美格鲁肽\n集采 团购".encode(),
         "序号,简称,全称\n1,司美,司美格鲁肽\n2. 集采、团购".encode(),
+        "简称,全称,备注\n司美,司美格鲁肽,常用\n集采,团购,常用、口语".encode("gbk"),
     ],
-    ids=["plain", "gbk", "excel's text", "quoted", "spaces", "numbered"],
+    ids=["plain", "gbk", "excel's text", "quoted", "spaces", "numbered", "remarks"],
 )
 def test_a_users_names_extend_the_list(tmp_path, data):
     (path := tmp_path / "names.txt").write_bytes(data)

@@ -3,6 +3,7 @@ import csv
 import pytest
 
 from tests.support import SHARED, needs_shared
+from tests.support.storage import made_up_document
 
 POLICY = "国家医保局 财政部关于印发《【示例】门诊结算管理办法（试行）》的通知"
 
@@ -102,3 +103,10 @@ def test_the_real_titles_pair_up(archive):
     numbers = """16354:16355 16990:16988 17575:17573 18022:18020 19295:19293 19542:19540
         19592:19590 19933:19931 20493:20494 21829:21827 21909:21907 22143:22141"""
     assert pairs == {(f"105_{pair[:5]}", f"104_{pair[6:]}") for pair in numbers.split()}
+
+
+def test_a_title_means_the_text_of_the_same_site(archive):
+    own = archive.add(1, title="示例门诊统筹办法")
+    archive.store.put(made_up_document(2, title="示例门诊统筹办法"), spider="shanxi")
+    citing = archive.add(3, content="根据《示例门诊统筹办法》。")
+    assert [each.id for each in archive.index.related(citing)] == [own]

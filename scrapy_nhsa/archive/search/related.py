@@ -40,10 +40,10 @@ def find_related(db: Sqlite, id: str) -> list[Related]:
     """Each related document once, under its closest relation; within a relation, newest first."""
     edges: defaultdict[str, list[Edge]] = defaultdict(list)
     for document in db.query("SELECT * FROM documents WHERE id = ?", [id]):
-        for edge in _edges(db, Entry.from_row(document)):
+        for edge in _edges(db, document):
             edges[edge[0]["id"]].append(edge)
     for other in db.query(_NAMING, [id]):
-        for target, relation, via in _edges(db, Entry.from_row(other)):
+        for target, relation, via in _edges(db, other):
             if target["id"] == id:
                 edges[other["id"]].append((other, _INVERSE[relation], via))
     related = [
@@ -58,11 +58,14 @@ def find_related(db: Sqlite, id: str) -> list[Related]:
     return sorted(related, key=lambda each: _ORDER.index(each.relation))
 
 
-def _edges(db: Sqlite, source: Entry) -> list[Edge]:
-    """What `source` is to each document that it names."""
+def _edges(db: Sqlite, document: sqlite3.Row) -> list[Edge]:
+    """What a document is to each that it names."""
+    source, spider = Entry.from_row(document), document["spider"]
     named: list[sqlite3.Row] = []
     for _, group in groupby(db.query(_NAMED, [source.id]), lambda row: row["name"]):
         rows = list(group)  # A title that comes back every year means that year's document.
+        # Each province has its own text under a national title.
+        rows = [row for row in rows if row["spider"] == spider] or rows
         nearest = min(_days(source, row) for row in rows)
         named += [row for row in rows if _days(source, row) <= nearest + NEAR_DAYS]
     explainer = is_explainer(source.category, source.title)

@@ -24,6 +24,7 @@ MAX_VARIANTS = 64
 
 _SEPARATOR = re.compile(r"[,;、\t|:]|=>?|->|→")
 _SERIAL = re.compile(r"^\s*[0-9]+[.)](?![0-9])")
+_REMARKS = {"备注", "说明", "注释", "来源", "remarks", "notes", "note", "comment"}
 _LATIN = re.compile("[a-z]{2}")
 
 
@@ -111,12 +112,19 @@ def _everyday() -> list[Lead]:
 
 def _groups(text: str) -> Iterator[list[str]]:
     """Each line's names. Spaces divide them only in a line that has no other separator."""
+    remarks: set[int] = set()  # The columns that a header shows to hold no names.
     for number, line in enumerate(text.splitlines(), 1):
         plain = _SERIAL.sub("", fold_characters(line.replace("\t", ",")).partition("#")[0])
         if plain.startswith("sep="):  # A CSV file's hint to Excel.
             continue
         cells = _SEPARATOR.split(plain) if _SEPARATOR.search(plain) else plain.split()
-        names = [name for cell in cells if (name := fold(cell.strip(" \"'")))]
+        cells = [fold(cell.strip(" \"'")) for cell in cells]
+        if not remarks and ("备注" in cells or (len(cells) > 2 and _REMARKS & {*cells})):
+            remarks = {at for at, cell in enumerate(cells) if cell in _REMARKS}
+            if len(cells) - 1 in remarks:  # A remark's own commas make further cells.
+                remarks.update(range(len(cells), 1_000))
+            continue
+        names = [cell for at, cell in enumerate(cells) if cell and at not in remarks]
         if len(names) > 2 and names[0].isdecimal():  # The row's number; but `120,急救` has none.
             del names[0]
         if len(names) == 1:

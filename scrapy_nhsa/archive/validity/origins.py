@@ -84,7 +84,7 @@ def read_origin(document: Document, files: Sequence[str], folded: Sequence[str])
     """`files` are the texts of its files, and `folded` those and its body's, folded."""
     history, title = read_history(document, files), fold(document.title)
     issued = history.last if history else issued_on(document)
-    sentences = {each for text in folded for each in text.split("。")}
+    sentences = {each for text in folded for each in text.split("。") if each}
     sums = nsmallest(SKETCH, (zlib.crc32(each.encode(errors="replace")) for each in sentences))
     return Origin(
         issuer_in(title) or short_names(fold(document.issuer)),
