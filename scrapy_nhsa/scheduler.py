@@ -5,7 +5,7 @@ import logging
 from functools import partial
 from typing import Self, cast
 
-from scrapy import Request, Spider, dupefilters
+from scrapy import Request, Spider
 from scrapy.core import scheduler as plain
 from scrapy.crawler import Crawler
 from scrapy.dupefilters import BaseDupeFilter
@@ -145,12 +145,6 @@ def _filter_class(crawler: Crawler) -> type:
         logger.info("DUPEFILTER_CLASS is not set: using scrapy_nhsa.dupefilter.DupeFilter.")
         return DupeFilter
     cls: type = load_object(crawler.settings["DUPEFILTER_CLASS"])
-    if issubclass(cls, dupefilters.RFPDupeFilter):
-        logger.warning(
-            "DUPEFILTER_CLASS %s keeps what it has seen in this process, so each worker "
-            "filters separately. To share it, use scrapy_nhsa.dupefilter.DupeFilter.",
-            cls.__name__,
-        )
     return cls
 
 

@@ -4,7 +4,15 @@ from contextlib import suppress
 from pathlib import Path
 
 PRIVATE_NAMES = frozenset(
-    {"redis", "tasks.sqlite3", "tasks.sqlite3-wal", "tasks.sqlite3-shm", "pages", "daily.log"}
+    {
+        "redis",
+        "tasks.sqlite3",
+        "tasks.sqlite3-wal",
+        "tasks.sqlite3-shm",
+        "pages",
+        "responses",
+        "daily.log",
+    }
 )
 """In the data folder. The archive itself is public, and others may be let in to read it."""
 

@@ -24,9 +24,13 @@ class Background:
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     async def run(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.wrap_future(self.send(function, *args, **kwargs))
+
+    def send(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
+        """Like `run`, without waiting."""
         future: Future[T] = Future()
         self._calls.put((future, partial(function, *args, **kwargs)))
-        return await asyncio.wrap_future(future)
+        return future
 
     def close(self) -> None:
         """End the thread once the calls already given are done."""

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import scrapy
 from pydispatch import dispatcher  # type: ignore[import-untyped]
-from scrapy import Request
+from scrapy import Request, signals
 from scrapy.commands import BaseRunSpiderCommand
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
@@ -20,6 +20,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.http import Response
 from scrapy.signalmanager import SignalManager
 from scrapy.spiders import CrawlSpider
+from scrapy.utils.asyncgen import as_async_generator
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
@@ -40,11 +41,13 @@ NEEDED = (
     "_slot.scheduler",
     "_start",
     "downloader.handlers.download_request_async",
+    "downloader.middleware.middlewares",
     "downloader.slots",
     "scraper.call_spider_async",
     "scraper.close_spider_async",
     "scraper.handle_spider_error",
     "scraper.itemproc.middlewares",
+    "scraper.spidermw.middlewares",
     "scraper.spidermw.process_start",
     "scraper.start_itemproc_async",
 )
@@ -52,7 +55,8 @@ NEEDED = (
 
 SPEED_UPS = {
     "output": ("scraper.handle_spider_output_async",),
-    "repeats": ("scraper.spidermw.middlewares", "signals.sender"),
+    "repeats": ("signals.sender",),
+    "replay": ("downloader._enqueue_request",),
 }
 """The further members that each speed-up uses. It repeats a part of Scrapy's own work, so it is
 used only with the releases against which it was compared."""
@@ -192,6 +196,42 @@ def spider_middlewares(crawler: Crawler) -> Sequence[Any]:
     return crawler.engine.scraper.spidermw.middlewares
 
 
+def downloader_middlewares(crawler: Crawler) -> Sequence[Any]:
+    return crawler.engine.downloader.middleware.middlewares
+
+
+async def call_callback(crawler: Crawler, response: Response) -> AsyncIterator[Any]:
+    """What the callback of `response` yields, without the spider middlewares."""
+    assert response.request
+    output = await crawler.engine.scraper.call_spider_async(response, response.request)
+    async for value in as_async_generator(output):
+        yield value
+
+
+def mute_spider(crawler: Crawler) -> None:
+    """Keep the spider's own methods from hearing that it is idle or has closed."""
+    assert crawler.spider
+    for signal in (signals.spider_idle, signals.spider_closed):
+        for receiver in receivers(crawler, signal):
+            if (
+                receiver is crawler.spider.close
+                or getattr(receiver, "__self__", 0) is crawler.spider
+            ):
+                crawler.signals.disconnect(receiver, signal)
+
+
+def before_closing(crawler: Crawler, listener: Callable[[], None]) -> None:
+    """Hear that the last callback has ended, before the pipelines and the spider close."""
+    scraper: Any = crawler.engine.scraper
+    close = scraper.close_spider_async
+
+    async def heard() -> None:
+        listener()
+        await close()
+
+    scraper.close_spider_async = heard
+
+
 def replace_output_handling(
     crawler: Crawler, handle: Callable[[Output, Request, Response | Failure], Awaitable[None]]
 ) -> None:
@@ -238,6 +278,14 @@ def around_transfer(
     """Wrap every transfer, those of `engine.download_async` too."""
     handlers: Any = crawler.engine.downloader.handlers
     handlers.download_request_async = partial(wrapper, handlers.download_request_async)
+
+
+def around_download(
+    crawler: Crawler, wrapper: Callable[[Transfer, Request], Awaitable[Response]]
+) -> None:
+    """Wrap what lies between the downloader middlewares: the wait in a slot, and the transfer."""
+    downloader: Any = crawler.engine.downloader
+    downloader._enqueue_request = partial(wrapper, downloader._enqueue_request)
 
 
 def has_queued_downloads(crawler: Crawler) -> bool:

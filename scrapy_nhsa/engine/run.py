@@ -23,13 +23,14 @@ from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.items.routing import ItemRouter
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
+from scrapy_nhsa.engine.state.setup import install_state
+from scrapy_nhsa.engine.state.solo import solo_terms
 from scrapy_nhsa.engine.supervised import SupervisorLink
 from scrapy_nhsa.engine.worker import joining
 from scrapy_nhsa.engine.worker.enqueue import fail_parent
 from scrapy_nhsa.engine.worker.exit_code import ExitCode
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.order import Order
-from scrapy_nhsa.engine.worker.start import SharedStart
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.keys import Keys
@@ -261,6 +262,8 @@ class Run:
                 self._items = ItemRouter(crawler, is_supervised=self.is_supervised)
                 self._role.journals = self._items.journals
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
+            if self.schedules and not (settings.endless or self._role.order):
+                self._role.solo = solo_terms(crawler)
             role, arguments = self._role, self._arguments.public
             join = partial(joining.join, spider, settings, role, arguments, identity)
             if self._supervisor:
@@ -270,7 +273,7 @@ class Run:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
         if self._items:
-            SharedStart(self._worker).install()
+            install_state(self._worker, self.explain)
             self._items.install(self._worker, self.explain)
         if self._supervisor:
             self._supervisor.attend(self._worker)

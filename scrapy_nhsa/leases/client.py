@@ -15,6 +15,7 @@ from scrapy_nhsa.leases.ops import (
     Leave,
     Op,
     Sharing,
+    SoloTerms,
     Stall,
     to_wire,
 )
@@ -74,6 +75,7 @@ class QueueClient:
         *,
         want: LeaseRequest | None = None,
         sharing: Sharing | None = None,
+        solo: SoloTerms | None = None,
         leave: Leave | None = None,
         publish: bool = False,
         force: bool = False,
@@ -89,6 +91,7 @@ class QueueClient:
             answered=self.answered,
             want=want and scripts.given({name: getattr(want, name) for name in want.__slots__}),
             sharing=sharing and scripts.given(asdict(sharing)),
+            solo=solo and scripts.given({name: getattr(solo, name) for name in solo.__slots__}),
             leave=leave and scripts.given(asdict(leave)),
             publish=publish,
             force=force,

@@ -291,6 +291,23 @@ class Sharing:
 
 
 @dataclass(frozen=True, slots=True)
+class SoloTerms:
+    """What a worker says of the times when only one may work: see `lua/lib/solo.lua`."""
+
+    watches: bool = False
+    """Whether it looks for state in its spider. If not, it takes the run from a dead owner."""
+    forgets: bool = False
+    """Whether its duplicate filter lets the run start over."""
+    claim: Literal["whole", "late"] | None = None
+    """Set once its state has changed: `late` if requests may have gone without the change."""
+    why: str = ""
+    is_ready: bool = False
+    """Whether its spider is as it was at first, so that it can take a run that has started over."""
+    has_logged_in: bool = False
+    closing: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class JoinOptions:
     """What a worker says of itself, and asks for, as it joins a run."""
 
@@ -319,6 +336,7 @@ class JoinOptions:
     """The journals that the run must keep for this worker's feeds and pipelines."""
     only_run: str | None = None
     """The id of the run to join or resume. If that has ended or was stopped, no other is begun."""
+    solo: SoloTerms | None = None
     meet_peers: bool = True
     """Whether to read the other workers' records, which takes time for each of them."""
 

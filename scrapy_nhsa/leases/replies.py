@@ -66,6 +66,13 @@ class RunSnapshot:
     """Whether all start requests are queued."""
     starter: str = ""
     start_cursor: str = ""
+    owner: str = ""
+    """The one worker that runs a spider that keeps state: see `lua/lib/solo.lua`."""
+    why_solo: str = ""
+    attempt: int = 0
+    """How often the run has started over."""
+    opener: str = ""
+    """The worker that is logging the run in again."""
     collected: bool = False
     """Whether nothing is left but `links_queue` and the other lanes."""
     drained: bool = False

@@ -73,6 +73,7 @@ _REFUSALS: dict[str, tuple[type[NhsaError], str]] = {
         "Neither would get all documents. Give every worker the same NHSA_STORE_URL and "
         "NHSA_FILES_URL, or on one machine the same NHSA_DATA_DIR.",
     ),
+    "started_over": (StaleError, "The run starts over, to bring back the spider's state."),
     "late": (UnavailableError, "A call reached Redis twice."),
     "stopping": (
         NhsaError,

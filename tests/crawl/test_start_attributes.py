@@ -4,7 +4,6 @@ import asyncio
 import threading
 from functools import cached_property
 
-import pytest
 import pytest_twisted
 from scrapy import Spider
 from scrapy.utils.defer import deferred_from_coro
@@ -84,48 +83,7 @@ def test_a_stored_name_cannot_replace_the_spiders_code_or_crawler():
 
 
 @pytest_twisted.ensureDeferred
-async def test_an_attribute_that_a_callback_fills_is_named_once(caplog):
-    spider = Shop()
-    spider.site = "set before the crawl"
-    attributes = StartAttributes(spider)
-    attributes.warn_of_callbacks()
-    await anext(attributes.watch(spider.start()))
-    attributes.apply("from_the_starter", '"shared"')
-    spider.token, spider.connection = "secret", threading.Lock()
-
-    for _ in range(2):
-        attributes.warn_of_callbacks()
-        attributes.take_changes()
-
-    [message] = caplog.messages
-    assert "'token' was changed during the crawl" in message and "secret" not in message
-
-
-@pytest.mark.parametrize(
-    ("before", "change"),
-    [
-        (1, lambda spider: setattr(spider, "place", 2)),
-        (1, lambda spider: setattr(type(spider), "place", 2)),
-        ("first", lambda spider: setattr(spider, "place", "second")),
-        (["a", "b"], lambda spider: spider.place.pop()),
-        (set(), lambda spider: spider.place.add("a")),
-        ({"query": {"page": 1}}, lambda spider: spider.place["query"].update(page=2)),
-    ],
-    ids=["number", "of the class", "text", "list", "set", "nested"],
-)
-def test_a_place_in_the_crawl_that_callbacks_keep_in_the_spider_is_named(before, change, caplog):
-    spider = type("Pager", (Shop,), {"place": before})()
-    attributes = StartAttributes(spider)
-    attributes.warn_of_callbacks()
-
-    change(spider)
-    attributes.warn_of_callbacks()
-
-    assert ["'place' was changed during the crawl" in text for text in caplog.messages] == [True]
-
-
-@pytest_twisted.ensureDeferred
-async def test_what_start_replaces_in_a_dict_is_copied_and_a_later_change_is_named(caplog):
+async def test_what_start_replaces_in_a_dict_is_copied():
     class Signed(Shop):
         async def start(self):
             self.headers["Token"] = "abc"
@@ -134,12 +92,6 @@ async def test_what_start_replaces_in_a_dict_is_copied_and_a_later_change_is_nam
     spider = Signed()
     spider.headers = {"Token": ""}
     attributes = StartAttributes(spider)
-    attributes.warn_of_callbacks()
     await anext(attributes.watch(spider.start()))
-    attributes.warn_of_callbacks()
-    assert (attributes.take_changes(), caplog.messages) == ({"headers": '{"Token":"abc"}'}, [])
 
-    spider.headers["Token"] = "renewed"
-    attributes.warn_of_callbacks()
-
-    assert "'headers' was changed during the crawl" in caplog.text
+    assert attributes.take_changes() == {"headers": '{"Token":"abc"}'}

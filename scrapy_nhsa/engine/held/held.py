@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -34,6 +34,8 @@ class HeldRequests:
         self.pushed = 0
         self.limits_start = False
         """Whether to lease no start request ahead, so that none passes another's links."""
+        self.original_of: Callable[[Request, bytes | None], Request] = lambda copy, payload: copy
+        """Gives what to use for a stored request that has just been read."""
         self._spec = RunSpec.of(spider)
         self._outbox = outbox
         self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
@@ -136,7 +138,8 @@ class HeldRequests:
         lease = Lease(None, delivery)
         try:
             if delivery.lane == "url_queue":
-                lease.request = self.codec.read(delivery.member, delivery.payload)
+                stored = self.codec.read(delivery.member, delivery.payload)
+                lease.request = self.original_of(stored, delivery.payload)
             else:
                 with lease.as_parent():
                     lease.request = self._read_message(delivery, sources)

@@ -25,9 +25,11 @@ from scrapy_nhsa.engine.items.feeds import DirectFeeds, JournalFeeds
 from scrapy_nhsa.engine.items.pipelines import JournaledPipelines, build_pipelines, journaled_step
 from scrapy_nhsa.engine.items.traits import Traits, traits_of
 from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.joining import is_endless
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import AddItems, Items, JournalName, Problem
+from scrapy_nhsa.leases.replies import RunSnapshot
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +46,13 @@ class ItemProcessor:
         self.router: ItemRouter | None = None
         pipelines = [pipeline for _, pipeline in build_pipelines(direct, crawler)]
         self._direct = ItemPipelineManager(*pipelines, crawler=crawler)
+        self.worker: Worker | None = None
+        traits = [traits_of(type(each)) for each in pipelines]
+        self._steps = [
+            (global_object_name(type(each)), its, ItemPipelineManager(each, crawler=crawler))
+            for each, its in zip(pipelines, traits, strict=True)
+            if any(each.stores for each in traits)
+        ]
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -75,13 +84,27 @@ class ItemProcessor:
         if step := journaled_step.get():
             journaled_step.set(None)  # Or the tasks that a pipeline starts would inherit it.
             return await step(item)
-        item = await self._direct.process_item_async(item)
+        if self._steps and self.worker and self.worker.stored:
+            item = await self._store_once(item, self.worker.stored, self.worker.snapshot)
+        else:
+            item = await self._direct.process_item_async(item)
         if self.journaled:
             raise _Journaled(item)
         return item
 
     async def close_spider_async(self) -> None:
         await self._direct.close_spider_async()
+
+    async def _store_once(self, item: Any, stored: StoredItems, run: RunSnapshot) -> Any:
+        """Pass by each pipeline that stored the item before the run started over."""
+        for name, traits, manager in self._steps:
+            if stored.take(digest := stored.digest(name, item) if traits.stores else None):
+                continue
+            item = await manager.process_item_async(item)
+            is_needed = traits.alters and (run.journals or manager is not self._steps[-1][2])
+            if digest and not (is_needed and stored.digest(name, item) != digest):
+                stored.add(digest)
+        return item
 
 
 class ItemRouter:
@@ -110,6 +133,8 @@ class ItemRouter:
         if self._is_endless:
             self._feeds = DirectFeeds(worker, self._exporter) if self._exporter else None
             return
+        if self._processor:
+            self._processor.worker = worker
         if self._processor and self._journaled:
             self._processor.router = self
             self.pipelines = pipelines = JournaledPipelines(worker, self._journaled)

@@ -6,6 +6,7 @@ import logging
 import types
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -14,6 +15,7 @@ from scrapy import Spider
 
 from scrapy_nhsa.engine.codec import values
 from scrapy_nhsa.engine.state.arguments import SCALARS
+from scrapy_nhsa.engine.state.solo import Solo
 
 logger = logging.getLogger(__name__)
 
@@ -27,11 +29,11 @@ _PARTS_COMPARED = 100
 class StartAttributes:
     """A `SharedPart` with one value for each attribute that `start()` assigns or changes.
 
-    Each worker gets a copy. What callbacks do to it afterwards stays in their worker.
+    Each worker gets a copy. One that cannot be copied is state, for `solo` to keep in its worker.
     """
 
-    def __init__(self, spider: Spider) -> None:
-        self._spider = spider
+    def __init__(self, spider: Spider, solo: Solo | None = None) -> None:
+        self._spider, self._solo = spider, solo
         classes = type(spider).__mro__
         framework = [cls for cls in classes if _is_framework(cls)]
         members = {
@@ -46,9 +48,6 @@ class StartAttributes:
         self._class_names = members.keys() - self._excluded
         self._changed: set[str] = set()
         self._texts: dict[str, str] = {}
-        self._expected: dict[str, list[Any]] = {}
-        """The outline of each attribute as the spider opened, or as `start()` left it."""
-        self._warned: set[str] | None = None
 
     async def watch(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         """Yield the output of `start()`, and record what each of its steps does to the spider."""
@@ -64,13 +63,15 @@ class StartAttributes:
         """Await `steps`, and look only while they run: callbacks run whenever they wait."""
         resume: Callable[[], Any] = partial(steps.send, None)
         while True:
-            before = self._look()
-            try:
-                awaited = resume()
-            except StopIteration as end:
-                return end.value
-            finally:
-                self._compare(before)
+            before, changed = self._look(), set[str]()
+            with self._sharing(changed):
+                try:
+                    awaited = resume()
+                except StopIteration as end:
+                    return end.value
+                finally:
+                    changed |= self._compare(before)
+                    self._changed |= changed
             try:
                 resume = partial(steps.send, (yield awaited))
             except BaseException as error:  # Such as a cancellation, which is for `start()`.
@@ -90,32 +91,13 @@ class StartAttributes:
             return
         self._texts[name] = text
         if text.startswith(_NOT_SHARED):
-            _warn(name, text.removeprefix(_NOT_SHARED))
+            self._cannot_share(name, text.removeprefix(_NOT_SHARED))
             return
         try:
-            vars(self._spider)[name] = value = values.loads(text)
-            self._expected[name] = _outline(value)
+            with self._sharing({name}):
+                vars(self._spider)[name] = values.loads(text)
         except values.CodecError as error:
-            _warn(name, str(error))
-
-    def warn_of_callbacks(self) -> None:
-        """Name each attribute that anything but `start()` has changed since the first call.
-
-        A pager's `self.page += 1` and a token from a log-in are the usual cases.
-        """
-        outlines = {name: outline for name, (_, outline) in self._look().items()}
-        if self._warned is None:
-            self._warned, self._expected = set(), outlines
-        for name in sorted(outlines.keys() - self._warned):
-            if outlines[name] != self._expected.get(name, _outline(None)):
-                self._warned.add(name)
-                logger.warning(
-                    "The attribute %r was changed during the crawl, and other workers and a "
-                    "resumed run do not see that. If requests or items depend on it, as on a page "
-                    "number or a token, they will be missing or wrong: pass it on in cb_kwargs. "
-                    "If it only counts, use crawler.stats.",
-                    name,
-                )
+            self._cannot_share(name, str(error))
 
     def _look(self) -> dict[str, tuple[Any, list[Any]]]:
         """Each of the spider's own attributes, with its outline."""
@@ -125,12 +107,12 @@ class StartAttributes:
             name: (found[name], _outline(found[name])) for name in found.keys() - self._excluded
         }
 
-    def _compare(self, before: Mapping[str, tuple[Any, list[Any]]]) -> None:
-        for name, (value, outline) in self._look().items():
-            old = before.get(name)
-            if not old or old[0] is not value or old[1] != outline:
-                self._changed.add(name)
-                self._expected[name] = outline
+    def _compare(self, before: Mapping[str, tuple[Any, list[Any]]]) -> set[str]:
+        return {
+            name
+            for name, (value, outline) in self._look().items()
+            if name not in before or before[name][0] is not value or before[name][1] != outline
+        }
 
     def _write(self, name: str) -> str:
         try:
@@ -138,9 +120,23 @@ class StartAttributes:
             if len(text) > MAX_ATTRIBUTE:
                 raise values.CodecError(f"it is larger than {MAX_ATTRIBUTE >> 20} MiB")
         except values.CodecError as error:
-            _warn(name, str(error))
+            self._cannot_share(name, str(error), is_here=True)
             return f"{_NOT_SHARED}{error}"
         return text
+
+    def _sharing(self, names: set[str]) -> AbstractContextManager[None]:
+        return self._solo.sharing(names) if self._solo else nullcontext()
+
+    def _cannot_share(self, name: str, reason: str, *, is_here: bool = False) -> None:
+        if self._solo:
+            self._solo.keep(name, is_here=is_here)
+            return
+        logger.warning(
+            "start() sets the attribute %r, which cannot be shared: %s. Only the worker that ran "
+            "start() has it, and a resumed run has not. Set it in __init__, or on spider_opened.",
+            name,
+            reason,
+        )
 
 
 def _outline(value: Any) -> list[Any]:
@@ -173,12 +169,3 @@ def _is_framework(cls: type) -> bool:
 def _is_code(name: str, member: object) -> bool:
     """Whether a member of a class is a method, a property or Python's own, rather than data."""
     return name.startswith("__") or hasattr(type(member), "__get__")
-
-
-def _warn(name: str, reason: str) -> None:
-    logger.warning(
-        "start() sets the attribute %r, which cannot be shared: %s. Only the worker that ran "
-        "start() has it, and a resumed run has not. Set it in __init__, or on spider_opened.",
-        name,
-        reason,
-    )

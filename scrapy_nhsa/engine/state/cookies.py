@@ -9,7 +9,9 @@ from functools import partial
 from http import cookiejar
 from http.cookiejar import Cookie
 
+from scrapy import Request
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
+from scrapy.http import Response
 from scrapy.http.cookies import CookieJar
 
 from scrapy_nhsa.engine.codec import values
@@ -56,6 +58,25 @@ class SharedCookies:
                     cookiejar.CookieJar.clear(jar, domain, path, cookie_name)
         except (TypeError, ValueError) as error:
             logger.warning("A cookie of the run cannot be read, and is left out: %s", error)
+
+    def take_out(self) -> list[tuple[Hashable, Cookie]]:
+        """Empty this worker's jars of the run's cookies, and give those."""
+        taken = [
+            (key, cookie)
+            for key, jar in self._jars.items()
+            for cookie in jar
+            if not self._is_own(key, cookie.domain)
+        ]
+        for key, cookie in taken:
+            cookiejar.CookieJar.clear(self._jars[key].jar, *_place_of(cookie))
+        return taken
+
+    def put_back(self, cookies: list[tuple[Hashable, Cookie]], *, replace: bool) -> None:
+        """Undo `take_out`. With `replace`, also for the cookies that have been set since."""
+        present = {(key, _place_of(cookie)) for key, jar in self._jars.items() for cookie in jar}
+        for key, cookie in cookies:
+            if replace or (key, _place_of(cookie)) not in present:
+                self._set(key, self._jars[key], cookie)
 
     def _watch(self, key: Hashable, jar: CookieJar) -> None:
         vars(jar.jar).update(
@@ -113,6 +134,17 @@ class _WatchedJars(defaultdict[Hashable, CookieJar]):
     def __setitem__(self, key: Hashable, jar: CookieJar) -> None:
         self._watch(key, jar)
         super().__setitem__(key, jar)
+
+
+def cookie_names(request: Request, response: Response) -> set[bytes]:
+    """The names of the cookies that were sent or set in one transfer."""
+    sent = (request.headers.get("Cookie") or b"").split(b";")
+    texts = [*sent, *response.headers.getlist("Set-Cookie")]
+    return {text.partition(b"=")[0].strip() for text in texts if text}
+
+
+def _place_of(cookie: Cookie) -> tuple[str, str, str]:
+    return cookie.domain, cookie.path, cookie.name
 
 
 def _dotted(domain: str) -> str:

@@ -16,7 +16,7 @@ from scrapy_nhsa.engine.worker.order import Order
 from scrapy_nhsa.engine.worker.revisit import read_revisit
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
-from scrapy_nhsa.leases.ops import JoinOptions, JournalName
+from scrapy_nhsa.leases.ops import JoinOptions, JournalName, SoloTerms
 from scrapy_nhsa.leases.replies import Joined, RunSnapshot
 from scrapy_nhsa.redis.connection import Connection, connect
 
@@ -106,6 +106,8 @@ class Role:
     order: Order | None = None
     """The order of the queue, unless `NHSA_QUEUE_ORDER` is set."""
     journals: Sequence[JournalName] = ()
+    solo: SoloTerms | None = None
+    """None for a spider that is written for a shared queue, and sees to its own state."""
     notes: dict[str, Any] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
     """See `Run.explain`."""
@@ -159,6 +161,7 @@ def join(
         arguments=json.dumps(arguments, ensure_ascii=False, sort_keys=True),
         binds_arguments=spec.binds_arguments and role.schedules,
         identity=identity,
+        solo=role.solo,
         journals=role.journals,
         schedules=role.takes_work,
         batch=settings.batch,

@@ -20,11 +20,12 @@ from twisted.python.failure import Failure
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import parent_lease
 from scrapy_nhsa.engine.worker.ack import describe
+from scrapy_nhsa.engine.worker.sync import SyncLoop, Watcher
 
 logger = logging.getLogger(__name__)
 
 
-def install(crawler: Crawler) -> None:
+def install(crawler: Crawler, sync: SyncLoop) -> None:
     """Have `PageOutput` handle the output of the crawler's callbacks and errbacks."""
     limit = max(crawler.settings.getint("CONCURRENT_ITEMS"), 1)
 
@@ -32,7 +33,8 @@ def install(crawler: Crawler) -> None:
         output: internals.Output, request: Request, response: Response | Failure
     ) -> None:
         # In a task of its own, as in Scrapy, so that the callback's context variables end with it.
-        await asyncio.create_task(PageOutput(crawler, request, response, limit).handle(output))
+        page = PageOutput(crawler, request, response, limit, sync.watcher)
+        await asyncio.create_task(page.handle(output))
 
     if internals.allows(crawler, "output"):
         internals.replace_output_handling(crawler, handle)
@@ -46,10 +48,17 @@ class PageOutput:
     """
 
     def __init__(
-        self, crawler: Crawler, request: Request, response: Response | Failure, limit: int
+        self,
+        crawler: Crawler,
+        request: Request,
+        response: Response | Failure,
+        limit: int,
+        watcher: Watcher | None = None,
     ) -> None:
         self._crawler, self._request, self._response = crawler, request, response
-        self._limit = limit
+        self._limit, self._watcher = limit, watcher
+        self._has_run = False
+        """Whether the callback has run since the watcher last looked."""
         self._context = copy_context()  # It names the `parent_lease`.
         self._waiting: deque[Any] = deque()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -70,14 +79,24 @@ class PageOutput:
                     raise
                 internals.report_callback_error(self._crawler, self._request, self._response)
                 continue  # A middleware may have more to give.
+            finally:
+                self._has_run = True
             while len(self._waiting) >= 2 * self._limit:
                 await self._wait()
             self._waiting.append(value)
             self._add_task()
             if not isinstance(value, Request):
                 self._has_spare_task = False  # The pipelines may keep that one waiting.
+        self._look()
         while self._tasks or self._waiting:
             await self._wait()
+        if self._watcher and not self._watcher.may_pass:
+            await self._watcher.settle()
+
+    def _look(self) -> None:
+        if self._watcher and self._has_run:
+            self._has_run = False
+            self._watcher.look(self._request)
 
     async def _wait(self) -> None:
         self._add_task()
@@ -103,6 +122,9 @@ class PageOutput:
 
     async def _pass_on(self, value: Any) -> None:
         try:
+            self._look()
+            if self._watcher and not (self._watcher.may_pass or await self._watcher.settle()):
+                return
             if isinstance(value, Request):
                 self._crawler.engine.crawl(value)
             elif value is not None:

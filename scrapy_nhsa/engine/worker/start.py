@@ -5,6 +5,7 @@ import hashlib
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from scrapy import Request
@@ -17,6 +18,7 @@ from scrapy_nhsa.engine.codec.identity import suffix
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING
 from scrapy_nhsa.engine.state.attributes import StartAttributes
+from scrapy_nhsa.engine.state.login import LogIn
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import AddItems, Items, Problem, Push
@@ -34,11 +36,8 @@ class SharedStart:
     No cursor passes a local request that has not ended.
     """
 
-    def __init__(self, worker: Worker) -> None:
-        assert worker.crawler.spider
-        self._worker = worker
-        self._attributes = StartAttributes(worker.crawler.spider)
-        worker.sync.shared.parts["attribute"] = self._attributes
+    def __init__(self, worker: Worker, attributes: StartAttributes, login: LogIn | None) -> None:
+        self._worker, self._attributes, self._login = worker, attributes, login
         self._items: deque[asyncio.Task[None]] = deque()
         self._unread: AsyncIterator[Any] | None = None
         self._latest: tuple[Request | None, str, str] = (None, "", "")
@@ -58,18 +57,18 @@ class SharedStart:
 
     async def _output(self, start: AsyncIterator[Any]) -> AsyncIterator[Any]:
         worker, self._unread, served = self._worker, start, ""
-        self._attributes.warn_of_callbacks()
         try:
             # It stands by to the end: a failover can undo even a finished start.
             while not worker.snapshot.drained:
                 if worker.held.local.start_was_handed_back and not worker.gate.stopping:
                     served = ""
+                if worker.snapshot.opener == worker.client.id:
+                    await self._log_in_again()
                 if worker.must_start and worker.snapshot.starter != served:
                     served = worker.snapshot.starter
                     async for value in self._issue(served, worker.snapshot.start_cursor):
                         yield value
                 await worker.next_reply()
-                self._attributes.warn_of_callbacks()
             worker.start_was_drained = True
         except CloseSpider:
             raise
@@ -78,6 +77,14 @@ class SharedStart:
             raise
         finally:
             worker.start_is_over()
+
+    async def _log_in_again(self) -> None:
+        sync = self._worker.sync
+        if sync.solo and not sync.solo.has_logged_in:
+            if self._login:
+                start = await internals.start_afresh(self._worker.crawler)
+                await self._login.repeat(self._attributes.watch(start))
+            sync.solo = replace(sync.solo, has_logged_in=True)
 
     async def _issue(self, starter: str, cursor: str) -> AsyncIterator[Any]:
         worker = self._worker

@@ -6,8 +6,9 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
+from scrapy import Request
 from scrapy.crawler import Crawler
 
 from scrapy_nhsa.core.errors import UnavailableError
@@ -20,7 +21,7 @@ from scrapy_nhsa.engine.state.stats import SharedStats
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.joining import Role
 from scrapy_nhsa.leases.client import QueueClient
-from scrapy_nhsa.leases.ops import Leave
+from scrapy_nhsa.leases.ops import Leave, SoloTerms
 from scrapy_nhsa.leases.replies import Reply, RunSnapshot
 from scrapy_nhsa.leases.scripts import StaleError
 
@@ -33,6 +34,21 @@ _PUBLISH_SECONDS = 0.5
 _RETRY_SECONDS = 0.25
 _COMPLAIN_SECONDS = 30
 _RATE_SAMPLES = 20
+
+
+class Watcher(Protocol):
+    """What watches the spider for state: see `state/solo.py`."""
+
+    @property
+    def may_pass(self) -> bool: ...
+
+    def look(self, request: Request) -> None: ...
+
+    async def settle(self) -> bool: ...
+
+    def outgoing(self, terms: SoloTerms) -> SoloTerms: ...
+
+    def receive(self, run: RunSnapshot) -> RunSnapshot: ...
 
 
 class SyncLoop:
@@ -57,6 +73,8 @@ class SyncLoop:
         self.is_winding_up = False
         """Whether the worker is closing, so that what it has is sent even if Redis is full."""
         self.shared = SharedValues()
+        self.solo = role.solo
+        self.watcher: Watcher | None = None
         self._crawler, self._client, self._role = crawler, client, role
         self._outbox, self._held, self._gate = outbox, held, gate
         self._spec = RunSpec.of(crawler.spider)
@@ -150,10 +168,14 @@ class SyncLoop:
         }
         taking = self._role.takes_work and self._crawler.engine.running and not gate.stopping
         sums = self._role.shares_stats and self._stats.wants_totals and self._crawler.engine.running
+        sharing = self.shared.outgoing(read=self._crawler.engine.running)
+        solo = self.solo and replace(self.solo, closing=gate.stopping)
+        solo = self.watcher.outgoing(solo) if solo and self.watcher else solo
         return {
+            "solo": solo,
             "totals": (self._totals_are_due or gate.stopping) if sums else None,
             "want": held.lease_request() if taking and not self._outbox.refuses_pages else None,
-            "sharing": self.shared.outgoing(read=self._crawler.engine.running),
+            "sharing": sharing,
             "leave": None if self._outbox.has_more else self._leave,
             "publish": publish,
             "force": self.is_winding_up,  # So that a full Redis cannot prevent a stop.
@@ -163,7 +185,8 @@ class SyncLoop:
         self._outbox.close_batch(applied=not reply.postponed)
         self.shared.receive(reply.shared)
         self.memory_epoch += reply.snapshot.forgotten != self.snapshot.forgotten
-        self.snapshot, self._redis_is_full = reply.snapshot, reply.full
+        self.snapshot = self.watcher.receive(reply.snapshot) if self.watcher else reply.snapshot
+        self._redis_is_full = reply.full
         self.last_reply = time.monotonic()
         if reply.full and self._outbox.has_more:
             address = self._client.connection.address

@@ -17,9 +17,9 @@ from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.stats import SharedStats
+from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker import garbage, output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
-from scrapy_nhsa.engine.worker.copies import CopyWatch
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
 from scrapy_nhsa.engine.worker.errbacks import trust_errbacks
 from scrapy_nhsa.engine.worker.gate import DownloadGate, delay_as_rate
@@ -79,7 +79,8 @@ class Worker:
         )
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
         self.queue = Enqueuer(self.held, settings.order)
-        self.queue.listeners.append(CopyWatch(crawler).watch)
+        self.stored: StoredItems | None = None
+        self.cookies: SharedCookies | None = None
         self._role = role
         self._start_is_over = not role.schedules
         self._ended_start_as = ""
@@ -98,7 +99,7 @@ class Worker:
         if settings.shared_cookies and role.schedules:
             self._share_cookies()
         if role.schedules:
-            output.install(crawler)
+            output.install(crawler, self.sync)
             garbage.spare_old_objects(crawler)
             crawler.signals.connect(self._idle, signals.spider_idle)
         self._heartbeat = Heartbeat(
@@ -125,6 +126,11 @@ class Worker:
     def is_linked(self) -> bool:
         """False once it makes no more round trips."""
         return not self._syncing.done()
+
+    @property
+    def can_start(self) -> bool:
+        """Whether `start()` can still be run here."""
+        return not self._start_is_over
 
     @property
     def must_start(self) -> bool:
@@ -175,7 +181,7 @@ class Worker:
     def abort(self, problem: Problem) -> None:
         if self.problem is None:
             self.outbox.send(Abort(problem))
-            self._give_up(problem.message, "aborted")
+            self.give_up(problem.message, "aborted")
 
     def wind_up(self) -> None:
         """Begin no more requests, and send what is done even to a full Redis."""
@@ -192,7 +198,7 @@ class Worker:
             return not self.crawler.engine.running and not self.gate.stopping
 
         if middleware := self.crawler.get_downloader_middleware(CookiesMiddleware):
-            self.sync.shared.parts["cookie"] = SharedCookies(middleware, is_opening)
+            self.sync.shared.parts["cookie"] = self.cookies = SharedCookies(middleware, is_opening)
 
     async def _sync(self) -> None:
         try:
@@ -204,7 +210,7 @@ class Worker:
                 logger.exception("The link to Redis has failed")
             flushed = isinstance(error, FlushedError)
             if not (flushed and self._may_be_flushed):
-                self._give_up(str(error), "flushed" if flushed else "redis_error")
+                self.give_up(str(error), "flushed" if flushed else "redis_error")
 
     def _obey(self, snapshot: RunSnapshot) -> None:
         gate = self.gate
@@ -212,7 +218,7 @@ class Worker:
             gate.paused = snapshot.paused
             logger.info("Paused. To go on: scrapy nhsa resume" if gate.paused else "Resumed.")
         if snapshot.aborted and self.problem is None:
-            self._give_up(snapshot.aborted, "aborted")
+            self.give_up(snapshot.aborted, "aborted")
         elif snapshot.closed or snapshot.status in ("stopping", "stopped"):
             self.stop(snapshot.closed or "stopped")
         elif reason := self._limit_reached():
@@ -283,9 +289,9 @@ class Worker:
     def _stalled(self, message: str) -> None:
         self.has_stalled = True
         self._syncing.cancel()  # Redis has removed it, and it must not join again.
-        self._give_up(message, "stalled")
+        self.give_up(message, "stalled")
 
-    def _give_up(self, message: str, reason: str) -> None:
+    def give_up(self, message: str, reason: str) -> None:
         self.problem = message
         logger.error("Stopping: %s", message)
         self.gate.shut = True

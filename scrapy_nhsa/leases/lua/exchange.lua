@@ -6,6 +6,7 @@
 --          answered  the last attempt whose reply arrived. Until one does, `ops` stay the same
 --          ops       those of ops.py
 --          sharing   a `Sharing`
+--          solo      a `SoloTerms`
 --          want      a `LeaseRequest`
 --          publish   whether to refresh `progress` and `checkpoint`
 --          force     whether to queue requests even if Redis is full
@@ -15,13 +16,14 @@
 -- Refused  "type", "format", "flushed"
 --          "stale"  the worker was removed, or Redis has lost calls that it answered. Its leases
 --                   are back in the queue, which is whole as of some earlier call; join again
+--          "started_over"  the same, in a run whose spider keeps state
 --          "late"   an attempt that the worker has already given up on
 --! include lib/heartbeat
 --! include lib/lifecycle
 --! include lib/push
 --! include lib/ack
 --! include lib/lease
---! include lib/shared
+--! include lib/solo
 --! include lib/stats
 --! extension
 local refusal = unusable() or unusable_lane()
@@ -34,7 +36,7 @@ end
 local before = worker_record(args.worker)
 if not before.call or before.call < args.answered then
   remove_worker(args.worker, false)
-  return cjson.encode({ refused = 'stale' })
+  return cjson.encode({ refused = solo.stands_by() and 'started_over' or 'stale' })
 end
 if before.call >= args.sequence then return cjson.encode({ refused = 'late' }) end
 
@@ -106,9 +108,13 @@ me.leases = reply_was_lost and reclaim(args.worker, args.answered, false) or bef
 beat()
 local is_sorting, is_converting = hosts.sort_some(), seen.convert_some()
 reply.tidying = is_sorting or is_converting
+solo.claim()
 reply.shared = args.sharing and share(args.sharing)
 if not (already_applied or reply.postponed) then
-  for _, op in ipairs(args.ops) do apply(op) end
+  local stands_by = solo.stands_by()
+  for _, op in ipairs(args.ops) do
+    if not (stands_by and solo.is_void(op)) then apply(op) end
+  end
 end
 reply['local'] = {}
 for _, op in ipairs(reply.postponed and {} or args.ops) do
@@ -117,6 +123,7 @@ end
 expire_workers()
 
 if args.leave then
+  solo.leave(args.leave)
   save_me()
   local left_behind = leave(args.leave)
   reply.snapshot, reply.left = left_behind or snapshot(), left_behind ~= nil
@@ -128,7 +135,12 @@ wake_delayed()
 retry_some()
 local run = snapshot()
 if release_after_start(run) then run = snapshot() end
-if advance(run) and args.want and not (reply.shared and reply.shared.more) then
+local is_taking = advance(run) and args.want and not (reply.shared and reply.shared.more)
+if is_taking and solo.needs_start_over(run) then
+  solo.start_over()
+  note_keys()
+  return cjson.encode({ refused = 'started_over' })
+elseif is_taking and solo.may_work(run) then
   if args.want.start and not run.started
     and not (run.starter and call('ZSCORE', K.heartbeats, run.starter)) then
     call('HSET', K.meta, 'starter', args.worker)
@@ -138,6 +150,7 @@ end
 hosts.record_size()
 save_me()
 reply.snapshot = snapshot()
+reply.snapshot.drained = solo.is_drained(reply.snapshot)
 if args.publish then publish(reply.snapshot) end
 if args.totals or args.totals == false and reply.snapshot.drained then reply.stats = hash(K.stats) end
 note_keys()

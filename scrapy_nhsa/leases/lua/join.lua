@@ -7,7 +7,7 @@
 -- Refused  "type", "format", "flushed", "stopping", "arguments", "unfinished", "old_batch",
 --          "batch_busy", "old_workers", "own_set", "other_run", "over", "archive"
 --! include lib/lifecycle
---! include lib/shared
+--! include lib/solo
 --! extension
 local BATCHES_KEPT = 32
 
@@ -153,6 +153,7 @@ local function begin_run()
   set_phase('link_collection')
   call('HSET', K.meta, 'had_shared', call('EXISTS', K.shared))
   clear_shared()
+  solo.begin()
   if args.revisit ~= 'all' then unstored = journal.failed() end
   journal.clear()
   revisit.begin(args.revisit)
@@ -208,6 +209,7 @@ if not live then
   if args.retry_failed and (has_ended or starts_again) then
     call('HSET', K.meta, 'reviving', 0, 'revive_before', now)
   end
+  if how == 'resumed' then solo.resume() end
   reopen('starting')
   call('HDEL', K.meta, 'retried')
   if is_rolled_back then call('HSET', K.meta, 'run', args.run) end

@@ -69,6 +69,20 @@ function journal.clear()
   end
 end
 
+-- Empties the journals, which are still kept. So are the sizes of the feeds' files.
+function journal.start_over()
+  call('UNLINK', K.feed_journal, K.pipeline_journal)
+  for _, name in ipairs(journal.NAMES) do
+    call('HDEL', K.meta, 'packed:' .. name)
+    if call('HEXISTS', K.meta, 'journal:' .. name) == 1 then
+      call('HSET', K.meta, 'journal:' .. name, 0)
+    end
+  end
+  for _, field in ipairs(call('HKEYS', K.outputs)) do
+    if not field:find('^size:') then call('HDEL', K.outputs, field) end
+  end
+end
+
 -- Whether a live worker has yet to close a feed or the pipelines.
 function journal.is_being_read()
   for field, text in pairs(hash(K.outputs)) do

@@ -16,6 +16,8 @@ local function snapshot()
     workers = call('ZCOUNT', K.heartbeats, now, '+inf'), stalled = {}, journals = {}, packed = {},
     forgotten = tonumber(meta.forgotten), extra = extension.snapshot(meta),
     started = meta.started == '1', starter = meta.starter, start_cursor = meta.start_mark,
+    owner = meta.owner, why_solo = meta.why_solo, opener = meta.opener,
+    attempt = tonumber(meta.attempt),
     redirected = meta.redirected, closed = meta.closed, pages = tonumber(meta.pages),
   }
   for field, text in pairs(meta) do

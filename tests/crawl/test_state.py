@@ -1,0 +1,195 @@
+"""A spider that keeps state runs on one worker, and starts over if that one dies."""
+
+import json
+
+import pytest
+
+from tests.support import wait_until
+
+RANKED = """
+    count = 0
+
+    def parse(self, response):
+        yield from response.follow_all(response.json())
+        self.count += 1
+        yield {"path": response.url.removeprefix(self.site), "rank": self.count}
+
+    def closed(self, reason):
+        with open(os.environ["ITEMS"] + ".count", "a") as file:
+            print(self.count, reason, file=file)
+"""
+PAGER = """
+    page = 0
+
+    def parse(self, response):
+        yield {"path": f"/{self.page}", "on": time.strftime("%F %T"), "at": time.time()}
+        self.page += 1
+        if self.page < 30:
+            yield response.follow(f"/{self.page}")
+"""
+PARTS = """
+    def parse(self, response):
+        for number in range(10):
+            item = {"path": f"/item{number}", "parts": []}
+            for part in "abc":
+                yield self.ask(response, f"/{part}{number}", item)
+
+    def part(self, response, item):
+        item["parts"].append(1)
+        if len(item["parts"]) == 3:
+            yield item
+
+    def ask(self, response, url, item):
+        return response.follow(url, %s)
+"""
+
+
+@pytest.fixture(autouse=True)
+def small(tree):
+    tree.pages = 30
+
+
+def feed(crawl):
+    return json.dumps({str(crawl.folder / "items.json"): {"format": "json", "overwrite": True}})
+
+
+def fed(crawl):
+    return json.loads((crawl.folder / "items.json").read_text())
+
+
+def wait_for_standby(worker):
+    wait_until(lambda: "Standing by" in worker.log or not worker.running, "the standby")
+
+
+def assert_ranked_once(crawl):
+    assert sorted(item["rank"] for item in fed(crawl)) == list(range(1, 31))
+    assert {item["path"] for item in fed(crawl)} == crawl.site.paths
+    assert (crawl.folder / "items.count").read_text().splitlines()[-1] == "30 finished"
+
+
+def test_of_two_workers_that_change_state_at_once_one_goes_on_and_the_other_stands_by(crawl, tree):
+    body = RANKED.replace("self.count += 1", "self.count += response.url[-2:] != '/0'")
+    held = [tree.hold(f"/{number}") for number in range(1, 11)]
+    workers = [crawl.start(body, FEEDS=feed(crawl), CONCURRENT_REQUESTS=2) for _ in range(2)]
+    wait_until(lambda: len({hit.worker for hit in tree.hits[1:]}) == 2, "pages of both")
+    for page in held:
+        page.set()
+
+    logs = [worker.succeed().log for worker in workers]
+
+    assert sorted(item["rank"] for item in fed(crawl)) == list(range(30))
+    assert crawl.items == dict.fromkeys(tree.paths, 1)
+    assert (crawl.folder / "items.count").read_text() == "29 finished\n"
+    assert sorted("Standing by" in log for log in logs) == [False, True]
+    why = "because `parse` changes `self.count`"
+    assert all(why in log and "WARNING" not in log for log in logs)
+    status = " ".join(crawl.command("status").succeed().stdout.split())
+    assert why in status and "NHSA_STATELESS" in status
+
+
+@pytest.mark.parametrize("successor", ["standby", "resumed after a kill", "resumed after a stop"])
+def test_the_successor_starts_over_from_the_kept_pages(crawl, tree, successor):
+    last = tree.hold("/29")
+    settings = {"FEEDS": feed(crawl), "NHSA_LEASE_SECONDS": 3, "NHSA_DATA_DIR": crawl.folder}
+    first = crawl.start(RANKED, **settings)
+    wait_until(lambda: len(list(crawl.folder.glob("responses/*/*/*"))) >= 20, "kept responses")
+    if successor == "standby":
+        wait_for_standby(second := crawl.start(RANKED, **settings))
+    if "stop" in successor:
+        first.signal()
+        last.set()
+        first.wait()
+    else:
+        first.kill()
+    last.set()
+    if successor != "standby":
+        second = crawl.start(RANKED, **settings)
+
+    log = second.succeed().log
+
+    assert_ranked_once(crawl)
+    assert "'item_scraped_count': 30" in log
+    assert len(tree.repeats) <= 10 and "/0" in tree.repeats
+    assert not (crawl.folder / "responses").exists()
+
+
+def test_a_pipeline_that_commits_each_item_is_not_given_it_again(crawl, tree):
+    held = tree.hold("/20")
+    worker = crawl.start(PAGER)
+    tree.wait_for("/20")
+    worker.kill()
+    held.set()
+
+    crawl.run(PAGER)
+
+    assert set(crawl.items) == tree.paths and crawl.items.total() <= 31
+
+
+@pytest.mark.parametrize(
+    "how", ['self.part, cb_kwargs={"item": item}', "lambda page: self.part(page, item)"]
+)
+def test_one_item_that_three_requests_fill_is_whole_through_a_kill(crawl, tree, how):
+    held = tree.hold("/b5")
+    worker = crawl.start(PARTS % how, FEEDS=feed(crawl))
+    wait_until(lambda: len(crawl.items) == 9, "all items but one")
+    worker.kill()
+    held.set()
+
+    assert "which other requests hold too" in crawl.run(PARTS % how, FEEDS=feed(crawl)).log
+    assert sorted(item["path"] for item in fed(crawl)) == [f"/item{n}" for n in range(10)]
+
+
+def test_an_item_whose_parts_come_to_another_process_is_whole(crawl, tree):
+    body = PARTS % 'self.part, cb_kwargs={"item": item}'
+    held = [tree.hold(f"/{part}{number}") for part in "abc" for number in range(10)]
+    worker = crawl.start(body)
+    tree.wait_for(2)
+    worker.kill()
+    for page in held:
+        page.set()
+
+    crawl.run(body)
+
+    assert crawl.items == {f"/item{number}": 1 for number in range(10)}
+
+
+def test_an_object_that_requests_only_read_or_pass_on_is_no_state(crawl):
+    body = """
+        LABELS = {"a": ["b"]}
+
+        def parse(self, response, trail=()):
+            common = {"parent": response.url}
+            for link in response.json():
+                meta = {"common": common, "labels": self.LABELS}
+                yield response.follow(link, meta=meta, cb_kwargs={"trail": [*trail]})
+            if isinstance(trail, list):
+                trail.append(response.meta["labels"]["a"])
+            yield {"path": response.url.removeprefix(self.site)}
+    """
+
+    assert "runs on one worker, while" not in crawl.run(body).log
+    crawl.assert_whole()
+
+
+def test_a_spider_that_is_said_to_be_stateless_resumes_where_it_was(crawl, tree):
+    held = tree.hold("/29")
+    worker = crawl.start(RANKED)
+    wait_until(lambda: len(crawl.items) == 29, "all items but one")
+    worker.kill()
+    held.set()
+
+    log = crawl.run(RANKED, NHSA_STATELESS=True).log
+
+    assert "as NHSA_STATELESS is set" in log and tree.counts["/0"] == 1
+    crawl.assert_whole()
+
+
+def test_what_start_cannot_share_keeps_the_spider_on_one_worker(crawl):
+    body = """
+        async def start(self):
+            self.lock = asyncio.Lock()
+            yield scrapy.Request(f"{self.site}/0")
+    """
+
+    assert "because `start` changes `self.lock`" in crawl.run(body).log
+    crawl.assert_once()
