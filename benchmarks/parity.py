@@ -55,17 +55,16 @@ def main():
     if unknown := set(names) - set(shapes):
         parser.error(f"no such shape: {', '.join(sorted(unknown))}")
     os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
-    print(f"| Spider | Our setting | Plain Scrapy | {' | '.join(COLUMNS)} |")
-    print("|---" * (3 + len(COLUMNS)) + "|")
+    print(f"| Spider | Plain Scrapy | {' | '.join(COLUMNS)} |")
+    print("|---" * (2 + len(COLUMNS)) + "|")
     differs = False
     with forking():
         for shape in map(shapes.get, names):
             with tempfile.TemporaryDirectory() as folder:
                 expected, found = measure(shape, Path(folder))
             differs |= found[0] != expected
-            settings = ", ".join(f"`{name}={value}`" for name, value in shape.ours.items())
             cells = " | ".join(cell(items, expected) for items in found)
-            print(f"| {shape.title} | {settings} | {len(expected)} | {cells} |", flush=True)
+            print(f"| {shape.title} | {len(expected)} | {cells} |", flush=True)
     raise SystemExit(differs)
 
 

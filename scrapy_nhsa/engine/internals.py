@@ -116,11 +116,13 @@ def has_own_errback(request: Request) -> bool:
     return errback is not None
 
 
-def around_errback_output(crawler: Crawler, wrapper: Callable[[Output, Request], Output]) -> None:
+def around_errback_output(
+    crawler: Crawler, wrapper: Callable[[Output, Failure, Request], Output]
+) -> None:
     """Wrap what an errback returns. One that raises, or returns a failure, has no output."""
 
     def wrap(output: Output, result: Response | Failure, request: Request) -> Output:
-        return wrapper(output, request) if isinstance(result, Failure) else output
+        return wrapper(output, result, request) if isinstance(result, Failure) else output
 
     _around_spider(crawler, wrap)
 

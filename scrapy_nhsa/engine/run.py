@@ -5,6 +5,7 @@ import logging
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 
@@ -33,10 +34,12 @@ from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.order import Order
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.admin import RunAdmin
+from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Problem
 from scrapy_nhsa.leases.ratelimit import HostRateLimiter
 from scrapy_nhsa.leases.replies import Joined, RunSnapshot
+from scrapy_nhsa.leases.scripts import OtherArgumentsError
 from scrapy_nhsa.redis.connection import Connection
 
 logger = logging.getLogger(__name__)
@@ -264,11 +267,17 @@ class Run:
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
             if self.schedules and not (settings.endless or self._role.order):
                 self._role.solo = solo_terms(crawler)
-            role, arguments = self._role, self._arguments.public
-            join = partial(joining.join, spider, settings, role, arguments, identity)
-            if self._supervisor:
-                join = partial(self._supervisor.join, join)
-            client, joined = await asyncio.to_thread(join)
+            try:
+                if self._may_step_aside(settings) and await asyncio.to_thread(
+                    joining.is_unfinished, spider, self._arguments.label, self._role
+                ):
+                    settings = self._step_aside(settings)
+                client, joined = await self._join_job(settings, identity)
+            except OtherArgumentsError:
+                if not self._may_step_aside(settings):
+                    raise
+                settings = self._step_aside(settings)
+                client, joined = await self._join_job(settings, identity)
         except NhsaError as error:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
@@ -277,6 +286,30 @@ class Run:
             self._items.install(self._worker, self.explain)
         if self._supervisor:
             self._supervisor.attend(self._worker)
+
+    async def _join_job(
+        self, settings: joining.WorkerSettings, identity: str
+    ) -> tuple[QueueClient, Joined]:
+        assert self._crawler.spider
+        spider, arguments = self._crawler.spider, self._arguments.public
+        join = partial(joining.join, spider, settings, self._role, arguments, identity)
+        return await asyncio.to_thread(
+            partial(self._supervisor.join, join) if self._supervisor else join
+        )
+
+    def _may_step_aside(self, settings: joining.WorkerSettings) -> bool:
+        """Whether it may take keys of its own, if the spider's are busy with other arguments."""
+        has_own_result = self._role.solo or (self._role.keys and not settings.endless)
+        return bool(has_own_result) and not (settings.job or self._supervisor)
+
+    def _step_aside(self, settings: joining.WorkerSettings) -> joining.WorkerSettings:
+        self._arguments.job = job = self._arguments.label
+        self.explain(
+            "job",
+            f"This crawl is the job {job}, with keys of its own, because it began while the spider "
+            "was running with other arguments. To name it yourself, set NHSA_JOB.",
+        )
+        return replace(settings, job=job)
 
     def abort_startup(self, error: NhsaError) -> CloseSpider:
         """Give the exception that ends an opening crawl with one message and exit code 1."""

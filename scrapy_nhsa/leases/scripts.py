@@ -41,6 +41,10 @@ class FlushedError(NhsaError):
     """The keys that the worker knew are gone."""
 
 
+class OtherArgumentsError(SettingError):
+    """The live workers of the run have other arguments."""
+
+
 class RunOverError(NhsaError):
     """The run that `JoinOptions.only_run` names takes no more workers."""
 
@@ -81,7 +85,7 @@ _REFUSALS: dict[str, tuple[type[NhsaError], str]] = {
         "{found}. Wait for them, or end their processes; then start again.",
     ),
     "arguments": (
-        SettingError,
+        OtherArgumentsError,
         "The live workers of {prefix} run with the arguments {found}, and this one has {wanted}. "
         "Give the same ones, wait for the run to end, or give this job keys of its own: "
         "-s NHSA_JOB=auto",

@@ -1,4 +1,4 @@
-"""`NHSA_TRUST_ERRBACKS`."""
+"""When an errback has dealt with a failure."""
 
 import json
 
@@ -40,6 +40,15 @@ def test_only_a_failure_whose_errback_returns_is_handled(crawl, tree, redis):
     failed = {json.loads(text)["member"] for text in redis.hvals("spider:tree:failed")}
     assert failed == {tree.url + path for path in failing}
     assert set(crawl.items) == {"/yields", "/awaits", "/raises_late"}
+
+
+def test_by_default_only_an_item_made_of_a_refusal_handles_it(crawl, tree, redis):
+    tree.answers = {"/returns": 403, "/yields": 403, "/awaits": 401, "/raises_late": 403}
+
+    crawl.fail(ERRBACKS)
+
+    failed = {json.loads(text)["member"] for text in redis.hvals("spider:tree:failed")}
+    assert failed == {tree.url + path for path in ("/returns", "/awaits", "/raises_late")}
 
 
 def test_a_crawl_spiders_rule_has_an_errback_only_if_the_user_gave_one():

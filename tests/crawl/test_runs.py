@@ -92,17 +92,19 @@ def test_joining_and_leaving_never_erase_a_live_crawl(crawl, tree, redis):
     assert redis.keys() == []
 
 
-def test_a_worker_with_other_arguments_is_refused_without_showing_them(crawl, tree):
+def test_a_worker_with_other_arguments_is_another_job_and_does_not_show_them(crawl, tree):
     tree.hold("/0")
     crawl.start(arguments=["password=hunter2", "_job=1"])
     tree.wait_for("/0")
 
     other = crawl.start(arguments=["password=hunter3"])
     same = crawl.start(arguments=["password=hunter2", "_job=2"])
+    named = crawl.start(arguments=["password=hunter3"], NHSA_KEEP_WAITING=True)
 
-    assert other.wait() == 1
-    assert 'run with the arguments {"password"' in other.log
-    assert "hunter" not in other.log
+    other.wait_for_log("with keys of its own")
+    other.wait_for_log("Beginning a new run: spider:tree@")
+    assert 'run with the arguments {"password"' in named.fail().log
+    assert "hunter" not in other.log + named.log
     same.wait_for_log("Joining the run")
 
 

@@ -42,7 +42,6 @@ class Run(ExitStack):
         if contender != PLAIN:
             settings |= {"REDIS_URL": redis_url, **self.shape.subclasses}
         if contender == OURS:
-            settings |= self.shape.ours
             module = self.folder / "shop/scheduling.py"
             module.write_text(module.read_text().replace("scrapy_redis", "scrapy_nhsa"))
         with (self.folder / "shop/settings.py").open("a") as module:
@@ -78,11 +77,14 @@ class Run(ExitStack):
         first, *others = self.shape.jobs
         victim = self.start(VICTIM, first)
         wait_until(lambda: self.shop.holding.is_set() or not victim.running, "the first pages")
-        self._start_and_await_work("second", first)
+        if not (kill and self.shape.expires):
+            self._start_and_await_work("second", first)
         for number, arguments in enumerate(others, 1):
             self._start_and_await_work(f"job-{number}", arguments)
         if kill:
             victim.kill()
+            if self.shape.expires:
+                self.shop.sessions.clear()
             self.start("restarted", first)
         self.shop.released.set()
         for worker in self.workers.values():

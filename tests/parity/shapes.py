@@ -14,8 +14,6 @@ class Shape:
     items: int = PRODUCTS
     """How many different items plain Scrapy gives."""
     settings: dict = field(default_factory=dict)
-    ours: dict = field(default_factory=dict)
-    """The settings that the docs tell a user of this package to add."""
     subclasses: dict = field(default_factory=dict)
     """Settings that name subclasses of scrapy-redis's classes. Plain Scrapy runs without them."""
     jobs: tuple = ({},)
@@ -26,6 +24,8 @@ class Shape:
     """Whether an undisturbed run comes a day earlier. The items of both days count."""
     is_shared: bool = True
     """Whether a second worker can take pages while the first one lives."""
+    expires: bool = False
+    """Whether the kill takes all workers, and every session ends before the resume."""
     command: str = "crawl"
     scrapyd: bool = False
 
@@ -33,6 +33,7 @@ class Shape:
 BATCHES = {"ITEM_PIPELINES": {"shop.pipelines.BatchedDatabase": 900}}
 CURRENCIES = ({"currency": "USD"}, {"currency": "EUR"})
 TWO_JOBS = {"spider": "currency", "jobs": CURRENCIES, "items": 2 * PRODUCTS}
+EXPIRES = {"expires": True, "is_shared": False}
 
 SHAPES = [
     Shape("pager", "Follows links and a pager"),
@@ -55,7 +56,6 @@ SHAPES = [
         "Runs again the next day, for new pages",
         spider="pager",
         items=2 * PRODUCTS,
-        ours={"NHSA_REVISIT": "lists"},
         next_day=True,
     ),
     Shape(
@@ -63,7 +63,6 @@ SHAPES = [
         "Runs again the next day, for new prices",
         spider="rules",
         items=3 * PRODUCTS,
-        ours={"NHSA_REVISIT": "all"},
         next_day=True,
     ),
     Shape("jsonl", "Writes `-o items.jsonl`", spider="pager", feed="items.jsonl"),
@@ -89,27 +88,34 @@ SHAPES = [
         spider="login_and_lambda",
         items=2 * PRODUCTS,
         settings=BATCHES,
-        ours={"NHSA_REVISIT": "lists"},
         next_day=True,
         is_shared=False,
     ),
-    Shape("errback", "Handles 400 and 403 in an errback", ours={"NHSA_TRUST_ERRBACKS": True}),
     Shape(
-        "jobs", "Runs twice at once, with other arguments", ours={"NHSA_JOB": "auto"}, **TWO_JOBS
+        "expired_login",
+        "Logs in, and the session ends before the resume",
+        spider="login",
+        **EXPIRES,
     ),
+    Shape("token", "Keeps a token in `self`, which ends before the resume", **EXPIRES),
+    Shape("counter", "Pages by `self.page += 1`", is_shared=False),
+    Shape("table", "Fills a lookup table in its module", is_shared=False),
+    Shape("backlog", "Has a middleware that holds requests back", is_shared=False),
+    Shape("parts", "Fills one item from three requests", is_shared=False),
+    Shape("totals", "Gathers its items in a helper, for `closed()`", is_shared=False),
+    Shape("errback", "Handles 400 and 403 in an errback"),
+    Shape("jobs", "Runs twice at once, with other arguments", **TWO_JOBS),
     Shape(
         "one_process",
         "The same in one `CrawlerProcess`",
         spider="currency",
         items=2 * PRODUCTS,
-        ours={"NHSA_JOB": "auto"},
         command="currencies",
     ),
-    Shape("scrapyd", "The same under Scrapyd", ours={"NHSA_JOB": "auto"}, scrapyd=True, **TWO_JOBS),
+    Shape("scrapyd", "The same under Scrapyd", scrapyd=True, **TWO_JOBS),
     Shape(
         "own_filter",
         "Subclasses scrapy-redis's filter, with a key for each job",
-        ours={"NHSA_JOB": "auto"},
         subclasses={"DUPEFILTER_CLASS": "shop.scheduling.FilterPerCurrency"},
         **TWO_JOBS,
     ),

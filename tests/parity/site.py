@@ -45,7 +45,7 @@ class Shop:
         self.fetched = Counter()
         """How many products each User-Agent has asked for."""
         self.holding, self.released = threading.Event(), threading.Event()
-        self._sessions, self._tried, self._lock = {}, set(), threading.Lock()
+        self.sessions, self._tried, self._lock = {}, set(), threading.Lock()
 
     @property
     def products(self):
@@ -61,8 +61,13 @@ class Shop:
             owner = agent if section == "staff" else "anyone"  # A staff session is one client's.
             if kind == "login":
                 return self._login(section, fields, cookies, owner)
-            if self._sessions.get(cookies.get("session")) != owner:
+            if self.sessions.get(cookies.get("session")) != owner:
                 return redirect(f"/{section}/login")
+        if kind == "token":
+            self.sessions[token := secrets.token_hex(8)] = "anyone"
+            return data(token, "text/plain")
+        if section == "signed" and fields.get("token") not in self.sessions:
+            return page("The token has expired", 401)
         if kind == "list":
             return self._list(section, int(number))
         if kind == "product":
@@ -86,7 +91,7 @@ class Shop:
             return page(form, **{"Set-Cookie": f"csrf={token}; Path=/"})
         if fields.get("password") != "made-up" or fields["csrf"] != cookies.get("csrf"):
             return page("Wrong login", 403)
-        self._sessions[token] = owner
+        self.sessions[token] = owner
         return redirect(f"/{section}/list/1", **{"Set-Cookie": f"session={token}; Path=/"})
 
     def _list(self, section, number):

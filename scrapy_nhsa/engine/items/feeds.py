@@ -165,7 +165,8 @@ class JournalFeeds(_Feeds):
             return path.open("wb")
         size, is_first = await self._size_before(path)
         if self._has_lines(options):
-            return cast("IO[bytes]", LineFile(path, replay_from=size))
+            in_order = not self._worker.snapshot.attempt
+            return cast("IO[bytes]", LineFile(path, replay_from=size, in_order=in_order))
         if self._is_late and is_first and size:  # Nothing can be added to it.
             path.rename(next(p for n in count(1) if not (p := _numbered(path, n)).exists()))
             size, _ = await self._size_before(path)

@@ -6,6 +6,7 @@ import fcntl
 import io
 import mmap
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,14 +22,20 @@ class LineFile(io.RawIOBase):
     """Takes one whole record in each write, and gives it to the system at once.
 
     An earlier worker's records may follow the first `replay_from` bytes. Those that are written
-    again in the same order are passed over, and nothing in the file is ever removed.
+    again are passed over, and no record in the file is ever removed. They must come `in_order`,
+    unless the run has started over.
     """
 
-    def __init__(self, path: Path, replay_from: int | None = None) -> None:
+    def __init__(
+        self, path: Path, replay_from: int | None = None, *, in_order: bool = True
+    ) -> None:
         self.path, self.name = path, str(path)
         self._file = path.open("a+b", buffering=0)
         self._old: mmap.mmap | None = None
-        if replay_from is not None and replay_from < self.size:
+        self._old_lines: Counter[int] = Counter()
+        if replay_from is not None and not in_order:
+            self._count_lines(replay_from)
+        elif replay_from is not None and replay_from < self.size:
             self._old = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
         self._matched, self._misses = replay_from or 0, 0
         self._is_locked = False
@@ -89,8 +96,22 @@ class LineFile(io.RawIOBase):
         if fits:
             exporter.fields_to_export, exporter.include_headers_line = fields or header, False
 
+    def _count_lines(self, start: int) -> None:
+        with self.locked(), self.path.open("rb") as file:
+            file.seek(start)
+            for line in file:
+                if line.endswith(b"\n"):
+                    self._old_lines[hash(line.removeprefix(codecs.BOM_UTF8))] += 1
+                else:  # A kill has cut it short.
+                    self._file.truncate(self.size - len(line))
+
     def _unwritten(self, record: bytes, size: int) -> bytes:
         """What must be added to the file for it to have `record`."""
+        if self._old_lines:
+            lines = Counter(map(hash, io.BytesIO(record)))
+            if all(self._old_lines[line] >= count for line, count in lines.items()):
+                self._old_lines.subtract(lines)
+                return b""
         if self._old and self._misses < _MOST_MISSES:
             if (start := self._old.find(record, self._matched)) >= 0:
                 self._matched, self._misses = start + len(record), 0

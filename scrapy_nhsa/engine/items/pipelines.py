@@ -74,6 +74,8 @@ class _Stage:
     batch: dict[int, str] = field(default_factory=dict)
     """The items in its buffers, which are lost together if it raises."""
     has_buffered: bool = False
+    digests: list[str] = field(default_factory=list)
+    """Those of the items that it may not have stored yet, for `StoredItems`."""
 
     def holds_nothing(self) -> bool:
         """Whether there is proof that all it was given is stored. This flushes its files."""
@@ -144,7 +146,7 @@ class JournaledPipelines:
         await self._send(signals.spider_closed, spider=self._spider, reason=reason)
         for stage in self._stages:
             if stage.traits.stores:
-                stage.cursor = max(stage.cursor, self._position)
+                self._has_stored(stage, self._position)
         self._save([])
         self._stages = []
 
@@ -214,6 +216,10 @@ class JournaledPipelines:
         if number <= stage.cursor and not self._must_repeat(stage, number):
             return item
         stage.reached = max(stage.reached, number)
+        stored = self._worker.stored if stage.traits.stores else None
+        digest = stored.digest(stage.name, item) if stored else None
+        if stored and stored.take(digest):
+            return item
         if stage.traits.buffers and stage.traits.stores:
             stage.batch[number] = text
         try:
@@ -222,7 +228,13 @@ class JournaledPipelines:
             raise
         except Exception:
             self._failed |= stage.batch | {number: text}
+            stage.digests = []
             raise
+        if stored and digest:
+            is_used = stage is not self._stages[-1] or "feed" in self._worker.snapshot.journals
+            stage.digests += stored.unless_altered(
+                digest, stage.name, item, is_used and stage.traits.alters
+            )
         if stage.reached == number == min(self._unfinished):
             self._advance(stage, number)
         return item
@@ -235,7 +247,12 @@ class JournaledPipelines:
 
     def _advance(self, stage: _Stage, number: int) -> None:
         if stage.traits.stores and stage.holds_nothing():
-            stage.cursor, stage.batch = max(stage.cursor, number), {}
+            self._has_stored(stage, number)
+
+    def _has_stored(self, stage: _Stage, number: int) -> None:
+        if self._worker.stored:
+            self._worker.stored.add(stage.digests)
+        stage.cursor, stage.batch, stage.digests = max(stage.cursor, number), {}, []
 
     def _save(self, results: list[str]) -> None:
         cursors = {stage.name: stage.cursor for stage in self._stages} | {_PASSED: self._passed}

@@ -101,9 +101,9 @@ class ItemProcessor:
             if stored.take(digest := stored.digest(name, item) if traits.stores else None):
                 continue
             item = await manager.process_item_async(item)
-            is_needed = traits.alters and (run.journals or manager is not self._steps[-1][2])
-            if digest and not (is_needed and stored.digest(name, item) != digest):
-                stored.add(digest)
+            if digest:
+                is_used = bool(run.journals) or manager is not self._steps[-1][2]
+                stored.add(stored.unless_altered(digest, name, item, is_used and traits.alters))
         return item
 
 

@@ -10,6 +10,7 @@ import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count, islice
@@ -100,20 +101,19 @@ class Aliases:
         if len(self._recent) > 2 * _RECENT:
             self._recent = dict(islice(self._recent.items(), _RECENT, None))
 
-    def delivered(self, copy: Request, payload: bytes | None) -> Request:
+    def delivered(self, stored: Request, payload: bytes | None) -> Request:
         """The request to use for a stored one: the original, if this worker has it."""
         if not (payload and _MARK.encode() in payload):
-            return copy
+            return stored
         key, paths = json.loads(payload).get("aliased", ("", []))
         if holder := self._originals.pop(key, None):
-            request = holder.request.replace()  # The same one may have been yielded twice.
-            vars(request).update(vars(holder.request) | vars(request))
+            request = copy(holder.request)  # The same one may have been yielded twice.
             self._of_request[request] = holder.aliased
             return request
-        parts = dict(islice(_changeable_parts(copy), _MOST_PARTS))
+        parts = dict(islice(_changeable_parts(stored), _MOST_PARTS))
         objects = {path: parts[path] for path in map(tuple, paths) if path in parts}
-        self._of_request[copy] = Aliased(objects, are_copies=True)
-        return copy
+        self._of_request[stored] = Aliased(objects, are_copies=True)
+        return stored
 
     def clear(self) -> None:
         self._recent, self._originals = {}, {}

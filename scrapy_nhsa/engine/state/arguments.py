@@ -48,9 +48,14 @@ class Arguments:
                 "ADDONS = {'scrapy_nhsa.Addon': 500}, or give NHSA_JOB a label."
             )
         if self._texts:
-            return _digest(ascii(sorted(self._texts.items())))[:12]
+            return self.label
         job = str((arguments_of(self._crawler) or {}).get("_job", ""))
         return job if not job or JOB_LABEL.fullmatch(job) else _digest(ascii(job))[:12]
+
+    @property
+    def label(self) -> str:
+        """A label for a job, which is the same for equal arguments."""
+        return _digest(ascii(sorted(self._texts.items())))[:12]
 
     @property
     def _given(self) -> Mapping[str, Any] | None:

@@ -59,8 +59,13 @@ class StoredItems:
         self._earlier[digest] -= 1
         return True
 
-    def add(self, digest: str) -> None:
-        self._new.setdefault(self._run().attempt, []).append(digest)
+    def unless_altered(self, digest: str, pipeline: str, result: Any, matters: bool) -> list[str]:
+        """A pipeline cannot be passed by for an item if what it makes of that is needed."""
+        return [] if matters and self.digest(pipeline, result) != digest else [digest]
+
+    def add(self, digests: list[str]) -> None:
+        if digests:
+            self._new.setdefault(self._run().attempt, []).extend(digests)
 
     def take_changes(self) -> dict[str, str]:
         if not (self._new and self._keeps_state()):

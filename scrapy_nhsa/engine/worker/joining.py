@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from scrapy import Spider
@@ -131,7 +131,7 @@ def connect_spider(spider: Spider, job: str, role: Role) -> tuple[Connection, Ke
     spec, options = RunSpec.of(spider), Options(spider.settings)
     connection = connect(options, private=spec.private_redis)
     keys = spec.keys(connection) if spec.keys else Keys.of(spider.name, options, connection, job)
-    return connection, role.keys or keys
+    return connection, replace(role.keys, prefix=keys.prefix) if role.keys else keys
 
 
 def join(
@@ -181,6 +181,13 @@ def join(
         raise
     _announce(joined, client, options)
     return client, joined
+
+
+def is_unfinished(spider: Spider, job: str, role: Role) -> bool:
+    """Whether the keys of `job` hold a run that has not ended. This blocks."""
+    connection, keys = connect_spider(spider, job, role)
+    with connection, connection.explained():
+        return connection.client.hget(keys["state"], "phase") not in (None, b"completed")
 
 
 def announce_leaving(snapshot: RunSnapshot, spider: str, settings: WorkerSettings) -> None:

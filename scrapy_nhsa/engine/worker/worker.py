@@ -21,7 +21,7 @@ from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker import garbage, output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
-from scrapy_nhsa.engine.worker.errbacks import trust_errbacks
+from scrapy_nhsa.engine.worker.errbacks import watch_errbacks
 from scrapy_nhsa.engine.worker.gate import DownloadGate, delay_as_rate
 from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
 from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
@@ -94,8 +94,8 @@ class Worker:
         self.gate.install()
         self.acknowledger.install()
         watch_media(internals.item_pipelines(crawler), self.report)
-        if settings.trust_errbacks and not RunSpec.of(crawler.spider).manual_outcomes:
-            trust_errbacks(crawler, self.held)
+        if not RunSpec.of(crawler.spider).manual_outcomes:
+            watch_errbacks(crawler, self.held, trust=settings.trust_errbacks)
         if settings.shared_cookies and role.schedules:
             self._share_cookies()
         if role.schedules:
