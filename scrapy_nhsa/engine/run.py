@@ -24,8 +24,8 @@ from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.items.routing import ItemRouter
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
-from scrapy_nhsa.engine.state.setup import install_state
-from scrapy_nhsa.engine.state.solo import solo_terms
+from scrapy_nhsa.engine.worker.state import install_state
+from scrapy_nhsa.engine.worker.solo import solo_terms
 from scrapy_nhsa.engine.supervised import SupervisorLink
 from scrapy_nhsa.engine.worker import joining
 from scrapy_nhsa.engine.worker.enqueue import fail_parent

@@ -15,7 +15,7 @@ from scrapy import Spider
 
 from scrapy_nhsa.engine.codec import values
 from scrapy_nhsa.engine.state.arguments import SCALARS
-from scrapy_nhsa.engine.state.solo import Solo
+from scrapy_nhsa.engine.worker.solo import Solo
 
 logger = logging.getLogger(__name__)
 

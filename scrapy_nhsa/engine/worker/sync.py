@@ -37,7 +37,7 @@ _RATE_SAMPLES = 20
 
 
 class Watcher(Protocol):
-    """What watches the spider for state: see `state/solo.py`."""
+    """What watches the spider for state: see `solo.py`."""
 
     @property
     def may_pass(self) -> bool: ...
