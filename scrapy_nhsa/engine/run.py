@@ -24,14 +24,14 @@ from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.items.routing import ItemRouter
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
-from scrapy_nhsa.engine.worker.state import install_state
-from scrapy_nhsa.engine.worker.solo import solo_terms
 from scrapy_nhsa.engine.supervised import SupervisorLink
 from scrapy_nhsa.engine.worker import joining
 from scrapy_nhsa.engine.worker.enqueue import fail_parent
 from scrapy_nhsa.engine.worker.exit_code import ExitCode
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.order import Order
+from scrapy_nhsa.engine.worker.solo import solo_terms
+from scrapy_nhsa.engine.worker.state import install_state
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient

@@ -43,7 +43,7 @@ PRIVATE = {
     "digests": "hash",  # Under NHSA_SEEN=compact, in place of the two URL sets and `histories`.
     "redirects": "hash",  # Digest of a redirect's target -> the entries that led there.
     "after_start": "list",  # Entries that wait until all else is done.
-    "shared": "hash",  # The run's cookies, and the attributes that start() has set.
+    "shared": "hash",  # The run's cookies and other named texts: see `lua/lib/shared.lua`.
     "shared_order": "zset",  # Their names, scored by the version of their last change.
     "feed_journal": "zset",  # The items for the feeds: see `lua/lib/journal.lua`.
     "pipeline_journal": "zset",  # The items for the pipelines that hold them until they close.

@@ -113,10 +113,11 @@ def wait_for_pages_of(site, *workers):
     wait_until(lambda: names <= {name for name, _ in list(site.asked)}, "pages of each worker")
 
 
-def test_one_log_in_and_the_starts_attribute_serve_every_worker_through_a_kill(members, redis):
+def test_a_resumed_run_logs_in_again_once_for_all_its_workers(members, redis):
     first = members.start(FROM_START, CONCURRENT_REQUESTS=2)
     wait_for_pages_of(members.site, first)
     first.kill()
+    members.site.sessions.clear()
     others = [members.start(FROM_START, CONCURRENT_REQUESTS=2) for _ in range(2)]
     wait_for_pages_of(members.site, *others)
     members.site.open.set()
@@ -125,7 +126,7 @@ def test_one_log_in_and_the_starts_attribute_serve_every_worker_through_a_kill(m
         assert "WARNING" not in worker.succeed().log
 
     assert set(members.items) == PAGES
-    assert members.site.sessions == {"sid=0": "worker1"}
+    assert list(members.site.sessions) == ["sid=1"]
     assert redis.hget("spider:tree:state", "status") == "completed"
 
 
@@ -139,7 +140,7 @@ def test_a_spider_that_logs_in_on_each_worker_keeps_each_session(members, redis)
 
     assert set(members.items) >= PAGES
     assert all(members.site.sessions[cookie] == name for name, cookie in members.site.asked)
-    assert not redis.exists("spider:tree:shared")
+    assert not [name for name in redis.hkeys("spider:tree:shared") if name.startswith("cookie:")]
 
 
 def test_pages_that_bounce_are_reported_and_retry_logs_in_and_fetches_them(members, redis):

@@ -68,7 +68,7 @@ def assert_ranked_once(crawl):
 
 
 def test_of_two_workers_that_change_state_at_once_one_goes_on_and_the_other_stands_by(crawl, tree):
-    body = RANKED.replace("self.count += 1", "self.count += response.url[-2:] != '/0'")
+    body = RANKED.replace("self.count += 1", "if response.url[-2:] != '/0': self.count += 1")
     tree.fanout, tree.delay = 29, 0.3  # On a faster site, one worker would lease all pages.
     held = [tree.hold(f"/{number}") for number in range(1, 30)]
     workers = [crawl.start(body, FEEDS=feed(crawl), CONCURRENT_REQUESTS=2) for _ in range(2)]

@@ -143,13 +143,13 @@ def _changeable_parts(request: Request) -> Iterator[tuple[_Path, Any]]:
     if isinstance(request.callback, partial | FunctionType):
         unread.append((("callback",), request.callback))
     for path, value in unread:
-        cls, parts = type(value), _parts_of(value)
+        cls: Any = type(value)
         is_container = cls.__hash__ is None or isinstance(value, Item)
         is_object = hasattr(value, "__dict__") and cls.__hash__ is object.__hash__
         if is_container or (is_object and not callable(value)):
             yield path, value
         if len(path) <= _DEPTH and len(unread) < _MOST_PARTS:
-            inner = islice(parts, _MOST_PARTS)
+            inner = islice(_parts_of(value), _MOST_PARTS)
             unread += [((*path, key), part) for key, part in inner if type(part) not in _ATOMS]
 
 

@@ -9,13 +9,12 @@ from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterat
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Protocol
 
 from scrapy import Spider
 
 from scrapy_nhsa.engine.codec import values
 from scrapy_nhsa.engine.state.arguments import SCALARS
-from scrapy_nhsa.engine.worker.solo import Solo
 
 logger = logging.getLogger(__name__)
 
@@ -26,13 +25,21 @@ _COLLECTIONS = (dict, list, set, deque)
 _PARTS_COMPARED = 100
 
 
+class Keeper(Protocol):
+    """What keeps a spider with state on one worker: see `worker/solo.py`."""
+
+    def sharing(self, names: set[str]) -> AbstractContextManager[None]: ...
+
+    def keep(self, name: str, *, is_here: bool) -> None: ...
+
+
 class StartAttributes:
     """A `SharedPart` with one value for each attribute that `start()` assigns or changes.
 
     Each worker gets a copy. One that cannot be copied is state, for `solo` to keep in its worker.
     """
 
-    def __init__(self, spider: Spider, solo: Solo | None = None) -> None:
+    def __init__(self, spider: Spider, solo: Keeper | None = None) -> None:
         self._spider, self._solo = spider, solo
         classes = type(spider).__mro__
         framework = [cls for cls in classes if _is_framework(cls)]

@@ -28,7 +28,7 @@ _LIBRARIES = tuple(
 _FRAMEWORK = ("scrapy", "scrapy_nhsa")
 _HOLDERS = frozenset({"Item", "ItemLoader", "BaseModel", "SimpleNamespace", "Queue", "UserDict"})
 """The classes of libraries whose attributes are a project's data."""
-_ITERATORS = tuple(type(iter(each)) for each in ([], (), range(0), {}, {}.items(), set()))
+_ITERATORS = tuple(type(iter(each)) for each in ([0], (0,), range(1), {0: 0}, {0: 0}.items(), {0}))
 _ABSENT = object()
 
 

@@ -45,6 +45,8 @@ class LogIn:
         internals.around_transfer(self._worker.crawler, self._transfer)
 
     def take_changes(self) -> dict[str, str]:
+        if _NEEDED not in self._pages:
+            return {}
         changes, self._changes = self._changes, {}
         return changes
 

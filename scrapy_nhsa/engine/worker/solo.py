@@ -16,6 +16,7 @@ from typing import Any, Literal
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
+from scrapy.utils.defer import deferred_from_coro, maybe_deferred_to_future
 from twisted.internet.defer import Deferred
 
 from scrapy_nhsa.core.options import Options
@@ -140,6 +141,21 @@ class Solo:
         return Snapshot(_roots(self._worker.crawler, self._packages), self._packages)
 
     def _handle(
+        self, handle: internals.Handle, result: internals.DownloadResult, request: Request
+    ) -> Deferred[None] | None:
+        self.look()  # A downloader middleware may have put the request in a backlog.
+        if self.may_pass:
+            return self._watch_aliased(handle, result, request)
+
+        async def handle_later() -> None:
+            if not await self.settle() and (lease := self._worker.held.leases.get(request)):
+                lease.withheld = True
+            if handling := self._watch_aliased(handle, result, request):
+                await maybe_deferred_to_future(handling)
+
+        return deferred_from_coro(handle_later())
+
+    def _watch_aliased(
         self, handle: internals.Handle, result: internals.DownloadResult, request: Request
     ) -> Deferred[None] | None:
         aliased = self._aliases.of(request)

@@ -18,8 +18,8 @@ from scrapy_nhsa.engine.codec.identity import suffix
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING
 from scrapy_nhsa.engine.state.attributes import StartAttributes
-from scrapy_nhsa.engine.worker.login import LogIn
 from scrapy_nhsa.engine.worker.ack import describe
+from scrapy_nhsa.engine.worker.login import LogIn
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import AddItems, Items, Problem, Push
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 from scrapy_nhsa.engine.state.attributes import StartAttributes
+from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.kept import KeptResponses
 from scrapy_nhsa.engine.worker.login import LogIn
 from scrapy_nhsa.engine.worker.solo import Solo
-from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.start import SharedStart
 from scrapy_nhsa.engine.worker.worker import Worker
 
