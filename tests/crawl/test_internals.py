@@ -107,13 +107,13 @@ def test_a_crawl_goes_on_without_its_speed_ups_on_an_unknown_scrapy(crawl):
             scrapy.version_info = (2, 99, 0)
         def closed(self, reason):
             assert "handle_spider_output_async" not in vars(self.crawler.engine.scraper)
-            assert "call_spider_async" not in vars(self.crawler.engine.scraper)
+            assert "_enqueue_request" not in vars(self.crawler.engine.downloader)
     """
 
     log = crawl.run(body).log
 
     crawl.assert_once()
-    assert log.count("Going without the") == 2 and "ERROR" not in log
+    assert log.count("Going without the") == 3 and "ERROR" not in log
 
 
 def test_the_components_import_no_library_that_scrapy_and_redis_do_not_bring():

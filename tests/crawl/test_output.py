@@ -16,6 +16,7 @@ from scrapy_nhsa.engine.worker import garbage
 from tests.support import observed_spider
 
 ADDON = '-sADDONS={"scrapy_nhsa.Addon": 500}'
+STATELESS = "-sNHSA_STATELESS=1"  # What the spider observes is no state of its own.
 MIDDLEWARE = '-sSPIDER_MIDDLEWARES={"observed_spider.Middleware": 543}'
 
 
@@ -25,7 +26,7 @@ def both(scrapy, tree, redis_server, tmp_path):
     tree.pages, tree.fanout = 13, 3
 
     def run(*options):
-        reports = {tmp_path / "plain.json": [], tmp_path / "ours.json": [ADDON]}
+        reports = {tmp_path / "plain.json": [], tmp_path / "ours.json": [ADDON, STATELESS]}
         command = ["runspider", observed_spider.__file__, f"-asite={tree.url}", *options]
         for process in [
             scrapy(*command, f"-areport={report}", *more, REDIS_URL=redis_server.url)

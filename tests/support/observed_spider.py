@@ -18,6 +18,8 @@ def sighting(request):
 class SlowPipeline:
     """Holds the items of `/0` until as many are inside as `CONCURRENT_ITEMS` allows."""
 
+    writes_through = True
+
     def __init__(self, crawler):
         self.crawler, self.inside, self.full = crawler, 0, asyncio.Event()
 

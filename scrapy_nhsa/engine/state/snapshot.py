@@ -135,6 +135,9 @@ class Snapshot:
         parts: list[_Container | _Reading] = [*self._containers, *self._readings]
         return [name for part in parts for name in part.changes()]
 
+    def can_restore(self) -> bool:
+        return not any(each.changes() for each in self._readings if not each.write)
+
     def restore(self) -> list[str]:
         """Undo the changes, and give the names of those that cannot be undone."""
         parts: list[_Container | _Reading] = [*self._containers, *self._readings]

@@ -58,6 +58,8 @@ class Solo:
         self._owner = ""
         self._has_changed = self._has_worked = self._had_peers = self._is_ready = False
         self._next_full_look = 0.0
+        limits = ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN")
+        self._is_serial = 1 in map(worker.crawler.settings.getint, limits)
 
     def install(self, on_solo: Callable[[], None], on_start_over: Callable[[], None]) -> None:
         """The two are called when the run has an owner, and before it begins again here."""
@@ -95,7 +97,9 @@ class Solo:
             self._changed(why, is_late=bool(aliased and aliased.are_copies))
         elif self._now and not self._has_changed and (found := self._now.quick_changes()):
             who = _name_of(request) if request else by or "it"
-            self._changed(f"{who} changes `{found[0]}`")
+            # A spider that fetches one page at a time may count on each seeing the last one's work.
+            is_late = self._had_peers and self._is_serial and self._now.can_restore()
+            self._changed(f"{who} changes `{found[0]}`", is_late=is_late)
 
     @contextmanager
     def sharing(self, names: set[str]) -> Iterator[None]:
