@@ -62,11 +62,11 @@ def test_the_scheduler_alone_shares_the_filter_and_says_so(crawl, redis):
     assert redis.scard("spider:tree:visited_urls") == 200
 
 
-def test_a_filter_that_is_local_to_the_worker_draws_a_warning(crawl, redis):
+def test_a_filter_that_is_local_to_the_worker_keeps_the_spider_on_one(crawl, redis):
     worker = crawl.run(DUPEFILTER_CLASS="scrapy.dupefilters.RFPDupeFilter")
 
     crawl.assert_once()
-    assert "each worker filters separately" in worker.log
+    assert "changes `RFPDupeFilter." in worker.log
     assert not redis.exists("spider:tree:visited_urls")
 
 
