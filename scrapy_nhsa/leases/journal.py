@@ -54,17 +54,19 @@ class Journal:
         """
         return map(_unpack, self._entries(position))
 
-    def pack(self, position: int) -> None:
-        """Compress some entries after `position`, unless another worker is first."""
-        entries = self._entries(position)
-        if not entries or any(_split(entry)[1] == b"z" for entry in entries):
-            return
+    def pack(self, position: int) -> int | None:
+        """Compress some entries after `position`, and say up to where. None if there are none."""
+        if not (entries := self._entries(position)):
+            return None
+        if done := [end for end, kind, _ in map(_split, entries) if kind == b"z"]:
+            return done[-1]
         end, text = _split(entries[-1])[0], b"\n".join(_split(entry)[2] for entry in entries)
         digest = hashlib.sha1(b"".join(entries), usedforsecurity=False).hexdigest()
         packed = b"%d:z%b" % (end, zlib.compress(text))
         with self.client.connection.explained():
             keys = [self._key, self.client.keys["meta"]]
             _PACK(self.client.connection.client, keys, [self.name, position, end, digest, packed])
+        return end
 
     @property
     def _key(self) -> str:

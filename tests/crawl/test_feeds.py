@@ -221,6 +221,24 @@ def test_the_items_of_start_come_once_through_a_kill(crawl, redis, tmp_path):
     assert set(crawl.items.values()) == {1}
 
 
+def test_a_compressed_journal_is_replayed_whole(crawl, tree, redis, held, tmp_path):
+    body = """
+        def parse(self, response):
+            yield from response.follow_all(response.json())
+            yield from ({"path": f"{response.url}#{number}"} for number in range(50))
+    """
+    first = crawl.start(body, **exporting(feeds("items.json")))
+    wait_until(lambda: int(redis.hget("spider:tree:meta", "packed:feed") or 0) > 1200, "packing")
+    size = redis.memory_usage("spider:tree:feed_journal", samples=0)
+    first.kill()
+    held.set()
+
+    crawl.run(body, **exporting(feeds("items.json")))
+
+    assert len(set(paths := paths_in(tmp_path / "items.json"))) == len(paths) == 2000
+    assert size < 0.6 * 27 / 40 * (tmp_path / "items.json").stat().st_size
+
+
 def test_a_full_redis_makes_the_items_wait(crawl, tree, redis, tmp_path):
     tree.pages, tree.fanout = 30, 30
     pages = [tree.hold(f"/{number}") for number in range(1, 30)]

@@ -21,6 +21,8 @@ class NamesItsFiles(FilesPipeline):
         kinds.Cleans,
         kinds.ReadsAFile,
         kinds.CommitsEach,
+        kinds.CommitsEachAndReports,
+        kinds.OnlyLogsAsItCloses,
         kinds.ReadsDisclosures,
         tree_spider.Pipeline,
         NamesItsFiles,
@@ -55,6 +57,11 @@ def test_any_other_runs_on_one(cls, reason, is_replayed):
     traits = traits_of(cls)
 
     assert reason in traits.reason and traits.stores != is_replayed
+
+
+def test_a_count_delays_the_writes_only_if_it_is_tested():
+    assert traits_of(kinds.CommitsEveryTenth).delays
+    assert not traits_of(kinds.CommitsEachAndCounts).delays
 
 
 def test_writes_through_overrules_what_was_found():

@@ -261,3 +261,24 @@ class CommitsOnASignal:
 class ReadsDisclosures(CommitsEach):
     def disclosure_date(self, item):
         return item["path"].split("-")
+
+
+class CommitsEachAndReports(CommitsEach):
+    def close_spider(self):
+        super().close_spider()
+        print("closed at", os.times().elapsed)
+
+
+class CommitsEveryTenth(CommitsAtClose):
+    count = 0
+
+    def process_item(self, item):
+        self.count += 1
+        if not self.count % 10:
+            self.db.commit()
+        return super().process_item(item)
+
+
+class OnlyLogsAsItCloses(Cleans):
+    def close_spider(self):
+        print("closed")

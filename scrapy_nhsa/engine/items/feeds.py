@@ -31,6 +31,7 @@ from scrapy_nhsa.engine.items.reader import JournalReader
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.journal import Claim
+from scrapy_nhsa.leases.machine import this_boot
 from scrapy_nhsa.leases.ops import Problem
 
 logger = logging.getLogger(__name__)
@@ -251,16 +252,10 @@ def _name_of(slot: FeedSlot, printer: int) -> str:
     """
     place: object = slot.uri
     if isinstance(slot.storage, StdoutFeedStorage):
-        place = _computer(), socket.gethostname(), printer
+        place = this_boot(), socket.gethostname(), printer
     elif isinstance(slot.storage, FileFeedStorage):
         path = Path(slot.storage.path).absolute()
         disk = next(each for each in (path, *path.parents) if each.exists()).stat()
         is_device = path.exists() and not path.is_file()
-        place = _computer(), disk.st_dev, disk.st_ino if is_device else os.path.realpath(path)
+        place = this_boot(), disk.st_dev, disk.st_ino if is_device else os.path.realpath(path)
     return hashlib.sha256(repr(place).encode()).hexdigest()[:16]
-
-
-def _computer() -> str:
-    with suppress(OSError):
-        return Path("/proc/sys/kernel/random/boot_id").read_text()
-    return socket.gethostname()

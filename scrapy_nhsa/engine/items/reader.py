@@ -197,9 +197,10 @@ class JournalReader:
         return True
 
     async def _pack(self) -> None:
-        packed = self._worker.snapshot.packed.get(self.journal.name, 0)
-        if self._length - packed >= _ITEMS_TO_PACK:
-            await self.call(self.journal.pack, packed)
+        packed: int | None = self._worker.snapshot.packed.get(self.journal.name, 0)
+        length = self._length
+        while packed is not None and length - packed >= _ITEMS_TO_PACK:
+            packed = await self.call(self.journal.pack, packed)
 
     async def _is_still_owner(self) -> bool:
         """A process that was suspended must not write before it has heard from Redis."""

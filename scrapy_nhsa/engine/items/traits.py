@@ -26,17 +26,21 @@ _CLOSES = re.compile(r"^__del__$|(^|_)(close|closed|stopped)(_|$)")
 _ENDINGS = _words("spider_closed engine_stopped spider_idle atexit")
 _CHANGES = _words("add append appendleft extend insert pop put put_nowait setdefault update")
 _CONTAINERS = _words("set dict list defaultdict deque Counter OrderedDict")
-_STORES = _words(
-    "commit execute executemany runInteraction runOperation insert_one insert_many update_one "
-    "update_many replace_one bulk_write bulk bulk_create hset hmset lpush rpush sadd zadd xadd "
-    "put_object put_item post insert upsert find_one_and_update get_or_create update_or_create"
+_COMMITS = _words(
+    "commit runInteraction runOperation insert_one insert_many update_one update_many replace_one "
+    "find_one_and_update bulk_write bulk_create get_or_create update_or_create put_object post"
+)
+"""Calls that are known to store for good."""
+_STORES = _COMMITS | _words(
+    "execute executemany insert upsert bulk hset hmset lpush rpush sadd zadd xadd put_item"
 )
 """Calls that put an item into a database or a service, where a second call would repeat it."""
 _FILE_WRITES = _words("write writelines writerow writerows export_item dump print flush")
 _ERASES = _words("drop drop_all drop_collection delete_many unlink remove rmtree truncate flushdb")
 _ERASING_SQL = re.compile(r"\b(drop\s+table|delete\s+from|truncate)\b", re.IGNORECASE)
-_ONLY_TIDIES = _words(
-    "close aclose wait_closed disconnect dispose quit rollback hasattr getattr super len print "
+_DISCONNECTS = _words("close aclose wait_closed disconnect dispose quit")
+_ONLY_TIDIES = _DISCONNECTS | _words(
+    "rollback hasattr getattr super len print "
     "format name Exception logger logging log debug info warning error exception crawler stats "
     "get_value set_value inc_value"
 )
@@ -82,6 +86,8 @@ class _Code:
     """The attributes and variables that are given, or have, an empty container."""
     changed: set[str] = field(default_factory=set)
     sets_keys: bool = False
+    compares: bool = False
+    """Whether it may count up to the size of a batch."""
 
     def opens_file(self, modes: str) -> bool:
         has_mode = any(re.fullmatch(f"[{modes}][bt+]{{0,2}}", text) for text in self.texts)
@@ -89,28 +95,19 @@ class _Code:
 
 
 def _examine(cls: type) -> Traits:
-    methods = _methods(cls)
-    opens = {name for name, _ in methods if _OPENS.search(name)}
-    closes = {name for name, _ in methods if _CLOSES.search(name)} - opens
-    for name, function in methods:  # A handler of a signal may have any name.
-        if name in opens and _ENDINGS.intersection(names := function.__code__.co_names):
-            closes |= {other for other, _ in methods if other in names} - opens
-    opening = _read(cls, (f for name, f in methods if name in opens), skip=closes)
-    closing = _read(cls, (f for name, f in methods if name in closes), skip=opens)
-    known = opening.functions | closing.functions
-    working = _read(cls, (f for name, f in methods if name == "process_item" or f not in known))
-
-    inherits = any(_is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
-    alters = working.sets_keys or "DropItem" in working.names or issubclass(cls, MediaPipeline)
+    opening, working, closing = _phases(cls)
     containers = (opening.emptied | working.emptied) & working.names
     state = sorted(working.changed) + sorted(containers)
     buffers = frozenset(state) & closing.names
     own_names = opening.assigned | working.assigned | opening.emptied | closing.emptied
-    own_names |= {function.__name__ for function in closing.functions}
-    at_close = closing.names - _ONLY_TIDIES - own_names
+    at_close = closing.names - _ONLY_TIDIES - own_names - {f.__name__ for f in closing.functions}
+    gathers = bool(buffers - working.assigned or containers & closing.names)
+    if working.names & _COMMITS and not gathers:
+        at_close &= _STORES | _FILE_WRITES  # The rest only reports.
     only_at_close = at_close - working.names
-    appends = working.opens_file("a")
-    stores = inherits or appends or bool(working.names & _STORES)
+    inherits = any(_is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
+    stores = inherits or working.opens_file("a") or bool(working.names & _STORES)
+    alters = working.sets_keys or "DropItem" in working.names or issubclass(cls, MediaPipeline)
 
     if opening.opens_file("wx") or (state and working.opens_file("wx")):
         return Traits("writes a file afresh")
@@ -125,10 +122,27 @@ def _examine(cls: type) -> Traits:
         is_database = only_at_close & _STORES and not closing.opens_file("wx")
         return Traits(reason, True, True, alters=alters) if is_database else Traits(reason)
     if state:
-        return Traits(f"changes `{state[0]}`", stores, bool(at_close), buffers, alters)
-    if closing.functions and not (stores or "save" in working.names or working.opens_file("wx")):
+        delays = bool(at_close) and (gathers or working.compares)
+        return Traits(f"changes `{state[0]}`", stores, delays, buffers, alters)
+    stores |= "save" in working.names
+    if closing.names & _DISCONNECTS and not (stores or working.opens_file("wx")):
         return Traits("may write only as it closes")
-    return Traits(stores=stores or "save" in working.names, alters=alters)
+    return Traits(stores=stores, alters=alters)
+
+
+def _phases(cls: type) -> tuple[_Code, _Code, _Code]:
+    """The code that runs as a pipeline opens, for each item, and as it closes."""
+    methods = _methods(cls)
+    opens = {name for name, _ in methods if _OPENS.search(name)}
+    closes = {name for name, _ in methods if _CLOSES.search(name)} - opens
+    for name, function in methods:  # A handler of a signal may have any name.
+        if name in opens and _ENDINGS.intersection(names := function.__code__.co_names):
+            closes |= {other for other, _ in methods if other in names} - opens
+    opening = _read(cls, (f for name, f in methods if name in opens), skip=closes)
+    closing = _read(cls, (f for name, f in methods if name in closes), skip=opens)
+    known = opening.functions | closing.functions
+    working = _read(cls, (f for name, f in methods if name == "process_item" or f not in known))
+    return opening, working, closing
 
 
 def _is_framework(cls: type) -> bool:
@@ -227,6 +241,7 @@ def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
             is_empty |= not value
         elif op.endswith(("_EXTEND", "_UPDATE")):  # It fills the one just built.
             is_empty = False
+        code.compares |= op == "COMPARE_OP" or (op, step.argrepr) == ("BINARY_OP", "%")
         code.sets_keys |= op in ("STORE_SUBSCR", "DELETE_SUBSCR")
         if not op.startswith(
             ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
