@@ -1,6 +1,6 @@
 """The speed of a crawl, as ratios to its peers in the same run. docs/benchmarks.md has the method.
 
-    python -m benchmarks.speed [--only ten two processes] [options]
+    python -m benchmarks.speed [--only real ten two processes] [options]
 
 It needs Linux, redis-server and scrapy-redis. The exit code is 1 if a target is missed.
 """
@@ -9,21 +9,66 @@ import argparse
 import sys
 from collections import defaultdict
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from statistics import median
 
 from redis import Redis
 
 from benchmarks import rig
-from benchmarks.rig import CHECKOUT, CRAWLEE, FEAPDER, JOBDIR, MEMORY, OURS, THEIRS, chart
+from benchmarks.rig import CHECKOUT, CRAWLEE, FEAPDER, FLOOR, JOBDIR, MEMORY, OURS, THEIRS, chart
 from benchmarks.rig.figures import check, interleave, per_page, print_capacity
 from benchmarks.rig.server import new_redis
+
+STYLES = {
+    "follow": "`response.follow`",
+    "urljoin": "`Request(response.urljoin(…))`",
+    "follow_all": "`response.follow_all`",
+    "rule": "A `CrawlSpider` rule",
+}
+
+
+def real(args):
+    """Pages of 55 KB with 100 links, nearly all known, for each way of following them."""
+    peers, pages, far = given_peers(args), args.real_pages, max(args.delays)
+    rivals = [MEMORY, *(name for name in (CRAWLEE, CHECKOUT) if name in peers)]
+    columns = [(name, 0) for name in rivals] + [(OURS, ms) for ms in sorted({0, far})]
+
+    def entrant(style, name, ms):  # Crawlee has two ways only.
+        return "follow" if name == CRAWLEE and style != "rule" else style, name, ms
+
+    floor = entrant("follow", FLOOR, 0)
+    entrants = [floor, *(entrant(style, *column) for style in args.styles for column in columns)]
+    with new_redis() as redis, rig.site("real", pages) as url, rig.relay(redis.port, far) as port:
+
+        def crawl(entrant):
+            style, name, ms = entrant
+            options = {"port": port if ms else None, "style": style, **peers.get(name, {})}
+            return rig.crawl_whole(name, url, redis, pages, **options)
+
+        results = interleave(list(dict.fromkeys(entrants)), args.rounds, crawl)
+
+    def cell(runs):
+        return f"{spread(runs)}, {1000 * per_page(runs, 'cpu_seconds'):.2f} ms"
+
+    print(f"Pages a second (range), and CPU time a page. With {FLOOR}: {cell(results[floor])}.\n")
+    heads = [f"{name}, {label(ms)}" if name == OURS else name for name, ms in columns]
+    print(f"| Links are followed by | {' | '.join(heads)} |\n{'|---' * (len(heads) + 1)}|")
+    for style in args.styles:
+        cells = [cell(results[entrant(style, *column)]) for column in columns]
+        print(f"| {STYLES[style]} | {' | '.join(cells)} |")
+    print()
+    speeds = {key: speed_of(runs, args) for key, runs in results.items()}
+    for style, ms, name in product(args.styles, sorted({0, far}), rivals):
+        ratio = speeds[style, OURS, ms] / speeds[entrant(style, name, 0)]
+        least = {MEMORY: 4, CRAWLEE: 1.5, CHECKOUT: 1}[name]
+        yield check(f"{style}, {label(ms)}: times {name}", ratio, least=least)
 
 
 def ten(args):
     """All contenders on a site with ten links a page, with Redis near and far."""
     peers = given_peers(args)
-    entrants = [(name, None) for name in (MEMORY, JOBDIR, CRAWLEE)]
+    entrants = [(name, None) for name in (MEMORY, JOBDIR, CRAWLEE, FLOOR)]
     entrants += [(name, ms) for ms in args.delays for name in (OURS, THEIRS)]
     entrants += [(FEAPDER, 0), (CHECKOUT, 0)]
     absent = {*args.without, *({CRAWLEE, FEAPDER, CHECKOUT} - peers.keys())}
@@ -40,20 +85,21 @@ def ten(args):
             return rig.crawl_whole(name, urls[pages], redis, pages, **options)
 
         results = interleave([x for x in entrants if x[0] not in absent], args.rounds, crawl)
-    shares = print_table(results, lambda ms: f"{label(ms)} ({pings[ms]:.2f} ms)")
+    shares = print_table(results, args, lambda ms: f"{label(ms)} ({pings[ms]:.2f} ms)")
     for ms in args.delays:
-        yield check(f"{label(ms)}: times in-memory Scrapy", shares[OURS, ms], least=1.8)
+        yield check(f"{label(ms)}: times in-memory Scrapy", shares[OURS, ms], least=2.3)
         trips = per_page(results[OURS, ms], "round_trips")
         yield check(f"{label(ms)}: round trips a page", trips, most=0.25)
     for (name, ms), share in shares.items():
-        if name not in (OURS, MEMORY, JOBDIR):
+        if name not in (OURS, MEMORY, JOBDIR, FLOOR):
             ours = shares.get((OURS, ms), shares[OURS, args.delays[0]])
-            yield check(f"times {name} ({label(ms)})", ours / share, least=1)
+            least = None if name == CRAWLEE else 1
+            yield check(f"times {name} ({label(ms)})", ours / share, least=least)
     print_capacity(results[OURS, args.delays[0]])
     if args.chart:
         groups = defaultdict(dict)
         for (name, ms), share in shares.items():
-            if name != CHECKOUT:
+            if name not in (CHECKOUT, FLOOR):
                 groups[label(ms)][name] = share
         title = "Pages a second, as a multiple of in-memory Scrapy, by round trip to Redis"
         args.chart.write_text(chart.bars(title, groups, OURS))
@@ -70,7 +116,7 @@ def two(args):
             return rig.crawl(entrant[0], url, redis, limit=args.pages, **peers.get(entrant[0], {}))
 
         results = interleave(entrants, args.rounds, crawl)
-    yield check("times in-memory Scrapy", print_table(results, label)[OURS, 0], least=1.35)
+    yield check("times in-memory Scrapy", print_table(results, args, label)[OURS, 0], least=1.35)
 
 
 def processes(args):
@@ -106,9 +152,14 @@ def given_peers(args):
     return {name: {key: str(path.absolute())} for name, (key, path) in peers.items() if path}
 
 
-def print_table(results, distance):
+def speed_of(runs, args):
+    """Pages a second, by the clock or else of CPU time."""
+    return 1 / per_page(runs, "cpu_seconds" if args.by_cpu else "seconds")
+
+
+def print_table(results, args, distance):
     """Print the results as Markdown, and give each entrant's speed over in-memory Scrapy's."""
-    speeds = {entrant: median(x.speed for x in runs) for entrant, runs in results.items()}
+    speeds = {entrant: speed_of(runs, args) for entrant, runs in results.items()}
     shares = {entrant: speed / speeds[MEMORY, None] for entrant, speed in speeds.items()}
     print(
         "| Contender | Round trip to Redis | Pages a second (range) | Times in-memory "
@@ -140,12 +191,13 @@ def label(ms):
 
 
 def main():
-    parts = {part.__name__: part for part in (ten, two, processes)}
+    parts = {part.__name__: part for part in (real, ten, two, processes)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     for option, default, text in [
         ("--rounds", 3, "how often each contender runs"),
         ("--pages", 3000, "pages of one crawl"),
+        ("--real-pages", 1000, "the same for `real`"),
         ("--far-pages", 200, "the same for scrapy-redis with Redis at a distance"),
         ("--slow-pages", 600, "the same for `processes`"),
         ("--rows", 500, "table rows on a page that is slow to parse"),
@@ -153,11 +205,13 @@ def main():
     ]:
         parser.add_argument(option, type=int, default=default, help=f"{text} ({default})")
     parser.add_argument("--delays", type=float, nargs="+", default=[0, 1, 5], metavar="MS")
+    parser.add_argument("--styles", nargs="+", choices=STYLES, default=list(STYLES))
+    parser.add_argument("--by-cpu", action="store_true", help="compare CPU time, on a busy machine")
     parser.add_argument("--without", nargs="+", default=[], choices=[JOBDIR, THEIRS])
     parser.add_argument("--crawlee", type=Path, metavar="PYTHON", help="one with crawlee[parsel]")
     parser.add_argument("--feapder", type=Path, metavar="PYTHON", help="one with feapder")
     parser.add_argument("--checkout", type=Path, metavar="DIR", help="another commit, as a peer")
-    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the first table")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the table of `ten`")
     args, met = parser.parse_args(), []
     for path in (args.crawlee, args.feapder, args.checkout):
         if path and not path.exists():

@@ -13,8 +13,8 @@ from statistics import median
 
 ROOT = Path(__file__).parents[2]
 OURS, THEIRS, MEMORY, JOBDIR = "scrapy-nhsa", "scrapy-redis", "in-memory", "JOBDIR"
-CRAWLEE, FEAPDER, CHECKOUT = "Crawlee", "feapder", "other checkout"
-_WORKERS = {CRAWLEE: "crawlee_worker", FEAPDER: "feapder_worker"}
+CRAWLEE, FEAPDER, CHECKOUT, FLOOR = "Crawlee", "feapder", "other checkout", "no framework"
+_WORKERS = {CRAWLEE: "crawlee_worker", FEAPDER: "feapder_worker", FLOOR: "floor_worker"}
 
 
 @dataclass(frozen=True)

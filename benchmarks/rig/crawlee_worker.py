@@ -12,7 +12,7 @@ from crawlee.storage_clients import MemoryStorageClient
 from benchmarks.rig.peer import PeerMeter
 
 
-async def work(url, **_):
+async def work(url, style="follow", **_):
     crawler = ParselCrawler(
         storage_client=MemoryStorageClient(),
         concurrency_settings=ConcurrencySettings(16, 16, desired_concurrency=16),
@@ -24,9 +24,11 @@ async def work(url, **_):
     async def parse(context):
         title = context.selector.css("title::text").get()
         await context.push_data({"url": context.request.url, "title": title})
-        links = context.selector.css("a::attr(href)").getall()
-        # Faster than `enqueue_links`, and closer to what the Scrapy spider does.
-        await context.add_requests([urljoin(context.request.url, link) for link in links])
+        if style == "rule":
+            await context.enqueue_links()
+        else:
+            links = context.selector.css("a::attr(href)").getall()
+            await context.add_requests([urljoin(context.request.url, link) for link in links])
         meter.page()
 
     meter.report((await crawler.run([f"{url}/page/0"])).requests_failed)

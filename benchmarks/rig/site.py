@@ -3,6 +3,7 @@
 Its pages are `/page/<number>`, and its shape says where each links to:
 
 web     ten pages; all `pages` can be reached from page 0, and nine links in ten are repeats
+real    a menu of 80 pages, two new ones and 18 that are known, among 240 paragraphs: 55 KB
 fresh   two pages that nothing else links to, without end
 chain   the next page
 steady  one new page and nine known ones, so that a queue of `pages` requests keeps its length
@@ -12,23 +13,30 @@ With `rows`, each page also has a table that long, which makes it slow to parse.
 
 import asyncio
 import json
+import random
 import sys
 from itertools import count
 
 UNUSED = count(1)
 SHAPES = {
     "web": lambda n, pages: [(10 * n + step) % pages for step in range(1, 11)],
+    "real": lambda n, pages: [
+        *range(min(80, pages)),
+        *((2 * n + step) % pages for step in (1, 2)),
+        *random.Random(n).choices(range(n + 1), k=18),
+    ],
     "fresh": lambda n, pages: [next(UNUSED), next(UNUSED)],
     "chain": lambda n, pages: [n + 1] if n + 1 < pages else [],
     "steady": lambda n, pages: [n + pages, *range(9)],
 }
 TEXT = "<p>This page is made up for a benchmark.</p>" * 20
+LONG_TEXT = f"<p>{'This page is made up for a benchmark. ' * 5}It is <b>long</b>.</p>" * 240
 
 
 async def serve(shape, pages, delay, rows):
     loop = asyncio.get_running_loop()
     table = "".join(f"<tr><td>Row {n}</td><td>{n}.00</td></tr>" for n in range(rows))
-    text = f"{TEXT}<table>{table}</table>" if rows else TEXT
+    text = (LONG_TEXT if shape == "real" else TEXT) + (f"<table>{table}</table>" if rows else "")
 
     def page(number):
         links = "".join(f'<a href="/page/{n}">{n}</a>' for n in SHAPES[shape](number, pages))

@@ -13,6 +13,8 @@ from pathlib import Path
 from redis.connection import AbstractConnection
 from scrapy import Request, Spider, signals
 from scrapy.crawler import AsyncCrawlerProcess
+from scrapy.linkextractors import LinkExtractor
+from scrapy.spiders import CrawlSpider, Rule
 
 from benchmarks.rig import CHECKOUT, JOBDIR, MEMORY, OURS, THEIRS
 
@@ -56,8 +58,36 @@ class Pages(Spider):
         yield {"url": response.url, "title": response.css("title::text").get()}
         for number in range(1, self.items):
             yield {"url": f"{response.url}#{number}", "title": made_up_title(), "price": number}
+        yield from self.links(response)
+
+    def links(self, response):
         for link in response.css("a::attr(href)").getall():
             yield response.follow(link, self.parse)
+
+
+class Joined(Pages):
+    def links(self, response):
+        for link in response.css("a::attr(href)").getall():
+            yield Request(response.urljoin(link), self.parse)
+
+
+class FollowedAll(Pages):
+    def links(self, response):
+        return response.follow_all(css="a", callback=self.parse)
+
+
+class Ruled(CrawlSpider):
+    name = "speed"
+    rules = (Rule(LinkExtractor(), "parse_start_url", follow=True),)
+
+    async def start(self):
+        yield Request(f"{self.url}/page/0")
+
+    def parse_start_url(self, response):
+        yield {"url": response.url, "title": response.css("title::text").get()}
+
+
+STYLES = {"follow": Pages, "urljoin": Joined, "follow_all": FollowedAll, "rule": Ruled}
 
 
 def made_up_title():
@@ -89,13 +119,15 @@ class Meter:
         self.peak_mib = int(peak[1]) / 1024
 
 
-def work(contender, url, port, fill=0, limit=0, checkout=None, items=1, settings=None):
+def work(
+    contender, url, port, fill=0, limit=0, checkout=None, items=1, settings=None, style="follow"
+):
     if checkout:
         sys.path.insert(0, checkout)
         assert Path(import_module("scrapy_nhsa").__file__).is_relative_to(checkout)
     own = {"REDIS_URL": f"redis://127.0.0.1:{port}", "CLOSESPIDER_PAGECOUNT": limit}
     process = AsyncCrawlerProcess(COMMON | CONTENDERS[contender] | own | (settings or {}))
-    crawler = process.create_crawler(Pages)
+    crawler = process.create_crawler(STYLES[style])
     meter = Meter(crawler)
     print("null", flush=True)
     sys.stdin.readline()

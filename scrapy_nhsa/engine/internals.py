@@ -1,4 +1,4 @@
-"""Every use of Scrapy's private members: those that a crawl needs, and those that save time.
+"""Every use of the private members of Scrapy's engine: those needed, and those that save time.
 
 Scrapy has no signal for "this request is fully handled", no way to wake its engine without giving
 it a request, and no hook between a download slot and the wire.
@@ -25,6 +25,7 @@ from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.options import Options
 
 DownloadResult: TypeAlias = Request | Response | Failure
 Handle: TypeAlias = Callable[[DownloadResult, Request], "Deferred[None]"]
@@ -54,6 +55,7 @@ NEEDED = (
 """The members of Scrapy's engine without which a crawl would be wrong."""
 
 SPEED_UPS = {
+    "links": ("signals",),
     "output": ("scraper.handle_spider_output_async",),
     "repeats": ("signals.sender",),
     "replay": ("downloader._enqueue_request",),
@@ -76,7 +78,9 @@ def check(crawler: Crawler) -> None:
 
 
 def allows(crawler: Crawler, speed_up: str) -> bool:
-    """Whether this Scrapy is one in which a speed-up is known to change no result."""
+    """Whether a speed-up is wanted, and this Scrapy is one in which it changes no result."""
+    if not Options(crawler.settings).flag("NHSA_SPEED_UPS", True):
+        return False
     if OLDEST_KNOWN <= scrapy.version_info[:2] <= NEWEST_KNOWN and not _missing(
         crawler, SPEED_UPS[speed_up]
     ):

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from scrapy import Request, Spider, signals
 from scrapy.crawler import CrawlerRunner
+from scrapy.settings import Settings
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import internals
@@ -96,8 +97,9 @@ def test_an_engine_without_a_member_that_we_need_is_refused_by_name():
 
 @pytest.mark.parametrize("speed_up", internals.SPEED_UPS)
 def test_a_speed_up_steps_aside_if_a_member_has_moved(speed_up):
-    assert internals.allows(Mock(), speed_up)
-    assert not internals.allows(SimpleNamespace(engine=object()), speed_up)
+    assert internals.allows(Mock(settings=Settings()), speed_up)
+    assert not internals.allows(SimpleNamespace(engine=object(), settings=Settings()), speed_up)
+    assert not internals.allows(Mock(settings=Settings({"NHSA_SPEED_UPS": False})), speed_up)
 
 
 def test_a_crawl_goes_on_without_its_speed_ups_on_an_unknown_scrapy(crawl):
@@ -113,7 +115,7 @@ def test_a_crawl_goes_on_without_its_speed_ups_on_an_unknown_scrapy(crawl):
     log = crawl.run(body).log
 
     crawl.assert_once()
-    assert log.count("Going without the") == 3 and "ERROR" not in log
+    assert log.count("Going without the") == 4 and "ERROR" not in log
 
 
 def test_the_components_import_no_library_that_scrapy_and_redis_do_not_bring():

@@ -12,7 +12,7 @@ from scrapy.crawler import Crawler
 from w3lib.url import canonicalize_url
 
 from scrapy_nhsa.engine.codec.identity import CANONICAL_URL
-from scrapy_nhsa.engine.worker import garbage
+from scrapy_nhsa.engine.speed import garbage
 from tests.support import observed_spider
 
 ADDON = '-sADDONS={"scrapy_nhsa.Addon": 500}'

@@ -15,10 +15,12 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
+from scrapy_nhsa.engine.speed import garbage, replacements
+from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.stats import SharedStats
 from scrapy_nhsa.engine.state.stored import StoredItems
-from scrapy_nhsa.engine.worker import garbage, output
+from scrapy_nhsa.engine.worker import output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
 from scrapy_nhsa.engine.worker.errbacks import watch_errbacks
@@ -26,7 +28,6 @@ from scrapy_nhsa.engine.worker.gate import DownloadGate, delay_as_rate
 from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
 from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
 from scrapy_nhsa.engine.worker.media import watch_media
-from scrapy_nhsa.engine.worker.repeats import RepeatShortcut
 from scrapy_nhsa.engine.worker.sync import SyncLoop
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.ops import Abort, Leave, Problem, Report
@@ -100,6 +101,7 @@ class Worker:
             self._share_cookies()
         if role.schedules:
             output.install(crawler, self.sync)
+            replacements.install(crawler)
             garbage.spare_old_objects(crawler)
             crawler.signals.connect(self._idle, signals.spider_idle)
         self._heartbeat = Heartbeat(

@@ -9,11 +9,14 @@ import gc
 from scrapy import signals
 from scrapy.crawler import Crawler
 
+from scrapy_nhsa.core.options import Options
+
 
 def spare_old_objects(crawler: Crawler) -> None:
     """Leave the objects that exist now out of collections, until the crawler's spider closes."""
-    gc.freeze()
-    crawler.signals.connect(_include_old_objects, signals.spider_closed)
+    if Options(crawler.settings).flag("NHSA_SPEED_UPS", True):
+        gc.freeze()
+        crawler.signals.connect(_include_old_objects, signals.spider_closed)
 
 
 def _include_old_objects() -> None:

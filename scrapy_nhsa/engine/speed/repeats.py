@@ -4,17 +4,24 @@ Most links of a site lead to pages that are already known. Scrapy carries each t
 middlewares, works out its `Referer` and sends two signals, only for the scheduler to drop it.
 """
 
+import re
 from collections.abc import AsyncIterator, Callable
+from copy import copy
 from typing import Any
+from urllib.parse import urlparse
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.http import Response
+from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
+from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.python import global_object_name
 
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec.identity import is_plain
+from scrapy_nhsa.engine.speed import urls
 
 _WITHOUT_EFFECT = {
     "scrapy.spidermiddlewares.httperror.HttpErrorMiddleware",
@@ -28,6 +35,7 @@ _WITH_EFFECT = {
     "scrapy.spidermiddlewares.urllength.UrlLengthMiddleware",
 }
 """Spider middlewares that count or log requests, and so are still shown each repeat."""
+_FILTERED = "dupefilter/filtered"
 
 
 class RepeatShortcut:
@@ -46,6 +54,8 @@ class RepeatShortcut:
         self._crawler, self._is_known, self._drop = crawler, is_known, drop
         self._middlewares: list[Any] = []
         self._offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
+        self._sites: object = None
+        self._tally: Tally | None = None
 
     def install(self) -> None:
         if not internals.allows(self._crawler, "repeats"):
@@ -56,12 +66,17 @@ class RepeatShortcut:
                 self._middlewares.append(middleware)
             elif name not in _WITHOUT_EFFECT:
                 return
+        is_logged = self._crawler.settings.getbool("DUPEFILTER_DEBUG")
+        if type(self._crawler.stats) is MemoryStatsCollector and not is_logged:
+            self._tally = Tally(self._crawler, self._middlewares)
         if self._offsite is None or type(self._offsite) is OffsiteMiddleware:
             internals.around_callback(self._crawler, self._filter)
 
     def _filter(self, output: internals.Output, response: Response) -> internals.Output:
         if self._is_watched():
             return output
+        if self._tally:
+            self._tally.begin_page()
         if isinstance(output, AsyncIterator):
             return (value async for value in output if not self._drops(value, response))
         return (value for value in output if not self._drops(value, response))
@@ -79,14 +94,64 @@ class RepeatShortcut:
             return False
         if not self._is_known(value) or self._is_offsite(value):
             return False
+        if self._tally and self._tally.counts(value, response):
+            return True
         for middleware in self._middlewares:
             if middleware.get_processed_request(value, response) is None:
                 return True
         self._drop(value)
+        if self._tally:
+            self._tally.has_passed(value)
         return True
 
     def _is_offsite(self, request: Request) -> bool:
-        spider = self._crawler.spider
-        if not (self._offsite and spider and getattr(spider, "allowed_domains", None)):
+        spider, offsite = self._crawler.spider, self._offsite
+        if not (offsite and spider and (domains := getattr(spider, "allowed_domains", None))):
             return False
-        return not self._offsite.should_follow(request, spider)
+        if (domains, offsite.host_regex) == self._sites:
+            return not _has_host(request.url, offsite.host_regex)
+        is_followed = offsite.should_follow(request, spider)  # It notices changed domains.
+        self._sites = copy(domains), offsite.host_regex
+        return not is_followed
+
+
+@urls.remembering
+def _has_host(url: str, hosts: re.Pattern[str]) -> bool:
+    return bool(hosts.search(urlparse(url).hostname or ""))
+
+
+class Tally:
+    """Does to an ordinary repeat all that the middlewares and the filter would, in one step."""
+
+    def __init__(self, crawler: Crawler, middlewares: list[Any]) -> None:
+        by_class = {type(middleware): middleware for middleware in middlewares}
+        self._depth: DepthMiddleware | None = by_class.get(DepthMiddleware)
+        self._length: UrlLengthMiddleware | None = by_class.get(UrlLengthMiddleware)
+        self._stats = crawler.stats
+        self._values: dict[str, Any] = {}
+        self._keys: set[str] = set()
+        """Keys of `meta` that the middlewares have been shown, and will not warn of again."""
+
+    def has_passed(self, request: Request) -> None:
+        """Note a repeat that went through the middlewares, and that the filter has logged."""
+        self._values, self._keys = self._stats.get_stats(), set(request.meta) - {"depth_reset"}
+
+    def begin_page(self) -> None:
+        self._values = {}  # The collector may have been given new ones.
+
+    def counts(self, request: Request, response: Response) -> bool:
+        """Whether it was an ordinary one. If not, nothing was done."""
+        values, meta, depths = self._values, request.meta, self._depth
+        if _FILTERED not in values or not meta.keys() <= self._keys:
+            return False
+        if self._length and len(request.url) > self._length.maxlength:
+            return False
+        if depths:
+            depth = response.meta["depth"] + 1
+            is_cut_off = depths.maxdepth and depth > depths.maxdepth
+            if is_cut_off or depths.verbose_stats or depth > values.get("request_depth_max", -1):
+                return False
+            meta["depth"] = depth
+            request.priority -= depth * depths.prio
+        values[_FILTERED] += 1
+        return True

@@ -1,0 +1,1 @@
+"""Spares Scrapy work that it repeats for every page. No result changes."""

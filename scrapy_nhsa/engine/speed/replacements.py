@@ -1,0 +1,75 @@
+"""Puts the quicker functions in the place of Scrapy's, for as long as a crawl runs."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib import import_module
+from typing import Any
+
+import parsel
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.linkextractors import lxmlhtml
+from scrapy.statscollectors import StatsCollector
+
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.speed import links, objects, urls
+
+REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
+    (import_module("scrapy.http.request"), "safe_url_string", lambda _: urls.safe_url_string),
+    (import_module("scrapy.http.response.text"), "urljoin", lambda _: urls.urljoin),
+    (import_module("scrapy.utils.httpobj"), "urlparse", lambda _: urls.urlparse),
+    (lxmlhtml, "canonicalize_url", lambda _: urls.canonicalize_url),
+    (lxmlhtml, "safe_url_string", lambda _: urls.safe_url_string),
+    (lxmlhtml, "urljoin", lambda _: urls.urljoin),
+    (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
+    (lxmlhtml.LxmlLinkExtractor, "_process_links", links.process_links),
+    (parsel.Selector, "get", objects.selector_get),
+    (StatsCollector, "__getattribute__", objects.stats_attribute),
+]
+"""A module or class, a name in it, and what makes the quicker function from the one there."""
+_LIBRARIES = {"scrapy", "parsel", "w3lib", "urllib"}
+
+
+def replace_all() -> ExitStack:
+    """Closing the result undoes it. What a project has replaced itself is left alone."""
+    undo = ExitStack()
+    for owner, name, make in REPLACEMENTS:
+        plain = vars(owner).get(name)
+        # Not `__module__`, which a project's wrapper may have copied.
+        home = getattr(plain, "__globals__", {}).get("__name__", "")
+        if home.partition(".")[0] in _LIBRARIES:
+            setattr(owner, name, quick := make(plain))
+            undo.callback(_put_back, owner, name, plain, quick)
+    return undo
+
+
+def _put_back(owner: object, name: str, plain: object, quick: object) -> None:
+    if vars(owner).get(name) is quick:
+        setattr(owner, name, plain)
+
+
+class _Crawls:
+    """The replacements are the whole process's, so they stay until its last crawl has stopped."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._undo = ExitStack()
+
+    def add(self, crawler: Crawler) -> None:
+        if not self._running:
+            self._undo = replace_all()
+        self._running += 1
+        crawler.signals.connect(self._stopped, signals.engine_stopped)
+
+    def _stopped(self) -> None:
+        self._running -= 1
+        if not self._running:
+            self._undo.close()
+
+
+_crawls = _Crawls()
+
+
+def install(crawler: Crawler) -> None:
+    if internals.allows(crawler, "links"):
+        _crawls.add(crawler)

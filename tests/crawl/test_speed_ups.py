@@ -1,0 +1,233 @@
+"""Each quicker function gives what Scrapy's own does, on odd links too."""
+
+import re
+from urllib.parse import urljoin
+
+import pytest
+import scrapy.http.request
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from scrapy import Request, Spider, signals
+from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
+from scrapy.exceptions import ScrapyDeprecationWarning
+from scrapy.http import HtmlResponse, XmlResponse
+from scrapy.linkextractors import LinkExtractor
+from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
+from scrapy.statscollectors import MemoryStatsCollector
+from scrapy.utils.misc import build_from_crawler
+
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.speed import replacements, urls
+from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
+
+BITS = [*"//..?#;:@ \t\n\\%&=[]a1", "../", "./", "//", "http:", "https://", "%2e", "医保", "é"]
+BITS += ["a.example", "医保.example", "x.PDF", "javascript:", "?q=医 保", "\x00", "\u3000", ":80"]
+TAILS = st.lists(st.sampled_from(BITS), max_size=6).map("".join)
+HOSTS = ["http://a.example", "http://a.example/", "https://a.example/b/", "http://医保.example/b/c"]
+BASES = st.builds(str.__add__, st.sampled_from([*HOSTS, "HTTP://A.example/", "ftp://a/b/"]), TAILS)
+ELEMENTS = st.builds(
+    '<{0} href="{1}" src="/s" {2}>{3}</{0}>'.format,
+    st.sampled_from(["a", "A", "area", "link", "img", "svg:a"]),
+    TAILS,
+    st.sampled_from(["", 'rel="nofollow"', 'rel="me, NoFollow"']),
+    st.sampled_from(["", "下一页", "<b>more</b> text", "<!-- x -->"]),
+)
+EXTRACTORS = st.fixed_dictionaries(
+    {},
+    optional={
+        "allow": st.sampled_from(["a", ["1", re.compile("B", re.IGNORECASE)]]),
+        "deny": st.just(r"\?"),
+        "allow_domains": st.just("a.example"),
+        "deny_domains": st.just("医保.example"),
+        "deny_extensions": st.sampled_from([[], ["example"]]),
+        "tags": st.sampled_from([["img", "a"], ["*"], ["svg:a"], []]),
+        "attrs": st.just(["src", "href"]),
+        "canonicalize": st.booleans(),
+        "unique": st.booleans(),
+        "strip": st.booleans(),
+        "restrict_css": st.just("a"),
+        "restrict_text": st.just("more"),
+        "process_value": st.just(lambda url: None if "1" in url else url + "x"),
+    },
+)
+
+
+@st.composite
+def pages(draw):
+    """What makes the same response each time it is called."""
+    base = draw(st.just("") | (TAILS | BASES).map('<base href="{}">'.format))
+    cls = draw(st.sampled_from([HtmlResponse, HtmlResponse, XmlResponse]))
+    elements = "".join(draw(st.lists(ELEMENTS, max_size=5)))
+    text = f'<html xmlns="http://www.w3.org/1999/xhtml">{base}{elements}</html>'
+    url, encoding = draw(BASES), draw(st.sampled_from(["utf-8", "gb18030", "cp1252", "utf-16"]))
+    return lambda: cls(url, body=text.encode(encoding, "xmlcharrefreplace"), encoding=encoding)
+
+
+def outcome(function, *args):
+    try:
+        return function(*args)
+    except Exception as error:
+        return type(error), str(error)
+
+
+def assert_same(function):
+    """Twice with the replacements, so that remembered results count too."""
+    plain = outcome(function)
+    with replacements.replace_all():
+        assert [outcome(function), outcome(function)] == [plain, plain]
+    return plain
+
+
+def described(request):
+    return type(request), {name: getattr(request, name) for name in request.attributes}
+
+
+@settings(max_examples=1500)
+@given(BASES | TAILS, TAILS | BASES)
+@example("http://a.example/b/c?d", "//")
+@example("http://a.example/b/c?d", "/\t/")
+@example("http://a.example/b/c?d/e", "f")
+@example("http://a.example/b/c?d", "http://")
+def test_joining_is_urllibs(base, link):
+    assert outcome(urls.urljoin, base, link) == outcome(urljoin, base, link)
+
+
+@given(pages(), TAILS | BASES | st.none(), st.sampled_from([None, "gbk"]))
+def test_requests_are_scrapys(page, link, encoding):
+    more = {"meta": {"a": 1}, "priority": 2, "encoding": encoding}
+    assert_same(lambda: described(page().follow(link)))
+    assert_same(lambda: described(page().follow(link, print, "POST")))
+    assert_same(lambda: described(page().follow(link, callback=print, **more)))
+    assert_same(lambda: described(Request(page().urljoin(link))))
+    assert_same(lambda: [described(request) for request in page().follow_all(css="[href]")])
+    assert_same(lambda: list(map(described, page().follow_all(css="::attr(href)", **more))))
+
+
+@settings(max_examples=300)
+@given(pages(), EXTRACTORS)
+def test_extracted_links_are_scrapys(page, options):
+    assert_same(lambda: LinkExtractor(**options).extract_links(page()))
+
+
+@given(pages(), st.sampled_from(["//@href", "//text()", "//*", "count(//*)", "1=1", "string(.)"]))
+def test_selectors_are_scrapys(page, query):
+    def select():
+        found = page().xpath(query)
+        return [(type(x), x.get(), x.extract(), x.type, x.namespaces, repr(x)) for x in found]
+
+    assert_same(select)
+    assert_same(lambda: [x.response for x in page().xpath(query)])
+    assert_same(lambda: page().xpath(query).xpath(".").getall())
+
+
+def test_an_extractor_may_be_changed_or_subclassed():
+    class Picky(LinkExtractor):
+        def _link_allowed(self, link):
+            return link.text == "2"
+
+    def extract():
+        page = HtmlResponse("http://a.example", body=b'<a href="/1">1</a><a href="/2">2</a>')
+        extractor = LinkExtractor()
+        found = [extractor.extract_links(page), Picky().extract_links(page)]
+        extractor.deny_res.append(re.compile("2"))
+        found.append(extractor.extract_links(page))
+        extractor.deny_res = None
+        return [[link.text for link in links] for links in (*found, extractor.extract_links(page))]
+
+    assert assert_same(extract) == [["1", "2"], ["2"], ["1"], ["1", "2"]]
+
+
+def test_the_stats_collector_still_counts_and_warns():
+    with replacements.replace_all():
+        stats = MemoryStatsCollector(Crawler(Spider))
+        stats.set_stats({"n": 1})
+        stats.inc_value("n")
+        with pytest.warns(ScrapyDeprecationWarning):
+            stats.inc_value("n", spider=Spider("any"))
+        assert stats.get_stats() == {"n": 3}
+
+
+def test_only_a_bounded_number_of_short_urls_is_kept():
+    calls = []
+    remembering = urls.remembering(calls.append)
+    long = "x" * (urls.LONGEST + 1)
+
+    for url in ["first", "first", long, long, *map(str, range(urls.REMEMBERED)), "first"]:
+        remembering(url)
+
+    assert (calls.count("first"), calls.count(long)) == (2, 2)
+    assert calls[:2] == ["first", long]
+
+
+def test_all_are_replaced_until_the_last_crawl_of_the_process_stops(monkeypatch):
+    def functions():
+        return [vars(owner)[name] for owner, name, _ in replacements.REPLACEMENTS]
+
+    monkeypatch.setattr(internals, "allows", lambda *_: True)
+    plain, crawlers = functions(), [Crawler(Spider), Crawler(Spider)]
+    for crawler in crawlers:
+        replacements.install(crawler)
+    for crawler in crawlers:
+        assert not set(functions()) & set(plain)
+        crawler.signals.send_catch_log(signals.engine_stopped)
+
+    assert functions() == plain
+
+
+def test_what_a_project_has_replaced_is_left_alone(monkeypatch):
+    monkeypatch.setattr(scrapy.http.request, "safe_url_string", lambda url, encoding: url)
+
+    assert assert_same(lambda: Request("http://a.example/a b").url) == "http://a.example/a b"
+
+
+STEPS = st.tuples(
+    st.sampled_from(["http://a.example/", "http://b.example/", "http://a.example/" + "x" * 40]),
+    st.sampled_from([{}, {"rule": 0}, {"depth": 9}, {"depth_reset": True}]),
+    st.integers(0, 3),
+    st.sampled_from([None, ["a.example"], ["b.example"]]),
+)
+LIMITS = st.fixed_dictionaries(
+    {
+        "DEPTH_LIMIT": st.sampled_from([0, 2]),
+        "DEPTH_PRIORITY": st.sampled_from([0, 1]),
+        "DEPTH_STATS_VERBOSE": st.booleans(),
+        "URLLENGTH_LIMIT": st.sampled_from([30, 99]),
+    }
+)
+
+
+@given(st.lists(STEPS, min_size=8, max_size=20), LIMITS)
+def test_a_repeat_leaves_the_traces_that_scrapys_middlewares_would(steps, limits):
+    def trace(is_quick):
+        crawler = Crawler(Spider, limits)
+        crawler.stats, crawler.spider = MemoryStatsCollector(crawler), Spider("any")
+        offsite = build_from_crawler(OffsiteMiddleware, crawler)
+        offsite.spider_opened(crawler.spider)
+        chain = [build_from_crawler(cls, crawler) for cls in (DepthMiddleware, UrlLengthMiddleware)]
+        crawler.get_downloader_middleware = lambda _: offsite
+
+        def drop(_):
+            crawler.stats.inc_value("dupefilter/filtered")
+
+        shortcut, requests = RepeatShortcut(crawler, lambda _: is_quick, drop), []
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(internals, "allows", lambda *_: True)
+            patch.setattr(internals, "spider_middlewares", lambda _: chain[::-1])
+            patch.setattr(internals, "around_callback", lambda *_: None)
+            shortcut.install()
+        page = HtmlResponse("http://a.example/", request=Request("http://a.example/"))
+
+        def callback():
+            for url, meta, page.meta["depth"], crawler.spider.allowed_domains in steps:
+                requests.append(Request(url, meta=meta))
+                yield requests[-1]
+
+        for request in shortcut._filter(callback(), page):
+            is_passed = all(middleware.get_processed_request(request, page) for middleware in chain)
+            if is_passed and offsite.should_follow(request, crawler.spider):
+                drop(request)
+        return crawler.stats.get_stats(), [described(request) for request in requests]
+
+    assert trace(is_quick=True) == trace(is_quick=False)
