@@ -239,7 +239,7 @@ class ProxyMiddleware:
         if self._run.takes_work:
             if not queued:
                 self._run.release_all()
-            self._run.lease(request).withheld = True
+            self._run.lease(request).was_held_back = True
             raise HandedBack("the worker is pausing or stopping")
         if not queued:
             raise IgnoreRequest("the crawl ended while the request waited for a proxy")

@@ -55,7 +55,7 @@ class QueueClient:
         """Join the run by `lua/join.lua`. A second call joins the same run under a new id."""
         options = options or self._options
         self.id, self.sequence, self.answered = secrets.token_hex(6), 0, 0
-        dead = dead_workers(self.connection, self.keys) if options.meet_peers else []
+        dead = dead_workers(self.connection, self.keys) if options.reads_peers else []
         reply = self._call("join", dead=dead, **self._run, **asdict(options))
         self._options = replace(options, flush=False, batch=None, only_run=None)
         self._run = {"run": reply["snapshot"]["run"], "opened": reply["opened"]}

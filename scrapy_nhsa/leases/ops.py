@@ -337,7 +337,7 @@ class JoinOptions:
     only_run: str | None = None
     """The id of the run to join or resume. If that has ended or was stopped, no other is begun."""
     solo: SoloTerms | None = None
-    meet_peers: bool = True
+    reads_peers: bool = True
     """Whether to read the other workers' records, which takes time for each of them."""
 
 

@@ -23,7 +23,7 @@ from scrapy_nhsa.tasks.store import TaskStore
 from scrapy_nhsa.tasks.vault import Vault
 
 _ONE = LeaseRequest(requests=1, messages=1)
-_JOIN = JoinOptions(schedules=False, retry_failed=False, meet_peers=False)
+_JOIN = JoinOptions(schedules=False, retry_failed=False, reads_peers=False)
 
 
 class Claim(Task):

@@ -82,7 +82,7 @@ def test_an_empty_poll_reads_no_lease_or_record_of_the_other_holders(join, redis
         take(join(), f"{URL}/{number}")
 
     with redis.monitor() as monitor:
-        poller = join(meet_peers=False)
+        poller = join(reads_peers=False)
         assert not poller.exchange(want=ONE).leases
         assert poller.exchange(leave=Leave()).left
         redis.echo("end")

@@ -158,7 +158,7 @@ def _is_ordinary(request: Request) -> bool:
     )
 
 
-def unspent(payload: bytes) -> str:
+def reset_retries(payload: bytes) -> str:
     """The payload of a request, as if it had used none of its retries and redirects."""
     fields = json.loads(payload)
     fields["meta"] = {k: v for k, v in fields.get("meta", {}).items() if k not in SPENT}

@@ -10,7 +10,7 @@ from typing import Any
 from scrapy import Request
 
 from scrapy_nhsa.engine.codec.identity import url_identity
-from scrapy_nhsa.engine.codec.requests import unspent
+from scrapy_nhsa.engine.codec.requests import reset_retries
 from scrapy_nhsa.leases.ops import (
     Ack,
     Effect,
@@ -52,7 +52,7 @@ class Lease:
     """Whether its entry has gone back to the queue meanwhile, so that nothing is written."""
     ended: bool = False
     """Whether Scrapy is done with it. Redis may hear of that later."""
-    withheld: bool = False
+    was_held_back: bool = False
     """Whether a pause or a stop kept its request from being sent."""
     handed_back: bool | None = None
     """Whether a local request was given up undone. None until it and its local children end."""
@@ -154,7 +154,7 @@ class Lease:
         identity = url_identity(request)
         failure.name = self.name or identity
         if delivery and delivery.payload:
-            failure.payload = unspent(delivery.payload)
+            failure.payload = reset_retries(delivery.payload)
         # Each run may make these anew, and each failure must not add a record.
         if request.meta.get("is_start_request") and not request.meta.get("depth"):
             failure.field = hashlib.sha256(identity.encode()).hexdigest()

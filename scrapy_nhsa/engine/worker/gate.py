@@ -83,7 +83,7 @@ class DownloadGate:
         lease, stopping = self._held.leases.get(request), self.stopping
         gives_way = lease and (stopping or lease.revoked or (self.paused and not lease.is_local))
         if lease and lease.delivery and gives_way:
-            lease.withheld = True
+            lease.was_held_back = True
             raise HandedBack("the worker is pausing or stopping")
         if stopping and waited:
             self._deadline = self._deadline or time.monotonic() + _FINISH_SECONDS

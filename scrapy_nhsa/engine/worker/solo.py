@@ -153,7 +153,7 @@ class Solo:
 
         async def handle_later() -> None:
             if not await self.settle() and (lease := self._worker.held.leases.get(request)):
-                lease.withheld = True
+                lease.was_held_back = True
             if handling := self._watch_aliased(handle, result, request):
                 await maybe_deferred_to_future(handling)
 
@@ -239,7 +239,7 @@ class Solo:
             if owner != _VACANT:
                 logger.info("Standing by, to take over if that worker ends.")
             for lease in worker.held.leases.values():
-                lease.withheld = True  # Unless its callback has begun.
+                lease.was_held_back = True  # Unless its callback has begun.
             worker.held.release_ready()
 
     def _mute_standby(self) -> None:

@@ -227,7 +227,7 @@ for _, text in ipairs(unstored) do journal.add({ 'pipeline', 1, text }) end
 call('HSET', K.meta, 'format', FORMAT)
 if args.compact then seen.make_compact() end
 
-local peers = args.meet_peers and all_workers() or {}
+local peers = args.reads_peers and all_workers() or {}
 me.call, me.heard, me.leases = 0, now, 0
 save_me()
 call('ZADD', K.heartbeats, now + args.lease_ms + 1, args.worker)

@@ -1,14 +1,14 @@
 -- failures.lua: the `errors` list, and the dead letters in `failed`.
 -- A problem has `type`, `url`, `message` and `fault`; a fault makes the run end as `error`.
 -- With `again` false, only an operator's retry queues its entry again.
--- Defines  GUILTY, report, take_failed, dead_letter, read_entry, url_in, retry, retry_some
+-- Defines  MOST_DEATHS, report, take_failed, dead_letter, read_entry, url_in, retry, retry_some
 --! include lib/queue
 --! include lib/revisit
 local ERRORS_KEPT, RETRIED_A_CALL = 100, 200
 
 -- One death says little, as it implicates all that the worker held. From SUSPECT deaths on, an
 -- entry is delivered alone; two more that it meets alone make it a dead letter.
-local GUILTY = SUSPECT + 2
+local MOST_DEATHS = SUSPECT + 2
 
 local function report(problem)
   call('LPUSH', K.errors, readable({
@@ -81,7 +81,7 @@ end
 local function retry(field, needs_start)
   local entry = take_failed(field)
   if not entry then return false end
-  entry.deaths = entry.problem.type == 'killed_worker' and GUILTY - 1 or 0
+  entry.deaths = entry.problem.type == 'killed_worker' and MOST_DEATHS - 1 or 0
   if needs_start(entry) then
     call('RPUSH', K.after_start, cjson.encode(entry))
   else

@@ -44,7 +44,7 @@ local function reclaim(worker, after, died)
   table.sort(taken, function(a, b) return a.id > b.id end) -- Lists get their order back.
   for _, entry in ipairs(taken) do
     entry.deaths = entry.deaths + (died and 1 or 0)
-    if entry.deaths < GUILTY then
+    if entry.deaths < MOST_DEATHS then
       give_back(entry)
     else
       dead_letter(entry, {
