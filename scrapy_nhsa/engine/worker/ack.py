@@ -61,7 +61,9 @@ class Acknowledger:
         held = self._held
         lease = held.leases.get(request) or held.leases.setdefault(request, Lease(request))
         # A project's middleware may have turned `HandedBack` into a retry or a response.
-        if lease.was_held_back or (isinstance(result, Failure) and isinstance(result.value, HandedBack)):
+        if lease.was_held_back or (
+            isinstance(result, Failure) and isinstance(result.value, HandedBack)
+        ):
             lease.release()
             held.end(request)
             return None
