@@ -131,3 +131,14 @@ def test_a_look_alike_is_stored_as_the_character(read):
 
     assert read("a.ofd", ofd([Text(typed, 50, 200)])).text == "长期用药门诊户籍"
     assert read("a.xlsx", xlsx([[typed]])).tables[0].rows == [["长期用药门诊户籍"]]
+
+
+def test_an_ofds_annotations_come_last(read):
+    package = ZipFile(BytesIO(ofd([Text("正文", 50, 200)])))
+    parts = {name: package.read(name).decode() for name in package.namelist()}
+    listed = '<Annotations>Annots/All.xml</Annotations><Pages><Page ID="1"'
+    parts["Doc_0/Document.xml"] = parts["Doc_0/Document.xml"].replace("<Pages><Page", listed)
+    parts["Doc_0/Annots/All.xml"] = '<A><Page PageID="1"><FileLoc>1.xml</FileLoc></Page></A>'
+    parts["Doc_0/Annots/1.xml"] = "<P><Annot><TextCode>已废止</TextCode></Annot></P>"
+
+    assert read("a.ofd", zipped(parts)).text == "正文\n已废止"
