@@ -176,6 +176,32 @@ def test_a_file_that_cannot_be_fetched_or_written_is_a_failure(crawl, tree, redi
     assert [problem["type"] for problem in problems] == ["file_error"] * 2
 
 
+def test_a_file_that_a_killed_worker_has_written_is_downloaded_again(crawl, tree, tmp_path):
+    spider = """
+        async def parse(self, response):
+            yield {"file_urls": [f"{self.site}/file"]}
+            await self.crawler.engine.download_async(scrapy.Request(f"{self.site}/held"))
+    """
+    settings = {
+        "ITEM_PIPELINES": '{"scrapy.pipelines.files.FilesPipeline": 1}',
+        "FILES_STORE": tmp_path / "files",
+        "FEEDS": '{"items.json": {"format": "json", "overwrite": true}}',
+    }
+    held, killed = tree.hold("/held"), crawl.start(spider, **settings)
+    [file] = wait_until(lambda: list(tmp_path.glob("files/full/*")), "the file")
+    killed.kill()
+    file.write_text("[")  # As if the kill had cut it short.
+    held.set()
+
+    def status_after_a_crawl():
+        crawl.run(spider, **settings)
+        [item] = json.loads((tmp_path / "items.json").read_text())
+        return item["files"][0]["status"]
+
+    assert (status_after_a_crawl(), file.read_text()) == ("downloaded", "[]")
+    assert status_after_a_crawl() == "uptodate"
+
+
 def test_a_closing_limit_counts_the_whole_run(crawl, tree, redis):
     tree.pages, tree.fanout, page = 100, 1, tree.hold("/30")
     killed = crawl.start(CLOSESPIDER_ITEMCOUNT=40)

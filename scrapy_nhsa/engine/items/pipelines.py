@@ -32,7 +32,7 @@ from scrapy_nhsa.engine.codec import items as codec
 from scrapy_nhsa.engine.items.reader import JournalReader
 from scrapy_nhsa.engine.items.traits import Traits
 from scrapy_nhsa.engine.worker.ack import describe
-from scrapy_nhsa.engine.worker.media import watch_media
+from scrapy_nhsa.engine.worker.media import distrust_own_files, watch_media
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.journal import Claim
 from scrapy_nhsa.leases.ops import Items, Problem, SaveProgress
@@ -122,6 +122,7 @@ class JournaledPipelines:
                 _Stage(name, self._classes[cls], manager, claim.cursors.get(name, 0))
             )
         watch_media(self.instances, self._worker.report)
+        distrust_own_files(self.instances, self._worker.joined.snapshot.run)
         await asyncio.gather(*(stage.manager.open_spider_async() for stage in self._stages))
         await self._send(signals.spider_opened, spider=self._spider)
         await self._send(signals.engine_started)

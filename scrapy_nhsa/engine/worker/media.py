@@ -12,6 +12,7 @@ from scrapy import Request
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.pipelines import files, media
+from twisted.internet.defer import maybeDeferred
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
@@ -49,3 +50,24 @@ def watch_media(pipelines: Iterable[object], report: Callable[[Problem], None]) 
         if isinstance(pipeline, media.MediaPipeline):
             vars(pipeline)["media_downloaded"] = partial(downloaded, pipeline.media_downloaded)
             vars(pipeline)["media_failed"] = partial(failed, pipeline.media_failed)
+
+
+def distrust_own_files(pipelines: Iterable[object], run: str) -> None:
+    """Have a file that another worker of the `run` has written downloaded again.
+
+    A kill may have cut it short. And its status would be `uptodate`, which later pipelines take to
+    mean that an earlier run has stored its item.
+    """
+    began, asked = int(run) / 1000, set[str]()
+
+    def stat_file(method: Any, path: str, info: Any) -> Any:
+        def judge(found: Any) -> Any:
+            return {} if found and (found.get("last_modified") or 0) >= began else found
+
+        is_first = path not in asked
+        asked.add(path)
+        return maybeDeferred(method, path, info).addCallback(judge if is_first else lambda x: x)
+
+    for pipeline in pipelines:
+        if isinstance(pipeline, files.FilesPipeline):
+            vars(pipeline.store)["stat_file"] = partial(stat_file, pipeline.store.stat_file)

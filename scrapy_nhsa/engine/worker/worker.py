@@ -27,7 +27,7 @@ from scrapy_nhsa.engine.worker.errbacks import watch_errbacks
 from scrapy_nhsa.engine.worker.gate import DownloadGate, delay_as_rate
 from scrapy_nhsa.engine.worker.heartbeat import Heartbeat
 from scrapy_nhsa.engine.worker.joining import Role, WorkerSettings, announce_leaving
-from scrapy_nhsa.engine.worker.media import watch_media
+from scrapy_nhsa.engine.worker.media import distrust_own_files, watch_media
 from scrapy_nhsa.engine.worker.sync import SyncLoop
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.ops import Abort, Leave, Problem, Report
@@ -95,6 +95,8 @@ class Worker:
         self.gate.install()
         self.acknowledger.install()
         watch_media(internals.item_pipelines(crawler), self.report)
+        if not settings.endless:
+            distrust_own_files(internals.item_pipelines(crawler), joined.snapshot.run)
         if not RunSpec.of(crawler.spider).manual_outcomes:
             watch_errbacks(crawler, self.held, trust=settings.trust_errbacks)
         if settings.shared_cookies and role.schedules:
