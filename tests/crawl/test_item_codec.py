@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
 from types import ModuleType
 
+import pydantic
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -142,3 +143,13 @@ def test_only_a_module_of_the_spiders_own_package_is_imported(tmp_path, monkeypa
     spider = type("Own", (Spider,), {"__module__": "own.spiders"})("own")
     assert items.loads(text, spider).a == 1
     del sys.modules["own.late"]
+
+
+class Download(pydantic.BaseModel):
+    url: pydantic.HttpUrl
+
+
+def test_a_model_with_a_checked_url_comes_back_equal():
+    item = Download(url="https://site.test/a?b=1")
+
+    assert items.loads(items.dumps(item, for_export=False), Spider("shop")) == item

@@ -20,6 +20,7 @@ from scrapy_nhsa.engine.codec import objects, values
 from scrapy_nhsa.engine.codec.classes import (
     CodecError,
     MissingClassError,
+    class_name,
     findable_name,
     loaded_class,
     state_of,
@@ -32,6 +33,8 @@ _LIVE = {"scrapy", "twisted", "parsel", *sys.stdlib_module_names} - {
     "ipaddress",
 }
 """Packages whose objects are parts of a running program, and not data."""
+_FROM_TEXT = {f"pydantic_core._pydantic_core:{name}" for name in ("Url", "MultiHostUrl")}
+"""Classes that are not written in Python, and whose instances their text makes again."""
 
 
 def dumps(item: Any, *, for_export: bool) -> str:
@@ -64,6 +67,8 @@ def _take_apart(value: Any, *, for_export: bool) -> tuple[str, Any]:
         if (base := _base_of(cls)) and not isinstance(value, defaultdict):
             content = None if base is object else base(_content(value, base))
             return "object", [findable_name(cls), content, state_of(value)]
+    if class_name(cls) in _FROM_TEXT:
+        return "from_text", [class_name(cls), str(value)]
     if isinstance(value, Mapping):  # Such as an item whose class was made during the crawl.
         return "same", dict(value)
     if isinstance(value, date):
@@ -134,4 +139,15 @@ def _item(stored: list[Any]) -> Any:
     return objects.READERS["item"](stored)
 
 
-_READERS = values.READERS | {"object": _object, "item": _item, "same": lambda value: value}
+def _from_text(stored: list[Any]) -> Any:
+    if stored[0] not in _FROM_TEXT:
+        raise CodecError(f"{stored[0]} is not a class that is stored")
+    return loaded_class(stored[0])(stored[1])
+
+
+_READERS = values.READERS | {
+    "from_text": _from_text,
+    "object": _object,
+    "item": _item,
+    "same": lambda value: value,
+}
