@@ -3,6 +3,7 @@
 import re
 import sys
 import threading
+import time
 from collections import OrderedDict
 from dataclasses import dataclass
 from datetime import datetime, timedelta, tzinfo
@@ -149,7 +150,12 @@ class Download(pydantic.BaseModel):
     url: pydantic.HttpUrl
 
 
-def test_a_model_with_a_checked_url_comes_back_equal():
-    item = Download(url="https://site.test/a?b=1")
+@pytest.mark.parametrize(
+    "value",
+    [Download(url="https://site.test/a?b=1"), time.strptime("09:30", "%H:%M"), range(3), 1 + 2j],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_value_that_is_written_in_c_comes_back_equal(value):
+    [copy] = items.loads(items.dumps([value], for_export=False), Spider("shop"))
 
-    assert items.loads(items.dumps(item, for_export=False), Spider("shop")) == item
+    assert (type(copy), copy) == (type(value), value)

@@ -14,6 +14,7 @@ from decimal import Decimal
 from enum import Enum, Flag
 from functools import partial
 from pathlib import Path, PurePosixPath
+from time import struct_time
 from typing import Any, NamedTuple, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -155,6 +156,9 @@ _KINDS: dict[type, _Kind] = {
         "offset", lambda z: [z.utcoffset(None), z.tzname(None)], lambda v: timezone(*v)
     ),
     ZoneInfo: _Kind("zone", _zone_key, ZoneInfo),
+    struct_time: _Kind("struct_time", lambda t: [*t, t.tm_zone, t.tm_gmtoff], struct_time),
+    range: _Kind("range", lambda r: [r.start, r.stop, r.step], lambda v: range(*v)),
+    complex: _Kind("complex", lambda c: [c.real, c.imag], lambda v: complex(*v)),
     Decimal: _Kind("decimal", str, Decimal),
     UUID: _Kind("uuid", str, UUID),
     type(Path()): _Kind("path", str, Path),
