@@ -43,6 +43,11 @@ class TaskKeys(Keys):
         return f"{self.prefix}:unconfirmed:{request}"
 
     @property
+    def store(self) -> str:
+        """JSON: the identity and address of the running API's task store."""
+        return f"{self.prefix}:store"
+
+    @property
     def dead_letters(self) -> str:
         return f"{self.deployment}dead_letter_tasks"
 

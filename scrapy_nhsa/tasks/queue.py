@@ -25,6 +25,7 @@ REPEAT_SECONDS = 120
 """For so long, the same submission may be a repeat after a lost reply."""
 
 _BATCH = 1000
+_ANNOUNCED_SECONDS = 10
 _OFFER, _NOTE, _WAITING, _RECENT = (
     Script(__package__, name) for name in ("offer", "note", "waiting", "recent")
 )
@@ -108,6 +109,17 @@ class TaskQueue:
         """Raise unless Redis takes a write. A full or read-only server still answers `ping`."""
         with self._explained():
             self._client.zadd(self.keys["heartbeats"], {"": 0}, xx=True)  # It changes nothing.
+
+    def announce_store(self, identity: str, address: str) -> None:
+        """Tell workers which store the API uses. That lapses soon after the API has ended."""
+        text = json.dumps({"identity": identity, "address": address})
+        with self._explained():
+            self._client.set(self.keys.store, text, ex=_ANNOUNCED_SECONDS)
+
+    def announced_store(self) -> dict[str, Any]:
+        """The `identity` and `address` of the API's store; nothing, if no API is running."""
+        with self._explained():
+            return _object(cast("bytes | None", self._client.get(self.keys.store)))
 
     def key_for(self, request: str, connection: str) -> str:
         """An idempotency key for a submission that has none: a new one, unless it is a repeat."""

@@ -11,7 +11,7 @@ from datetime import date, datetime, timedelta
 from typing import NamedTuple, Self
 
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.errors import SettingError, UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.storage.files import MissingFileError, open_files
@@ -212,6 +212,21 @@ class TaskService:
     def maintain(self) -> None:
         """Run the `Reconciler`'s due jobs. Call this about once a second, from one thread."""
         self.reconciler.step()
+
+    def announce_store(self) -> None:
+        """The API calls this about once a second, for its workers' `check_store`."""
+        self.queue.announce_store(self.store.identity(), self.store.address)
+
+    def check_store(self) -> None:
+        """Raise SettingError if the API uses another store, and so would never see our results."""
+        with suppress(UnavailableError):
+            theirs = self.queue.announced_store()
+            if theirs and theirs.get("identity") != self.store.identity():
+                raise SettingError(
+                    f"this worker's task store is {self.store.address}, but the web service uses "
+                    f"another, at {theirs.get('address')}. Give both the same NHSA_STORE_URL, or "
+                    "on one machine the same NHSA_DATA_DIR"
+                )
 
     def _confirm(self, reader: str, tasks: Sequence[StoredTask]) -> None:
         """A caller who knows of these tasks, and submits the same again, wants new ones."""

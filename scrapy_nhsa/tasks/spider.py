@@ -14,7 +14,7 @@ from scrapy.http import HtmlResponse, Response, TextResponse
 from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
-from scrapy_nhsa.core.errors import NhsaError, UnavailableError
+from scrapy_nhsa.core.errors import NhsaError, SettingError, UnavailableError
 from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.periodic import PeriodicJob
@@ -114,9 +114,19 @@ class TaskSpider(Spider):
         self._threads.shutdown(wait=False)
 
     def _opened(self) -> None:
-        maintain = partial(asyncio.to_thread, self._service.maintain)
-        self._upkeep = asyncio.create_task(PeriodicJob("upkeep", _UPKEEP_SECONDS).run(maintain))
+        upkeep = PeriodicJob("upkeep", _UPKEEP_SECONDS)
+        self._upkeep = asyncio.create_task(upkeep.run(self._maintain))
         logger.info("Waiting for tasks", extra={"worker_id": self.worker_id, "action": "ready"})
+
+    async def _maintain(self) -> None:
+        try:
+            await asyncio.to_thread(self._service.check_store)  # The API may start after us.
+        except SettingError as error:
+            run = run_of(self.crawler)
+            run.record_problem(str(error))
+            run.worker.stop("other_store")
+        else:
+            await asyncio.to_thread(self._service.maintain)
 
     def _decode(self, lane: str, entry: bytes) -> Request:
         self._service.queue.rotation.took(lane)

@@ -52,6 +52,9 @@ class HourlyMetrics(BaseModel):
 class TaskStore(ABC):
     """The stored tasks. It blocks, is safe for threads and processes, and writes durably."""
 
+    address: str
+    """Where it is, fit to show."""
+
     def __enter__(self) -> Self:
         return self
 
@@ -99,6 +102,10 @@ class TaskStore(ABC):
 
         Each is a row of its own, so tasks that run side by side keep each other's cookies.
         """
+
+    @abstractmethod
+    def identity(self) -> str:
+        """A random name that the store keeps, the same by whichever address it is reached."""
 
     @abstractmethod
     def probe(self) -> None:

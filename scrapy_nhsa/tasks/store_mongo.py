@@ -1,6 +1,7 @@
 """The task store in MongoDB. Every write names one `_id`, so it can be sharded on its hash."""
 
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import date, datetime
@@ -20,7 +21,7 @@ MIGRATIONS: MongoMigrations = {}
 class MongoTasks(TaskStore):
     def __init__(self, url: str) -> None:
         self._mongo = Mongo(url, store="tasks", version=store_base.FORMAT, migrations=MIGRATIONS)
-        self._guard = self._mongo.guard
+        self._guard, self.address = self._mongo.guard, self._mongo.address
         self._locked_until = 0.0
         db = self._mongo.db
         self._tasks, self._metrics, self._cookies = (
@@ -117,6 +118,16 @@ class MongoTasks(TaskStore):
                     self._cookies.replace_one({"_id": name}, row, upsert=True)
                 else:
                     self._cookies.delete_one({"_id": name})
+
+    def identity(self) -> str:
+        formats, ours = self._mongo.db.formats, {"_id": "tasks"}
+        with self._guard():
+            while "identity" not in (found := formats.find_one(ours) or {}):
+                named = {"identity": {"$ifNull": ["$identity", str(uuid.uuid4())]}}
+                version = {"version": {"$ifNull": ["$version", store_base.FORMAT]}}
+                with self._promptly():
+                    formats.update_one(ours, [{"$set": named | version}], upsert=True)
+        return str(found["identity"])
 
     def probe(self) -> None:
         with self._guard():  # It matches nothing, and asks every shard.

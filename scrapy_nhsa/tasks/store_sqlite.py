@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -87,7 +88,7 @@ class _TaskFile(Sqlite):
 
 class SqliteTasks(TaskStore):
     def __init__(self, path: Path) -> None:
-        self._db = _TaskFile(path)
+        self._db, self.address = _TaskFile(path), str(path.absolute())
 
     def add(self, tasks: Sequence[StoredTask]) -> list[StoredTask]:
         rows = [_encode(task) for task in tasks]
@@ -173,6 +174,12 @@ class SqliteTasks(TaskStore):
                 if cookie:
                     values = [name, session_id, cookie, instant(now())]
                     db.execute("INSERT INTO task_sessions VALUES (?, ?, ?, ?)", values)
+
+    def identity(self) -> str:
+        if not self._db.query("SELECT 1 FROM sqlite_master WHERE name = 'identity'"):
+            with self._db.transaction() as db:
+                db.execute(f"CREATE TABLE IF NOT EXISTS identity AS SELECT '{uuid.uuid4()}' AS id")
+        return str(self._db.query("SELECT id FROM identity")[0]["id"])
 
     def probe(self) -> None:
         self._db.query("SELECT 1 FROM crawl_tasks LIMIT 1")

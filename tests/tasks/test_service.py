@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.core.errors import FormatError, UnavailableError
+from scrapy_nhsa.core.errors import FormatError, SettingError, UnavailableError
 from scrapy_nhsa.tasks import messages, states, store_base
 from scrapy_nhsa.tasks.errors import ConflictError, UnknownTaskError
 from scrapy_nhsa.tasks.model import Result, Submission
@@ -348,6 +348,15 @@ def test_on_a_cluster_all_keys_share_a_slot(open_tasks, tmp_path):
         tasks.maintain()
         assert tasks.snapshot().dead_letters == 1
         assert cluster.primary.client.llen("{tasks}:dead_letter_tasks") == 1
+
+
+def test_a_store_is_known_by_its_identity_and_not_by_its_address(open_tasks, mongo_url):
+    api, stray = open_tasks(NHSA_STORE_URL=mongo_url), open_tasks()
+    stray.check_store()  # No API is running.
+    api.announce_store()
+    open_tasks(NHSA_STORE_URL=mongo_url.replace("127.0.0.1", "localhost")).check_store()
+    with pytest.raises(SettingError, match="the web service uses another, at mongodb://"):
+        stray.check_store()
 
 
 def test_mongodb_has_the_documented_indexes(open_tasks, mongo_url):

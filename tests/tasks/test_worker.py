@@ -11,6 +11,7 @@ import pytest
 import trustme
 
 from tests.support import annexes, wait_until
+from tests.support.processes import Scrapy
 from tests.support.proxies import Tinyproxy
 from tests.support.servers import program
 from tests.support.tasks import TASKS, Deployment, article
@@ -75,6 +76,23 @@ def test_status_tells_the_truth(deploy, pages, gate):
     done = service.wait(second)
     assert (done["status"], done["retry_count"], done["error"]) == ("completed", 0, None)
     assert service.task(first["id"]) == first
+
+
+def test_a_worker_on_another_store_than_the_apis_is_refused(deploy, pages, tmp_path):
+    deployment = deploy()
+    elsewhere = deployment.api.env | {"NHSA_DATA_DIR": tmp_path / "elsewhere"}
+    deployment.api.signal(signal.SIGSTOP)
+    deployment.redis.delete("task_queue:store")  # As when the API has not started yet.
+    try:
+        early = deployment.worker(**elsewhere)
+    finally:
+        deployment.api.signal(signal.SIGCONT)
+    assert early.wait() == 1 and "NHSA_STORE_URL" in early.log
+
+    task_id = deployment.submit(page := pages.add())
+    late = Scrapy("nhsa", "worker", cwd=tmp_path, **elsewhere)
+    assert late.wait() == 1 and "elsewhere/tasks.sqlite3" in late.log
+    assert deployment.task(task_id)["status"] == "queued" and not pages.asked(page)
 
 
 def test_cancel(shared, pages, gate):

@@ -77,6 +77,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     logging.getLogger("trafilatura").setLevel(logging.CRITICAL)  # A task's error says it better.
     with connect(options) as connection, TaskService(options, connection) as service:
         TaskSpider(service, options)  # A bad setting is one line here, and a traceback later.
+        service.check_store()
         problems: list[str | BaseException] = []
 
         def crawl() -> None:
