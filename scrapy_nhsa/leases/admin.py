@@ -183,13 +183,14 @@ class RunAdmin:
         ids = [x["id"] for x in self.failed() if not urls or wanted & _forms(x["url"])]
         return sum(self._call("retry", ids=batch)["count"] for batch in _batches(ids))
 
-    def forget(self, url: str) -> bool:
-        """Drop the failures of `url`, and have the next link to it followed. False if unknown."""
-        forms = _forms(url)
+    def forget(self, *urls: str) -> bool:
+        """Drop the failures of `urls`, and have links to them followed again. False if unknown."""
+        forms = {form for url in urls for form in _forms(url)}
+        masked = {redact(form) for form in forms}
         failed = [
             letter.id
             for letter in self.dead_letters()
-            if {redact(form) for form in forms} & _forms(letter.url)
+            if masked & _forms(letter.url)
             or str(_object(letter.member.encode()).get("url")) in forms
         ]
         return bool(self.discard(failed) + self._call("forget", urls=list(forms))["count"])

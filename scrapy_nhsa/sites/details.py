@@ -13,6 +13,7 @@ from scrapy.http import Response, TextResponse
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import Document
+from scrapy_nhsa.archive.withdrawals import find_missing
 from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import Run
@@ -100,10 +101,14 @@ class Details:
         return link_document(id, link, url)
 
     async def gone(self, request: Request, link: Link, message: str) -> None:
-        """Keep the page as failed, for the review. A list may name one before it is built."""
+        """Keep the page as failed, for the review. A list may name one before it is built.
+
+        One that is withdrawn or a confirmed dead link is no failure, though each run asks for it.
+        """
         id = self.site.document_id(link.url, link.column_id)
         holdings = await self.catalog.holdings(self.stage())
-        keep = holdings.may_withdraw(id) if holdings.is_current(id) else holdings.is_listed(id)
+        is_missing = bool(find_missing(holdings, [id]))
+        keep = holdings.may_withdraw(id) if holdings.is_current(id) else is_missing
         self.failures.fail(request, "gone", message, fault=False, keep=keep)
         if not keep:
             progress.drop(self.run.lease(request), link.url)

@@ -82,7 +82,8 @@ class WithdrawalReview:
 
     async def _review(self) -> None:
         gone_urls = await asyncio.to_thread(self._gone_urls) if self._run.snapshot.failed else {}
-        gone = {list_key(self._site.document_id(url, 0)): why for url, why in gone_urls.items()}
+        keys = {url: list_key(self._site.document_id(url, 0)) for url in gone_urls}
+        gone = {keys[url]: why for url, why in gone_urls.items()}
         holdings = await self._catalog.holdings()
         reading = reading_of(self._run.snapshot).id
         await self._catalog.set_checked(holdings, reading)
@@ -95,7 +96,7 @@ class WithdrawalReview:
         ):
             self._refuse(f"{reason}, so nothing is withdrawn" if withdrawn else reason, count)
             return
-        waiting = 0
+        waiting, settled = 0, set[str]()
         for document in withdrawn:
             why = gone.get(list_key(document.id), "")
             is_sure = is_confirmed or why == "HTTP 410"
@@ -103,12 +104,16 @@ class WithdrawalReview:
                 waiting += 1
                 message = "%s %s, so it is withdrawn only if that lasts for %d hours."
                 logger.info(message, document.id, state, SLIP_HOURS)
-            elif await self._recorder.archive.withdraw(document.id):
+                continue
+            settled.add(list_key(document.id))
+            if await self._recorder.archive.withdraw(document.id):
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
-        if not (missing or unlinked):
-            return
         if is_confirmed:
             await self._catalog.set_dead_links({*holdings.dead_links, *missing, *unlinked})
+            settled |= missing
+        if urls := [url for url, key in keys.items() if key in settled]:
+            await asyncio.to_thread(self._forget, urls)
+        if is_confirmed or not (missing or unlinked):
             return
         reasons = [f"{len(missing)} listed page(s) are missing, and were never archived"]
         reasons = reasons if missing else []
@@ -139,6 +144,11 @@ class WithdrawalReview:
             gone = [x for x in admin.dead_letters() if (x.type, x.lane) == ("gone", "links_queue")]
         found = {self._site.resolve(json.loads(x.member)["url"]): x.message for x in gone}
         return {url: status for url, status in found.items() if url}
+
+    def _forget(self, urls: Collection[str]) -> None:
+        """These pages are known to be gone, so they no longer count as failed."""
+        with self._run.admin() as admin:
+            admin.forget(*urls)
 
     async def _outage(self, gone_urls: Collection[str]) -> str:
         """Why the missing pages look like a fault of the site; nothing, if they do not."""

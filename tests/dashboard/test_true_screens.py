@@ -202,8 +202,8 @@ def test_a_dead_link_and_a_mass_withdrawal_are_confirmed_on_the_page(desk, small
     desk.run_daily(button(page, "Crawl now"), "Failed")
     desk.restart()
     desk.run_daily(page.get_by_role("button", name="Confirm 1 and crawl again"))
+    expect(desk.figure("Failing")).to_have_text("0")
 
-    small_site.answer(dead["path"], times=0)
     for each in many:
         small_site.withdraw(each["id"])
     desk.run_daily(button(page, "Crawl now"), "Failed")

@@ -114,9 +114,13 @@ def test_a_listed_page_that_was_never_served_fails_each_run_until_confirmed(
         message = failure(nhsa_project.crawl(small_site))
         assert "1 listed page(s) are missing" in message and "-a withdraw=1" in message
 
-    nhsa_project.crawl(small_site, "-a", "withdraw=1").succeed()
-    nhsa_project.crawl(small_site).succeed()
+    for arguments in (("-a", "withdraw=1"), ()):
+        assert ", 0 failed" in nhsa_project.crawl(small_site, *arguments).succeed().stdout
     assert "104_2" not in nhsa_project.documents()
+
+    small_site.answer(paths(small_site)["104_2"], times=0)
+    nhsa_project.crawl(small_site).succeed()
+    assert "104_2" in nhsa_project.documents()
 
 
 def test_a_dropped_connection_is_told_in_plain_words():
