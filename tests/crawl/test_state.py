@@ -173,6 +173,31 @@ def test_an_object_that_requests_only_read_or_pass_on_is_no_state(crawl):
     crawl.assert_whole()
 
 
+def test_what_an_exporter_notes_in_the_spiders_class_is_no_state(crawl):
+    body = """
+        from scrapy.exporters import JsonItemExporter
+
+        about = {}
+
+        class Exporter(JsonItemExporter):
+            def export_item(self, item):
+                Spider.about["exported"] = True
+                super().export_item(item)
+
+        custom_settings = {
+            **tree_spider.TreeSpider.custom_settings,
+            "FEED_EXPORTERS": {"json": Exporter},
+        }
+
+        async def before_storing(self, item):
+            while item["path"] == "/29" and not self.about:
+                await asyncio.sleep(0.01)
+    """
+
+    assert "runs on one worker, while" not in crawl.run(body, FEEDS=feed(crawl)).log
+    assert len(fed(crawl)) == 30
+
+
 def test_a_spider_that_is_said_to_be_stateless_resumes_where_it_was(crawl, tree):
     held = tree.hold("/29")
     worker = crawl.start(RANKED)

@@ -9,7 +9,7 @@ import logging
 import os
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count
@@ -104,8 +104,10 @@ class JournalFeeds(_Feeds):
         for text in items:
             item = codec.loads(text, self._spider)
             await self._begin(lambda slot: slot.filter.accepts(item))  # noqa: B023
+            watcher = self._worker.sync.watcher
             try:
-                self._export(item)
+                with watcher.exporting() if watcher else nullcontext():
+                    self._export(item)
             except OSError:
                 raise
             except Exception as error:  # As in Scrapy, the other items are still written.

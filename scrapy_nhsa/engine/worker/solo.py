@@ -117,6 +117,17 @@ class Solo:
                 self._now, self._renewals = self._take_snapshot(), self._renewals + 1
             self.look(by="`start`")
 
+    @contextmanager
+    def exporting(self) -> Iterator[None]:
+        """Allow the block any change: what an exporter notes in the spider is not for callbacks."""
+        self.look()
+        try:
+            yield
+        finally:
+            may_renew = not self._has_changed and self._renewals < _MOST_RENEWALS
+            if may_renew and self._now and self._now.quick_changes():
+                self._now, self._renewals = self._take_snapshot(), self._renewals + 1
+
     def keep(self, name: str, *, is_here: bool) -> None:
         """Say that `start()` has set an attribute which no other worker can be given."""
         self._changed(f"`start` changes `self.{name}`", is_late=not is_here)

@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -43,6 +44,8 @@ class Watcher(Protocol):
     def may_pass(self) -> bool: ...
 
     def look(self, request: Request) -> None: ...
+
+    def exporting(self) -> AbstractContextManager[None]: ...
 
     async def settle(self) -> bool: ...
 
