@@ -52,7 +52,8 @@ class Pages(Spider):
         for n in range(self.fill):  # Shaped like followed links.
             referer = {"Referer": f"{self.url}/page/{n // 10}"}
             yield Request(f"{self.url}/page/{n}", self.parse, headers=referer, meta={"depth": 3})
-        self.closing = asyncio.create_task(self.crawler.engine.close_spider_async(reason="filled"))
+        closing = asyncio.create_task(self.crawler.engine.close_spider_async(reason="filled"))
+        self.crawler.closing = closing  # In the spider it would be state, and a resume start over.
 
     def parse(self, response):
         yield {"url": response.url, "title": response.css("title::text").get()}
