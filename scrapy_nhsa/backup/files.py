@@ -15,7 +15,7 @@ from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, MissingFileError, ope
 
 _FOLDERS = (FOLDER, TEXT_FOLDER, PAGES_FOLDER, "pages")
 _KEY = "secret_key"
-_SECRETS = ("api_token", "tokens.json", _KEY)
+_TOKENS = ("api_token", "tokens.json")
 _SETTINGS = "settings.py"
 
 
@@ -46,32 +46,48 @@ class StoredFiles(Part):
 
 
 class Secrets(Part):
-    """Tokens that are here stay as they are, so that a revoked one never comes back."""
+    """Saves the key and the tokens, and restores only the key: see `restore_tokens`."""
 
     def save(self, bundle: Bundle) -> int:
-        for name in _SECRETS:
+        for name in (*_TOKENS, _KEY):
             with suppress(FileNotFoundError):
                 bundle.zip.write(self.options.data_dir / name, f"secrets/{name}")
         return len(bundle.below("secrets"))
 
     def in_the_way(self, bundle: Bundle) -> bool:
-        saved = self._saved(bundle)
-        return any(path.exists() and path.read_bytes() != saved[path].encode() for path in saved)
+        return _KEY in bundle.below("secrets") and _differs(bundle, self.options.data_dir / _KEY)
 
     def restore(self, bundle: Bundle) -> None:
-        for path, text in self._saved(bundle).items():
-            if path.name == _KEY and path.exists() and path.read_bytes() != text.encode():
-                _keep_aside(path)  # Tasks that this restore leaves may be sealed with it.
-            with atomic_write(path, private=True) as new:
-                new.write(text.encode())
+        if _KEY in bundle.below("secrets"):
+            _restore_secret(bundle, self.options.data_dir / _KEY)
 
-    def _saved(self, bundle: Bundle) -> dict[Path, str]:
-        folder = self.options.data_dir
-        return {
-            folder / name: bundle.zip.read(f"secrets/{name}").decode()
-            for name in set(bundle.below("secrets")).intersection(_SECRETS)
-            if name == _KEY or not (folder / name).exists()
-        }
+
+def missing_tokens(bundle: Bundle, folder: Path) -> list[str]:
+    """The backup's files of tokens that the data folder lacks."""
+    return [x for x in _TOKENS if x in bundle.below("secrets") and not (folder / x).exists()]
+
+
+def restore_tokens(bundle: Bundle, folder: Path) -> str:
+    """A step of its own: a backup cannot know which of its tokens were revoked after it."""
+    if not (names := [name for name in _TOKENS if name in bundle.below("secrets")]):
+        raise NhsaError("this backup holds no tokens")
+    for name in names:
+        _restore_secret(bundle, folder / name)
+    return (
+        f"Restored {' and '.join(names)}, as of {bundle.manifest['created_at']}. "
+        "Look at `scrapy nhsa token list`, and revoke again any that was revoked since."
+    )
+
+
+def _differs(bundle: Bundle, path: Path) -> bool:
+    return path.exists() and path.read_bytes() != bundle.zip.read(f"secrets/{path.name}")
+
+
+def _restore_secret(bundle: Bundle, path: Path) -> None:
+    if _differs(bundle, path):
+        _keep_aside(path)  # Tasks that a restore leaves may be sealed with the old key.
+    with atomic_write(path, private=True) as new:
+        new.write(bundle.zip.read(f"secrets/{path.name}"))
 
 
 def save_settings(bundle: Bundle) -> None:

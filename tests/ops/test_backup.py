@@ -104,6 +104,7 @@ def test_a_backup_restores_on_a_new_machine_and_over_later_data(new_site, tmp_pa
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
     new.command("restore", path)
+    new.command("restore", path, "--tokens")
     assert new.contents() == before
     assert TokenFile(new.data).read() == TokenFile(old.data).read() != {}
     assert stat.S_IMODE((new.data / "secret_key").stat().st_mode) == 0o600
@@ -405,6 +406,20 @@ def test_a_restore_brings_no_revoked_token_back(site, backup):
     site.command("restore", backup, "--force")
     assert TokenFile(site.data).read() == {}
     assert site.contents()["token"] == "the-new-main-token"
+
+
+def test_a_restore_into_an_empty_folder_gives_tokens_only_when_asked(
+    site, backup, tmp_path, capsys
+):
+    new = Site(tmp_path / "new")
+    new.command("restore", backup, "--skip", "redis")
+    assert "--tokens restores them" in capsys.readouterr().out
+    assert TokenFile(new.data).read() == {}
+    assert new.contents()["token"] != site.contents()["token"]  # The service has made its own.
+
+    new.command("restore", backup, "--tokens")
+    assert TokenFile(new.data).read() == TokenFile(site.data).read() != {}
+    assert new.contents()["token"] == site.contents()["token"]
 
 
 def test_a_restore_that_is_killed_is_noticed_until_it_is_finished(new_site, tmp_path, monkeypatch):

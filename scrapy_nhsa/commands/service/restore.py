@@ -4,7 +4,12 @@ import argparse
 from pathlib import Path
 
 from scrapy_nhsa.backup.bundle import read
-from scrapy_nhsa.backup.files import restore_settings, settings_differ
+from scrapy_nhsa.backup.files import (
+    missing_tokens,
+    restore_settings,
+    restore_tokens,
+    settings_differ,
+)
 from scrapy_nhsa.backup.rotation import contents_in, fuller
 from scrapy_nhsa.backup.steps import UNITS, describe, restore
 from scrapy_nhsa.commands.service.backup import add_skip
@@ -15,7 +20,9 @@ from scrapy_nhsa.core.options import Options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, help="a backup, or a folder to take the newest from")
     parser.add_argument("--force", action="store_true", help="replace the data that is here")
-    parser.add_argument("--settings", action="store_true", help="restore only the settings file")
+    alone = parser.add_mutually_exclusive_group()
+    alone.add_argument("--settings", action="store_true", help="restore only the settings file")
+    alone.add_argument("--tokens", action="store_true", help="restore only the service's tokens")
     parser.add_argument("--only", action="append", choices=UNITS, help="only this part; repeatable")
     add_skip(parser)
 
@@ -27,7 +34,8 @@ def run(args: argparse.Namespace, options: Options) -> None:
         if not (found := contents_in(path)):
             raise NhsaError(f"there is no backup (nhsa-*.zip) in {path}")
         path = found[0].path
-        if not args.settings and (others := fuller(found[1:], found[:1], skip)):
+        is_data = not (args.settings or args.tokens)
+        if is_data and (others := fuller(found[1:], found[:1], skip)):
             more = "; ".join(f"{other} has {what}" for other, what in others.items())
             raise NhsaError(
                 f"the newest backup, {path.name}, is not the fullest: {more}. "
@@ -36,7 +44,11 @@ def run(args: argparse.Namespace, options: Options) -> None:
     with read(path, options.data_dir) as bundle:
         if args.settings:
             return print(restore_settings(bundle))
+        if args.tokens:
+            return print(restore_tokens(bundle, options.data_dir))
         counts = restore(options, bundle, skip, force=args.force)
         print(f"Restored {path}, made at {bundle.manifest['created_at']}: {describe(counts)}.")
+        if "secrets" in counts and missing_tokens(bundle, options.data_dir):
+            print("Its tokens are left out, as some may be revoked. --tokens restores them.")
         if settings_differ(bundle):
             print("Its settings file differs from the one here. --settings restores that.")
