@@ -1,7 +1,8 @@
 """Makes the private Redis start again after its append-only file (AOF) was damaged.
 
 A power cut can leave zeros where the last writes should be. Redis's own tool cuts the file before
-the damage, which gives the state of an earlier moment. If it cannot, the server starts empty.
+the damage, which gives the state of an earlier moment. Any other damage fails the command
+once, so that nobody takes what the next start finds for all that there was.
 """
 
 import logging
@@ -12,6 +13,7 @@ import subprocess
 from pathlib import Path
 
 from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.redis.supervisor import try_lock
 
 logger = logging.getLogger(__name__)
@@ -33,24 +35,33 @@ def recover(folder: Path, program: str) -> bool:
             return False
         aside = folder / f"damaged-{now():%Y%m%d-%H%M%S-%f}"
         shutil.copytree(folder, aside, ignore=shutil.ignore_patterns("damaged-*", "*.lock"))
-        outcome = "They are cut before the damage, and the work after that is done again"
-        if not _fix(folder, program):
-            outcome = "It starts empty: crawls begin anew, and the proxy pool is filled again"
+        last = _last_written(folder)
+        ends_whole = last is not None and last.read_bytes().endswith(b"\r\n")
+        if not (is_cut := last is not None and _cut(last, program)):
             shutil.rmtree(folder / "appendonlydir", ignore_errors=True)
             (folder / "appendonly.aof").unlink(missing_ok=True)
         log.unlink()  # Last, so that a process that is killed meanwhile leaves the job to the next.
-    logger.warning("The private Redis's files were damaged; a copy is in %s. %s.", aside, outcome)
+    damage = f"The private Redis's files were damaged; a copy is in {aside}."
+    if ends_whole or not is_cut:  # More is lost than the last moments.
+        raise NhsaError(
+            f"{damage} They cannot be mended, so queues and proxies are lost; the archive and the "
+            "tasks are not. Bring them back with `scrapy nhsa restore BACKUP --only redis --force`"
+            ", or run this again to go on without them."
+        )
+    logger.warning("%s They are cut before the damage, and later work is done again.", damage)
     return True
 
 
-def _fix(folder: Path, program: str) -> bool:
+def _last_written(folder: Path) -> Path | None:
+    files = [*folder.glob("appendonlydir/*.incr.aof"), *folder.glob("appendonly.aof")]
+    return max(files, key=os.path.getmtime, default=None)
+
+
+def _cut(last: Path, program: str) -> bool:
     """Run `redis-check-aof --fix`, which is the server's own program under that name.
 
     It gets only the file that was written last: Valkey 9's misreads the others.
     """
-    files = [*folder.glob("appendonlydir/*.incr.aof"), *folder.glob("appendonly.aof")]
-    if not (last := max(files, key=os.path.getmtime, default=None)):
-        return False
     size, command = last.stat().st_size, ["redis-check-aof", "--fix", str(last)]
     subprocess.run(command, executable=program, input=b"y\n", capture_output=True)
     return last.stat().st_size < size

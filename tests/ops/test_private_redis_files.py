@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.redis.supervisor import try_lock
 from tests.support import wait_until
@@ -53,10 +54,12 @@ def test_a_zeroed_tail_is_cut_off(folder, caplog, zeroed, keys):
 
 
 @pytest.mark.parametrize("pattern", ["*.aof", "*.rdb", "*.manifest"])
-def test_files_with_other_damage_are_set_aside(folder, caplog, pattern):
+def test_files_with_other_damage_are_set_aside_and_fail_the_command(folder, pattern):
     if not (path := next(folder.rglob(pattern), None)):
         pytest.skip("Redis before 7 has one file")
     path.write_bytes(damaged := bytes(20) + path.read_bytes()[20:])
+    with pytest.raises(NhsaError, match=r"cannot be mended.*restore BACKUP") as refusal:
+        keys_after_a_start(folder)
     assert keys_after_a_start(folder) == set()
     [kept] = folder.glob(f"damaged-*/**/{pattern}")
-    assert kept.read_bytes() == damaged and str(folder / "damaged-") in caplog.text
+    assert kept.read_bytes() == damaged and str(folder / "damaged-") in str(refusal.value)
