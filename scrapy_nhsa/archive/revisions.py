@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import replace
+from urllib.parse import unquote
 
 from scrapy_nhsa.archive.model import Document, File
 from scrapy_nhsa.core.text import ZERO_WIDTH
@@ -80,7 +81,23 @@ def is_revised(old: Document, new: Document) -> bool:
     if not same_parser(old, new) and old.page and new.page and old.page["path"] == new.page["path"]:
         removed, added = ({file["url"] for file in files} for files in file_changes(old, new))
         return bool(removed & added)  # The page is the very same, so only a file can be another.
-    return bool(changed_facts(old, new) or any(file_changes(old, new)) or text_changed(old, new))
+    gone, come = file_changes(old, new)
+    if new.page and not old.page:
+        come = [file for file in come if not _was_overlooked(file, new)]
+    return bool(changed_facts(old, new) or gone or come or text_changed(old, new))
+
+
+def _was_overlooked(file: File, new: Document) -> bool:
+    """Whether release 0.1.0, which saw only pictures and the body's plain links, missed the file.
+
+    A link that is really new brings its label, and so changes the wording. Where a file holds the
+    text, the wording cannot tell: there a label of its own does, which a viewer lacks.
+    """
+    if file in new.images:
+        return False
+    file_name = unquote(file["url"]).rpartition("/")[2]
+    is_labelled = file["url"] in new.markdown and file_name not in unquote(file["name"])
+    return not (new.text_source == "attachment" and is_labelled)
 
 
 def same_parser(old: Document, new: Document) -> bool:

@@ -54,7 +54,7 @@ class Archive(Installation):
         self.store.close()
         self.files.close()
 
-    def crawl(self, body=BODY, file=b"annex"):
+    def crawl(self, body=BODY, file=b"annex", pdf=None):
         """Archive a page as the spider does, and return the outcome."""
         self.visits += 1
         html = f'<meta charset=gbk><p>访问次数：{self.visits}</p><div id="zoom">{body}</div>'
@@ -62,7 +62,9 @@ class Archive(Installation):
         article = parse_article(html, url=RELEASED.url, site=SITE)
         saved = {
             link: Download(
-                self.files.save(ID, file, url=link.url, name=link.name),
+                self.files.save(
+                    ID, (link.suffix == ".pdf" and pdf) or file, url=link.url, name=link.name
+                ),
                 file.decode() if link in article.text_files else "",
             )
             for link in article.attachments
@@ -121,6 +123,31 @@ def test_a_released_document_gains_the_better_text_and_no_change_is_announced(ar
         "1. 比例为60%。\n示例医保局\n2026年1月5日"
     )
     assert (archive.document.issuer, archive.document.signed_date) == ("示例医保局", "2026-01-05")
+
+
+@pytest.mark.parametrize(
+    ("added", "outcome"),
+    [
+        ('<iframe src="/pdf/viewer.html?file=%2Fattach%2F1.pdf"></iframe>', "amended"),
+        ('<object data="/attach/1.pdf"></object>', "amended"),
+        ('<script>PDFObject.embed("/attach/1.pdf")</script>', "amended"),
+        ('<a href="/attach/1.pdf">新附件</a>', "revised"),
+    ],
+)
+@pytest.mark.parametrize("has_text_file", [False, True])
+def test_a_file_that_the_first_release_overlooked_is_no_revision(
+    archive, tmp_path, added, outcome, has_text_file
+):
+    label = "viewer.html?file=%2Fattach%2F1.pdf" if "iframe" in added else ""  # All that it kept.
+    body, released = BODY, replace(RELEASED, content=label + RELEASED.content)
+    if has_text_file:
+        body = '<a href="/attach/0.txt">全文</a>'
+        with Archive(tmp_path / "first") as first:
+            first.crawl(body)
+            released = replace(first.document, page=None)
+    archive.store.put(released)
+    assert archive.crawl(added + body, pdf=b"another") == outcome
+    assert len(archive.document.files) == 1 + has_text_file
 
 
 @pytest.mark.parametrize(
