@@ -43,6 +43,7 @@ FORMS = [f"<{tag}>{{}}</{tag.split()[0]}>" for tag in TAGS] + [
     "<ol><li>{}</li></ol>",
     "<ol type='a'><li>{}</li></ol>",
     "<table><tr><td>甲</td><td>{}</td></tr></table>",
+    "<table><tr><td>甲</td><td>乙</td></tr><tr><td>{}</td><td></td></tr></table>",
     "{}<br>",
 ]
 PAGES = st.recursive(
@@ -63,3 +64,15 @@ def test_the_words_stay_as_they_are_and_none_becomes_html(html):
     assert not {token.type for token in tokens} & {"html_block", "html_inline", "image"}
     shown = fragment_fromstring(RENDERER.render(body.markdown), create_parent="div")
     assert "".join(read_body(shown).text.split()) == "".join(body.text.split())
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(st.lists(st.sampled_from(WORDS), max_size=5).map("".join).map(escape))
+def test_a_plain_row_renders_as_the_heading_does(words):
+    row = f"<tr><td><p>{words}</p></td><td>甲</td></tr>"
+    page = fragment_fromstring(RENDERER.render(body_of(f"<table>{row * 2}</table>").markdown))
+    heading, plain = (
+        [(" ".join(cell.text_content().split()), len(cell)) for cell in row]
+        for row in page.iter("tr")
+    )
+    assert plain == heading

@@ -22,6 +22,7 @@ MAX_DEPTH = 150
 MAX_TABLE_CHARACTERS = 1_000_000
 """Of a body's tables with their merged cells filled in. Larger ones are kept as text only."""
 
+_SPACES, _SPACES_IN_A_LINE = re.compile(r"[ \t\r\n\xa0]+"), re.compile(r"[ \t\r\xa0]+")
 _ROW = "\x1e"  # Marks a table row's line, whose tabs are kept. `tidy` leaves none in the text.
 
 
@@ -36,6 +37,8 @@ def _remove_code(body: HtmlElement) -> None:
     """Remove comments, scripts and style sheets, and the characters that have no shape."""
     unseen = (etree.Comment, etree.PI, "script", "style", "meta", "noscript")
     etree.strip_elements(body, *unseen, with_tail=False)
+    if not INVISIBLE.search("".join([*body.itertext(), body.tail or ""])):
+        return
     for element in body.iter():
         element.text = element.text and INVISIBLE.sub("", element.text)
         element.tail = element.tail and INVISIBLE.sub("", element.tail)
@@ -100,11 +103,11 @@ def _flatten(element: HtmlElement, *, preformatted: bool = False) -> str:
     if element.tag == "tr":
         return f"\n{_ROW}" + "\t".join(_cell_text(cell) for cell in element) + "\n"
     preformatted = preformatted or element.tag == "pre"
-    spaces = r"[ \t\r\xa0]+" if preformatted else r"[ \t\r\n\xa0]+"
-    parts = [re.sub(spaces, " ", element.text or "")]
+    spaces = _SPACES_IN_A_LINE if preformatted else _SPACES
+    parts = [spaces.sub(" ", element.text or "")]
     for child in element:
         parts.append(_flatten(child, preformatted=preformatted))
-        parts.append(re.sub(spaces, " ", child.tail or ""))
+        parts.append(spaces.sub(" ", child.tail or ""))
     text = "".join(parts)
     if element.tag == "del":
         return struck(text)

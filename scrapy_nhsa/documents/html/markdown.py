@@ -29,6 +29,8 @@ _PUNCTUATION = re.compile(r"\A[\W_]*")
 _NUMBERED = re.compile(r"\d{1,9}\. ")
 _ALSO_MARKUP = re.compile(r"!\Z|\A[.)](?=\s|$)|(?<=\s)[#-]")
 """What markdownify leaves: `!` before a link, a list's `.` after a figure, a second `#` or `-`."""
+_WRITTEN = "data-nhsa-row"
+"""The attribute that holds a row's Markdown, in the place of its cells."""
 _SCRIPT = re.compile(r"(?i)(?:javascript|vbscript|file|data(?!:image/(?:png|gif|jpeg|webp))):")
 
 
@@ -58,6 +60,13 @@ class _Converter(MarkdownConverter):
 
     def convert_pre(self, el: Any, text: str, parent_tags: set[str]) -> str:
         return "\n\n" + fenced(text.strip("\n")) + "\n\n" if text.strip() else ""
+
+    def convert_tr(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        row: str = el.get(_WRITTEN) or super().convert_tr(el, text, parent_tags)  # type: ignore[misc]
+        return row
+
+    def plain_cell(self, text: str) -> str:
+        return _ALSO_MARKUP.sub(r"\\\g<0>", self.escape(text, set()))  # type: ignore[attr-defined]
 
     def convert_ul(self, el: Any, text: str, parent_tags: set[str]) -> str:
         return "\n" * (1 if "li" in parent_tags else 2) + text.strip() + "\n\n"
@@ -113,7 +122,8 @@ def fenced(text: str) -> str:
 def _simplified(body: HtmlElement) -> HtmlElement:
     """A copy without the nestings that Markdown cannot write, such as a list inside a link."""
     body = copy.deepcopy(body)
-    etree.strip_attributes(body, "colspan")
+    etree.strip_attributes(body, "colspan", _WRITTEN)
+    _write_plain_rows(body)
     for element in reversed([*body.iter("a", "pre", *_HEADINGS)]):
         if element.xpath(".//table | self::a//a"):
             element.tag = "span" if element.tag == "a" else "div"
@@ -139,6 +149,21 @@ def _simplified(body: HtmlElement) -> HtmlElement:
             element.tag = "div"
             element.text = element.get(MARKER, "").replace("\\", "") + (element.text or "")
     return body
+
+
+def _write_plain_rows(body: HtmlElement) -> None:
+    """Write the rows whose cells hold only words. The converter is slow over many cells."""
+    for table in body.iter("table"):
+        if next(table.iterancestors(*_STYLES, "code"), None) is not None:
+            continue
+        for row in table[1:]:  # The first is the heading.
+            if any(each.tag not in ("td", "p", "div") for each in row.iterdescendants()):
+                continue
+            cells = [[*filter(None, map(str.strip, cell.itertext()))] for cell in row]
+            if all(len(texts) <= 1 and "".join(texts).isprintable() for texts in cells):
+                words = (" ".join("".join(texts).split()) for texts in cells)
+                row.clear()
+                row.set(_WRITTEN, f"| {' | '.join(map(_CONVERTER.plain_cell, words))} |\n")
 
 
 def _with_marks(styled: re.Match[str]) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from lxml import etree
 from lxml.html import HtmlElement, defs
@@ -88,7 +89,12 @@ class _Look:
 
 def style_of(element: HtmlElement) -> dict[str, str]:
     """The declarations of an element's `style` attribute, in lower case."""
-    declarations = element.get("style", "").lower().replace("!important", "").split(";")
+    return dict(_declarations(element.get("style", "")))
+
+
+@lru_cache(maxsize=256)  # A table repeats a few styles in every row.
+def _declarations(style: str) -> dict[str, str]:
+    declarations = style.lower().replace("!important", "").split(";")
     pairs = (declaration.partition(":") for declaration in declarations)
     return {name.strip(): value.strip() for name, _, value in pairs}
 
@@ -104,6 +110,7 @@ def apply_styles(body: HtmlElement) -> None:
     etree.strip_elements(body, "template", with_tail=False)
     _flatten_equations(body)
     looks, baseline, to_strike = [_Look()], Baseline(), []
+    known: dict[tuple[object, ...], _Look] = {}
     marked = None  # The open element that is to be struck as a whole.
     # No recursion: word processors nest styling hundreds deep.
     for event, element in etree.iterwalk(body, events=("start", "end")):
@@ -111,7 +118,10 @@ def apply_styles(body: HtmlElement) -> None:
             style = {} if element is body else style_of(element)
             if element.tag in ("span", "font") and style.get("display") in _BOXES:
                 element.tag = "div"
-            looks.append(looks[-1].inside(element, style))
+            key = looks[-1], element.tag, *style.items(), element.get("size"), element.get("face")
+            if key not in known:
+                known[key] = looks[-1].inside(element, style)
+            looks.append(known[key])
             if element.tag in _STRUCK:
                 element.tag = "span"
             if looks[-1].is_struck and marked is None and element.tag not in _HOLD_NO_TEXT:
