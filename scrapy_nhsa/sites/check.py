@@ -9,6 +9,7 @@ from scrapy import Request
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.sites.articles import ArticleReader, FileLink
 from scrapy_nhsa.sites.cursor import Cursor, Row
+from scrapy_nhsa.sites.politeness import is_unavailable
 from scrapy_nhsa.sites.replies import is_web_page
 from scrapy_nhsa.sites.urls import Site, is_file
 from scrapy_nhsa.sites.visitor import LeadsAway, VisitError, Visitor
@@ -78,7 +79,7 @@ class SiteCheck:
             self._say("TLS", "skipped", "DOWNLOAD_VERIFY_CERTIFICATES is off")
         if self._visitor.user_agent is None:
             self._say("robots.txt", "skipped", "ROBOTSTXT_OBEY is off")
-        elif response.status >= 500:
+        elif is_unavailable(response):
             self._say("robots.txt", "FAILED", f"HTTP {response.status}, which forbids every page")
             return False
         elif response.status == 200:

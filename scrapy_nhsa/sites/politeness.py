@@ -135,7 +135,7 @@ class PolitenessMiddleware:
         if wait:
             logger.warning("%s from %s; waiting %g s", refusal or response.status, url.path, wait)
             await self._run.back_off(url.hostname or "", wait)
-        if _is_for_robots(request) and response.status >= 500:
+        if _is_for_robots(request) and is_unavailable(response):
             await asyncio.sleep(0 if wait else self._backoff)
             message = f"{request.url} answers HTTP {response.status}, which forbids every page"
             return self._robots_failed(request, f"{message}; run again later")
@@ -185,6 +185,11 @@ class PolitenessMiddleware:
     def _stop(self, kind: str, request: Request, message: str) -> IgnoreRequest:
         self._run.abort(kind, request.url, message)
         return IgnoreRequest(message)
+
+
+def is_unavailable(robots: Response) -> bool:
+    """Whether a reply for robots.txt says "not now", and so nothing of its rules."""
+    return robots.status >= 500 or robots.status == 429
 
 
 def _is_for_robots(request: Request) -> bool:

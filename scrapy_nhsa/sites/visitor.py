@@ -12,7 +12,7 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.links import forwarding_target
 from scrapy_nhsa.documents.html.text import page_text
 from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
-from scrapy_nhsa.sites.politeness import REFUSING, describe
+from scrapy_nhsa.sites.politeness import REFUSING, describe, is_unavailable
 from scrapy_nhsa.sites.replies import is_challenge, is_web_page
 from scrapy_nhsa.sites.urls import Site
 
@@ -94,7 +94,7 @@ class Visitor:
         if self.user_agent is None:
             return
         robots = await self.robots(url)
-        if robots.status >= 500:
+        if is_unavailable(robots):
             raise VisitError(f"robots.txt answers HTTP {robots.status}, which forbids every page")
         rules = ProtegoRobotParser(robots.body if robots.status == 200 else b"", None)
         if not rules.allowed(url, self.user_agent):

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import pytest
 from scrapy import Spider
 from scrapy.settings import Settings
 from scrapy.utils.misc import load_object
@@ -114,9 +115,10 @@ def test_a_file_that_redirects_to_itself_fails_the_run_and_is_asked_for_again(
     assert_complete(nhsa_project, small_site)
 
 
-def test_nothing_is_fetched_while_robots_txt_fails(nhsa_project, small_site):
-    small_site.answer("/robots.txt", 503, times=5)
-    assert "robots.txt answers HTTP 503" in failure(nhsa_project.crawl(small_site))
+@pytest.mark.parametrize("status", [503, 429])
+def test_nothing_is_fetched_while_robots_txt_fails(nhsa_project, small_site, status):
+    small_site.answer("/robots.txt", status, times=5)
+    assert f"robots.txt answers HTTP {status}" in failure(nhsa_project.crawl(small_site))
     assert small_site.hits() == {"/robots.txt": 3}
     nhsa_project.crawl(small_site).succeed()
     assert_complete(nhsa_project, small_site)
