@@ -145,6 +145,16 @@ def test_a_key_may_be_emptied_by_hand_in_a_redis_that_evicts_nothing(join, redis
     assert worker.exchange().snapshot.status == "running"
 
 
+def test_a_run_whose_links_were_deleted_is_not_complete(join, redis):
+    redis.lpush(KEYS["links_queue"], '{"url": "http://a.test/9"}')
+    worker = join()
+    worker.exchange()
+
+    redis.delete(KEYS["links_queue"])
+
+    assert "links_queue has vanished" in worker.exchange().snapshot.aborted
+
+
 def test_a_redis_that_may_evict_is_refused(connection, redis):
     redis.config_set("maxmemory-policy", "allkeys-random")
     connection.refuse_eviction()  # It has no limit.

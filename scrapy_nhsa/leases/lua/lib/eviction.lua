@@ -28,8 +28,9 @@ do
     if type(present) ~= 'string' then return end
     call('HDEL', K.meta, 'present')
     for name in present:gmatch('%S+') do
-      if K[name] and call('EXISTS', K[name]) == 0 then
-        if not may_have_evicted() then return end
+      -- Without its links a run would be "complete" over documents that it has listed.
+      local is_needed = name == 'links_queue' and call('EXISTS', K.state) == 1
+      if K[name] and call('EXISTS', K[name]) == 0 and (is_needed or may_have_evicted()) then
         local message = 'The key ' .. K[name] .. EVICTED
         call('HSET', K.meta, 'evicted', 1, 'aborted', message)
         return call('HSET', K.state, 'status', 'error', 'last_error', message)
