@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from pymongo.errors import OperationFailure
 from redis import AuthenticationError, Redis
 
 from scrapy_nhsa.commands.site.init import write_project
-from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.storage.files import open_files
 from scrapy_nhsa.web.server import serve
 from tests.support import ROOT, wait_until
@@ -66,6 +67,14 @@ def test_every_job_runs_the_image_that_up_builds(folder):
 def test_the_service_does_not_send_tokens_over_a_network_in_the_clear(tmp_path):
     with pytest.raises(SettingError, match=r"unencrypted\. Give --cert"):
         serve(options_of(NHSA_DATA_DIR=tmp_path, NHSA_API_HOST="0.0.0.0", NHSA_API_PORT=99999))
+
+
+def test_the_image_lets_the_service_listen_for_other_containers(tmp_path):
+    lines = re.findall(r"(?m)^ENV (.*)", (ROOT / "deploy/Dockerfile").read_text())
+    image = dict(pair.split("=") for line in lines for pair in line.split())
+    given = {"NHSA_DATA_DIR": tmp_path, "NHSA_API_HOST": "0.0.0.0", "NHSA_API_PORT": 99999}
+    with pytest.raises(NhsaError, match="99999"):  # It gets as far as the port, and opens none.
+        serve(options_of(**image | given))
 
 
 def test_the_image_copies_only_what_exists_and_is_let_into_the_context():
