@@ -2,10 +2,13 @@
 
 import ast
 import re
+import tomllib
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 
 import scrapy_nhsa
+from scrapy_nhsa.commands.nhsa import GROUP_OF
 from tests.support import ROOT
 
 OWN_SETTING = re.compile(r"(NHSA|REDIS|ROTATING_PROXY)_[A-Z0-9_]*[A-Z0-9]")
@@ -26,6 +29,7 @@ def constants():
 
 API = (ROOT / "docs/api.md").read_text()
 NAMES = documented_names(API)
+ARCHITECTURE = (ROOT / "docs/architecture.md").read_text()
 
 
 def documented_settings():
@@ -62,6 +66,26 @@ def test_every_documented_setting_is_in_the_code():
 def test_every_setting_in_the_code_is_documented():
     own = set(filter(OWN_SETTING.fullmatch, constants()))
     assert len(own) > 60 and own - documented_settings() == set()
+
+
+def test_every_command_is_documented():
+    page = (ROOT / "docs/commands.md").read_text()
+    assert GROUP_OF.keys() - set(re.findall(r"`(\w+)[` ]", page)) == set()
+
+
+def test_the_architecture_has_the_layers_of_the_import_contract():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    (layers,) = (each["layers"] for each in contracts["contracts"] if each["type"] == "layers")
+    rows = re.findall(r"(?m)^\| (`[\w`, ]+`) \|", ARCHITECTURE)
+    assert [re.findall(r"\w+", row) for row in rows] == [each.split(" | ") for each in layers]
+
+
+def test_the_architecture_names_code_that_exists():
+    package = Path(scrapy_nhsa.__file__).parent
+    paths = set(re.findall(r"`([\w/]+(?:\.py|\.lua|/))`", ARCHITECTURE)) - {"scrapy_nhsa/"}
+    assert len(paths) > 20 and {path for path in paths if not (package / path).exists()} == set()
+    for name, path in re.findall(r"`([\w.]+)` in `([\w/]+)\.py`", ARCHITECTURE):
+        attrgetter(name)(import_module("scrapy_nhsa." + path.replace("/", ".")))
 
 
 def test_nothing_advises_an_install_by_bare_name():
