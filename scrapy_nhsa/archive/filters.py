@@ -19,7 +19,7 @@ _DAYS_AGO = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
 
 
 class FilterError(NhsaError):
-    """A typed date or column cannot be read."""
+    """A typed date, column or site cannot be read."""
 
 
 def parse_date(text: str) -> date:
@@ -37,6 +37,11 @@ def parse_date(text: str) -> date:
     )
 
 
+def split_names(texts: Iterable[str]) -> list[str]:
+    """The names in typed lists, whichever commas part them."""
+    return re.findall(r"[^\s,;、]+", unicodedata.normalize("NFKC", ",".join(texts)))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Filter:
     """A document passes if it meets every condition given.
@@ -49,25 +54,26 @@ class Filter:
     since: date | None = None
     until: date | None = None
     withdrawn: bool | None = None
-    spider: str | None = None
+    sites: tuple[str, ...] = ()
 
     @classmethod
     def parse(
         cls,
         *,
         columns: Iterable[str] = (),
+        sites: Iterable[str] = (),
         since: str | None = None,
         until: str | None = None,
         current: bool = False,
     ) -> Self:
         """From typed text, such as `columns=["104，政策解读"], since="2026年1月5日"`."""
-        typed = unicodedata.normalize("NFKC", ",".join(columns))
-        names = re.findall(r"[^\s,;、]+", typed)
+        names = split_names(columns)
         first, last = (parse_date(text) if text else None for text in (since, until))
         if first and last and first > last:
             raise FilterError(f"the first date ({first}) is after the last ({last})")
         return cls(
             columns=tuple(int(n) if re.fullmatch("[0-9]{1,18}", n) else n for n in names),
+            sites=tuple(split_names(sites)),
             since=first,
             until=last,
             withdrawn=False if current else None,
@@ -77,7 +83,11 @@ class Filter:
     def from_arguments(cls, args: argparse.Namespace) -> Self:
         """From the options of `add_filter_arguments`."""
         return cls.parse(
-            columns=args.column, since=args.since, until=args.until, current=args.current
+            columns=args.column,
+            sites=args.site,
+            since=args.since,
+            until=args.until,
+            current=args.current,
         )
 
     @property
@@ -101,7 +111,7 @@ class Filter:
             (not self.columns or bool({document.column_id, document.category} & {*self.columns}))
             and (dates is None or dates[0] <= document.publish_date <= dates[1])
             and self.withdrawn in (None, record.withdrawn)
-            and self.spider in (None, record.spider)
+            and (not self.sites or record.site in self.sites)
         )
 
     def sql(self) -> tuple[str, list[object]]:
@@ -116,10 +126,12 @@ class Filter:
         if self.dates:
             terms.append("publish_date BETWEEN ? AND ?")
             values += self.dates
-        for name, value in (("withdrawn", self.withdrawn), ("spider", self.spider)):
-            if value is not None:
-                terms.append(f"{name} = ?")
-                values.append(value)
+        if self.withdrawn is not None:
+            terms.append("withdrawn = ?")
+            values.append(self.withdrawn)
+        if self.sites:
+            terms.append(f"spider IN ({','.join('?' * len(self.sites))})")
+            values += self.sites
         return " AND ".join(terms), values
 
 
@@ -128,6 +140,9 @@ EVERYTHING = Filter()
 
 def add_filter_arguments(parser: argparse.ArgumentParser, *, dated: str = "published") -> None:
     group = parser.add_argument_group("filters")
+    group.add_argument(
+        "--site", action="append", default=[], help="only these sites: nhsa,shanxi or import"
+    )
     group.add_argument(
         "--column",
         "--columns",

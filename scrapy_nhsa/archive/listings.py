@@ -125,7 +125,7 @@ class Listings:
         self._store, self._spider = store, spider
 
     def holdings(self) -> Holdings:
-        known = self._store.known(Filter(spider=self._spider, withdrawn=None))
+        known = self._store.known(Filter(sites=(self._spider,), withdrawn=None))
         notes = self._store.notes()
         dead_links = frozenset(json.loads(notes.get(f"dead-links:{self._spider}", "[]")))
         prefix = f"not-found:{self._spider}:"
@@ -177,7 +177,7 @@ class Listings:
                 return False
             parts.append(ListPart(**note))
         if not (last := self.listings(notes).get(column)):  # An archive may be older than these.
-            known = self._store.known(Filter(columns=(column,), spider=self._spider))
+            known = self._store.known(Filter(columns=(column,), sites=(self._spider,)))
             last = Listing("", frozenset(list_key(each.id) for each in known))
         rows = sum(len(part.keys) for part in parts)
         if last.reading and not (last.listed or last.left) and 0 < rows <= _FIRST_ROWS:

@@ -14,6 +14,8 @@ Change = Literal["new", "revised", "withdrawn", "amended"]
 
 REAL_CHANGES: tuple[Change, ...] = ("new", "revised", "withdrawn")
 DEFAULT_SPIDER = "nhsa"
+IMPORTED = "import"
+"""The site of the user's own files."""
 
 
 class DocumentError(NhsaError):
@@ -110,6 +112,11 @@ class Record:
     @property
     def id(self) -> str:
         return self.document.id
+
+    @property
+    def site(self) -> str:
+        """The name of the spider that found it, or `import`."""
+        return self.spider
 
     @property
     def withdrawn(self) -> bool:

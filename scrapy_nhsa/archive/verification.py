@@ -1,12 +1,12 @@
 """Compares the archive with what Redis says was crawled, and its files with their checksums."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 from urllib.parse import urlsplit
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.model import File, Record
+from scrapy_nhsa.archive.model import IMPORTED, File, Record
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.storage.files import FileStore
 
@@ -63,14 +63,14 @@ def verify(crawl: Crawl, store: DocumentStore, files: FileStore, *, spider: str)
     checked: set[str] = set()
     ids = set()
     # The latest versions go first: a file that they share with an older one can be had again.
-    for record in store.latest(Filter(spider=spider)):
+    for record in store.latest(Filter(sites=(spider,))):
         ids.add(record.id)
         archived.add(_page(record.document.url))
         if not record.withdrawn:
             report.unknown_to_redis += _page(record.document.url) not in crawled
             report.findings += _check_files(record, files, checked, current=True)
     for record in store.records():
-        if store.is_lost(record):
+        if record.id in ids and store.is_lost(record):
             report.findings.append(_lost(record, store))
         if record.id in ids:
             archived.add(_page(record.document.url))
@@ -86,6 +86,9 @@ def verify(crawl: Crawl, store: DocumentStore, files: FileStore, *, spider: str)
         report.findings += [
             Finding(kind=kind, url=u) for u in sorted(urls) if _page(u) not in archived
         ]
+    if spider == IMPORTED:  # No crawl knows these, or could fetch them again.
+        report.unknown_to_redis = 0
+        report.findings = [replace(each, repairable=False) for each in report.findings]
     return report
 
 

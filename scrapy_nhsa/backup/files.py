@@ -1,7 +1,8 @@
-"""The file store, the secrets that were made in the data folder, and the settings file."""
+"""The file store, the secrets that were made in the data folder, the settings and the spiders."""
 
 import hashlib
 import os
+import re
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ _FOLDERS = (FOLDER, TEXT_FOLDER, PAGES_FOLDER, "pages")
 _KEY = "secret_key"
 _TOKENS = ("api_token", "tokens.json")
 _SETTINGS = "settings.py"
+_SPIDERS = "spiders"
 
 
 class StoredFiles(Part):
@@ -91,8 +93,11 @@ def _restore_secret(bundle: Bundle, path: Path) -> None:
 
 
 def save_settings(bundle: Bundle) -> None:
+    """With the spiders, since they are all that says which sites are crawled, and how."""
     if path := _settings_file():
         bundle.zip.writestr(_SETTINGS, path.read_bytes())
+        for spider in sorted((path.parent / _SPIDERS).glob("*.py")):
+            bundle.zip.writestr(f"{_SPIDERS}/{spider.name}", spider.read_bytes())
 
 
 def settings_differ(bundle: Bundle) -> bool:
@@ -102,17 +107,29 @@ def settings_differ(bundle: Bundle) -> bool:
     return not path or path.read_bytes() != bundle.zip.read(_SETTINGS)
 
 
+def missing_spiders(bundle: Bundle) -> list[str]:
+    """The names of the backup's spider files that the project lacks."""
+    path = _settings_file()
+    names = (name for name in bundle.below(_SPIDERS) if re.fullmatch(r"\w+\.py", name))
+    return sorted(name for name in names if path and not (path.parent / _SPIDERS / name).exists())
+
+
 def restore_settings(bundle: Bundle) -> str:
     """A step of its own, since the settings say where everything else is to go."""
     if _SETTINGS not in bundle.zip.namelist():
         raise NhsaError("this backup was made outside a project, so it has no settings file")
     if not (path := _settings_file()):
         raise NhsaError("there is no project here; make one with `scrapy nhsa init DIR`")
+    said = ""
+    for name in missing_spiders(bundle):
+        with atomic_write(spider := path.parent / _SPIDERS / name) as new:
+            new.write(bundle.zip.read(f"{_SPIDERS}/{name}"))
+        said += f"Restored {spider}.\n"
     if not settings_differ(bundle):
-        return f"{path} is already as it was."
+        return f"{said}{path} is already as it was."
     kept = _keep_aside(path)
     path.write_bytes(bundle.zip.read(_SETTINGS))
-    return f"Restored {path}. The file that was there is now {kept.name}."
+    return f"{said}Restored {path}. The file that was there is now {kept.name}."
 
 
 def _keep_aside(path: Path) -> Path:

@@ -37,7 +37,7 @@ SUBCOMMANDS = {
         "demo": "Crawl a small made-up site, with no network",
         "add": "Add a site by the address of its list",
         "check": "Try the site in about ten requests, and say what holds",
-        "daily": "Crawl, update the search index, and send the digest",
+        "daily": "Crawl every site, update the search index, and send the digest",
     },
     "archive": {
         "search": "Search the archive",

@@ -64,9 +64,9 @@ class Schedule:
             with suppress(AlreadyRunningError):  # It stays due.
                 self.start()
 
-    def start(self, arguments: Sequence[str] = ()) -> None:
-        """Start a run now, or raise AlreadyRunningError. With `arguments`, it is an extra one."""
-        run = DailyRun(self._options, arguments, extra=bool(arguments))
+    def start(self, arguments: Sequence[str] = (), sites: Sequence[str] = ()) -> None:
+        """Start a run now, or raise AlreadyRunningError. With `sites`, it is an extra one."""
+        run = DailyRun(self._options, arguments, sites=sites, extra=bool(arguments or sites))
         with self._starting, ExitStack() as files:
             if self._closed:
                 raise UnavailableError("The service is stopping.")
@@ -78,7 +78,7 @@ class Schedule:
                 log.truncate(0)
             except OSError as error:
                 raise disk_error(error, self.state.log) from error
-            if self.at and not arguments:
+            if self.at and not (arguments or sites):
                 self._tried = self._latest_time()
             thread = threading.Thread(
                 target=self._run, args=(run, lock, log, files.pop_all()), daemon=True

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Literal
@@ -33,8 +33,8 @@ class DailyResult:
     status: Status = "running"
     message: str = ""
     """What failed."""
-    crawl: str = ""
-    """The id of its run in the archive, once that has ended."""
+    crawls: list[str] = field(default_factory=list)
+    """The ids of its runs in the archive, once it has ended."""
     extra: bool = False
     """Whether it only finished an earlier crawl, and so is not the day's run."""
     day_run_at: datetime | None = None

@@ -58,7 +58,7 @@ class Catalog:
 
         def imperfect() -> Mapping[str, str]:  # This reads every document, so it is done once.
             if self._retried_until is None:
-                records = self._archive.store.latest(Filter(spider=self._spider))
+                records = self._archive.store.latest(Filter(sites=(self._spider,)))
                 days = ((list_key(record.id), self._retry_until(record)) for record in records)
                 self._retried_until = {key: day for key, day in days if day}
             return self._retried_until

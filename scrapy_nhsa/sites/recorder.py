@@ -13,6 +13,7 @@ from twisted.python.failure import Failure
 from scrapy_nhsa.archive.listings import Listings
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.archive.store.base import SITE_TITLE
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.redact import redact
@@ -78,6 +79,10 @@ class RunRecorder:
         self._run_id = self._run.snapshot.run
         with self.storing():
             await self.archive.start_run(self._run_id, self._spider)
+            if title := getattr(self._crawler.spider, "title", ""):
+                await self.archive.call(
+                    self.archive.store.set_note, SITE_TITLE + self._spider, title
+                )
 
     def _item_error(self, failure: Failure) -> None:
         if isinstance(failure.value, StorageError):

@@ -148,7 +148,7 @@ def test_listings_agree_with_the_filter_over_several_pages(store):
         Filter(until=date(2025, 12, 31)): 52,
         Filter(columns=(105,), since=date(2026, 1, 1), until=date(2026, 1, 1)): 18,
         Filter(withdrawn=True): 1,
-        Filter(withdrawn=False, spider="nhsa"): 187,
+        Filter(withdrawn=False, sites=("nhsa",)): 187,
     }.items():
         expected = [record for record in ordered if where.matches(record)]
         assert list(store.documents(where)) == expected

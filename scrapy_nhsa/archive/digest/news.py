@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
 from scrapy_nhsa.archive.listings import Listings
-from scrapy_nhsa.archive.model import CrawlRun, Record
+from scrapy_nhsa.archive.model import IMPORTED, CrawlRun, Record
 from scrapy_nhsa.archive.search import Repeal, SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.model import FileText
@@ -93,14 +93,14 @@ class FirstCrawls:
     """Tells what a column already held, when it was first crawled, from what is really new.
 
     A column's first crawl lasts until a run completes, since one that fails leaves documents to
-    the next. What is published meanwhile is new all the same.
+    the next. What is published meanwhile is new all the same. Imported files are never news.
     """
 
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
         self._runs = store.runs()[::-1]
         self._log = store.records()
-        self._first: dict[int, tuple[Record, set[str]]] = {}
+        self._first: dict[tuple[str, int], tuple[Record, set[str]]] = {}
         self._was_empty = cache(lambda spider, column: Listings(store, spider).was_empty(column))
 
     def reread_runs(self) -> None:
@@ -114,11 +114,13 @@ class FirstCrawls:
         document = record.document
         if record.change != "new":
             return False
-        while document.column_id not in self._first:
+        if record.site == IMPORTED:
+            return True
+        while (record.site, document.column_id) not in self._first:
             first = next(self._log, record)
-            if first.document.column_id not in self._first:
-                self._first[first.document.column_id] = first, self._runs_after(first)
-        first, later_runs = self._first[document.column_id]
+            if (column := (first.site, first.document.column_id)) not in self._first:
+                self._first[column] = first, self._runs_after(first)
+        first, later_runs = self._first[record.site, document.column_id]
         if self._was_empty(first.spider, document.column_id):
             return False
         if record.run and record.run == first.run:
@@ -132,16 +134,15 @@ class FirstCrawls:
         return {run.id for run in runs[next(ends, len(runs)) + 1 :]}
 
 
-def troubles(store: DocumentStore) -> list[tuple[CrawlRun, bool]]:
-    """Recent runs that failed, and each spider's last if it did not complete, oldest first.
+def troubles(store: DocumentStore, where: Filter = EVERYTHING) -> list[tuple[CrawlRun, bool]]:
+    """Each site's recent runs that failed, and its last if that did not complete, oldest first.
 
     With each comes whether it is that last one, so that the trouble still stands.
     """
-    runs = store.runs()
-    last = {run.spider: run for run in reversed(runs)}.values()
-    return [
-        (run, run in last)
-        for at, run in enumerate(runs)
-        if (run in last and run.status != "completed")
-        or (run.status == "error" and at < RECENT_RUNS)
-    ][::-1]
+    found = [
+        (run, at == 0)
+        for site in where.sites or store.sites()
+        for at, run in enumerate(store.runs(spider=site, limit=RECENT_RUNS))
+        if run.status == "error" or (at == 0 and run.status != "completed")
+    ]
+    return sorted(found, key=lambda each: each[0].started_at)

@@ -20,7 +20,7 @@ from scrapy_nhsa.archive.digest.news import (
     troubles,
     unread_files,
 )
-from scrapy_nhsa.archive.model import CrawlRun
+from scrapy_nhsa.archive.model import IMPORTED, CrawlRun
 from scrapy_nhsa.archive.search import SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.core.clock import now
@@ -78,7 +78,7 @@ class Cursor:
         self.listed = max(self.listed, item.listed)
         self.counted = max(self.counted, item.counted)
         if item.run and item.run not in self.runs:
-            self.runs = [*self.runs, item.run][-10 * RECENT_RUNS :]
+            self.runs = [*self.runs, item.run][-100 * RECENT_RUNS :]
         if item.late:
             self.wait_for(item.late)
 
@@ -144,6 +144,7 @@ class Digest:
 
     def _note(self, channel: Channel) -> str:
         interest = [sorted(self.interest.words), sorted(map(str, self.interest.where.columns))]
+        interest += [sorted(sites)] if (sites := self.interest.where.sites) else []
         digest = hashlib.sha256(json.dumps(interest).encode()).hexdigest()
         return f"digest:1:{channel.key}:{digest[:16]}"
 
@@ -155,7 +156,8 @@ class Digest:
 
     def _compose(self, cursor: Cursor) -> tuple[str, list[Item]]:
         self.index.update()
-        news, runs = [*self._late_news(cursor), *self._news(cursor)], troubles(self.index.store)
+        news = [*self._late_news(cursor), *self._news(cursor)]
+        runs = troubles(self.index.store, self.interest.where)
         unreported = [run for run, _ in runs if _mark(run) not in cursor.runs]
         if not (news or unreported or self.always):
             return "", []
@@ -173,7 +175,7 @@ class Digest:
         first_crawls = FirstCrawls(store)
         items: list[Item] = []
         columns: Counter[str] = Counter()
-        counted = 0
+        counted, sites = 0, self._site_titles()
         for record in store.changes(after=cursor.listed):
             old = first_crawls.holds(record)
             if old and record.seq <= cursor.counted:
@@ -186,7 +188,9 @@ class Digest:
                     items.append(Item(wording.unsearched(news), listed=record.seq))
                 continue
             if old:
-                columns[record.document.category or str(record.document.column_id)] += 1
+                column = record.document.category or str(record.document.column_id)
+                site = sites.get(record.site, "") * (record.site != IMPORTED)
+                columns[f"{site} {column}".strip()] += 1
                 counted = record.seq
             else:
                 items.append(replace(self._item(news), listed=record.seq))
@@ -209,8 +213,15 @@ class Digest:
     def _item(self, news: News) -> Item:
         store, record = self.index.store, news.record
         diff, files = diff_of(store, self.index.files, record), files_changed(store, record)
-        text = wording.change(record, diff, files, news.words, news.repeals, self.index.synonyms)
+        site, original = self._site_titles().get(record.site, ""), self.index.original(record.id)
+        text = wording.change(news, site, diff, files, self.index.synonyms)
+        if original and (first := store.get(original)):
+            text += f"\n{wording.same_text(first)}"
         return Item(text, change={"id": record.id, "change": record.change})
+
+    def _site_titles(self) -> dict[str, str]:
+        """An archive of one site has no need to name it."""
+        return sites if len(sites := self.index.store.sites()) > 1 else {}
 
 
 def _states(unread: list[FileText]) -> list[str]:

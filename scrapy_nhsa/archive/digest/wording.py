@@ -59,15 +59,14 @@ def heading(title: str, changes: Counter[str], standing: Sequence[CrawlRun]) -> 
 
 
 def change(
-    record: Record,
+    news: News,
+    site: str,
     diff: Sequence[str],
     files: Sequence[FileChange],
-    words: Sequence[str],
-    repeals: Sequence[Repeal],
     synonyms: Synonyms,
 ) -> str:
-    document = record.document
-    facts = (document.category, document.publish_date, document.document_number)
+    record, document, words = news.record, news.record.document, news.words
+    facts = (site, document.category, document.publish_date, document.document_number)
     text = [line for line in diff if not _FILE.fullmatch(line)]
     queries = (Query.parse(word).with_synonyms(synonyms) for word in words)
     shown = _excerpt(text, [phrase for query in queries for phrase in query.phrases])
@@ -76,11 +75,15 @@ def change(
         _line(" · ".join(filter(None, facts))),
         document.url,
         f"关注词：{'、'.join(words)}" if words else "",
-        *_repeals(repeals),
+        *_repeals(news.repeals),
         *map(_line, [*shown, *_files(files)]),
         f"另有 {len(text) - len(shown)} 行改动" if len(text) > len(shown) else "",
     ]
     return "\n".join(filter(None, lines))
+
+
+def same_text(original: Record) -> str:
+    return f"转载，与此文相同：{original.document.url or original.id}"
 
 
 def unsearched(news: News) -> str:

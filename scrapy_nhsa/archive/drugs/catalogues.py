@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from scrapy_nhsa.archive.drugs.model import FACTS, Event, Facts, Listing
 from scrapy_nhsa.archive.drugs.tables import DrugTable
 from scrapy_nhsa.archive.mentions import is_explainer
+from scrapy_nhsa.archive.model import DEFAULT_SPIDER, IMPORTED
 from scrapy_nhsa.archive.rows.model import CellChange, Source
 from scrapy_nhsa.archive.rows.values import value, wording
 from scrapy_nhsa.archive.search import Entry
@@ -31,10 +32,12 @@ def series_of(entry: Entry, tables: Sequence[DrugTable] = ()) -> str | None:
     title = wording(entry.title)
     if is_explainer(entry.category, entry.title) or _DRAFT.search(title):
         return None
+    # On a province's site, a catalogue that does not say whose it is, is that province's.
+    unnamed = "" if entry.site in (DEFAULT_SPIDER, IMPORTED) or "国家" in title else entry.site
     if found := _TITLE.search(title):
-        return _NATIONAL.sub("", found[1])
+        return _NATIONAL.sub("", found[1]) or unnamed
     coded = (each.section for each in tables if CODE_HEADING in each.section.columns.headings)
-    return "" if sum(len(each.rows) for each in coded) >= MIN_ROWS else None
+    return unnamed if sum(len(each.rows) for each in coded) >= MIN_ROWS else None
 
 
 def is_aside(table: DrugTable, series: str) -> bool:

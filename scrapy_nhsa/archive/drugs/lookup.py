@@ -43,7 +43,9 @@ def look_up(index: SearchIndex, names: Sequence[str]) -> list[Drug]:
     answers = _with_generic_names(index, [*dict.fromkeys(names)])
     series: dict[str, list[Source]] = defaultdict(list)
     size = 0
-    for record in filter(None, map(index.store.get, _candidates(index, answers))):
+    candidates = [*_candidates(index, answers)]
+    originals = (id for id in candidates if index.original(id) not in candidates)
+    for record in filter(None, map(index.store.get, originals)):
         reading = _Reading(index, record, Source.of(record, validities.of(record.id)))
         if reading.series is not None:
             series[reading.series].append(reading.source)

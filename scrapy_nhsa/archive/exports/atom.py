@@ -11,6 +11,7 @@ from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.clock import now
 
 VALIDITY = "urn:scrapy-nhsa:validity"
+SITE = "urn:scrapy-nhsa:site"
 HEAD = """<?xml version="1.0" encoding="utf-8"?>
 <feed xmlns="http://www.w3.org/2005/Atom" xml:lang="zh-CN">
 <id>{id}</id>
@@ -51,6 +52,7 @@ def _entry(record: Record) -> Element:
     if (known := Exported.of(record)).validity:
         status = known.validity.status
         SubElement(entry, "category", scheme=VALIDITY, term=status, label=known.label)
+    SubElement(entry, "category", scheme=SITE, term=record.site)
     if summary := " ".join(filter(None, [document.document_number, known.notice])):
         SubElement(entry, "summary").text = summary
     SubElement(entry, "content", type="text").text = document.content

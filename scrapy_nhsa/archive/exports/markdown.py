@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 from scrapy_nhsa.archive.exports.model import Exported
 from scrapy_nhsa.archive.exports.plain import as_item, one_line
 from scrapy_nhsa.archive.exports.values import is_web_address, printable
-from scrapy_nhsa.archive.model import Document, File, Record
+from scrapy_nhsa.archive.model import DEFAULT_SPIDER, Document, File, Record
 from scrapy_nhsa.documents.html.markdown import escape, fenced, text_to_markdown
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.filenames import safe_name
@@ -27,7 +27,8 @@ def write_markdown(records: Iterable[Record], folder: Path) -> None:
         earlier.setdefault(first_fact, []).append(path)
     for record in records:
         document = record.document
-        column = folder / safe_name(document.category or str(document.column_id))
+        site = f"{record.site} " * (record.site != DEFAULT_SPIDER)
+        column = folder / safe_name(site + (document.category or str(document.column_id)))
         label = safe_name(f"{document.publish_date} {document.title}")
         path = column / f"{label} {safe_name(record.id)}.md"
         column.mkdir(exist_ok=True)

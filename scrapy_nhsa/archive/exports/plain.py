@@ -16,6 +16,7 @@ _LINE_BREAKS = {"\x85": r"\u0085", "\u2028": r"\u2028", "\u2029": r"\u2029"}
 def as_item(record: Record) -> dict[str, Any]:
     """The document's fields with its validity and its attachments' text, and `withdrawn_at`."""
     item, known = record.document.to_dict(), Exported.of(record)
+    item["site"] = record.site
     if known.validity:
         texts = known.texts() if record.document.attachments else {}
         item["validity"] = asdict(known.validity)

@@ -22,6 +22,7 @@ SOURCE_COLUMNS = (
     ("发布日期", 12),
     ("效力", 12),
     ("原文链接", 30),
+    ("网站", 12),
 )
 PLACE_COLUMNS = (("所在附件", 24), ("所在表", 16))
 ROW_COLUMNS = (*PLACE_COLUMNS, ("位置", 10), ("匹配方式", 30))
@@ -108,7 +109,7 @@ def source_cells(source: Source, behind: int) -> list[Cell]:
     """What stands under `SOURCE_COLUMNS`."""
     day = day_of(source.publish_date) or source.publish_date
     status = "已撤回，" * source.withdrawn + status_label(source.validity, is_behind=behind > 0)
-    return [source.id, source.title, source.document_number, day, status, source.url]
+    return [source.id, source.title, source.document_number, day, status, source.url, source.site]
 
 
 def _by_heading(row: Row) -> dict[str, str]:

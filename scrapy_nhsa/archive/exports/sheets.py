@@ -52,6 +52,7 @@ DOCUMENT_COLUMNS = {  # name: heading, width
     "validity_quote": ("效力依据", 60),
     "validity_title": ("依据文件", 40),
     "validity_url": ("依据链接", 40),
+    "site": ("网站", 12),
 }
 FILE_COLUMNS = (
     ("编号", 13),
@@ -148,6 +149,7 @@ def _row(record: Record, *, for_people: bool) -> list[Cell]:
         "validity_since": day_of(since or ""),
         "validity_quote": quote if for_people else known.notice or quote,
         "validity_title": known.grounds and known.grounds.title,
+        "site": record.site,
         "validity_url": known.grounds and known.grounds.url,
     }
     with suppress(ValueError):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Literal, Self, get_args
 
 from scrapy_nhsa.archive.model import Record
@@ -21,9 +21,7 @@ class Source(Entry):
 
     @classmethod
     def of(cls, record: Record, validity: Validity) -> Self:
-        names = (field.name for field in fields(Entry) if field.name != "withdrawn")
-        facts = {name: getattr(record.document, name) for name in names}
-        return cls(**facts, withdrawn=record.withdrawn, version=record.version, validity=validity)
+        return cls.from_record(record, version=record.version, validity=validity)
 
 
 How = Literal["salt", "form", "other_name", "synonym", "class", "figure", "heading"]

@@ -28,6 +28,7 @@ from scrapy_nhsa.archive.search.related import find_related
 from scrapy_nhsa.archive.search.snippets import Snippet, best_passage, excerpt, spans
 from scrapy_nhsa.archive.search.synonyms import Synonyms, load_synonyms
 from scrapy_nhsa.archive.search.tables import Part, Tables, file_text
+from scrapy_nhsa.archive.search.texts import original_of
 from scrapy_nhsa.archive.search.validity import Events, Validities, find_repeals
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.archive.text_store import StoredTexts
@@ -240,6 +241,10 @@ class SearchIndex:
             replace(each, validity=validity(each.id)) for each in find_related(self._tables, id)
         ]
 
+    def original(self, id: str) -> str | None:
+        """The id of the document on another site that this one reposts, if any."""
+        return original_of(self._tables, id)
+
     def attachments(self, id: str) -> dict[str, list[FileText]]:
         """By the `path` of each attachment and picture, its text or why it has none.
 
@@ -302,6 +307,7 @@ class SearchIndex:
             title_highlights=spans(row["title"], found.phrases),
             snippets=tuple(snippets),
             match=found.match,
+            same_as=self.original(found.id),
             validity=validity,
         )
 

@@ -6,9 +6,10 @@ import sqlite3
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
+from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.search.snippets import Snippet, Span
 
-Relation = Literal["explains", "explained_by", "cites", "cited_by"]
+Relation = Literal["explains", "explained_by", "cites", "cited_by", "same_text"]
 Via = Literal["link", "number", "title"]
 Match = Literal["exact", "synonym", "partial"]
 
@@ -83,6 +84,7 @@ class Entry:
     """A document without its body."""
 
     id: str
+    site: str
     url: str
     title: str
     category: str
@@ -93,8 +95,16 @@ class Entry:
 
     @classmethod
     def from_row(cls, row: sqlite3.Row, **more: Any) -> Self:
-        facts = {field.name: row[field.name] for field in fields(Entry)}
-        return cls(**{**facts, "withdrawn": bool(row["withdrawn"])}, **more)
+        facts = {name: row[name] for name in _FACTS}
+        return cls(**facts, site=row["spider"], withdrawn=bool(row["withdrawn"]), **more)
+
+    @classmethod
+    def from_record(cls, record: Record, **more: Any) -> Self:
+        facts = {name: getattr(record.document, name) for name in _FACTS}
+        return cls(**facts, site=record.site, withdrawn=record.withdrawn, **more)
+
+
+_FACTS = [each.name for each in fields(Entry) if each.name not in ("site", "withdrawn")]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -104,6 +114,8 @@ class Hit(Entry):
     snippets: tuple[Snippet, ...]
     """Empty if only the title or the number matches."""
     match: Match = "exact"
+    same_as: str | None = None
+    """The id of the original, if this is another site's posting of the same text."""
     validity: Validity = UNREPEALED
 
 

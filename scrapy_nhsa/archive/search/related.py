@@ -10,12 +10,14 @@ from typing import get_args
 
 from scrapy_nhsa.archive.mentions import is_explainer
 from scrapy_nhsa.archive.search.model import Entry, Related, Relation, Via
+from scrapy_nhsa.archive.search.texts import repostings, text_of
 from scrapy_nhsa.storage.sqlite import Sqlite
 
 NEAR_DAYS = 31
 """A 政策解读 comes out within so many days of its policy."""
 
 _INVERSE: dict[Relation, Relation] = {
+    "same_text": "same_text",
     "explains": "explained_by",
     "explained_by": "explains",
     "cites": "cited_by",
@@ -46,6 +48,10 @@ def find_related(db: Sqlite, id: str) -> list[Related]:
         for target, relation, via in _edges(db, other):
             if target["id"] == id:
                 edges[other["id"]].append((other, _INVERSE[relation], via))
+    if text := text_of(db, id):
+        for other in repostings(db, text):
+            via = "number" if text["document_number"] and other["document_number"] else "title"
+            edges[other["id"]].append((other, "same_text", via))
     related = [
         Related.from_row(
             found[0][0],

@@ -10,6 +10,7 @@ from itertools import groupby
 
 from scrapy_nhsa.archive.fold import fold, pairs
 from scrapy_nhsa.archive.mentions import is_explainer, issuer_in, number_name, title_name
+from scrapy_nhsa.archive.model import DEFAULT_SPIDER, IMPORTED
 from scrapy_nhsa.archive.validity.citations import KINDS, Citation
 from scrapy_nhsa.archive.validity.origins import PUBLISHED_WITHIN_DAYS, issued_texts
 from scrapy_nhsa.storage.sqlite import Sqlite
@@ -31,6 +32,10 @@ _BY_NAME = _TEXTS.format("name, role", "JOIN names ON names.id = documents.id WH
 _LOCAL = re.compile("[^关]{0,12}?(?:省|市(?!场)|自治区|自治州|县|兵团)")
 _ORGAN = re.compile(".+?(?:[局部委厅院]|政府|$)")
 _NATIONAL = re.compile("国|医保|人社|财|卫|发改|民发|法|高检|中华人民|主席")
+_NATIONAL_ORGAN = re.compile("国家|国务院|中共中央|中华人民|全国|最高|[^省市区县]{2,10}部")
+_ANY_PLACE = re.compile("(?:中共)?[全本我各]?(?:[省市区县州]|自治[区州])")
+_SHORT_PLACE = re.compile("[^第]{1,3}?(?=医保|医疗|医药|人社|政|府|卫|财)")
+NATIONWIDE = frozenset({"全国"})
 
 
 def text_of(db: Sqlite, id: str) -> Text | None:
@@ -59,10 +64,76 @@ def cited_texts(db: Sqlite, source: Text, cited: Citation, day: str | None) -> l
         and days_between(each["first"], made) > SAME_DOCUMENT_DAYS
         and days_between(each["issued"], source["issued"]) > SAME_DOCUMENT_DAYS
     ]
+    numbered, titled = ([x for x in xs if _shares_region(x, source)] for xs in (numbered, titled))
     found = [each for each in numbered or titled if not _is_same_text(each, source, title)]
     # A title or number that comes back in a later edition means the last before this document.
     last = max(found, key=lambda each: each["issued"], default=None)
-    return [each for each in found if last and (each is last or is_copy(each, last))]
+    found = [each for each in found if last and (each is last or is_copy(each, last))]
+    found += [copy for each in found for copy in repostings(db, each)]
+    return [*{each["id"]: each for each in found if each["id"] != source["id"]}.values()]
+
+
+def repostings(db: Sqlite, text: Text) -> list[Text]:
+    """The documents of other sites that are the same text."""
+    own = "SELECT name FROM names WHERE id = ? AND role = 'own'"
+    sql = _BY_NAME.format(f"role = 'own' AND name IN ({own}) AND spider != ?")
+    found = {each["id"]: each for each in db.query(sql, [text["id"], text["spider"]])}
+    return [each for each in found.values() if _is_reposting(text, each)]
+
+
+def original_of(db: Sqlite, id: str) -> str | None:
+    """The id of the first posting of a text, unless this is it. NHSA's counts as the first."""
+    if not (text := text_of(db, id)):
+        return None
+
+    def order(each: Text) -> tuple[bool, bool, str, int]:
+        site = each["spider"]
+        return site != DEFAULT_SPIDER, site == IMPORTED, each["publish_date"] or "9", each["key"]
+
+    first = min([text, *repostings(db, text)], key=order)
+    return None if first is text else str(first["id"])
+
+
+def _is_reposting(one: Text, other: Text) -> bool:
+    """Provinces word their own rules alike, so the wording counts only for a national text."""
+    pair = one, other
+    if len({is_explainer(each["category"], each["title"]) for each in pair}) > 1:
+        return False
+    if all(numbers := [fold(each["document_number"]) for each in pair]):
+        is_alike = _is_like(title_name(fold(one["title"])), other["title"])
+        return numbers[0] == numbers[1] and is_alike and _shares_region(one, other)
+    if len({title_name(fold(each["title"])) for each in pair}) > 1:
+        return False
+    ours, theirs = ({*each["sketch"].split()} - {"0"} for each in pair)  # 0 is no text's sum.
+    is_alike = len(ours & theirs) >= max(LEAST_SHARED * min(len(ours), len(theirs)), 1)
+    is_shared = any(_regions(each) == NATIONWIDE or each["spider"] == IMPORTED for each in pair)
+    is_dated_apart = abs(days_between(one["issued"], other["issued"])) > PUBLISHED_WITHIN_DAYS
+    return is_alike and is_shared and (ours == theirs or not is_dated_apart)
+
+
+def _shares_region(one: Text, other: Text) -> bool:
+    """Whether either could repeal the other: both are national, or both are one province's."""
+    if one["spider"] == other["spider"] == DEFAULT_SPIDER:
+        return True
+    ours, theirs = _regions(one), _regions(other)
+    return ours == theirs or bool(ours & theirs)
+
+
+def _regions(text: Text) -> frozenset[str]:
+    """What tells where a text holds: its site, its issuer's place and the first of its number.
+
+    Every province has a 省医保局 and a 市医保发〔2025〕1号, so such names tell nothing.
+    """
+    issuer, site, number = text["issuer"], text["spider"], fold(text["document_number"])
+    is_national = _NATIONAL.match(number)
+    short = None if is_national else _SHORT_PLACE.match(number)
+    places = {_place(issuer), _place(fold(text["title"])), short[0] if short else ""} - {""}
+    if _NATIONAL_ORGAN.match(issuer) and not short:
+        return NATIONWIDE
+    if (is_national and not _place(fold(text["title"]))) or (site == DEFAULT_SPIDER and not places):
+        return NATIONWIDE
+    named = {place for place in places if not _ANY_PLACE.fullmatch(place)}
+    return frozenset(named | ({site} - {IMPORTED}))
 
 
 def chains(db: Sqlite) -> Iterator[list[list[Text]]]:
@@ -135,6 +206,8 @@ def _is_same_text(text: Text, source: Text, cited_name: str) -> bool:
 
 
 def _is_same_issuer(one: Text, other: Text) -> bool:
+    if not _shares_region(one, other):
+        return False
     if one["issuer"] and other["issuer"]:
         return _overlap(one["issuer"], other["issuer"])
     if one["document_number"] and other["document_number"]:
@@ -159,8 +232,6 @@ def _may_be_cited(text: Text, cited: Citation, source: Text) -> bool:
     is_ours = _is_same_issuer(text, source)
     if place != _place(fold(text["title"])) and not (is_ours and _place(source["issuer"])):
         return False
-    if text["spider"] != source["spider"] and not (is_ours or issuer or place):
-        return False  # Each province has its own 门诊统筹办法.
     if cited.day and not (
         days_between(cited.day, text["first"]) <= PUBLISHED_WITHIN_DAYS
         and days_between(text["issued"], cited.day) <= 366

@@ -5,7 +5,7 @@ import logging
 import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -14,6 +14,7 @@ from typing import Literal, Self
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter, FilterError
 from scrapy_nhsa.archive.model import (
     DEFAULT_SPIDER,
+    IMPORTED,
     REAL_CHANGES,
     Change,
     CrawlRun,
@@ -32,6 +33,8 @@ SQLITE_NAME = "archive.sqlite3"
 MAX_DOCUMENT_BYTES = 15 * 2**20  # Within MongoDB's 16 MiB, so that any archive can move there.
 PAGE = 100
 IDENTITY = "identity"
+SITE_TITLE = "site:"
+"""Begins the name of the note that says what readers call a site."""
 RESTORING = "restoring"
 """The note of a shared archive that a restore has not yet filled; it names the backup."""
 
@@ -185,11 +188,28 @@ class DocumentStore(ABC):
     def count(self, where: Filter = EVERYTHING) -> int: ...
 
     @abstractmethod
-    def columns(self) -> dict[int, str]:
+    def columns(self, where: Filter = EVERYTHING) -> dict[int, str]:
         """The name of each column that has documents, by number."""
 
+    @abstractmethod
+    def _sites(self) -> set[str]: ...
+
+    def sites(self) -> dict[str, str]:
+        """What readers call each site that has documents or runs, by its name. NHSA is first."""
+        names, notes = self._sites(), self.notes()
+        titles = {DEFAULT_SPIDER: "国家医保局", IMPORTED: "导入的文件"}
+        return {
+            name: notes.get(SITE_TITLE + name) or titles.get(name, name)
+            for name in sorted(names, key=lambda x: (x != DEFAULT_SPIDER, x == IMPORTED, x))
+        }
+
     def check(self, where: Filter) -> None:
-        """Refuse a column that the archive lacks, so that a slip does not read as "none"."""
+        """Refuse a site or column that the archive lacks, so that no slip reads as "none"."""
+        sites = self.sites() if where.sites else {}
+        for site in where.sites:
+            if site not in sites:
+                has = ", ".join(sites) or "none"
+                raise FilterError(f"the archive has no site {site!r}; it has: {has}")
         columns = self.columns() if where.columns else {}
         for column in where.columns:
             if column not in columns and column not in columns.values():
@@ -287,6 +307,13 @@ class DocumentStore(ABC):
 
     def last_run(self, *, spider: str | None = None) -> CrawlRun | None:
         return next(iter(self.runs(spider=spider, limit=1)), None)
+
+    def last_runs(self, sites: Container[str] = ()) -> list[CrawlRun]:
+        """The last run of each of these sites, or of every site; newest first."""
+        last: dict[str, CrawlRun] = {}
+        for run in self.runs():
+            last.setdefault(run.spider, run)
+        return [run for site, run in last.items() if not sites or site in sites]
 
     # Notes
 

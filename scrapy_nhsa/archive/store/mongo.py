@@ -143,9 +143,16 @@ class MongoStore(DocumentStore):
         with self._mongo.guard():
             return int(self._db.documents.count_documents(_query(where)))
 
-    def columns(self) -> dict[int, str]:
-        names = self._group("documents", {}, "$document.column_id", {"$max": "$document.category"})
+    def columns(self, where: Filter = EVERYTHING) -> dict[int, str]:
+        names = self._group(
+            "documents", _query(where), "$document.column_id", {"$max": "$document.category"}
+        )
         return dict(sorted(names.items()))
+
+    def _sites(self) -> set[str]:
+        with self._mongo.guard():
+            found = self._db.documents.distinct("spider", _query(EVERYTHING))
+            return {*found, *self._db.runs.distinct("spider")}
 
     def history(self, id: str) -> list[Record]:
         return self._select("records", {"id": id}, sort=[("_id", 1)])
@@ -197,6 +204,6 @@ def _query(where: Filter) -> dict[str, Any]:
         query[DATE] = {"$gte": where.dates[0], "$lte": where.dates[1]}
     if where.withdrawn is not None:
         query["change"] = {"$eq" if where.withdrawn else "$ne": "withdrawn"}
-    if where.spider is not None:
-        query["spider"] = where.spider
+    if where.sites:
+        query["spider"] = {"$in": [*where.sites]}
     return query

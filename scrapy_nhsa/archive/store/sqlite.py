@@ -99,11 +99,14 @@ class SqliteStore(DocumentStore):
             self._db.query(f"SELECT count(*) FROM documents WHERE {condition}", values)[0][0]
         )
 
-    def columns(self) -> dict[int, str]:
-        rows = self._db.query(
-            "SELECT column_id, max(category) FROM documents GROUP BY 1 ORDER BY 1"
-        )
-        return {row[0]: row[1] for row in rows}
+    def columns(self, where: Filter = EVERYTHING) -> dict[int, str]:
+        condition, values = where.sql()
+        sql = f"SELECT column_id, max(category) FROM documents WHERE {condition} GROUP BY 1"
+        return dict(sorted((row[0], row[1]) for row in self._db.query(sql, values)))
+
+    def _sites(self) -> set[str]:
+        rows = self._db.query("SELECT spider FROM documents UNION SELECT spider FROM runs")
+        return {row[0] for row in rows}
 
     def history(self, id: str) -> list[Record]:
         return self._select("records WHERE id = ? ORDER BY seq", id)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from datetime import date
+from itertools import chain
 from typing import Any
 
 from scrapy_nhsa.archive.diffs import diff_of
@@ -25,7 +26,7 @@ _FACTS = ("title", "url", "category", "column_id", "document_number", "publish_d
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("id", nargs="?", help="the history of this document, such as 104_21472")
-    which.add_argument("--run", help="the changes of this run (default: the last run)")
+    which.add_argument("--run", help="the changes of this run (default: each site's last run)")
     which.add_argument("--all", action="store_true", help="the changes of all runs")
     which.add_argument("--runs", action="store_true", help="list the runs, and how each ended")
     parser.add_argument("--json", action="store_true")
@@ -35,37 +36,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, options: Options) -> None:
     where = Filter.from_arguments(args)
     with open_store(options, create=False) as store, open_files(options) as files:
-        if args.runs:
-            _show_runs(store, as_json=args.json)
-            return
         store.check(where)
-        crawl = _chosen_run(store, args, where)
-        records = _filtered(store, _chosen_changes(store, args.id, crawl), where)
+        if args.runs:
+            _show_runs(store, where, as_json=args.json)
+            return
+        crawls = _chosen_runs(store, args, where)
+        records = _filtered(store, _chosen_changes(store, args.id, crawls), where)
         changes = ((record, diff_of(store, files, record)) for record in records)
         if args.json:
             _print_array(_as_json(*change, whole=bool(args.id)) for change in changes)
         else:
-            _show(changes, crawl)
-        if crawl and crawl.status != "completed":
+            _show(changes, crawls)
+        for crawl in (each for each in crawls if each.status != "completed"):
             sys.stdout.flush()
             print(f"Warning: run {crawl.id} {_outcome(crawl)}", file=sys.stderr)
-            print("It may have missed changes. See: scrapy nhsa status", file=sys.stderr)
+            print(
+                f"It may have missed changes. See: scrapy nhsa status {crawl.spider}",
+                file=sys.stderr,
+            )
 
 
-def _chosen_run(store: DocumentStore, args: argparse.Namespace, where: Filter) -> CrawlRun | None:
+def _chosen_runs(store: DocumentStore, args: argparse.Namespace, where: Filter) -> list[CrawlRun]:
     if args.run is None:
-        return None if args.id or args.all or where.dates else store.last_run()
+        return [] if args.id or args.all or where.dates else store.last_runs(where.sites)
     for crawl in store.runs():
         if crawl.id == args.run:
-            return crawl
+            return [crawl]
     raise NhsaError(f"there is no run {args.run!r}; list them with: scrapy nhsa changes --runs")
 
 
 def _chosen_changes(
-    store: DocumentStore, id: str | None, crawl: CrawlRun | None
+    store: DocumentStore, id: str | None, crawls: list[CrawlRun]
 ) -> Iterable[Record]:
     if not id:
-        return store.changes(run=crawl.id if crawl else None)
+        of_each = (store.changes(run=crawl.id) for crawl in reversed(crawls))
+        return chain.from_iterable(of_each) if crawls else store.changes()
     if history := store.history(id):
         return [record for record in history if record.change in REAL_CHANGES]
     raise NhsaError(f"the archive has no document {id!r}; an id looks like 104_21472")
@@ -89,6 +94,7 @@ def _as_json(record: Record, diff: list[str], *, whole: bool) -> dict[str, Any]:
     document = record.document.to_dict()
     return {
         "id": record.id,
+        "site": record.site,
         "change": record.change,
         "version": record.version,
         "at": record.at.isoformat(timespec="seconds"),
@@ -105,25 +111,28 @@ def _print_array(values: Iterable[object]) -> None:
     print("]")
 
 
-def _show(changes: Iterable[tuple[Record, list[str]]], crawl: CrawlRun | None) -> None:
+def _show(changes: Iterable[tuple[Record, list[str]]], crawls: list[CrawlRun]) -> None:
     tally: Counter[str] = Counter()
     for record, diff in changes:
         tally[record.change] += 1
         document = record.document
-        facts = (record.id, document.category, document.publish_date, document.document_number)
+        facts = (record.site, document.category, document.publish_date, document.document_number)
         lines = [
             f"{record.change:10} {document.title}",
-            "  ".join(filter(None, facts)),
+            "  ".join(filter(None, (record.id, *facts))),
             f"{document.url}  (noticed {_minute(stamp(record.at))})",
             *diff,
         ]
         print(printable(f"\n{'':11}".join(lines)), end="\n\n")
-    scope = f" in run {crawl.id}, started {_minute(crawl.started_at)}" if crawl else ""
+    scope = f" in the last runs of {len(crawls)} sites" if crawls else ""
+    if len(crawls) == 1:
+        scope = f" in run {crawls[0].id}, started {_minute(crawls[0].started_at)}"
     print(f"{_counts(tally)}{scope}.")
 
 
-def _show_runs(store: DocumentStore, *, as_json: bool) -> None:
-    runs = [(crawl, store.tally(crawl.id)) for crawl in store.runs()]
+def _show_runs(store: DocumentStore, where: Filter, *, as_json: bool) -> None:
+    chosen = (each for each in store.runs() if not where.sites or each.spider in where.sites)
+    runs = [(crawl, store.tally(crawl.id)) for crawl in chosen]
     if as_json:
         _print_array(asdict(crawl) | {c: tally[c] for c in REAL_CHANGES} for crawl, tally in runs)
         return

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     repeatable("--to", "URL", "a bot's webhook or an smtp:// URL, in place of NHSA_DIGEST_TO")
     repeatable("--watch", "WORDS", "only documents with any of these, such as 集采,长期护理")
+    repeatable("--site", "SITE", "only these sites, such as nhsa,shanxi")
     repeatable("--column", "COLUMN", "only these columns, by number or name")
     parser.add_argument("--always", action="store_true", help="send even if nothing is new")
     parser.add_argument("--dry-run", action="store_true", help="print it; send and note nothing")
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     terminal = Terminal(sys.stderr if args.json else sys.stdout)
     urls = args.to or options.strings("NHSA_DIGEST_TO")
     channels = open_channels(urls, "--to" if args.to else "NHSA_DIGEST_TO") or [terminal]
-    interest = Interest(_watched(args, options), Filter.parse(columns=args.column))
+    interest = Interest(_watched(args, options), Filter.parse(columns=args.column, sites=args.site))
     title = options.text("NHSA_DIGEST_TITLE", DEFAULT_TITLE)
     if not urls:
         print("No NHSA_DIGEST_TO or --to is given, so the digest is printed.", file=sys.stderr)
@@ -51,7 +52,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
         with nullcontext() if args.dry_run else _sending(options.data_dir / "digest.lock"):
             for channel in channels:
                 reports.append(digest.send(channel, preview=terminal if args.dry_run else None))
-                outcome = _outcome(reports[-1], index.store, dry_run=args.dry_run)
+                outcome = _outcome(reports[-1], index.store, interest.where, dry_run=args.dry_run)
                 print(outcome, file=sys.stderr if reports[-1].error else terminal.stream)
     if args.json:
         print(json.dumps([asdict(report) for report in reports], ensure_ascii=False, indent=2))
@@ -87,14 +88,14 @@ def _watched(args: argparse.Namespace, options: Options) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, words)))
 
 
-def _outcome(report: Report, store: DocumentStore, *, dry_run: bool) -> str:
+def _outcome(report: Report, store: DocumentStore, where: Filter, *, dry_run: bool) -> str:
     counts = f"{len(report.changes)} change(s) in {report.messages} message(s)"
     if report.error:
         return f"Error: {report.error}. It got {counts}; the rest is sent next time."
     warning = "".join(
         f" The last crawl of {run.spider} "
         + (f"failed: {run.message}" if run.status == "error" else "did not finish.")
-        for run, standing in troubles(store)
+        for run, standing in troubles(store, where)
         if standing
     )
     if report.messages:

@@ -108,4 +108,5 @@ def _source(store: DocumentStore, where: Filter, words: list[str] | None) -> str
     """
     first = next(store.records(), None)
     archive = first and (first.id, first.at.timestamp())
-    return repr((archive, sorted(map(str, where.columns)), " ".join(words or ()).split()))
+    chosen = sorted([*map(str, where.columns), *(f"site {each}" for each in where.sites)])
+    return repr((archive, chosen, " ".join(words or ()).split()))

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.search import Hit, SearchIndex
-from scrapy_nhsa.commands.terminal.lines import heading, marked, validity_lines
+from scrapy_nhsa.commands.terminal.lines import heading, marked, plain, validity_lines
 from scrapy_nhsa.commands.terminal.listing import Listing, cut_note
 
 DEFAULT_LIMIT = 20
@@ -32,4 +32,6 @@ def list_hits(index: SearchIndex, words: str, where: Filter, args: argparse.Name
 
 def _lines(index: SearchIndex, hit: Hit) -> list[Text]:
     lines = heading(hit, hit.title_highlights) + validity_lines(index, hit.id, hit.validity)
+    if hit.same_as:
+        lines.append(plain(f"The same text as {hit.same_as}", "cyan"))
     return [*lines, *map(marked, hit.snippets)]

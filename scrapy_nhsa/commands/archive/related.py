@@ -15,6 +15,7 @@ RELATIONS = {
     "explained_by": "It is explained by",
     "cites": "It cites",
     "cited_by": "It is cited by",
+    "same_text": "It is the same text as",
 }
 
 

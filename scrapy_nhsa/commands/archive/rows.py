@@ -45,7 +45,8 @@ def search_rows(index: SearchIndex, words: str, where: Filter, args: argparse.Na
         message = f"Wrote {len(found.rows)} row(s) to {args.output}."
         print(message, file=sys.stderr if args.json else sys.stdout)
     if args.json:
-        print(json.dumps([*map(asdict, found.rows)], ensure_ascii=False, indent=2))
+        rows = [asdict(row) | {"site": found.documents[row.id].site} for row in found.rows]
+        print(json.dumps(rows, ensure_ascii=False, indent=2))
     elif is_for_people:
         _show(index, found)
 

@@ -1,9 +1,11 @@
 """`scrapy nhsa verify`: compares Redis, the archive and the files' checksums."""
 
 import argparse
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
+from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.archive.verification import Crawl, Finding, VerifyReport, links_to_crawl, verify
 from scrapy_nhsa.commands.runs.steer import Target, add_spider, answer, printable
@@ -33,7 +35,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, options: Options) -> int:
     """Exits with 1 if a problem was found and is not queued for repair."""
-    target = Target.of(args, options)
+    sites = [] if args.spider else _sites(options)
+    if len(sites) < 2:
+        target = Target.of(args, options) if not sites else _target(sites[0], args, options)
+        value, lines, has_failed = _verify(target, args, options)
+    else:
+        results = {site: _verify(_target(site, args, options), args, options) for site in sites}
+        values = {site: each[0] for site, each in results.items()}
+        value = {"ok": all(each["ok"] for each in values.values()), "sites": values}
+        lines = [f"{site}: {line}" for site, each in results.items() for line in each[1]]
+        has_failed = any(each[2] for each in results.values())
+    answer(args, value, "\n".join(lines))
+    return int(has_failed)
+
+
+def _sites(options: Options) -> list[str]:
+    """Those that have documents. If the archive cannot say, the check itself names the cause."""
+    with suppress(NhsaError), open_store(options, create=False) as store:
+        return [site for site in store.sites() if store.count(Filter(sites=(site,)))]
+    return []
+
+
+def _target(site: str, args: argparse.Namespace, options: Options) -> Target:
+    return Target.of(argparse.Namespace(spider=site, job=args.job), options)
+
+
+def _verify(
+    target: Target, args: argparse.Namespace, options: Options
+) -> tuple[dict[str, Any], list[str], bool]:
+    """The result as JSON and as lines, and whether a problem remains."""
     with target.open(RunAdmin) as redis:
         status = redis.status()
         crawl, waiting, failed = _read(redis, status)
@@ -53,9 +83,8 @@ def run(args: argparse.Namespace, options: Options) -> int:
     counts = {"crawled": crawled, "waiting": waiting, "failed": failed, "queued": queued}
     counts["unnamed"] = unnamed
     value = {"ok": not (report.problems or unnamed), **counts, **asdict(report)}
-    answer(args, value, "\n".join(_lines(report, counts, target)))
     unrepaired = any(not (args.repair and problem.repairable) for problem in report.problems)
-    return int(unrepaired or unnamed > 0)
+    return value, _lines(report, counts, target), unrepaired or unnamed > 0
 
 
 def _read(redis: RunAdmin, before: dict[str, Any]) -> tuple[Crawl, int, int]:

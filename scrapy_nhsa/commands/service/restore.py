@@ -5,6 +5,7 @@ from pathlib import Path
 
 from scrapy_nhsa.backup.bundle import read
 from scrapy_nhsa.backup.files import (
+    missing_spiders,
     missing_tokens,
     restore_settings,
     restore_tokens,
@@ -52,3 +53,5 @@ def run(args: argparse.Namespace, options: Options) -> None:
             print("Its tokens are left out, as some may be revoked. --tokens restores them.")
         if settings_differ(bundle):
             print("Its settings file differs from the one here. --settings restores that.")
+        if names := missing_spiders(bundle):
+            print(f"The project lacks its spiders {', '.join(names)}. --settings restores them.")

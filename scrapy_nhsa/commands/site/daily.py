@@ -1,8 +1,9 @@
-"""`scrapy nhsa daily`: crawl, update the search index, and send the digest."""
+"""`scrapy nhsa daily`: crawl every site, update the search index, and send the digest."""
 
 import argparse
 import signal
 
+from scrapy_nhsa.archive.filters import split_names
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.daily.run import DailyRun
@@ -10,6 +11,7 @@ from scrapy_nhsa.daily.state import DailyState
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--site", action="append", default=[], help="only these: nhsa,shanxi")
     parser.add_argument(
         "-a",
         dest="arguments",
@@ -24,7 +26,8 @@ def run(args: argparse.Namespace, options: Options) -> None:
     for argument in args.arguments:
         if "=" not in argument:
             raise SettingError(f"-a takes NAME=VALUE, such as columns=all, not {argument!r}")
-    daily = DailyRun(options, args.arguments)
+    sites = split_names(args.site)
+    daily = DailyRun(options, args.arguments, sites=sites, extra=bool(sites))
     with DailyState(options.data_dir).lock() as lock:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.

@@ -62,7 +62,7 @@ def _day(word: str, day: str | None) -> str:
 def heading(entry: Entry, highlights: tuple[Span, ...] = ()) -> list[Text]:
     title = marked(Snippet(entry.title, highlights), "bold")
     title.append(" (withdrawn)" * entry.withdrawn, "yellow")
-    facts = (entry.id, entry.category, entry.publish_date, entry.document_number)
+    facts = (entry.id, entry.site, entry.category, entry.publish_date, entry.document_number)
     return [title, plain("  ".join(filter(None, facts)), "dim"), plain(entry.url, "dim")]
 
 

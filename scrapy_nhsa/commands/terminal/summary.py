@@ -72,7 +72,7 @@ def record_failed_start(crawler: Crawler, error: NhsaError) -> None:
 def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> list[str]:
     options, name = Options(spider.settings), spider.name
     with open_store(options) as store, open_files(options) as files:
-        tally, held = store.tally(view.run), store.count(Filter(spider=name, withdrawn=False))
+        tally, held = store.tally(view.run), store.count(Filter(sites=(name,), withdrawn=False))
         listings = Listings(store, name).listings()
         places = {"Archive": store.address, "Files": files.address + "/files" * files.local}
     if has_problem and not held:

@@ -20,6 +20,7 @@ class Noticed(NamedTuple):
     day: date
     column_id: int
     category: str
+    site: str
     run: str
     imported: bool
     """Whether the column already held the document when it was first crawled."""
@@ -47,6 +48,7 @@ class ChangeLog:
                 for each in reversed(self._noticed)
                 if first <= each.day <= last
                 and (not columns or columns & {each.column_id, each.category})
+                and (not where.sites or each.site in where.sites)
             ]
 
     @cached_property
@@ -65,7 +67,7 @@ class ChangeLog:
                 break
             if record.change in REAL_CHANGES:
                 facts = record.seq, record.id, record.change, record.at.date()
-                column = record.document.column_id, record.document.category
+                column = record.document.column_id, record.document.category, record.site
                 imported = self._first_crawls.holds(record)
                 self._noticed.append(Noticed(*facts, *column, record.run, imported))
             self._seq = record.seq

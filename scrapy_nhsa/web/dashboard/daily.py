@@ -6,15 +6,17 @@ from typing import Annotated
 from fastapi import APIRouter, Body, HTTPException
 from pydantic import BaseModel, Field
 
+from scrapy_nhsa.archive.model import DEFAULT_SPIDER
 from scrapy_nhsa.core.errors import SettingError
-from scrapy_nhsa.daily.run import SPIDER, DailyRun
+from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyResult
 from scrapy_nhsa.web.services import Services
 
 
 class Daily(BaseModel):
     available: bool = Field(description="Whether the service runs in a project that it can crawl.")
-    columns: list[str] = Field(description="What a daily run crawls.")
+    sites: list[str] = Field(description="The names of the project's sites.")
+    columns: list[str] = Field(description="What a daily run crawls: columns, or several sites.")
     running: bool
     other_crawl: bool = Field(description="Whether a crawl that was started elsewhere is running.")
     due: bool = Field(description="Whether the next starts as soon as it can.")
@@ -24,25 +26,27 @@ class Daily(BaseModel):
 
 
 class Finish(BaseModel, extra="forbid"):
-    """Crawl what the last crawl did, in place of the daily run's own columns."""
+    """Crawl what a site's last crawl did, in place of the daily run's own columns."""
 
+    site: str = Field(DEFAULT_SPIDER, max_length=200, pattern=r"^[^\x00-\x1f{}]+$")
     withdraw: int = Field(0, ge=0, lt=10**9, description="Confirm so many withdrawals.")
 
 
 def router(services: Services) -> APIRouter:
     routes = APIRouter(prefix="/api/v1/daily", tags=["crawls"])
     schedule = services.daily
-    try:
-        planned = DailyRun(services.options)
-    except SettingError:
-        planned = None
 
     @routes.get("")
     def read_daily() -> Daily:
         """When the next daily run starts, and how the last one went."""
         running = schedule.state.is_running()
+        try:
+            planned = DailyRun(services.options)
+        except SettingError:
+            planned = None
         return Daily(
             available=bool(planned),
+            sites=planned.sites if planned else [],
             columns=planned.columns if planned else [],
             running=running,
             other_crawl=bool(planned and not running and planned.must_wait()),
@@ -57,15 +61,19 @@ def router(services: Services) -> APIRouter:
         status_code=202,
         responses={409: {"description": "A crawl is running, or the project has no such spider."}},
     )
-    def start_daily(finish: Annotated[Finish | None, Body(embed=True)] = None) -> Daily:
+    def start_daily(
+        finish: Annotated[Finish | None, Body()] = None,
+        site: Annotated[str, Body(max_length=200, description="Crawl only this one.")] = "",
+    ) -> Daily:
         """Start a daily run now: the crawl, the index and the digest."""
         arguments = []
         if finish:
-            last = services.run(SPIDER).status()["arguments"]
+            site = finish.site
+            last = services.run(finish.site).status()["arguments"]
             arguments = [f"{name}={last[name]}" for name in ("columns", "refresh") if name in last]
             arguments.append(f"withdraw={finish.withdraw}")
         try:
-            schedule.start(arguments)
+            schedule.start(arguments, [site] if site else [])
         except (AlreadyRunningError, SettingError) as error:
             raise HTTPException(409, str(error)) from None
         return read_daily()

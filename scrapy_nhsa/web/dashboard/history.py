@@ -28,14 +28,16 @@ class Listed(BaseModel):
 
 
 class History(BaseModel):
-    runs: list[PastRun] = Field(description="The latest of all spiders, newest first.")
+    runs: list[PastRun] = Field(description="The latest, and each site's last; newest first.")
     lists: dict[int, Listed] = Field(description="The spider's, by column.")
     held_back: int = Field(description="Withdrawals and dead links that await confirmation.")
 
 
 def history_of(spider: str, library: Library, store: DocumentStore) -> History:
     runs = []
-    for run in store.runs(limit=RUNS):
+    for run in sorted(
+        {*store.runs(limit=RUNS), *store.last_runs()}, key=lambda x: x.started_at, reverse=True
+    ):
         query = ChangeQuery.model_validate({"run": run.id, "imported": False, "limit": 0})
         found = library.changes(query)
         runs.append(PastRun(**asdict(run), counts=found.counts, imported=found.imported))

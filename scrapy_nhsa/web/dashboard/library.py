@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
@@ -35,6 +36,7 @@ from scrapy_nhsa.web.dashboard.model import (
     NewMark,
     Overview,
     Paging,
+    Site,
     Text,
     Unread,
     UnreadFile,
@@ -65,16 +67,17 @@ class Library:
         self._held_before = lru_cache(MATCHES_KEPT)(self._match_before)
 
     def overview(self, runs: int = RUNS) -> Overview:
-        columns = [
-            Column(
-                id=id,
-                name=name,
-                documents=self._store.count(Filter(columns=(id,))),
-                withdrawn=self._store.count(Filter(columns=(id,), withdrawn=True)),
-            )
-            for id, name in self._store.columns().items()
-        ]
-        return Overview(columns=columns, runs=self._store.runs(limit=runs))
+        store, sites, columns = self._store, [], []
+        last = {run.spider: run for run in store.last_runs()}
+        for site, title in store.sites().items():
+            total = 0
+            for id, name in store.columns(Filter(sites=(site,))).items():
+                where = Filter(sites=(site,), columns=(id,))
+                held, gone = store.count(where), store.count(replace(where, withdrawn=True))
+                columns.append(Column(id=id, site=site, name=name, documents=held, withdrawn=gone))
+                total += held
+            sites.append(Site(name=site, title=title, documents=total, last_run=last.get(site)))
+        return Overview(sites=sites, columns=columns, runs=store.runs(limit=runs))
 
     def advance_index(self) -> IndexProgress:
         self._index.update(seconds=INDEXING_SECONDS)
@@ -84,7 +87,10 @@ class Library:
         index = self._index.on(query.day)
         if not query.words:
             ids, validity = self._ids(query), index.validities().of
-            hits = [plain_hit(each, validity(each.id)) for each in self._latest(ids[query.part])]
+            hits = [
+                plain_hit(each, validity(each.id), index.original(each.id))
+                for each in self._latest(ids[query.part])
+            ]
             return Results(len(ids), hits, self._index.behind())
         return index.search(
             query.words,
@@ -161,7 +167,7 @@ class Library:
         texts = [FileText("", "ok", shown.document.content), *chain(*parts.values())]
         excerpt = next((_excerpt(each, line) for each in texts if each.name == file), None)
         return DocumentView(
-            document=shown.document.to_dict(),
+            document=shown.document.to_dict() | {"site": shown.site},
             citation=cite(shown.document, *(excerpt.place, file) if excerpt else ()),
             excerpt=excerpt,
             links=links_of(shown.document, self._store),
@@ -202,8 +208,8 @@ class Library:
         where = selection.filter()
         self._store.check(where)
         noticed = self._log.select(where)
-        if run := self._run_id(selection.run):
-            noticed = [each for each in noticed if each.run == run]
+        if runs := self._run_ids(selection.run):
+            noticed = [each for each in noticed if each.run in runs]
         if not selection.words:
             return noticed
         found = {*self._index.ids(selection.words, near=True, partial=False)}
@@ -214,13 +220,13 @@ class Library:
             or (each.change == "revised" and self._held_before(each.id, each.seq, selection.words))
         ]
 
-    def _run_id(self, name: str) -> str:
-        """The id of the run that is asked for; empty if any run will do."""
+    def _run_ids(self, name: str) -> set[str]:
+        """The ids of the runs that are asked for; none if any run will do."""
         if name == "last":
-            return last.id if (last := self._store.last_run()) else ""
+            return {run.id for run in self._store.last_runs()}
         if name and all(run.id != name for run in self._store.runs()):
             raise FilterError(f"the archive has no run {name!r}")
-        return name
+        return {name} - {""}
 
     def _match_before(self, id: str, seq: int, words: str) -> bool:
         """Whether the version before a change matches: striking a drug off a list is news of it."""

@@ -17,6 +17,7 @@ MAX_PAGE = 100
 
 class Selection(BaseModel, extra="forbid"):
     q: str = Field("", description="Words that a document must all hold.")
+    site: str = Field("", max_length=1000, description="Names: `nhsa,shanxi`.")
     column: str = Field("", max_length=1000, description="Numbers or names: `104,政策解读`.")
     since: str = Field("", max_length=100, description="`2026-1-5`, `20260105` or `yesterday`.")
     until: str = Field("", max_length=100, description="This day is included.")
@@ -27,7 +28,11 @@ class Selection(BaseModel, extra="forbid"):
 
     def filter(self, *, current: bool = False) -> Filter:
         return Filter.parse(
-            columns=[self.column], since=self.since, until=self.until, current=current
+            columns=[self.column],
+            sites=[self.site],
+            since=self.since,
+            until=self.until,
+            current=current,
         )
 
 
@@ -44,7 +49,9 @@ class DocumentSelection(Selection):
 
 class ChangeSelection(Selection):
     change: Literal["new", "revised", "withdrawn"] | None = None
-    run: str = Field("", max_length=200, description="Only this run's: its id, or `last`.")
+    run: str = Field(
+        "", max_length=200, description="Only this run's: its id, or `last` for each site's."
+    )
     imported: bool | None = Field(
         None, description="Only (true) or without (false) what a column's first crawl found."
     )
@@ -77,12 +84,21 @@ class NewMark(BaseModel, extra="forbid"):
 
 class Column(BaseModel):
     id: int
+    site: str
     name: str
     documents: int
     withdrawn: int = Field(description="How many of `documents` the site no longer has.")
 
 
+class Site(BaseModel):
+    name: str
+    title: str
+    documents: int
+    last_run: CrawlRun | None
+
+
 class Overview(BaseModel):
+    sites: list[Site]
     columns: list[Column]
     runs: list[CrawlRun] = Field(description="The latest, newest first.")
 
@@ -115,7 +131,7 @@ class DocumentChange(BaseModel):
             change=record.change,
             version=record.version,
             at=record.at,
-            document=Entry(**_facts(record)),
+            document=Entry.from_record(record),
             diff=diff[:most],
             diff_lines=len(diff),
             files=[ChangedFile(**each._asdict()) for each in files],
@@ -199,12 +215,7 @@ class DocumentView(BaseModel):
     repeals: list[Repeal] = Field(description="The archived documents that this version repeals.")
 
 
-def plain_hit(record: Record, validity: Validity) -> Hit:
-    return Hit(**_facts(record), title_highlights=(), snippets=(), validity=validity)
-
-
-def _facts(record: Record) -> dict[str, Any]:
-    names = ("id", "url", "title", "category", "column_id", "document_number", "publish_date")
-    return {name: getattr(record.document, name) for name in names} | {
-        "withdrawn": record.withdrawn
-    }
+def plain_hit(record: Record, validity: Validity, same_as: str | None) -> Hit:
+    return Hit.from_record(
+        record, title_highlights=(), snippets=(), validity=validity, same_as=same_as
+    )

@@ -7,7 +7,7 @@ import { h } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { daysAgo, minute, number, t, word } from "./language.js";
 import {
-  columnField, dateFields, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
+  sourceFields, dateFields, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
 } from "./listing.js";
 import { PAGE, badge, empty, field, filters, isSet, pageOf, pager, problem, select } from "./parts.js";
 
@@ -15,10 +15,10 @@ const RUNS = 100;
 const NO_PERIOD = { run: null, days: null, since: null, until: null };
 
 export async function changesView({ query, signal }) {
-  const { q, column, until, change, days } = query;
+  const { q, site, column, until, change, days } = query;
   const run = query.run || (days || query.since || until ? "all" : "last");
   const imported = isSet(query.imported);
-  const selection = { q, column, since: sinceOf(query), until, change, run: run !== "all" && run, imported: `${imported}` };
+  const selection = { q, site, column, since: sinceOf(query), until, change, run: run !== "all" && run, imported: `${imported}` };
   const paging = { limit: PAGE, offset: (pageOf(query) - 1) * PAGE };
   const [overview, found] = await Promise.all([
     readOverview({ runs: RUNS }),
@@ -45,7 +45,7 @@ function form(overview, query, run) {
   dates.addEventListener("change", () => ([crawl.value, days.value] = ["all", ""]));
   return filters({ view: "changes", change: query.change, imported: query.imported },
     searchBox(query, t("只看含这些词的文件", "With these words")),
-    field(t("抓取批次", "Crawl"), crawl), columnField(overview, query), dates, days);
+    field(t("抓取批次", "Crawl"), crawl), sourceFields(overview, query), dates, days);
 }
 
 function chip(query, changed, chosen, label) {

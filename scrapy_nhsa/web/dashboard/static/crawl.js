@@ -27,14 +27,14 @@ export function crawlView(context) {
     failures.element);
   let [archive, archiveOf] = [{ runs: [], lists: {} }, null];
   let run = null;
-  let daily = spider === "nhsa" ? null : { available: false };
+  let daily = null;
 
   const advise = () => update(hint, run && daily && advice(run, spider, daily, archive, act));
   const latest = () => archive.runs.find((each) => each.spider === spider);
 
-  function changesOfDaily({ status, crawl }) {
+  function changesOfDaily({ status, crawls }) {
     const live = status === "running" && run?.workers.length > 0 && latest()?.status === "running";
-    return changes(live ? latest() : archive.runs.find((each) => each.id === crawl));
+    return changes(live ? latest() : archive.runs.find((each) => each.spider === spider && crawls.includes(each.id)));
   }
 
   /** Asked again only when the crawl has moved, and never in the way of steering it. */
@@ -78,7 +78,7 @@ export function crawlView(context) {
   const { notices, act } = live(context, 2, load, forget);
   return [
     h("div.bar", null, state, controls), notices, hint,
-    spider === "nhsa" && dailyPanel(context, (read) => advise((daily = read)), changesOfDaily),
+    dailyPanel(context, spider, (read) => advise((daily = read)), changesOfDaily),
     current,
     card(t("历次抓取", "Runs"), runs),
     filters({ view: "crawl" },
@@ -116,7 +116,7 @@ function advice(run, spider, daily, { held_back, runs }, act) {
   const scope = named && t(`（${named}）`, ` (${named})`);
   /** A button that crawls the same columns again, or else the command that does. */
   const again = (label, withdraw, question) => daily.available
-    ? ["\n", act(label + scope, () => send("POST", DAILY, { finish: { withdraw } }), { question })]
+    ? ["\n", act(label + scope, () => send("POST", DAILY, { finish: { site: spider, withdraw } }), { question })]
     : [t("请在服务器上运行 ", "Run this on the server: "),
       code([`scrapy crawl ${spider}`, named && `columns=${columns}`, withdraw && `withdraw=${withdraw}`].filter(Boolean).join(" -a "))];
   const waiting = waitingIn(run);

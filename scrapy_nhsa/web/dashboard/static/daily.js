@@ -10,16 +10,17 @@ export const DAILY = "/api/v1/daily";
 
 export const names = (columns) => columns.join(t("、", ", "));
 
-/** `onRead` is given each reply of the service, and `changesOf(id)` sums up a run of the archive. */
-export function dailyPanel(context, onRead, changesOf) {
+/** `onRead` is given each reply of the service, and `changesOf(last)` sums up the last daily run. */
+export function dailyPanel(context, spider, onRead, changesOf) {
   const panel = h("div");
   const { notices: [, outcome], act } = live(context, 2, async () => {
-    const daily = await get(DAILY);
+    const read = await get(DAILY);
+    const daily = read.sites.includes(spider) ? read : { available: false };
     onRead(daily);
     update(panel, daily.available && h("section.card.daily", null,
       h("div", null,
         h("h2", null, t("每日抓取", "Daily crawl")),
-        h("p", null, t("抓取栏目：", "It crawls: "), names(daily.columns)),
+        h("p", null, t(daily.sites.length > 1 ? "抓取网站：" : "抓取栏目：", "It crawls: "), names(daily.columns)),
         schedule(daily), lastRun(daily, changesOf)),
       daily.other_crawl
         ? h("p.hint", null, t("另一次抓取正在进行，结束后才能开始。", "Another crawl is running. This one can start when that has ended."))

@@ -6,7 +6,7 @@ import { compareCard, compareLink, versionsLink } from "./compare.js";
 import { diff } from "./diff.js";
 import { h, outsideLink } from "./dom.js";
 import { count, minute, size, t, word } from "./language.js";
-import { documentLink, facts } from "./listing.js";
+import { documentLink, facts, readOverview, siteTitle } from "./listing.js";
 import { markCard } from "./mark.js";
 import { badge, card, empty, figure, isSet } from "./parts.js";
 import { highlighted, prose, wordsOf } from "./prose.js";
@@ -17,7 +17,8 @@ const MATCHING_LINES = 20;
 
 export async function documentView({ query, signal, canWrite, setTitle }) {
   const path = `${ARCHIVE}/documents/${encodeURIComponent(query.id ?? "")}`;
-  const reading = await get(path, { version: query.version, on: query.on, file: query.file, line: query.line });
+  const asked = { version: query.version, on: query.on, file: query.file, line: query.line };
+  const [reading] = await Promise.all([get(path, asked), readOverview()]);
   const { document: item, texts, related } = reading;
   const words = wordsOf(query.q);
   const pictures = item.images.map((file) => picture(item, file, texts[file.path] ?? [], words));
@@ -92,9 +93,10 @@ function bodyLink(item, { start, end, url, document, sha256 }) {
 function heading(item) {
   const named = ["issuer", "document_number", "signed_date", "publish_date", "index"].filter((name) => item[name]);
   return h("dl.heading", null,
+    siteTitle(item.site) && figure(t("网站", "Site"), siteTitle(item.site)),
     item.category && figure(t("栏目", "Column"), item.category),
     named.map((name) => figure(word(name), item[name])),
-    figure(t("来源", "Source"), outsideLink(item.url, t("网站原文 ↗", "Original page ↗"))));
+    item.url && figure(t("来源", "Source"), outsideLink(item.url, t("网站原文 ↗", "Original page ↗"))));
 }
 
 const fileAddress = (item, file) => address(`${ARCHIVE}/files`, { document: item.id, sha256: file.sha256 });
@@ -144,7 +146,7 @@ const repealed = (entry, item) =>
 function relations(related) {
   if (!related.length) return empty(t("没有发现相关文件。", "None found."));
   const entry = (each) => h("li", null, each.withdrawn && [badge("withdrawn"), " "], validityBadge(each.validity), " ", documentLink(each), facts(each));
-  return ["explained_by", "explains", "cites", "cited_by"].map((relation) => {
+  return ["same_text", "explained_by", "explains", "cites", "cited_by"].map((relation) => {
     const entries = related.filter((each) => each.relation === relation);
     return entries.length > 0 && [h("h3", null, word(relation)), h("ul.plain", null, entries.map(entry))];
   });

@@ -51,6 +51,7 @@ const WORDS = new Map(Object.entries({
   too_large: ["过大，不可检索", "Too large to search", "warn"],
   missing: ["未能下载", "Not downloaded", "bad"],
 
+  same_text: ["其他网站的同一文本", "The same text on other sites"],
   explained_by: ["政策解读", "Explained by"],
   explains: ["所解读的文件", "Explains"],
   cites: ["本文引用", "Cites"],
@@ -64,6 +65,7 @@ const WORDS = new Map(Object.entries({
   publish_date: ["发布日期", "Published"],
   file: ["文件", "File"],
   q: ["搜索词", "Words"],
+  site: ["网站", "Site"],
   column: ["栏目", "Column"],
   version: ["版本", "Version"],
   status: ["状态", "Status"],

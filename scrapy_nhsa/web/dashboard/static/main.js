@@ -13,6 +13,7 @@ import { problem, withTyped } from "./parts.js";
 import { proxiesView } from "./proxies.js";
 import { rowsView } from "./rows.js";
 import { searchView } from "./search.js";
+import { sitesView } from "./sites.js";
 import { taskView, tasksView } from "./tasks.js";
 
 // A view takes {query, signal, canWrite, setTitle} and gives elements. `signal` ends with it.
@@ -23,6 +24,7 @@ const VIEWS = [
   { name: "compare", build: compareView, under: "search" },
   { name: "drug", build: drugView, label: ["药品", "Drugs"] },
   { name: "changes", build: changesView, label: ["动态", "Changes"] },
+  { name: "sites", build: sitesView, label: ["网站", "Sites"] },
   { name: "crawl", build: crawlView, label: ["抓取", "Crawl"] },
   { name: "tasks", build: tasksView, label: ["任务", "Tasks"] },
   { name: "task", build: taskView, under: "tasks" },

@@ -12,6 +12,7 @@ const MESSAGES = [
     t(`${host} 是本机或内网地址，须先列入 ${setting}`, `${host} is a local or private address; ${setting} must name it first`)],
   [/^the first date \((.*)\) is after the last \((.*)\)/, (all, first, last) => t(`开始日期（${first}）晚于结束日期（${last}）`, all)],
   [/^'(.*)' is not a date.*/, (all, typed) => t(`“${typed}”不是日期，请写成 2026-01-05`, all)],
+  [/^the archive has no site '?(.*?)'?;.*/, (all, typed) => t(`档案中没有网站“${typed}”`, all)],
   [/^the archive has no column '?(.*?)'?;.*/, (all, typed) => t(`档案中没有栏目“${typed}”`, all)],
   [/^the archive has no document '(.*)';.*/, (all, id) => t(`档案中没有编号为“${id}”的文件`, all)],
   [/^\w+ should have at most (\d+) char/, (all, most) => t(`不能超过 ${number(most)} 个字符`, `at most ${number(most)} characters are allowed`)],

@@ -4,7 +4,7 @@ import { ARCHIVE, get, place } from "./api.js";
 import { h } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { count, number, t } from "./language.js";
-import { checkField, columnField, dateFields, documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
+import { checkField, sourceFields, dateFields, documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
 import { badge, empty, filters, pageOf, pager, problem, table } from "./parts.js";
 import { highlighted, wordsOf } from "./prose.js";
 import { validityBadge, validityLine } from "./validity.js";
@@ -12,8 +12,8 @@ import { validityBadge, validityLine } from "./validity.js";
 const PAGE = 100;
 
 export async function rowsView({ query, signal, setTitle }) {
-  const { q, column, since, until, current, in_force, on, near, document } = query;
-  const selection = { q, column, since, until, current, in_force, on, near, document };
+  const { q, site, column, since, until, current, in_force, on, near, document } = query;
+  const selection = { q, site, column, since, until, current, in_force, on, near, document };
   const paging = { limit: PAGE, offset: (pageOf(query) - 1) * PAGE };
   const [overview, found] = await Promise.all([
     readOverview(),
@@ -58,7 +58,7 @@ export function nearNotes({ near }) {
 function form(overview, query) {
   return filters({ view: "rows" },
     searchBox(query, t("药品名或其他关键词", "A drug, or other words")),
-    columnField(overview, query),
+    sourceFields(overview, query),
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
     checkField(query, "in_force", t("不含已废止、过期或被替代的", "Hide repealed, expired and superseded")),

@@ -6,15 +6,15 @@ import { h, marked } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { count, number, t, word } from "./language.js";
 import {
-  checkField, columnField, dateFields, dateInput, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
+  checkField, sourceFields, dateFields, dateInput, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
 } from "./listing.js";
 import { PAGE, badge, code, empty, field, filters, isSet, pageOf, pager, problem, select } from "./parts.js";
 import { modes } from "./rows.js";
 import { validityBadge, validityLine } from "./validity.js";
 
 export async function searchView({ query, signal }) {
-  const { q, column, since, until, current, in_force, on, newest } = query;
-  const selection = { q, column, since, until, current, in_force, on };
+  const { q, site, column, since, until, current, in_force, on, newest } = query;
+  const selection = { q, site, column, since, until, current, in_force, on };
   const paging = { newest, near: "true", limit: PAGE, offset: (pageOf(query) - 1) * PAGE };
   const [overview, news, coverage, found] = await Promise.all([
     readOverview(),
@@ -44,7 +44,7 @@ function form(overview, query) {
   const orders = [["", t("最相关", "Best match")], ["true", t("最新发布", "Newest")]];
   return filters({},
     searchBox(query, t("关键词、药品名或发文字号", "Words, a drug or a document number")),
-    columnField(overview, query),
+    sourceFields(overview, query),
     query.q && field(t("排序", "Order"), select("newest", orders, isSet(query.newest) && "true")),
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
@@ -92,6 +92,7 @@ function entry(hit, { q, on }) {
     h("h2", null, hit.withdrawn && badge("withdrawn"), validityBadge(hit.validity),
       documentLink(hit, q, marked(hit.title, hit.title_highlights), { on, ...opening })),
     facts(hit),
+    hit.same_as && h("p.hint", null, t("转载，", "A reposting of "), documentLink({ id: hit.same_as }, q, t("与原文相同", "the same text"))),
     validityLine(hit.validity, hit.id),
     hit.snippets.map(snippet));
 }
