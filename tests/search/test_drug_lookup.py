@@ -1,6 +1,7 @@
 """Looking drugs up in made-up catalogues and price lists."""
 
 import json
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
@@ -16,7 +17,6 @@ from scrapy_nhsa.core.errors import NhsaError
 from tests.support.annexes import pdf, xlsx
 from tests.support.catalogues import EDITIONS, PRICES, edition
 from tests.support.installations import Installation
-from tests.support.storage import made_up_document
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,15 @@ def test_the_index_never_passes_over_a_cell_that_lists_the_drug(typed, cell):
     ],
 )
 def test_a_catalogue_is_told_from_the_notices_around_it(title, series):
-    assert series_of(made_up_document(1, title=title)) == series
+    def posted_on(site):
+        return series_of(SimpleNamespace(site=site, category="", title=title))
+
+    assert posted_on("nhsa") == posted_on("jin") == series
+
+
+def test_a_province_s_catalogue_is_not_taken_for_the_national_one():
+    title = "关于印发《基本医疗保险药品目录（2025年）》的通知"
+    assert series_of(SimpleNamespace(site="jin", category="", title=title)) == "jin"
 
 
 @pytest.fixture

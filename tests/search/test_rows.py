@@ -216,6 +216,7 @@ def test_the_command_prints_json_and_text_and_writes_excel(archive, tmp_path, ca
             "place": 3,
             "unit": "row",
             "near": [],
+            "site": "nhsa",
         }
     ]
     shown = search("甲药", "--rows", "--limit", 2)
