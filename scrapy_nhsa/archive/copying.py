@@ -45,7 +45,10 @@ def copy_documents(source: DocumentStore, target: DocumentStore, *, until: int) 
         if record.damaged and not record.withdrawn:
             continue
         latest = target.get(record.id)
-        if latest is None or latest.at < record.at or (latest.damaged and latest.at == record.at):
+        if record.change == "removed":
+            if latest and latest.at <= record.at:
+                copied.records += target.remove(record.id, at=record.at)
+        elif latest is None or latest.at < record.at or (latest.damaged and latest.at == record.at):
             copied.records += _replay(record, target, latest)
         elif all(is_revised(r.document, record.document) for r in target.history(record.id)):
             copied.left_out += not record.withdrawn

@@ -9,8 +9,9 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.model import BodyTable
 from scrapy_nhsa.storage.files import File as File
 
-Change = Literal["new", "revised", "withdrawn", "amended"]
-"""`amended` is no change of the site's: the copy got better, by a missing file or a parser."""
+Change = Literal["new", "revised", "withdrawn", "amended", "removed"]
+"""`amended` is no change of the site's: the copy got better, by a missing file or a parser.
+`removed` is all that is left of each record of a document that the user has taken out."""
 
 REAL_CHANGES: tuple[Change, ...] = ("new", "revised", "withdrawn")
 DEFAULT_SPIDER = "nhsa"
@@ -95,7 +96,7 @@ FIELDS = tuple(each.name for each in fields(Document))
 class Record:
     """One step in a document's history, with the whole document as it then stood.
 
-    Records are never altered. `seq` counts them over the whole archive, from 1 and without gaps;
+    Only a removal alters records. `seq` counts them over the archive, from 1 and without gaps;
     `version` counts the real revisions of this document, from 1. A `damaged` record stands in for
     one that can no longer be read: its document has an id, a URL, a column and a date, but no text.
     """

@@ -45,6 +45,7 @@ SUBCOMMANDS = {
         "compare": "Show what differs between two documents and their tables",
         "cite": "Print a document's citation",
         "mark": "Correct by hand whether a document is in force",
+        "import": "Archive your own files, folders and saved pages",
         "changes": "List new, revised and withdrawn documents",
         "export": "Write the archive to a file",
         "digest": "Send what is new to a chat group or by e-mail",

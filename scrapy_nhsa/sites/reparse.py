@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.model import Document, DocumentError, File, Record
+from scrapy_nhsa.archive.model import IMPORTED, Document, DocumentError, File, Record
 from scrapy_nhsa.archive.pages import load_page
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError
@@ -37,7 +37,7 @@ def reparse(
 ) -> Iterator[Reparsed]:
     """Amend each document that today's parser reads differently. A crawl may run meanwhile."""
     for known in sorted(store.known(where)):  # Not `documents`, whose order a new date would move.
-        if record := store.get(known.id):
+        if (record := store.get(known.id)) and record.site != IMPORTED:
             try:
                 yield Reparsed(record.id, _reparse(record, store, files, read))
             except (DocumentError, LayoutError) as error:

@@ -21,7 +21,8 @@ def test_all_sites_are_crawled_and_those_that_fail_are_named(nhsa_project, small
 
         notice, (national,) = jin.site.publish(), small_site.publish(109)
         (project.path / "spiders/typo.py").write_text("class Spider(:\n")
-        assert (second := nhsa("daily")).wait() == 1
+        second = nhsa("daily")
+        assert second.wait() == 1
     error = second.log.rpartition("Error: the crawl")[2]
     assert "of lu failed" in error and "spiders.typo cannot be imported" in error
     assert "of jin" not in error and "of nhsa" not in error

@@ -139,6 +139,8 @@ class Tables(Sqlite):
         """Add or replace a document. Call it within a transaction."""
         document, id = record.document, record.id
         self._remove(id)
+        if record.change == "removed":
+            return
         self.query(
             "INSERT INTO documents VALUES (NULL, :id, :url, :title, :category, :column_id,"
             " :document_number, :publish_date, :withdrawn, :spider, :text_source)",

@@ -28,7 +28,7 @@ from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.storage.errors import DamageError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SQLITE_NAME = "archive.sqlite3"
 MAX_DOCUMENT_BYTES = 15 * 2**20  # Within MongoDB's 16 MiB, so that any archive can move there.
 PAGE = 100
@@ -139,6 +139,17 @@ class DocumentStore(ABC):
             if last is None or last.withdrawn:
                 return None
             return replace(last, seq=seq, change="withdrawn", at=at or _after(last), run=run)
+
+        return self._append(id, step) is not None
+
+    def remove(self, id: str, *, at: datetime | None = None) -> bool:
+        """Take a document out, and blank all its records. False if it is unknown."""
+
+        def step(last: Record | None, seq: int) -> Record | None:
+            if last is None:
+                return None
+            blank, when = Document(id=id, url="", title="", column_id=0), at or _after(last)
+            return replace(last, seq=seq, change="removed", at=when, document=blank, damaged=False)
 
         return self._append(id, step) is not None
 

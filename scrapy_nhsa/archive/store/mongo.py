@@ -29,7 +29,9 @@ DuplicateKeyError = pymongo.errors.DuplicateKeyError
 
 DATE = "document.publish_date"
 NEWEST_FIRST = [(DATE, -1), ("_id", -1)]
-MIGRATIONS: MongoMigrations = {2: []}  # Format 2 adds fields to a document, each with a default.
+# Format 2 adds fields to a document, each with a default, and format 3 the change `removed`.
+MIGRATIONS: MongoMigrations = {2: [], 3: []}
+_KEPT = {"change": {"$ne": "removed"}}
 
 
 class MongoStore(DocumentStore):
@@ -92,6 +94,9 @@ class MongoStore(DocumentStore):
             self._indexed = True
 
     def _make_latest(self, row: Mapping[str, Any]) -> None:
+        if row["change"] == "removed":
+            blank = {"$set": {"change": "removed", "document": row["document"]}}
+            self._db.records.update_many({"id": row["id"], "_id": {"$lt": row["seq"]}}, blank)
         older = {"_id": row["id"], "seq": {"$lt": row["seq"]}}
         with suppress(DuplicateKeyError):  # This record or a later one is there already.
             self._db.documents.replace_one(older, {**row, "_id": row["id"]}, upsert=True)
@@ -122,7 +127,7 @@ class MongoStore(DocumentStore):
             return {row["_id"]: row["value"] for row in self._db[collection].aggregate(stages)}
 
     def get(self, id: str) -> Record | None:
-        return next(iter(self._select("documents", {"_id": id})), None)
+        return next(iter(self._select("documents", {"_id": id, **_KEPT})), None)
 
     def _documents(self, where: Filter, before: tuple[str, str] | None) -> list[Record]:
         query = _query(where)
@@ -155,7 +160,7 @@ class MongoStore(DocumentStore):
             return {*found, *self._db.runs.distinct("spider")}
 
     def history(self, id: str) -> list[Record]:
-        return self._select("records", {"id": id}, sort=[("_id", 1)])
+        return self._select("records", {"id": id, **_KEPT}, sort=[("_id", 1)])
 
     def _records(self, after: int, last: int, run: str | None) -> list[Record]:
         query = {"_id": {"$gt": after, "$lte": last}, **({} if run is None else {"run": run})}
@@ -194,7 +199,7 @@ class MongoStore(DocumentStore):
 
 
 def _query(where: Filter) -> dict[str, Any]:
-    query: dict[str, Any] = {}
+    query: dict[str, Any] = {**_KEPT}
     if where.columns:
         query["$or"] = [
             {"document.column_id": {"$in": where.column_ids}},
@@ -203,7 +208,7 @@ def _query(where: Filter) -> dict[str, Any]:
     if where.dates:
         query[DATE] = {"$gte": where.dates[0], "$lte": where.dates[1]}
     if where.withdrawn is not None:
-        query["change"] = {"$eq" if where.withdrawn else "$ne": "withdrawn"}
+        query["change"] = "withdrawn" if where.withdrawn else {"$nin": ["withdrawn", "removed"]}
     if where.sites:
         query["spider"] = {"$in": [*where.sites]}
     return query

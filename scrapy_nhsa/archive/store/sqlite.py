@@ -29,7 +29,8 @@ SCHEMA = (
         ended_at TEXT NOT NULL, status TEXT NOT NULL, message TEXT NOT NULL)""",
     "CREATE TABLE notes (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
 )
-MIGRATIONS: SqliteMigrations = {2: []}  # Format 2 adds fields to a document, each with a default.
+# Format 2 adds fields to a document, each with a default, and format 3 the change `removed`.
+MIGRATIONS: SqliteMigrations = {2: [], 3: []}
 
 
 class SqliteStore(DocumentStore):
@@ -60,6 +61,13 @@ class SqliteStore(DocumentStore):
                 " VALUES (:seq, :id, :change, :version, :at, :spider, :run, :document)",
                 {**row, "document": json.dumps(row["document"], ensure_ascii=False)},
             )
+            if record.change == "removed":
+                self._db.query(
+                    "UPDATE records SET change = 'removed', document = ? WHERE id = ?",
+                    (json.dumps(row["document"]), id),
+                )
+                self._db.query("DELETE FROM documents WHERE id = ?", [id])
+                return record
             self._db.query(
                 "REPLACE INTO documents VALUES"
                 " (:id, :seq, :url, :column_id, :category, :publish_date, :withdrawn, :spider)",
@@ -75,7 +83,8 @@ class SqliteStore(DocumentStore):
         return self._name_damaged([read_record(self._db, seq) for seq in seqs])
 
     def get(self, id: str) -> Record | None:
-        return next(iter(self._select("records WHERE id = ? ORDER BY seq DESC LIMIT 1", id)), None)
+        last = self._select("records WHERE id = ? ORDER BY seq DESC LIMIT 1", id)
+        return next((record for record in last if record.change != "removed"), None)
 
     def _documents(self, where: Filter, before: tuple[str, str] | None) -> list[Record]:
         condition, values = where.sql()
@@ -109,7 +118,8 @@ class SqliteStore(DocumentStore):
         return {row[0] for row in rows}
 
     def history(self, id: str) -> list[Record]:
-        return self._select("records WHERE id = ? ORDER BY seq", id)
+        records = self._select("records WHERE id = ? ORDER BY seq", id)
+        return [record for record in records if record.change != "removed"]
 
     def last_seq(self) -> int:
         return self._db.query("SELECT max(seq) FROM records")[0][0] or 0

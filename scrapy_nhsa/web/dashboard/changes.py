@@ -65,7 +65,9 @@ class ChangeLog:
         for record in self._store.records(after=self._seq):
             if record.seq > last:  # Its run may be newer than those just read.
                 break
-            if record.change in REAL_CHANGES:
+            if record.change == "removed":
+                self._noticed = [each for each in self._noticed if each.id != record.id]
+            elif record.change in REAL_CHANGES:
                 facts = record.seq, record.id, record.change, record.at.date()
                 column = record.document.column_id, record.document.category, record.site
                 imported = self._first_crawls.holds(record)
