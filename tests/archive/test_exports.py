@@ -59,7 +59,7 @@ def test_json_shows_the_characters_themselves_and_marks_the_withdrawn():
     lines = written(".jsonl", records).decode()
     assert "关于" in lines and "\\u" not in lines
     current, withdrawn = items = [json.loads(line) for line in lines.splitlines()]
-    assert tuple(current) == FIELDS and current["title"] == AWKWARD
+    assert tuple(current) == (*FIELDS, "site") and current["title"] == AWKWARD
     assert withdrawn["withdrawn_at"] == "2026-03-01T00:30:00+08:00"
     assert json.loads(written(".json", records)) == items
     assert json.loads(written(".json", [])) == []

@@ -58,7 +58,8 @@ def test_a_folder_gives_its_saved_page_and_names_what_is_refused(nhsa, tmp_path)
         assert [x["size"] for x in store.get(page["id"]).document.images] == [7]
 
 
-def test_a_removal_leaves_no_text_here_or_in_a_copy(store, tmp_path):
+def test_a_removal_leaves_no_text_here_or_in_a_copy(document_store, tmp_path):
+    store = document_store
     gone, kept = made_up_document(1), made_up_document(2)
     store.put(gone), store.put(kept)
     with open_store(options_of(NHSA_DATA_DIR=tmp_path / "copy")) as copy:

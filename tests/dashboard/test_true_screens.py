@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import button, card, in_browser, link
+from tests.support.systems import SYSTEMS, serve_bureau
 from tests.support.tasks import TASKS
 
 PICTURED = """<html><head><meta charset="utf-8"><title>示例通知</title></head><body>
@@ -262,3 +263,24 @@ def test_cancel_hits_the_task_under_the_pointer_and_can_be_undone(desk, pages):
     assert len(pages.asked(first)) == 1
     page.reload()
     expect(card(page, "Files")).to_be_visible()
+
+
+@in_browser
+def test_an_operator_adds_a_site_and_then_searches_it(desk, tmp_path):
+    page = desk.open("sites")
+    with serve_bureau("trs", 3) as site:
+        page.get_by_label("Address of a list").fill(site.url + SYSTEMS["trs"][0])
+        page.get_by_label("Name, such as").fill("sheng")
+        button(page, "Look").click()
+        expect(page.locator(".report")).to_contain_text(site.site.rows[0].title)
+        assert not (desk.project.path / "spiders/sheng.py").exists()
+        page.screenshot(path=tmp_path / "draft.png", full_page=True)
+        button(page, "Add sheng").click()
+        row = page.get_by_role("row").filter(has_text="sheng")
+        button(row, "Crawl now").click()
+        expect(row).to_contain_text("Completed")
+    page.screenshot(path=tmp_path / "sites.png", full_page=True)
+    row.get_by_role("link", name="3", exact=True).click()
+    expect(page.get_by_role("heading", name="3 documents")).to_be_visible()
+    expect(page.locator("select[name=site]")).to_have_value("sheng")
+    page.screenshot(path=tmp_path / "search.png", full_page=True)
