@@ -23,7 +23,7 @@ PAGE = (
 @pytest.fixture
 def nhsa(tmp_path, capsys):
     def run(*words):
-        Installation(tmp_path / "data").command(*words, "--json")
+        Installation(tmp_path).command(*words, "--json")
         return json.loads(capsys.readouterr().out)
 
     return run
