@@ -14,8 +14,8 @@ from scrapy_nhsa.core.clock import now, stamp
 
 Proof = Literal["rows", "pages", "none"]
 """What shows that a list was read whole: the site's count of its rows, of its pages, or nothing."""
-_FIRST_ROWS = 20
-"""A list that was empty, and gains more rows than this at once, was broken rather than empty."""
+_NEW_ROWS = 20
+"""A list that gains more rows than this at once may have been broken when it was last read."""
 
 
 def list_key(id: str) -> str:
@@ -145,9 +145,10 @@ class Listings:
     def set_dead_links(self, keys: Iterable[str]) -> None:
         self._store.set_note(f"dead-links:{self._spider}", json.dumps(sorted(keys)))
 
-    def was_empty(self, column: int) -> bool:
-        """Whether the column was empty when it was first read, so that all it has is news."""
-        return f"was-empty:{self._spider}:{column}" in self._store.notes()
+    def added(self, column: int) -> frozenset[str]:
+        """The list keys that the site has added to a column since its list was first read."""
+        note = self._store.notes().get(f"added:{self._spider}:{column}", "{}")
+        return frozenset(json.loads(note).get("keys", ()))
 
     def held_back(self) -> int:
         """How many withdrawals and dead links the last run left for an operator to confirm."""
@@ -179,9 +180,9 @@ class Listings:
         if not (last := self.listings(notes).get(column)):  # An archive may be older than these.
             known = self._store.known(Filter(columns=(column,), sites=(self._spider,)))
             last = Listing("", frozenset(list_key(each.id) for each in known))
-        rows = sum(len(part.keys) for part in parts)
-        if last.reading and not (last.listed or last.left) and 0 < rows <= _FIRST_ROWS:
-            self._store.set_note(f"was-empty:{self._spider}:{column}", last.reading)
+        added = {key for part in parts for key in part.keys} - last.listed - last.left
+        if last.reading and 0 < len(added) <= _NEW_ROWS:
+            self._write("added", column, {"keys": self.added(column) | added})
         self._write("list", column, asdict(_joined(last, ending, parts, whole=whole)))
         return True
 

@@ -139,6 +139,16 @@ def test_the_first_document_of_an_empty_column_is_listed(archive, send):
     assert listed(send(archive)) == [("新增", 10)]
 
 
+def test_what_the_site_adds_during_a_failing_first_crawl_is_news_whatever_its_date(archive, send):
+    lists = Listings(archive.store, "nhsa")
+    for reading, rows, fetched in (("first", 3, [0, 1]), ("second", 4, [2, 3])):
+        lists.add_part(104, 0, ListPart(reading, rows, [f"104_{n}" for n in range(rows)][::-1]))
+        lists.join_parts(104, Listing(reading), attempt=reading, end=rows, whole=True)
+        crawl(archive, fetched, "error", publish_date="2018-05-06")
+    text = send(archive)
+    assert listed(text) == [("新增", 3)] and "已归档 3 份" in text
+
+
 def test_a_new_destination_gets_only_the_last_week(archive, send):
     crawl(archive, range(10), at=now() - timedelta(30))
     crawl(archive, [10], at=now() - timedelta(8))

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.filters import EVERYTHING, Filter
-from scrapy_nhsa.archive.listings import Listings
+from scrapy_nhsa.archive.listings import Listings, list_key
 from scrapy_nhsa.archive.model import IMPORTED, CrawlRun, Record
 from scrapy_nhsa.archive.search import Repeal, SearchIndex
 from scrapy_nhsa.archive.store import DocumentStore
@@ -93,7 +93,7 @@ class FirstCrawls:
     """Tells what a column already held, when it was first crawled, from what is really new.
 
     A column's first crawl lasts until a run completes, since one that fails leaves documents to
-    the next. What is published meanwhile is new all the same. Imported files are never news.
+    the next. What is listed or dated later is new all the same. Imported files are never news.
     """
 
     def __init__(self, store: DocumentStore) -> None:
@@ -101,11 +101,12 @@ class FirstCrawls:
         self._runs = store.runs()[::-1]
         self._log = store.records()
         self._first: dict[tuple[str, int], tuple[Record, set[str]]] = {}
-        self._was_empty = cache(lambda spider, column: Listings(store, spider).was_empty(column))
+        self._added = cache(lambda spider, column: Listings(store, spider).added(column))
 
     def reread_runs(self) -> None:
         """Take in the runs that have begun or ended since, before asking about their records."""
         self._runs = self._store.runs()[::-1]
+        self._added.cache_clear()
         self._first = {
             column: (first, self._runs_after(first)) for column, (first, _) in self._first.items()
         }
@@ -121,7 +122,7 @@ class FirstCrawls:
             if (column := (first.site, first.document.column_id)) not in self._first:
                 self._first[column] = first, self._runs_after(first)
         first, later_runs = self._first[record.site, document.column_id]
-        if self._was_empty(first.spider, document.column_id):
+        if list_key(record.id) in self._added(first.spider, document.column_id):
             return False
         if record.run and record.run == first.run:
             return True
