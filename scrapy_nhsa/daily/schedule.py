@@ -13,6 +13,7 @@ from scrapy_nhsa.core.clock import BEIJING, now
 from scrapy_nhsa.core.errors import NhsaError, SettingError, UnavailableError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.permissions import private_file
+from scrapy_nhsa.daily.pauses import report_pauses
 from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyState
 from scrapy_nhsa.storage.errors import disk_error
@@ -46,6 +47,7 @@ class Schedule:
         self.state = DailyState(options.data_dir)
         self._options, self._clock = options, clock
         self._tried: datetime | None = None
+        self._pause_reported: datetime | None = None
         self._active: tuple[DailyRun, threading.Thread] | None = None
         self._starting = threading.Lock()
         self._closed = False
@@ -60,7 +62,14 @@ class Schedule:
 
     def tick(self) -> None:
         """Start a run if one is due. Call this every `TICK_SECONDS`."""
-        if self.is_due() and not self.state.is_running():
+        if not self.is_due():
+            return
+        latest = self._latest_time()
+        if self._pause_reported != latest and report_pauses(
+            DailyRun(self._options).sites, self._options
+        ):
+            self._pause_reported = latest
+        if not self.state.is_running():
             with suppress(AlreadyRunningError):  # It stays due.
                 self.start()
 

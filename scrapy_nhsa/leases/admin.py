@@ -67,6 +67,7 @@ class RunAdmin:
             status = "blocked" if blocked_by else "interrupted"
         notes = (reply["workers"][worker["id"]].get("notes") or {} for worker in workers)
         until = max((each.get("waits_until", "") for each in notes), default="")
+        is_held = snapshot.paused or blocked_by or until > stamp()
         return {
             "prefix": self.keys.prefix,
             "id": snapshot.run,
@@ -99,7 +100,7 @@ class RunAdmin:
             "runs": [json.loads(text) for text in reply["runs"]],
             "workers": workers,
             "rate": rate,
-            "seconds_left": round(left / rate) if rate and not snapshot.paused else None,
+            "seconds_left": round(left / rate) if rate and not is_held else None,
         }
 
     def _write_refusal(self) -> str | None:

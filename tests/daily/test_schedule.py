@@ -25,7 +25,7 @@ class Machine:
     def __init__(self, folder):
         self.folder, self.state = folder, DailyState(folder)
         self.now, self.crawls = at(1, 12), []
-        self.other_crawl = False
+        self.other_crawl = self.paused = False
         self.may_end = threading.Event()
         self.may_end.set()
 
@@ -51,6 +51,7 @@ class Machine:
 def machine(tmp_path, monkeypatch):
     machine = Machine(tmp_path)
     monkeypatch.setattr(DailyRun, "_call", machine.step)
+    monkeypatch.setattr("scrapy_nhsa.daily.pauses._is_paused", lambda *_: machine.paused)
     monkeypatch.setattr(DailyRun, "must_wait", lambda _: machine.other_crawl)
     monkeypatch.setattr("scrapy_nhsa.daily.run.now", lambda: machine.now)
     return machine
@@ -116,6 +117,17 @@ def test_finishing_a_crawl_neither_replaces_the_days_run_nor_repeats_it(machine,
         wait_until(lambda: not machine.state.is_running(), "the run's end")
     machine.tick(at(1, 13), machine.schedule())
     assert len(machine.crawls) == runs
+
+
+def test_a_pause_is_reported_once_for_each_day_that_it_holds_up(machine, bot_server):
+    schedule = machine.schedule(NHSA_DIGEST_TO=bot_server.url("webhook"))
+    machine.other_crawl = True
+    machine.tick(at(1, 12), schedule)
+    assert not bot_server.texts["webhook"]
+    machine.paused = True
+    for moment in (at(1, 13), at(1, 14), at(2, 6), at(2, 7), at(2, 8)):
+        machine.tick(moment, schedule)
+    assert len(bot_server.texts["webhook"]) == 2 and not machine.crawls
 
 
 def test_a_damaged_record_counts_as_no_run(machine):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import wait_until
 from tests.support.browser import button, card, in_browser, link
 from tests.support.systems import SYSTEMS, serve_bureau
 from tests.support.tasks import TASKS
@@ -148,6 +149,32 @@ def test_a_stop_ends_the_pause_and_a_narrow_crawl_is_finished_as_it_was(desk, sm
 
 
 @in_browser
+def test_a_pause_that_holds_up_the_daily_run_is_reported_and_crawl_now_ends_it(
+    desk, small_site, bot_server
+):
+    told = bot_server.texts["webhook"]
+    desk.service.env["NHSA_DIGEST_TO"] = bot_server.url("webhook")
+    small_site.publish(105, count=30)
+    page = desk.open("crawl")
+    desk.release.clear()
+    button(page, "Crawl now").click()
+    assert desk.asked.wait(120)
+    button(page, "Pause").click()
+    expect(button(page, "Resume")).to_be_visible()
+    desk.release.set()
+    expect(desk.daily.locator(".badge")).to_have_text("Paused")
+
+    desk.restart("--daily", "06:30")
+    wait_until(lambda: told, "the notice")
+    assert "抓取已暂停" in told[0] and "scrapy nhsa resume nhsa" in told[0]
+    expect(desk.daily.locator(".badge")).to_have_text("Paused")
+    desk.restart()
+    button(page, "Crawl now").click()
+    expect(desk.daily.locator(".badge")).to_have_text("Completed")
+    assert len(desk.project.documents()) == len(small_site.expected())
+
+
+@in_browser
 def test_the_operators_stop_is_no_failure_and_is_not_undone_by_the_schedule(desk, small_site):
     small_site.publish(105, count=30)
     page = desk.open("crawl")
@@ -174,6 +201,7 @@ def test_a_wait_for_the_site_and_a_redis_that_takes_no_writes_are_named(
     expect(desk.state).to_have_text("Waiting for the site")
     desk.restart()
     expect(page.locator(".notice.warn")).to_contain_text("Retry-After")
+    expect(desk.figure("Time left")).to_have_text("–")
     crawl.kill()
 
     faults = {

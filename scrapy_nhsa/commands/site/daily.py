@@ -6,6 +6,7 @@ import signal
 from scrapy_nhsa.archive.filters import split_names
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.daily.pauses import report_pauses
 from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import DailyState
 
@@ -28,6 +29,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
             raise SettingError(f"-a takes NAME=VALUE, such as columns=all, not {argument!r}")
     sites = split_names(args.site)
     daily = DailyRun(options, args.arguments, sites=sites, extra=bool(sites))
+    report_pauses(daily.sites, options)  # Before the lock, which a paused daily run may hold.
     with DailyState(options.data_dir).lock() as lock:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from scrapy_nhsa.archive.model import DEFAULT_SPIDER
 from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.daily.pauses import end_idle_pauses
 from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyResult
 from scrapy_nhsa.web.services import Services
@@ -76,6 +77,8 @@ def router(services: Services) -> APIRouter:
             schedule.start(arguments, [site] if site else [])
         except (AlreadyRunningError, SettingError) as error:
             raise HTTPException(409, str(error)) from None
-        return read_daily()
+        daily = read_daily()
+        end_idle_pauses([site] if site else daily.sites, services.options)
+        return daily
 
     return routes

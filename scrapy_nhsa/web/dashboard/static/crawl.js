@@ -78,7 +78,7 @@ export function crawlView(context) {
   const { notices, act } = live(context, 2, load, forget);
   return [
     h("div.bar", null, state, controls), notices, hint,
-    dailyPanel(context, spider, (read) => advise((daily = read)), changesOfDaily),
+    dailyPanel(context, spider, (read) => advise((daily = read)), changesOfDaily, () => run?.status),
     current,
     card(t("历次抓取", "Runs"), runs),
     filters({ view: "crawl" },

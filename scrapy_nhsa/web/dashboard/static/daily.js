@@ -10,8 +10,9 @@ export const DAILY = "/api/v1/daily";
 
 export const names = (columns) => columns.join(t("、", ", "));
 
-/** `onRead` is given each reply of the service, and `changesOf(last)` sums up the last daily run. */
-export function dailyPanel(context, spider, onRead, changesOf) {
+/** `onRead` is given each reply of the service, and `changesOf(last)` sums up the last daily run.
+ * `crawlStatus()` is that of the spider's crawl, which may hold up a daily run that has begun. */
+export function dailyPanel(context, spider, onRead, changesOf, crawlStatus) {
   const panel = h("div");
   const { notices: [, outcome], act } = live(context, 2, async () => {
     const read = await get(DAILY);
@@ -21,7 +22,7 @@ export function dailyPanel(context, spider, onRead, changesOf) {
       h("div", null,
         h("h2", null, t("每日抓取", "Daily crawl")),
         h("p", null, t(daily.sites.length > 1 ? "抓取网站：" : "抓取栏目：", "It crawls: "), names(daily.columns)),
-        schedule(daily), lastRun(daily, changesOf)),
+        schedule(daily), lastRun(daily, changesOf, crawlStatus())),
       daily.other_crawl
         ? h("p.hint", null, t("另一次抓取正在进行，结束后才能开始。", "Another crawl is running. This one can start when that has ended."))
         : !daily.running && act(t("立即抓取", "Crawl now"), () => send("POST", DAILY), { kind: "primary" })));
@@ -41,11 +42,12 @@ function schedule({ at, next_at, due, running, other_crawl }) {
   return h("p", null, t("下次：", "Next: "), due ? soon : [h("time", null, minute(next_at)), t("（北京时间）", " (Beijing time)")]);
 }
 
-function lastRun({ last }, changesOf) {
+function lastRun({ last }, changesOf, crawlStatus) {
+  const isHeld = last?.status === "running" && ["pausing", "paused", "waiting", "blocked"].includes(crawlStatus);
   return last && [
     h("p", null,
       last.status === "running" ? t("本次：", "This run: ") : t("上次：", "Last: "),
-      h("time", null, minute(last.started_at)), " ", badge(last.status), " ", changesOf(last)),
+      h("time", null, minute(last.started_at)), " ", badge(isHeld ? crawlStatus : last.status), " ", changesOf(last)),
     last.message && h("p.hint", null, last.message),
   ];
 }
