@@ -40,11 +40,14 @@ def test_a_secret_of_any_shape_is_masked(caplog, secret):
     assert shown.endswith("{'BOT_NAME': 'shop', 'FTP_PASSWORD': '***', 'USER_AGENT': 'mine'}")
 
 
-def test_a_crawl_logs_no_secret_setting(scrapy, tmp_path):
+@pytest.mark.parametrize(
+    "ours", ['ADDONS={"scrapy_nhsa.Addon": 500}', "SCHEDULER=scrapy_nhsa.scheduler.Scheduler"]
+)
+def test_a_crawl_logs_no_secret_setting(scrapy, tmp_path, ours):
     spider = tmp_path / "empty.py"
     spider.write_text("import scrapy\nclass Empty(scrapy.Spider):\n    name = 'empty'\n")
     names = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "MAIL_PASS", "TELNETCONSOLE_PASSWORD"]
-    settings = ['ADDONS={"scrapy_nhsa.Addon": 500}', "LOG_LEVEL=INFO"]
+    settings = [ours, "LOG_LEVEL=INFO"]
     settings += [f"{name}=hunter2" for name in names]
     log = scrapy("runspider", spider, *(f"--set={each}" for each in settings)).succeed().log
     assert "'AWS_SECRET_ACCESS_KEY': '***'" in log and "hunter2" not in log
