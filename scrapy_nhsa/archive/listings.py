@@ -76,31 +76,51 @@ class Holdings:
     not_found: Mapping[str, str] = field(default_factory=dict)
     """By list key, the `stamp` since which a listed page has answered 404."""
     checked: Mapping[int, Checked] = field(default_factory=dict)
+    moved: Mapping[str, str] = field(default_factory=dict)
+    """For the list key of a document's later address, the key under which it is archived."""
+    outdated: frozenset[str] = frozenset()
+    """The list keys of those addresses of moved documents that no list names."""
+
+    def key(self, id: str) -> str:
+        """The list key by which these holdings know a document, at whichever address."""
+        return self.moved.get(key := list_key(id), key)
+
+    def with_moves(self, moves: Mapping[str, str]) -> "Holdings":
+        """Two addresses that are listed at once are two documents, whatever they were before."""
+        taken, moved = set(self._listed), dict[str, str]()
+        for later, first in moves.items():
+            if later not in self.documents and not (later in self._listed and first in taken):
+                moved[later] = first
+                taken.update([first] * (later in self._listed))
+        listings = {column: _renamed(each, moved) for column, each in self.listings.items()}
+        outdated = frozenset({*moved, *moved.values()} - self._listed)
+        return replace(self, listings=listings, moved=moved, outdated=outdated)
 
     def is_current(self, id: str) -> bool:
         """Whether the document is archived, and not withdrawn."""
-        known = self.documents.get(list_key(id))
+        known = self.documents.get(self.key(id))
         return known is not None and not known.withdrawn
 
     def is_listed(self, id: str) -> bool:
-        return list_key(id) in self._listed
+        return self.key(id) in self._listed
 
     def not_found_since(self, id: str) -> str:
-        return self.not_found.get(list_key(id), "")
+        return self.not_found.get(self.key(id), "")
 
     def unlisted_since(self, id: str) -> str:
-        return max((x.left_at.get(list_key(id), "") for x in self.listings.values()), default="")
+        return max((x.left_at.get(self.key(id), "") for x in self.listings.values()), default="")
 
     def may_withdraw(self, id: str) -> bool:
         """Not if a list that has, or had, the document lacks a proof or looks capped."""
-        key = list_key(id)
+        key = self.key(id)
         return all(x.is_proven for x in self.listings.values() if key in x.listed or key in x.left)
 
     def has_left(self, id: str) -> bool:
         """Whether a list had the document once, and surely none has it now."""
-        key = list_key(id)
+        key = self.key(id)
         had_it = any(key in x.left for x in self.listings.values())
-        return had_it and key not in self._listed and self.may_withdraw(key)
+        is_gone = had_it and key not in self._listed and self.may_withdraw(key)
+        return is_gone or list_key(id) in self.outdated
 
     @cached_property
     def _listed(self) -> frozenset[str]:
@@ -132,7 +152,15 @@ class Listings:
         not_found = {x.removeprefix(prefix): notes[x] for x in notes if x.startswith(prefix)}
         documents = {list_key(each.id): each for each in known}
         checked = {column: Checked(**note) for column, note in self._by_column("checked", notes)}
-        return Holdings(documents, self.listings(notes), dead_links, not_found, checked)
+        holdings = Holdings(documents, self.listings(notes), dead_links, not_found, checked)
+        prefix = f"moved:{self._spider}:"
+        return holdings.with_moves(
+            {x.removeprefix(prefix): notes[x] for x in sorted(notes) if x.startswith(prefix)}
+        )
+
+    def set_moved(self, first: str, later: str) -> None:
+        """Note that the document with the id `first` is now at an address with the id `later`."""
+        self._store.set_note(f"moved:{self._spider}:{list_key(later)}", list_key(first))
 
     def listings(self, notes: Mapping[str, str] | None = None) -> dict[int, Listing]:
         found = self._by_column("list", self._store.notes() if notes is None else notes)
@@ -198,6 +226,17 @@ class Listings:
                     int(column),
                     {k: frozenset(v) if isinstance(v, list) else v for k, v in fields},
                 )
+
+
+def _renamed(listing: Listing, moved: Mapping[str, str]) -> Listing:
+    listed = frozenset(moved.get(key, key) for key in listing.listed)
+    by_time = sorted(listing.left_at.items(), key=lambda pair: pair[1])
+    return replace(
+        listing,
+        listed=listed,
+        left=frozenset(moved.get(key, key) for key in listing.left) - listed,
+        left_at={moved.get(key, key): at for key, at in by_time},
+    )
 
 
 def _joined(last: Listing, ending: Listing, parts: list[ListPart], *, whole: bool) -> Listing:

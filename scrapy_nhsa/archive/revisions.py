@@ -87,6 +87,11 @@ def is_revised(old: Document, new: Document) -> bool:
     return bool(changed_facts(old, new) or gone or come or text_changed(old, new))
 
 
+def is_same(old: Document, new: Document) -> bool:
+    """Whether pages at two addresses are one document, by all that a reader sees."""
+    return not (changed_facts(old, new) or is_revised(old, new))
+
+
 def _was_overlooked(file: File, new: Document) -> bool:
     """Whether release 0.1.0, which saw only pictures and the body's plain links, missed the file.
 

@@ -23,7 +23,7 @@ def find_withdrawn(holdings: Holdings, *, reading: str, gone: Collection[str]) -
 
 def find_missing(holdings: Holdings, gone: Collection[str]) -> set[str]:
     """The list keys of those in `gone` that are listed, never archived, and no known dead links."""
-    keys = {list_key(id) for id in gone if holdings.is_listed(id)}
+    keys = {holdings.key(id) for id in gone if holdings.is_listed(id)}
     return keys - holdings.documents.keys() - holdings.dead_links
 
 

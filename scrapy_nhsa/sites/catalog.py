@@ -4,11 +4,13 @@ import random
 import zlib
 from collections import deque
 from collections.abc import Container, Iterable, Mapping
+from dataclasses import replace
 from datetime import date, timedelta
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.listings import Checked, Holdings, Listing, Listings, ListPart, list_key
-from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.model import Document, Record
+from scrapy_nhsa.archive.revisions import is_same
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.sites.cursor import Cursor, ListError, Part, Row
@@ -136,13 +138,30 @@ class Catalog:
     async def identify(self, link: Link, stage: str) -> tuple[str, Link]:
         """A link's document, and its facts. It stays in the column that first listed it."""
         id, holdings = self._site.document_id(link.url, link.column_id), await self.holdings(stage)
-        if not (known := holdings.documents.get(key := list_key(id))):
+        if not (known := holdings.documents.get(key := holdings.key(id))):
             return id, link
         first = holdings.listings.get(known.column_id)
         is_elsewhere = known.column_id != link.column_id and first and key in first.listed
         if (is_elsewhere or not link.title) and known.url == link.url:
             link = next(iter(await self.links_to([known.id])), link)
         return known.id, link
+
+    async def follow_move(self, document: Document, stage: str) -> Document:
+        """A new document takes the id of one that says the same and has left the lists."""
+        holdings = await self.holdings(stage)
+        if holdings.key(document.id) in holdings.documents:
+            return document
+        left = {key for each in holdings.listings.values() for key in each.left}
+        for key in sorted(left & holdings.documents.keys()):
+            known = holdings.documents[key]
+            if known.publish_date != document.publish_date or holdings.is_listed(key):
+                continue
+            last = await self._archive.call(self._archive.store.get, known.id)
+            if last and not (last.withdrawn or last.damaged) and is_same(last.document, document):
+                await self._archive.call(self._listings.set_moved, known.id, document.id)
+                self._loaded = None
+                return replace(document, id=known.id)
+        return document
 
     async def sample(self, excluded: Container[str]) -> list[str]:
         """The URLs of a few articles that the site ought to serve: archived ones, if possible."""

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from scrapy.http import Response
 
-from scrapy_nhsa.archive.listings import Holdings, Listing, list_key
+from scrapy_nhsa.archive.listings import Holdings, Listing
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import Lease
 from scrapy_nhsa.sites import progress
@@ -47,7 +47,7 @@ class Collector:
         column, stage = cursor.column, f"link_collection {reading}"
         holdings = await self.catalog.holdings(stage)
         linked = [row for row in rows if row.url]
-        keys = {self._key(row, column) for row in linked}
+        keys = {self._key(row, column, holdings) for row in linked}
         if part:
             await self.catalog.add(cursor, part, rows, reading)
             if cursor.step != "complete" and (last := self._recent_listing(column, holdings)):
@@ -75,8 +75,8 @@ class Collector:
             again=again,
         )
 
-    def _key(self, row: Row, column: int) -> str:
-        return list_key(self.site.document_id(row.url, column))
+    def _key(self, row: Row, column: int, holdings: Holdings) -> str:
+        return holdings.key(self.site.document_id(row.url, column))
 
     def _recent_listing(self, column: int, holdings: Holdings) -> Listing | None:
         """The last listing, if it may stand for the part of the list that has not changed."""
@@ -92,12 +92,14 @@ class Collector:
 
     async def _due(self, rows: list[Row], column: int, holdings: Holdings) -> set[str]:
         """The URLs to fetch even if Redis has them as crawled."""
-        due = await self.catalog.due((self._key(row, column) for row in rows), column, holdings)
+        due = await self.catalog.due(
+            (self._key(row, column, holdings) for row in rows), column, holdings
+        )
         checked = holdings.checked.get(column)
         return {
             row.url
             for row in rows
-            if self._key(row, column) in due
+            if self._key(row, column, holdings) in due
             or self._is_refreshed(row.publish_date)
             or (checked and checksum(row) not in checked.rows)
         }

@@ -74,7 +74,7 @@ class Details:
         page = await archive.call(
             keep_page, archive.store, archive.files, id, response, article, self.site, read
         )
-        return replace(document, page=page)
+        return await self.catalog.follow_move(replace(document, page=page), self.stage())
 
     async def of_row(
         self, request: Request, link: Link, *, target: str = "", is_a_file: bool = False
@@ -86,9 +86,9 @@ class Details:
         id, link = await self.catalog.identify(link, self.stage())
         url = target or link.url
         if self.site.has_content(url) and (is_a_file or is_file(url)):
-            return await self._with_files(
-                request, id, link, file_article(FileLink(url, link.title))
-            )
+            article = file_article(FileLink(url, link.title))
+            document = await self._with_files(request, id, link, article)
+            return document and await self.catalog.follow_move(document, self.stage())
         if target and _NO_DOCUMENT.search(urlsplit(target).path):
             self.failures.fail(request, "request_error", f"it forwards to {target}")
             return None
@@ -98,7 +98,7 @@ class Details:
         if last and not (last.damaged or last.document.is_link):
             logger.info("%s now forwards to %s. The archived copy stays.", link.url, target)
             return last.document
-        return link_document(id, link, url)
+        return await self.catalog.follow_move(link_document(id, link, url), self.stage())
 
     async def gone(self, request: Request, link: Link, message: str) -> None:
         """Keep the page as failed, for the review. A list may name one before it is built.

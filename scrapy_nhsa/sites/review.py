@@ -82,9 +82,9 @@ class WithdrawalReview:
 
     async def _review(self) -> None:
         gone_urls = await asyncio.to_thread(self._gone_urls) if self._run.snapshot.failed else {}
-        keys = {url: list_key(self._site.document_id(url, 0)) for url in gone_urls}
-        gone = {keys[url]: why for url, why in gone_urls.items()}
         holdings = await self._catalog.holdings()
+        keys = {url: holdings.key(self._site.document_id(url, 0)) for url in gone_urls}
+        gone = {keys[url]: why for url, why in gone_urls.items()}
         reading = reading_of(self._run.snapshot).id
         await self._catalog.set_checked(holdings, reading)
         withdrawn = find_withdrawn(holdings, reading=reading, gone=gone)

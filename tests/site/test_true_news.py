@@ -7,6 +7,8 @@ from scrapy import Spider
 from scrapy.settings import Settings
 from scrapy.utils.misc import load_object
 
+from scrapy_nhsa.archive.listings import Holdings, Listing
+from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.engine.codec.classes import loaded_class
 from scrapy_nhsa.jcms.spider import JcmsSpider
 from scrapy_nhsa.sites.catalog import REFRESH_DAYS
@@ -99,6 +101,43 @@ def test_a_page_that_forwards_elsewhere_is_a_link_and_one_that_moves_is_unchange
     assert last_changes(nhsa_project) == {}
     assert after["105_7"] == before["105_7"] and after["104_1"]["content"]
     nhsa_project.scrapy("nhsa", "verify").succeed()
+
+
+def test_a_document_that_is_listed_at_a_new_address_keeps_its_id(nhsa_project, small_site):
+    site, old = small_site, paths(small_site)["104_2"]
+    nhsa_project.crawl(site).succeed()
+    ids, new = nhsa_project.documents().keys(), "/art/2026/1/1/art_104_777.html"
+    page = site.site.reply(old, {}).body
+    site.answer(new, body=page)
+    site.answer(old, 404)
+    rewrite(site, old, new)
+    for _ in range(2):
+        site.hits()
+        nhsa_project.crawl(site).succeed()
+        assert last_changes(nhsa_project) == {}
+    assert not articles(site.hits())
+    documents = nhsa_project.documents()
+    assert documents.keys() == ids and documents["104_2"]["url"].endswith(new)
+    nhsa_project.scrapy("nhsa", "verify").succeed()
+
+    site.answer(new, 410)
+    nhsa_project.crawl(site, "-a", "refresh=all").succeed()
+    assert last_changes(nhsa_project) == {"104_2": "withdrawn"}
+
+
+def test_two_addresses_that_are_listed_at_once_are_two_documents():
+    def holdings(*listed):
+        known = {"1_1": Known("1_1", "/1", 1, "", False)}
+        listing = Listing("r", frozenset(listed), frozenset({"1_1", "1_2"} - {*listed}))
+        return Holdings(known, {1: listing}).with_moves({"1_2": "1_1"})
+
+    assert [holdings(*x).key("1_2") for x in (["1_2"], ["1_1"], ["1_1", "1_2"])] == [
+        "1_1",
+        "1_1",
+        "1_2",
+    ]
+    moved = holdings("1_2")
+    assert moved.has_left("1_1") and not (moved.has_left("1_2") or moved.listings[1].left)
 
 
 def test_a_file_that_redirects_to_itself_fails_the_run_and_is_asked_for_again(
