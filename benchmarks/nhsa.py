@@ -1,6 +1,7 @@
 """The NHSA crawl on the replay site: how it scales, survives `kill -9`, and is shared.
 
     python -m benchmarks.nhsa scale             1,525 and 15,250 documents: time and peak memory
+    python -m benchmarks.nhsa cpu --checkout D  CPU time with long bodies, against another commit's
     python -m benchmarks.nhsa kills [--seed N]  ten kills over both phases, against a quiet crawl
     python -m benchmarks.nhsa workers           three workers, into MongoDB and S3
 
@@ -10,11 +11,16 @@ checkout that has no replay site beside it.
 
 import argparse
 import os
+import random
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from statistics import median
 
+from benchmarks.rig.figures import check
 from tests.support import wait_until
 from tests.support.checks import assert_complete
 from tests.support.crawls import (
@@ -32,6 +38,8 @@ from tests.support.storage import MongoServer, S3Server
 
 SIZES = {104: 268, 105: 121, 109: 353, 110: 783}
 MAX_TIME_RATIO, MAX_MEMORY_RATIO = 12, 1.5
+WORDS = "各地 医保 部门 应当 按照 规定 做好 参保 人员 待遇 结算 定点 机构 药品 基金 监管 ，".split()
+PARAGRAPH = '<p style="text-indent: 2em;"><span style="font-size: 16px;">{}。</span></p>'
 
 
 def serve(args, scale=1):
@@ -40,29 +48,54 @@ def serve(args, scale=1):
     return serve_replay(f"--scale={scale}")
 
 
-def project(folder):
-    return Project(folder, Scrapy, REDIS_URL="", NHSA_STORE_URL="", NHSA_FILES_URL="")
+def project(folder, start=Scrapy):
+    return Project(folder, start, REDIS_URL="", NHSA_STORE_URL="", NHSA_FILES_URL="")
 
 
-def measure(args, folder, scale):
-    with serve(args, scale) as site:
-        crawled = project(folder / str(scale))
-        began = time.monotonic()
-        crawl = crawled.crawl(site)
-        _, status, usage = os.wait4(crawl.process.pid, 0)
-        seconds = time.monotonic() - began
-        assert status == 0, crawl.log
+def measure(site, folder, **env):
+    """The seconds, CPU seconds and peak MiB of one whole crawl, in a new interpreter."""
+    crawled = project(folder, partial(Scrapy, cold=True))
+    began = time.monotonic()
+    crawl = crawled.crawl(site, **env)
+    _, status, usage = os.wait4(crawl.process.pid, 0)
+    seconds = time.monotonic() - began
+    assert status == 0, crawl.log
     cpu = usage.ru_utime + usage.ru_stime
     mebibytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
     with crawled.store() as store:
         count = store.count()
-    assert count == sum(SIZES.values()) * scale
+    assert count == len(site.expected())
     print(f"{count:6} documents: {seconds:6.1f} s, {cpu:6.1f} s of CPU, {mebibytes:4.0f} MiB")
     return seconds, cpu, mebibytes
 
 
+def with_long_body(target, reply):
+    """An article of the demo site, with 3 to 8 KB of made-up paragraphs more."""
+    chance, start = random.Random(target), b'<div id="zoom">'
+    lines = ["".join(chance.choices(WORDS, k=30)) for _ in range(chance.randint(12, 32))]
+    text = "".join(map(PARAGRAPH.format, lines)).encode()
+    return replace(reply, body=reply.body.replace(start, start + text))
+
+
+def cpu(args, folder):
+    ours, theirs = [], []
+    with serve_demo(SIZES) as site:
+        site.after = with_long_body
+        for number in range(args.rounds):
+            ours.append(measure(site, folder / f"ours{number}")[1])
+            if args.checkout:
+                path = args.checkout.absolute()
+                theirs.append(measure(site, folder / f"theirs{number}", PYTHONPATH=path)[1])
+    if not theirs:
+        return True
+    return check("CPU time, of the other checkout's", median(ours) / median(theirs), most=0.5)
+
+
 def scale(args, folder):
-    small, large = measure(args, folder, 1), measure(args, folder, 10)
+    with serve(args) as site:
+        small = measure(site, folder / "small")
+    with serve(args, 10) as site:
+        large = measure(site, folder / "large")
     seconds, cpu, memory = (after / before for before, after in zip(small, large, strict=True))
     print(f"time x{seconds:.1f} (at most {MAX_TIME_RATIO}), CPU x{cpu:.1f}")
     print(f"peak memory x{memory:.2f} (at most {MAX_MEMORY_RATIO})")
@@ -104,13 +137,15 @@ def workers(args, folder):
 
 
 def main():
-    runs = {"scale": scale, "kills": kills, "workers": workers}
+    runs = {"scale": scale, "cpu": cpu, "kills": kills, "workers": workers}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("what", choices=list(runs))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--demo", action="store_true")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--checkout", type=Path, metavar="DIR", help="another commit, for `cpu`")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         holds = runs[args.what](args, Path(folder))
