@@ -23,6 +23,7 @@ from scrapy.crawler import AsyncCrawlerProcess
 from scrapy.exceptions import CloseSpider
 from scrapy.settings import Settings
 
+from benchmarks.rig.figures import check
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
@@ -174,15 +175,16 @@ def behind(args):
                 times["scrapy-nhsa", backlog].append(crawl(ours, args.pages, site)[0])
                 redis.client.swapdb(0, database + 1)
     ratios = {
-        key: median(x) / median(times["in-memory", args.backlogs[0]]) for key, x in times.items()
+        key: median(times["in-memory", args.backlogs[0]]) / median(x) for key, x in times.items()
     }
-    print("| Scheduler | Behind | Seconds (range) | Times in-memory Scrapy's |\n|---|---|---|---|")
+    print("| Scheduler | Behind | Seconds (range) | Times as fast |\n|---|---|---|---|")
     for (name, backlog), runs in times.items():
         print(
             f"| {name} | {backlog:,} | {median(runs):.1f} ({min(runs):.1f}-{max(runs):.1f}) "
             f"| {ratios[name, backlog]:.2f} |"
         )
-    return max(ratios.values()) <= 1.25
+    slowest = min(ratios["scrapy-nhsa", backlog] for backlog in args.backlogs)
+    return check("times as fast as in-memory Scrapy", slowest, least=1)
 
 
 def paced(args):
@@ -208,7 +210,8 @@ def paced(args):
             f"| {median(runs):.0f} ({min(runs):.0f}-{max(runs):.0f}) "
             f"| {median(runs) / median(speeds[0]):.2f} | {min(gaps[rate]):.3f} s |"
         )
-    return median(speeds[1]) >= 0.8 * median(speeds[0]) and min(gaps[1]) >= 1 - JITTER
+    is_fast = check("of the speed without", median(speeds[1]) / median(speeds[0]), least=0.8)
+    return check("shortest gap in seconds", min(gaps[1]), least=1 - JITTER) and is_fast
 
 
 def main():

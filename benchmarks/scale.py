@@ -1,6 +1,6 @@
 """How a crawl scales with its workers and its queue. docs/benchmarks.md has the method.
 
-    python -m benchmarks.scale chain|workers|backlog|memory [options]
+    python -m benchmarks.scale chain|workers|ceiling|backlog|memory [options]
 
 It needs Linux, redis-server and scrapy-redis. The exit code is 1 if a target is missed.
 """
@@ -9,12 +9,13 @@ import argparse
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from statistics import median
 
 from redis import Redis
 
 from benchmarks import rig
-from benchmarks.rig import MEMORY, OURS, THEIRS
+from benchmarks.rig import MEMORY, OURS, SYNTHETIC, THEIRS
 from benchmarks.rig.figures import check, interleave, per_page, print_capacity
 from benchmarks.rig.server import new_redis
 
@@ -49,6 +50,27 @@ def workers(args):
         )
     yield check("times one worker", speeds[args.workers] / speeds[1], least=0.9 * args.workers)
     print_capacity(results[args.workers], args.workers)
+
+
+def ceiling(args):
+    """How many pages a second one Redis can serve, to workers that do nothing else."""
+    entrants = {"no journal": {"journal": False}, "journal": {"journal": True}}
+    if args.checkout:
+        entrants[rig.CHECKOUT] = {"journal": False, "checkout": str(args.checkout.absolute())}
+    with new_redis() as redis:
+        redis.client.config_set("slowlog-log-slower-than", -1)
+
+        def run(name):
+            redis.client.flushall()
+            sizes = {"workers": args.workers, "pages": args.pages, "batch": args.batch}
+            return rig.crawl(SYNTHETIC, "", redis, **sizes, **entrants[name])
+
+        results = interleave(list(entrants), args.rounds, run)
+    most = {name: 1 / per_page(runs, "redis_cpu_seconds") for name, runs in results.items()}
+    for name, pages in most.items():
+        print(f"{name}: {pages:,.0f} pages for each second of Redis's CPU time")
+    if args.checkout:
+        yield check("times the other checkout", most["no journal"] / most[rig.CHECKOUT], least=1.5)
 
 
 def backlog(args):
@@ -130,9 +152,12 @@ def main():
         for name, default in defaults.items():
             option = f"--{name.replace('_', '-')}"
             command.add_argument(option, type=int, default=default, help=f"default: {default}")
+        return command
 
     add(chain, pages=500, rounds=5)
     add(workers, pages=6400, rounds=3, workers=4, page_ms=200)
+    command = add(ceiling, pages=20_000, rounds=3, workers=2, batch=32)
+    command.add_argument("--checkout", type=Path, metavar="DIR", help="another commit, as a peer")
     add(backlog, small=10_000, large=1_000_000, pages=3000, rounds=5)
     add(memory, requests=100_000)
     args = parser.parse_args()

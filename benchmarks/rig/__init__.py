@@ -14,7 +14,13 @@ from statistics import median
 ROOT = Path(__file__).parents[2]
 OURS, THEIRS, MEMORY, JOBDIR = "scrapy-nhsa", "scrapy-redis", "in-memory", "JOBDIR"
 CRAWLEE, FEAPDER, CHECKOUT, FLOOR = "Crawlee", "feapder", "other checkout", "no framework"
-_WORKERS = {CRAWLEE: "crawlee_worker", FEAPDER: "feapder_worker", FLOOR: "floor_worker"}
+SYNTHETIC = "synthetic"
+_WORKERS = {
+    SYNTHETIC: "synthetic_worker",
+    CRAWLEE: "crawlee_worker",
+    FEAPDER: "feapder_worker",
+    FLOOR: "floor_worker",
+}
 
 
 @dataclass(frozen=True)

@@ -52,6 +52,8 @@ class Catalog:
                 self._loaded = loaded = stage, self._listings.holdings()
             return loaded[1]
 
+        if stage and (known := self._loaded) and known[0] == stage:
+            return known[1]
         return await self._archive.call(load)
 
     async def due(self, keys: Iterable[str], column: int, holdings: Holdings) -> set[str]:

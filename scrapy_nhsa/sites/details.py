@@ -31,6 +31,7 @@ from scrapy_nhsa.sites.recorder import RunRecorder
 from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site, is_file
 
+_SHORT_PAGE = 32 * 1024
 _NO_DOCUMENT = re.compile(r"(?i)\b(?:log-?in|sso|error|40[34]|maintenance|weihu|captcha|waf)\b")
 
 logger = logging.getLogger(__name__)
@@ -114,8 +115,9 @@ class Details:
             progress.drop(self.run.lease(request), link.url)
 
     async def _read(self, response: Response, read: ArticleReader) -> Article:
-        """In a thread, as a long table takes seconds."""
-        return await asyncio.to_thread(read, whole_text(response), url=response.url, site=self.site)
+        """A long page is read in a thread, as a long table takes seconds."""
+        reading = partial(read, whole_text(response), url=response.url, site=self.site)
+        return reading() if len(response.body) < _SHORT_PAGE else await asyncio.to_thread(reading)
 
     async def _with_further_pages(self, first: Response, urls: Sequence[str]) -> Response:
         """All the pages of an article as one reply. Raises LayoutError if one is not served."""

@@ -7,10 +7,12 @@ local SCAN, BATCH = 500, 200
 
 local granted = {}
 
-local function grant(entry)
+-- With `fields`, a list, it leaves to its caller to write them to `leases`.
+local function grant(entry, fields)
   entry.id, entry.worker, entry.call = next_id(), args.worker, args.sequence
   entry.deaths = entry.deaths or 0
-  call('HSET', K.leases, entry.id, cjson.encode(entry))
+  local id, text = string.format('%d', entry.id), cjson.encode(entry)
+  if fields then fields[#fields + 1], fields[#fields + 2] = id, text else call('HSET', K.leases, id, text) end
   count_leases(1)
   granted[#granted + 1] = entry
 end
