@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from lxml.html import fragment_fromstring
 from markdown_it import MarkdownIt
 
+from scrapy_nhsa.documents.html import markdown
 from scrapy_nhsa.documents.html.body import as_shown, read_body
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -76,3 +77,17 @@ def test_a_plain_row_renders_as_the_heading_does(words):
         for row in page.iter("tr")
     )
     assert plain == heading
+
+
+PARAGRAPHS = st.lists(st.sampled_from([*WORDS, "\u3000", "\xa0", '"', "'"]), max_size=4).map(
+    lambda words: f"<p>{escape(''.join(words))}</p>"
+)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(st.lists(PARAGRAPHS | PARAGRAPHS.map(" {}".format) | PAGES, max_size=6).map("".join))
+def test_plain_paragraphs_are_written_as_the_converter_would(html):
+    quick = body_of(f"<div>{html}</div>").markdown
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(markdown, "_write_plain_paragraphs", lambda _: None)
+        assert body_of(f"<div>{html}</div>").markdown == quick

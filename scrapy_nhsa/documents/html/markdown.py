@@ -3,7 +3,7 @@
 import copy
 import re
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 from lxml import etree
@@ -29,8 +29,9 @@ _PUNCTUATION = re.compile(r"\A[\W_]*")
 _NUMBERED = re.compile(r"\d{1,9}\. ")
 _ALSO_MARKUP = re.compile(r"!\Z|\A[.)](?=\s|$)|(?<=\s)[#-]")
 """What markdownify leaves: `!` before a link, a list's `.` after a figure, a second `#` or `-`."""
-_WRITTEN = "data-nhsa-row"
-"""The attribute that holds a row's Markdown, in the place of its cells."""
+_WRITTEN = "data-nhsa-written"
+"""The attribute that holds the Markdown of a row, or of paragraphs, in the place of their text."""
+_SPARE_SPACE = re.compile(r"[\t\r\n]|  ")
 _SCRIPT = re.compile(r"(?i)(?:javascript|vbscript|file|data(?!:image/(?:png|gif|jpeg|webp))):")
 
 
@@ -65,7 +66,11 @@ class _Converter(MarkdownConverter):
         row: str = el.get(_WRITTEN) or super().convert_tr(el, text, parent_tags)  # type: ignore[misc]
         return row
 
-    def plain_cell(self, text: str) -> str:
+    def convert_p(self, el: Any, text: str, parent_tags: set[str]) -> str:
+        text = el.get(_WRITTEN) or text
+        return cast("str", super().convert_p(el, text, parent_tags))  # type: ignore[misc]
+
+    def plain_text(self, text: str) -> str:
         return _ALSO_MARKUP.sub(r"\\\g<0>", self.escape(text, set()))  # type: ignore[attr-defined]
 
     def convert_ul(self, el: Any, text: str, parent_tags: set[str]) -> str:
@@ -148,7 +153,30 @@ def _simplified(body: HtmlElement) -> HtmlElement:
         ):
             element.tag = "div"
             element.text = element.get(MARKER, "").replace("\\", "") + (element.text or "")
+    _write_plain_paragraphs(body)
     return body
+
+
+def _write_plain_paragraphs(block: HtmlElement) -> None:
+    """Write each stretch of paragraphs that hold only words, which is most of most bodies."""
+    stretches: list[list[HtmlElement]] = []
+    before = None
+    for child in block if block.tag == "div" else ():
+        text = child.text or ""
+        is_plain = child.tag == "p" and text and not len(child) and not _SPARE_SPACE.search(text)
+        if not is_plain or text[0] == " " or text[-1].isspace():
+            _write_plain_paragraphs(child)
+            before = None
+            continue
+        if before is None or (before.tail or "").strip():
+            stretches.append([])
+        stretches[-1].append(before := child)
+    for first, *others in stretches:
+        texts = [_CONVERTER.plain_text(each.text) for each in (first, *others)]
+        first.set(_WRITTEN, "\n\n".join(texts))
+        first.text, first.tail = None, (others or [first])[-1].tail
+        for other in others:
+            block.remove(other)
 
 
 def _write_plain_rows(body: HtmlElement) -> None:
@@ -163,7 +191,7 @@ def _write_plain_rows(body: HtmlElement) -> None:
             if all(len(texts) <= 1 and "".join(texts).isprintable() for texts in cells):
                 words = (" ".join("".join(texts).split()) for texts in cells)
                 row.clear()
-                row.set(_WRITTEN, f"| {' | '.join(map(_CONVERTER.plain_cell, words))} |\n")
+                row.set(_WRITTEN, f"| {' | '.join(map(_CONVERTER.plain_text, words))} |\n")
 
 
 def _with_marks(styled: re.Match[str]) -> str:
