@@ -38,7 +38,7 @@ from tests.support.storage import MongoServer, S3Server
 
 SIZES = {104: 268, 105: 121, 109: 353, 110: 783}
 MAX_TIME_RATIO, MAX_MEMORY_RATIO = 12, 1.5
-WORDS = "各地 医保 部门 应当 按照 规定 做好 参保 人员 待遇 结算 定点 机构 药品 基金 监管 ，".split()
+CHARACTERS = [*"各地医保部门应当按照规定做好参保人员待遇结算定点机构药品基金监管，"]
 PARAGRAPH = '<p style="text-indent: 2em;"><span style="font-size: 16px;">{}。</span></p>'
 
 
@@ -72,7 +72,7 @@ def measure(site, folder, **env):
 def with_long_body(target, reply):
     """An article of the demo site, with 3 to 8 KB of made-up paragraphs more."""
     chance, start = random.Random(target), b'<div id="zoom">'
-    lines = ["".join(chance.choices(WORDS, k=30)) for _ in range(chance.randint(12, 32))]
+    lines = ["".join(chance.choices(CHARACTERS, k=60)) for _ in range(chance.randint(12, 32))]
     text = "".join(map(PARAGRAPH.format, lines)).encode()
     return replace(reply, body=reply.body.replace(start, start + text))
 

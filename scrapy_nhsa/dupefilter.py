@@ -118,6 +118,11 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         """Whether this worker has lately queued the same request, which spares Redis the push."""
         return not self._has_own_rule and self._remembers(request)
 
+    def has_lately_queued(self, url: str) -> bool:
+        """`is_known_repeat` of a standard filter, for a GET request without a body."""
+        is_current = self._epoch == self._run.worker.memory_epoch
+        return is_current and (url in self._recent or url in self._older)
+
     def screen(self, request: Request, push: Push) -> bool:
         """Have Redis drop `push` if it is a repeat. True if a subclass already says that it is."""
         if not self._has_own_rule:

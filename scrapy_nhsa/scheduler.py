@@ -113,7 +113,7 @@ class Scheduler(ScrapyRedisScheduler):
         # A project's own rule may read what the spider middlewares add to a request.
         is_ours = type(self).enqueue_request is Scheduler.enqueue_request
         if is_ours and isinstance(df, DupeFilter) and df.is_standard:
-            worker.drop_repeats_early(df.is_known_repeat, self._log_repeat)
+            worker.drop_repeats_early(df.has_lately_queued, self._log_repeat)
 
     def _hand_over(self, request: Request) -> bool:
         df = self.df

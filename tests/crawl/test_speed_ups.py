@@ -62,7 +62,9 @@ def pages(draw):
     elements = "".join(draw(st.lists(ELEMENTS, max_size=5)))
     text = f'<html xmlns="http://www.w3.org/1999/xhtml">{base}{elements}</html>'
     url, encoding = draw(BASES), draw(st.sampled_from(["utf-8", "gb18030", "cp1252", "utf-16"]))
-    return lambda: cls(url, body=text.encode(encoding, "xmlcharrefreplace"), encoding=encoding)
+    stated = [{"encoding": encoding}, {"headers": {"Content-Type": f"a/b; charset={encoding}"}}]
+    options = draw(st.sampled_from(stated))
+    return lambda: cls(url, body=text.encode(encoding, "xmlcharrefreplace"), **options)
 
 
 def outcome(function, *args):

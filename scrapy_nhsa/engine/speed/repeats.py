@@ -48,12 +48,13 @@ class RepeatShortcut:
     def __init__(
         self,
         crawler: Crawler,
-        is_known: Callable[[Request], bool],
+        is_known: Callable[[str], bool],
         drop: Callable[[Request], object],
     ) -> None:
         self._crawler, self._is_known, self._drop = crawler, is_known, drop
         self._middlewares: list[Any] = []
         self._offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
+        self._spider = crawler.spider
         self._sites: object = None
         self._tally: Tally | None = None
 
@@ -92,7 +93,7 @@ class RepeatShortcut:
     def _drops(self, value: Any, response: Response) -> bool:
         if not isinstance(value, Request) or value.dont_filter or not is_plain(value):
             return False
-        if not self._is_known(value) or self._is_offsite(value):
+        if not self._is_known(value.url) or self._is_offsite(value):
             return False
         if self._tally and self._tally.counts(value, response):
             return True
@@ -105,7 +106,7 @@ class RepeatShortcut:
         return True
 
     def _is_offsite(self, request: Request) -> bool:
-        spider, offsite = self._crawler.spider, self._offsite
+        spider, offsite = self._spider, self._offsite
         if not (offsite and spider and (domains := getattr(spider, "allowed_domains", None))):
             return False
         if (domains, offsite.host_regex) == self._sites:

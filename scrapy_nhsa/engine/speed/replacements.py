@@ -8,6 +8,7 @@ from typing import Any
 import parsel
 from scrapy import signals
 from scrapy.crawler import Crawler
+from scrapy.http import TextResponse
 from scrapy.linkextractors import lxmlhtml
 from scrapy.statscollectors import StatsCollector
 
@@ -23,6 +24,9 @@ REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (lxmlhtml, "urljoin", lambda _: urls.urljoin),
     (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
     (lxmlhtml.LxmlLinkExtractor, "_process_links", links.process_links),
+    (TextResponse, "follow", objects.follow),
+    (TextResponse, "_bom_encoding", objects.last_result),
+    (TextResponse, "_headers_encoding", objects.last_result),
     (parsel.Selector, "get", objects.selector_get),
     (StatsCollector, "__getattribute__", objects.stats_attribute),
 ]

@@ -35,9 +35,15 @@ def remembering(function: _Function) -> _Function:
     return cast("_Function", call)
 
 
-safe_url_string = remembering(w3lib.safe_url_string)
+_safe_url_string = lru_cache(REMEMBERED)(w3lib.safe_url_string)
 canonicalize_url = remembering(w3lib.canonicalize_url)
 urlparse = remembering(parse.urlparse)
+
+
+def safe_url_string(url: Any, encoding: str = "utf8") -> str:
+    """As `remembering` would give it, without the cost of passing on any arguments."""
+    is_kept = type(url) is str and len(url) <= LONGEST
+    return (_safe_url_string if is_kept else w3lib.safe_url_string)(url, encoding)
 
 
 def urljoin(base: Any, url: Any) -> Any:

@@ -162,7 +162,7 @@ class Worker:
         self.acknowledger.drops_repeats = drops_repeats
 
     def drop_repeats_early(
-        self, is_known: Callable[[Request], bool], drop: Callable[[Request], None]
+        self, is_known: Callable[[str], bool], drop: Callable[[Request], None]
     ) -> None:
         """Have a known repeat dropped as soon as its callback yields it, to save time."""
         RepeatShortcut(self.crawler, is_known, drop).install()
