@@ -36,7 +36,10 @@ def measure(shape, folder):
             Run(shape, contender, folder / str(number), port, redis.url) as run,
         ):
             run.together(kill=kill)
-            found.append(run.items())
+            try:
+                found.append(run.items())
+            except ValueError:  # The feed is no JSON.
+                found.append(set())
     return expected, found
 
 

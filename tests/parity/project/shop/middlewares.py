@@ -14,13 +14,14 @@ class FewAtATime:
     """Holds requests back, and lets two of them go after each page."""
 
     def __init__(self):
-        self.backlog = []
+        self.backlog, self.seen = [], set()
 
     async def process_spider_output(self, response, result):
         async for value in result:
-            if isinstance(value, Request):
-                self.backlog.append(value)
-            else:
+            if not isinstance(value, Request):
                 yield value
+            elif value.url not in self.seen:  # A repeat gets no page, and would let no others go.
+                self.seen.add(value.url)
+                self.backlog.append(value)
         for _ in range(min(2, len(self.backlog))):
             yield self.backlog.pop(0)
