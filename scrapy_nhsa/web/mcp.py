@@ -251,7 +251,7 @@ class Tools:
 
         Give generic names, names on the box (盐酸二甲双胍片) or brands. Each drug has `listings`,
         newest first: answer from the catalogue that is `in_force`. Its `status` is "listed",
-        "other_forms" (not this form), "not_listed", or "unknown": it was not read in full, so do
+        "other_forms" (not this form), "not_listed", or "unknown": see its caveats, and do
         not say that the drug is unlisted. Nor say so unless `is_known`, without first trying the
         generic name. `history` tells when it entered, changed or left. Cite each fact's `row`.
         """

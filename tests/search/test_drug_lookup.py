@@ -49,6 +49,12 @@ from tests.support.installations import Installation
         ("连花清瘟口服液", "连花清瘟片(胶囊、 颗粒)", "", "other"),
         ("藿胆滴丸", "藿胆丸(片)", "", "other"),
         ("板蓝根颗粒", "板蓝根", "", "other"),
+        ("精氨酸培哚普利片", "培哚普利", "口服常释剂型", "same"),
+        ("注射用赖氨酸阿司匹林", "阿司匹林", "口服常释剂型", "other"),
+        ("0.9%氯化钠注射液", "氯化钠", "注射剂", "same"),
+        ("聚乙二醇4000散", "聚乙二醇", "口服散剂", "same"),
+        ("聚乙二醇4000散", "聚乙二醇3350散", "", None),
+        ("低分子量肝素钠注射液", "低分子肝素", "注射剂", "same"),
         ("冰片", "冰片", "", "same"),
         ("重组人促红素注射液(CHO细胞)", "人促红素[重组人促红素(CHO细胞)]", "注射剂", "same"),
         ("胰岛素注射液", "精蛋白重组人 胰岛素", "注射剂", None),
@@ -162,6 +168,30 @@ def test_not_listed_is_said_only_of_a_catalogue_that_was_read_in_full(shelf, mor
     (drug,) = look_up(shelf.index, ["示例西林胶囊"])
     assert (drug.listings[0].status, drug.history[0].change) == ("unknown", "first")
     assert [each.attachment for each in drug.listings[0].caveats] == [*more]
+
+
+@pytest.mark.parametrize(
+    ("entry", "typed", "status", "reason"),
+    [
+        ("抗艾滋病用药", "奈韦拉平片", "unknown", "the group 抗艾滋病用药"),
+        ("青蒿素类药物", "注射用青蒿琥酯", "unknown", "the group 青蒿素类药物"),
+        ("缓解感冒症状的复方OTC制剂", "酚麻美敏片", "unknown", "the group 缓解感冒"),
+        ("某类新药", "西地那非片", "unknown", "the group 某类新药"),
+        ("抗艾滋病用药", "西地那非片", "not_listed", ""),
+        ("抗艾滋病用药", "示例特罗吸入粉雾剂", "unknown", "示例特罗Ⅰ、示例特罗Ⅱ"),
+        ("抗艾滋病用药", "示例特罗吸入粉雾剂(Ⅲ)", "other_forms", ""),
+        ("抗艾滋病用药", "示例特罗片", "other_forms", ""),
+        ("某类新药", "示例特罗吸入粉雾剂(Ⅱ)", "listed", ""),
+    ],
+)
+def test_a_drug_that_a_row_may_cover_is_not_called_unlisted(archive, entry, typed, status, reason):
+    rows = [["药品名称", "剂型", "备注"], [entry, "", "◇"], ["示例特罗Ⅰ 示例特罗Ⅱ", "吸入剂", ""]]
+    archive.add(1, title="示例药品目录", files={"目录.xlsx": xlsx(rows)})
+
+    (listing,) = look_up(archive.index, [typed])[0].listings
+
+    assert listing.status == status
+    assert [reason in each.reason for each in listing.caveats] == [True] * bool(reason)
 
 
 def test_a_list_of_drugs_struck_off_or_of_commercial_cover_is_not_the_catalogue(shelf):

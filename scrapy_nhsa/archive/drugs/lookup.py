@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from scrapy_nhsa.archive.drugs import catalogues
+from scrapy_nhsa.archive.drugs import catalogues, groups
 from scrapy_nhsa.archive.drugs.model import Drug, Facts, Kind, Listing, Status
-from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugTable, Wanted
+from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugTable, Found, Wanted
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.rows.comparison import caveats_of
@@ -168,16 +168,16 @@ class _Reading:
         """A catalogue always has one. What it lists as not covered is another."""
         rows, others = self._find(self._tables, answer)
         if self.series is not None:
-            yield self._listing(
-                "catalogue", rows, others, self._doubts(answer.wanted, rows or others)
-            )
+            doubts = [] if rows else [*self._doubts(answer.wanted, others)]
+            other_forms = [each.facts for each in others]
+            yield self._listing("catalogue", rows, other_forms, self._caveats + doubts)
             rows, others = self._find(self._asides, answer)
         if rows:
             labels = [self.source.title, rows[0].row.attachment, *rows[0].row.header]
             is_tender = self.series is None and any(map(_PROCUREMENT.search, labels))
             yield self._listing("procurement" if is_tender else "other", rows, [], self._caveats)
 
-    def _find(self, tables: list[DrugTable], answer: _Answer) -> tuple[list[Facts], list[Facts]]:
+    def _find(self, tables: list[DrugTable], answer: _Answer) -> tuple[list[Facts], list[Found]]:
         """The drug's rows, and those of its other forms."""
         found = [each for table in tables for each in table.find(answer.wanted)]
         same = [each for each in found if each.likeness.is_same]
@@ -188,17 +188,21 @@ class _Reading:
             same = [each for each in same if each in own or each.facts.form not in forms]
         answer.own |= {name for each in found for name in each.facts.name.split("、")}
         answer.similar |= {name: None for each in tables for name in each.similar(answer.wanted)}
-        return [each.facts for each in same], [each.facts for each in found if each not in same]
+        return [each.facts for each in same], [each for each in found if each not in same]
 
-    def _doubts(self, wanted: Wanted, found: list[Facts]) -> list[Caveat]:
-        """A name outside the rows may be a row that was misread."""
-        reason = "it has the name outside its tables of drugs"
-        places = (
-            name for name, text in self._rest.items() if any(map(text.__contains__, wanted.cores))
-        )
-        return self._caveats + [
-            Caveat(self.source.id, name, reason) for name in places if not found
-        ]
+    def _doubts(self, wanted: Wanted, others: list[Found]) -> Iterator[Caveat]:
+        """Why the catalogue may cover a drug that has no row."""
+        id = self.source.id
+        for name, text in () if others else self._rest.items():
+            if any(map(text.__contains__, wanted.cores)):  # It may be a row that was misread.
+                yield Caveat(id, name, "it has the name outside its tables of drugs")
+        for facts in (each.facts for each in others if each.likeness.lacks_variant):
+            reason = f"it lists {facts.name}: add the mark that follows the name on the box"
+            yield Caveat(id, facts.row.attachment, reason)
+        for table in self._tables:
+            for entry in table.group_entries:
+                if any(groups.may_cover(entry, core) for core in wanted.cores):
+                    yield Caveat(id, table.attachment, f"it may belong to the group {entry}")
 
     def _listing(
         self, kind: Kind, rows: list[Facts], others: list[Facts], caveats: list[Caveat]

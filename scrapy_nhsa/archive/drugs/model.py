@@ -38,7 +38,7 @@ class Listing:
     source: Source
     kind: Kind
     status: Status
-    """`not_listed` and `other_forms` are said only of what was read in full; else `unknown`."""
+    """`not_listed` and `other_forms` are said only where there is no caveat; else `unknown`."""
     in_force: bool
     """Whether it is the edition of its catalogue that applies today. False for other lists."""
     rows: list[Facts]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple, Self
 
+from scrapy_nhsa.archive.drugs import groups
 from scrapy_nhsa.archive.drugs.model import Facts
 from scrapy_nhsa.archive.rows import drug_names
 from scrapy_nhsa.archive.rows.headers import Section
@@ -59,6 +60,8 @@ class DrugTable:
     name_columns: list[int]
     names: list[str]
     """For each row, the `bare` text of those columns."""
+    group_entries: list[str]
+    """The names that stand for a whole group of drugs."""
 
     @classmethod
     def of(cls, id: str, attachment: str, section: Section) -> Self | None:
@@ -72,7 +75,8 @@ class DrugTable:
             return None
         named.sort(key=lambda at: at != columns.name)
         names = [bare("|".join(row[at] for at in named)) for row in section.rows]
-        return cls(id, attachment, section, named, names)
+        entries = [_tidy(row[named[0]]) for row in section.rows if groups.MARK in row]
+        return cls(id, attachment, section, named, names, entries)
 
     def find(self, wanted: Wanted) -> Iterator[Found]:
         section = self.section

@@ -59,7 +59,7 @@ def write_drugs(drugs: Sequence[Drug], stream: BinaryIO) -> None:
 
 
 def _lines(drug: Drug, listing: Listing) -> Iterator[list[Cell]]:
-    notes = [f"未完整读取：{each.attachment} {each.reason}" for each in listing.caveats]
+    notes = [f"存疑：{each.attachment} {each.reason}" for each in listing.caveats]
     if others := [f"{each.name} {each.form}".strip() for each in listing.other_forms]:
         notes.append(f"{'另' if listing.rows else '仅'}列入：{'；'.join(others)}")
     if drug.generic_names:

@@ -17,14 +17,16 @@ MAX_NAME = 300
 
 _ACIDS = (
     "(?:[二重]?(?:盐|硫|磷|硝|醋|乙|丙|糠|碳|癸|乳|草|氢溴|马来|富马|酒石|琥珀|枸橼|柠檬|苹果|棕榈"
-    "|门冬氨|葡萄糖|乳糖|(?:[甲乙苯]|丁二|对?甲苯)磺|苯甲|双羟萘|昔萘)酸)"
+    "|门冬氨|精氨|赖氨|葡萄糖|乳糖|(?:[甲乙苯]|丁二|对?甲苯)磺|苯甲|双羟萘|昔萘)酸)"
 )
 _ACID = re.compile(f"^(?:{_ACIDS}氢?|苯磺)")
 _BASE = re.compile(
-    f"(?<![钠钾钙])(?:(?:琥珀酸|磷酸)?二?[钠钾]|[钙镁]|葡胺|叔丁胺|氨丁三醇|{_ACIDS}盐)$"
+    f"(?<![钠钾钙])(?:(?:琥珀酸|磷酸)?二?[钠钾]|[钙镁]|葡胺|叔丁胺|乙醇胺|氨丁三醇|{_ACIDS}盐)$"
 )
 _INNER = re.compile(r"(?<=..)(?:[钠钾钙](?=..)|/|盐酸|\([\d.%]+\))")
 """What a compound's name may have between its parts, as in 氯沙坦钾氢氯噻嗪."""
+_GRADE = re.compile(r"(?<=[一-鿿])\d{4}$")
+"""A polymer's weight, as in 聚乙二醇4000."""
 _NO_CORES = ("甘油", "果糖")
 """硝酸甘油 is no salt of 甘油."""
 _BRACKET = re.compile(r"\(((?:[^()]|\([^()]*\))*)\)$")
@@ -36,7 +38,7 @@ _QUALIFIER = re.compile(
 _STRENGTH = r"\d[\d.]*(?:[mμk]?g|ml|iu|毫克|克|毫升|万?单位)"
 _ON_THE_BOX = re.compile(
     rf"\((?:{_STRENGTH}[^()]*|薄膜衣片?|糖衣片?|无蔗?糖型?|[大小水]*蜜丸|浓缩丸|水丸|otc|甙|\d+:\d+|指[^()]*)\)"
-    rf"|{_STRENGTH}(?:[:*×x/][^()]*)?$|[®™]|复合包装$"
+    rf"|{_STRENGTH}(?:[:*×x/][^()]*)?$|[®™]|复合包装$|^[\d.]+%|(?<=分子)量"
 )
 _PREFIXES = ("注射用", "吸入用")
 
@@ -57,6 +59,8 @@ class Likeness(NamedTuple):
 
     is_same: bool
     hows: tuple[Difference, ...]
+    lacks_variant: bool = False
+    """Whether all fits but that no variant was typed, so that it may well be the same."""
 
 
 def typed_names(text: str) -> list[Name]:
@@ -89,8 +93,9 @@ def likeness(typed: list[Name], listed: tuple[Name, ...]) -> Likeness | None:
             fits = not a.forms or bool(a.forms & b.forms)
             is_same = fits and (a.variant == b.variant or is_generic)
             flags = is_salt, bool(a.forms) and a.forms != b.forms, a.is_alias or b.is_alias
-            found.append(Likeness(is_same, tuple(compress(get_args(Difference), flags))))
-    return min(found, key=lambda each: (not each.is_same, len(each.hows)), default=None)
+            hows = tuple(compress(get_args(Difference), flags))
+            found.append(Likeness(is_same, hows, fits and not (is_same or a.variant)))
+    return min(found, key=lambda x: (not x.is_same, not x.lacks_variant, len(x.hows)), default=None)
 
 
 def needles(typed: list[Name]) -> list[str]:
@@ -104,7 +109,7 @@ def needles(typed: list[Name]) -> list[str]:
 def cores(stem: str) -> frozenset[str]:
     """A substance with and without its salt. Two salts are never taken for each other."""
     without_acid = _ACID.sub("", stem)
-    shorter = [without_acid, _BASE.sub("", stem), _BASE.sub("", without_acid)]
+    shorter = [without_acid, _BASE.sub("", stem), _BASE.sub("", without_acid), _GRADE.sub("", stem)]
     shorter += [_INNER.sub("", each) for each in (stem, *shorter)]
     return frozenset([stem, *(each for each in shorter if len(each) > 1 and each not in _NO_CORES)])
 

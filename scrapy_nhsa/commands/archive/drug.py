@@ -106,7 +106,7 @@ def _listing(index: SearchIndex, listing: Listing, *, is_known: bool) -> Iterato
     for facts in listing.other_forms:
         yield from _facts("Another form:", facts)
     for caveat in listing.caveats:
-        yield plain(f"Not read in full: {caveat.attachment} ({caveat.reason})", "yellow")
+        yield plain(f"In doubt: {caveat.attachment} ({caveat.reason})", "yellow")
 
 
 def _facts(sign: str, facts: Facts) -> Iterator[Text]:

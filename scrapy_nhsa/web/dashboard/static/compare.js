@@ -6,6 +6,7 @@ import { h } from "./dom.js";
 import { number, t } from "./language.js";
 import { documentLink, excelLink, facts, searchBox } from "./listing.js";
 import { PAGE as CHOICES, badge, card, empty, pageOf, pager, problem } from "./parts.js";
+import { whyUnread } from "./reasons.js";
 import { placeOf, spotOf } from "./rows.js";
 import { validityBadge } from "./validity.js";
 
@@ -27,7 +28,7 @@ export const versionsLink = ({ change, version, document: { id } }) => change ==
 export function compareCard({ document: item, validity, version, latest }) {
   const id = version < latest ? `${item.id}@${version}` : item.id;
   return card(t("比较", "Compare"),
-    validity.by && validity.status !== "expired" && compareLink(id, validity.by, validity.status === "superseded"
+    validity.by && validity.status !== "expired" && compareLink(id, validity.by, validity.status === "superseded" || validity.by === validity.successor
       ? t("与下一版比较", "With the next edition") : t("与废止它的文件比较", "With the document that repeals it")),
     version > 1 && compareLink(`${item.id}@${version - 1}`, `${item.id}@${version}`, t("与上一版本比较", "With its version before")),
     version < latest && compareLink(id, item.id, t("与最新版本比较", "With its latest version")),
@@ -53,7 +54,7 @@ export async function compareView({ query, setTitle }) {
     h("div.compared", null, side(t("原文件", "Old"), found.old, pair.old), side(t("新文件", "New"), found.new, pair.new)),
     caveats.length > 0 && h("div.notice.warn", null,
       h("b", null, t("以下内容未能完整比较，另一份文件的对应内容可能被误列为新增或删除：", "Not compared in full, so the other document's part may show as added or removed:")),
-      caveats.map(({ id, attachment, reason }) => h("p", null, `${id} ${attachment} (${reason})`))),
+      caveats.map(({ id, attachment, reason }) => h("p", null, `${id} ${attachment} `, whyUnread(reason)))),
     h("div.chips.edits", null, [null, ...Object.keys(EDITS)].map(chip)),
     list(t("表格行", "Table rows"), counts.rows, rows.map(row)),
     list(t("句子", "Sentences"), counts.sentences, sentences.map(sentence)),

@@ -7,6 +7,7 @@ import { whileIndexing } from "./indexing.js";
 import { count, number, t } from "./language.js";
 import { documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
 import { badge, card, code, empty, figure, filters, problem, table } from "./parts.js";
+import { whyUnread } from "./reasons.js";
 import { nearNotes, placeOf, spotOf } from "./rows.js";
 import { validityBadge } from "./validity.js";
 
@@ -126,7 +127,7 @@ function listing({ source, kind, status, in_force, rows, other_forms, caveats },
     h("h2", null, documentLink(source)),
     facts(source),
     caveats.length > 0 && h("p.notice.warn", null,
-      t("未能完整读取：", "Not read in full: "), caveats.map(({ attachment, reason }) => `${attachment} (${reason})`).join("\n")),
+      t("存疑：", "In doubt: "), caveats.map(({ attachment, reason }) => [attachment, " ", whyUnread(reason), h("br")])),
     rows.map(entry),
     other_forms.length > 0 && [h("h3", null, t("其他剂型（不含所查药品）", "Other forms, which do not cover this one")), other_forms.map(entry)]);
 }

@@ -16,12 +16,19 @@ const REASONS = [
   [/^(\d+) page\(s\) have text printed over/, (all, count) => `${count} 页文字重叠，顺序可能有误`],
   [/^it took over (\d+)/, (all, seconds) => `读取超过 ${seconds} 秒`],
   [/^the stored copy is lost/, () => "存档副本丢失，请运行 scrapy nhsa verify --repair"],
+  [/^(\d+) table\(s\) have no ruled/, (all, count) => `${count} 个表格没有竖线，分列可能有误`],
+  [/^read by OCR/, () => "由 OCR 识别，可能有错字"],
+  [/^it is only a link/, () => "只是指向其他网页的链接"],
+  [/^no table of drugs/, () => "其中没有找到药品表格"],
+  [/^it has the name outside/, () => "此名称出现在药品表格之外，请查看原文"],
+  [/^it lists (.*): add the mark/, (all, names) => `目录列有${names}，请补上药盒名称后的编号`],
+  [/^it may belong to the group (.*)/, (all, entry) => `可能属于“${entry}”一类，请查看凡例`],
   [/HTTP (\d{3})/, (all, status) => `网站返回 HTTP ${status}`],
 ];
 
 /** In Chinese, a reason that is not listed shows only as a tooltip: the badge beside it says its kind. */
 export function whyUnread(reason = "") {
-  const known = reason.split("; ").flatMap((part) => {
+  const known = reason.replace(/^[a-z_]+: /, "").split("; ").flatMap((part) => {
     const [pattern, say] = REASONS.find(([each]) => each.test(part)) ?? [];
     return pattern ? [say(...part.match(pattern))] : [];
   });
