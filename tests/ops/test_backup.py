@@ -11,6 +11,7 @@ from zipfile import ZipFile
 import pytest
 
 from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.archive.validity.marks import set_mark
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
@@ -42,6 +43,7 @@ class Site(Installation):
             services.archive.put(made_up_document(number, attachments=[file]))
             services.archive.put(made_up_document(number, attachments=[file], content="已修订"))
             services.archive.set_note("digest", str(number))
+            set_mark(services.archive, f"104_{number}", "repealed", "见局函", user="示例")
             services.files.put(f"pages/00/{number}.html", b"page")
             services.tasks.submit(Submission(url="http://x.test/", metadata={"token": "sealed"}))
             crawl = services.run("s1").keys
@@ -53,9 +55,11 @@ class Site(Installation):
         with Services(self.options) as services:
             client, records = services.connection.client, list(services.archive.records())
             services.index.update()
+            validities = services.index.validities()
             return {
                 "records": records,
                 "note": services.archive.notes().get("digest"),
+                "marked": {id: validities.of(id) for id in validities.lapsed},
                 "files": [services.files.get(r.document.attachments[0]["path"]) for r in records],
                 "found": services.index.ids("annex"),
                 "tasks": services.tasks.list().tasks,

@@ -179,6 +179,10 @@ def test_a_new_edition_repeals_the_last_one_and_not_itself_or_its_copy(archive, 
         ("本次谈判支付标准有效期至2023年12月31日。", "unrepealed", None),
         ("本省增补目录执行至2022年12月31日。", "unrepealed", None),
         ("本通知有效期2年，期满后自动延续。", "unrepealed", None),
+        ("本通知试行期2年，期满后未作调整的继续执行。", "unrepealed", None),
+        ("本通知试行2年。试行期满无新规定的，继续执行。", "unrepealed", None),
+        ("本通知试行2年。期满后需继续执行的，重新发布。", "expired", "2023-01-05"),
+        ("本通知自2021年3月1日起执行，暂定2年。", "expired", "2023-03-01"),
         ("本协议自2021年2月1日起生效，有效期1年。", "unrepealed", None),
         ("本办法自2021年2月1日起施行，备案有效期6个月。", "unrepealed", "2021-02-01"),
         ("《另一个办法》自2027年1月1日起施行，有效期1年。", "unrepealed", None),
@@ -198,6 +202,30 @@ def test_an_extended_term_ends_on_its_new_day(archive, on):
     assert validity(archive, id).status == "unrepealed"
     on("2027-01-01")
     assert (validity(archive, id).status, validity(archive, id).by) == ("expired", extension)
+
+
+def test_another_document_may_set_a_term_and_a_third_extend_it(archive, older, on):
+    sentence = f"原{AN}执行至2026年3月31日止。"
+    new = archive.add(99, content=f"{sentence}试点地区，{BN}执行至2026年3月31日。")
+    assert validity(archive, "104_1") == Validity("expired", "2026-04-01", new, sentence)
+    assert validity(archive, "104_2").status == "unrepealed"
+
+    archive.add(98, content=f"{AN}有效期延长至2026年12月31日。")
+    assert validity(archive, "104_1").status == "unrepealed"
+
+
+@pytest.mark.parametrize(
+    ("text", "label"),
+    [
+        ("医保发〔2020〕10号、11号文件同时废止。", "A"),
+        ("原医保发〔2020〕11号、〔2024〕32号和33号文件同时废止。", "AD"),
+        ("医保发〔2020〕11号、33号文件同时废止。", "A"),
+        ("医保发〔2020〕10号、11号文件第三条同时废止。", ""),
+    ],
+)
+def test_numbers_in_a_row_share_their_issuer_and_year(archive, older, text, label):
+    archive.add(99, content=text)
+    assert repealed(archive, older) == label
 
 
 PIECES = [

@@ -50,7 +50,8 @@ class Events:
         self.amendments: defaultdict[str, dict[str, Amendment]] = defaultdict(dict)
         self.repealers: set[str] = set()
         """The ids of the documents that repeal another."""
-        rows = db.query("SELECT * FROM statements ORDER BY id, rowid")
+        # A term is set before it is extended, whatever the documents' ids.
+        rows = db.query("SELECT * FROM statements ORDER BY kind != 'limits', id, rowid")
         for row in rows:
             own = {"begins": self.begins, "expires": self.expires}.get(row["kind"])
             if own is not None:
@@ -86,6 +87,10 @@ class Events:
                 or (day or "") < (known.day or "")
             ):
                 self.repeals[id] = event
+        elif kind == "limits":
+            term = self.expires.get(id)
+            if not (term and term.by and (term.day or "") > (day or "")):
+                self.expires[id] = event
         elif kind != "extends":
             change = Amendment("amended" if kind == "amends" else "partly_repealed", day, by, quote)
             self.amendments[id].setdefault(f"{by} {kind}", change)

@@ -21,7 +21,9 @@ KINDS = (
 TITLE = r"《(?:[^《》]|《[^《》]{1,100}》){2,200}》"
 _NUMBER = r"[\u4e00-\u9fff]{1,30}?(?:\(\d{4}\)|令)第?\d{1,6}号"
 _REMARK = r"\((?:[^()《》]|\([^()]*\)|《[^《》]*》){1,100}\)"
-_CITATION = re.compile(rf"({TITLE})((?:{_REMARK})*)|{_NUMBER}")
+_NEXT_NUMBER = r"[、和及](\(\d{4}\))?(第?\d{1,6}号)"
+"""It shares the issuer, and perhaps the year, of the one before: 某发〔2020〕11号、12号."""
+_CITATION = re.compile(rf"({TITLE})((?:{_REMARK})*)|({_NUMBER})(?:{_NEXT_NUMBER})*")
 _NUMBER_IN_REMARK = re.compile(_NUMBER)
 _BEFORE_ISSUER = re.compile(
     rf".*(?:{KINDS}|废止|失效|执行|根据|依据|按照|同时|[原和及与的起将对除])(?=[^(]{{2}})"
@@ -59,7 +61,7 @@ def mask(sentence: str) -> tuple[str, list[Citation]]:
     citations = []
 
     def replace(found: re.Match[str]) -> str:
-        title, remarks = found.groups()
+        title, remarks, first = found.group(1, 2, 3)
         if title:
             number = first_number(remarks)
             lead = _DATED.search(found.string, max(found.start() - 80, 0), found.start())
@@ -70,10 +72,14 @@ def mask(sentence: str) -> tuple[str, list[Citation]]:
             return MARK + "部分" * _may_name_a_part(remarks)
         # Only a bracket shows where the issuer's name begins, as in 原医保发〔2020〕1号.
         in_brackets = found.string.endswith("(", 0, found.start())
-        words = None if in_brackets else _BEFORE_ISSUER.match(found[0])
+        words = None if in_brackets else _BEFORE_ISSUER.match(first)
         before = words[0] if words else ""
-        citations.append(Citation(number=found[0][len(before) :]))
-        return before + MARK
+        citations.append(Citation(number=first[len(before) :]))
+        more = re.findall(_NEXT_NUMBER, found[0][len(first) :])
+        for year, serial in more:
+            shared = re.sub(r"(?:\(\d{4}\))?" * bool(year) + r"第?\d+号$", "", citations[-1].number)
+            citations.append(Citation(number=shared + year + serial))
+        return before + "、".join(MARK * (1 + len(more)))
 
     return _CITATION.sub(replace, fold(sentence)), citations
 

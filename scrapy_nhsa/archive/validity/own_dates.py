@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 
 from scrapy_nhsa.archive.mentions import title_name
-from scrapy_nhsa.archive.validity.citations import KINDS, MARK
+from scrapy_nhsa.archive.validity.citations import KINDS, MARK, mask
 from scrapy_nhsa.archive.validity.dates import (
     DATE,
     TERM,
@@ -37,11 +37,15 @@ _SPAN = re.compile(  # 自……至……执行, or 执行时间为……至…�
     rf"(?:[至到-](?P<last>{DATE})止?)?(?(lead)(?=$|[,;。])|(?:期间)?{_APPLIES}(?!的))"
 )
 _TERM = re.compile(
-    rf"(?:(?:(?:有效|试行|暂行|执行|施行|实施)期限?|暂?试行|暂行|(?<=试行))(?:暂定)?为?"
+    rf"(?:(?:(?:有效|试行|暂行|执行|施行|实施)期限?|暂?试行|暂行|暂定|(?<=试行))(?:暂定)?为?"
     rf"(?:(?P<term>{TERM})(?![\d一二三四五六七八九十半后])"
     rf"|(?:[自从]?(?P<first>{DATE}|[^,;]{{2}}之日)起?)?(?:截?[至到]|截止[至到]?)(?P<last>{DATE}))"
     rf"|(?:(?:暂定?)?{_APPLIES}|(?<=执行|施行|实施|试行),?)[至到](?P<end>{DATE}))"
     r"(?![\d日]*的|.*(?:自动[延顺续]|继续有效))"
+)
+_GOES_ON = re.compile(  # 期满后未作调整的，继续执行
+    rf"(?:期满|届满|到期)(?:(?!需|申请|重新|是否|决定|不[再得予])[^;。])*?"
+    rf"(?:继续(?:有效|适用|{_APPLIES})|自动[延顺续转]|转为正式)"
 )
 _BETWEEN = re.compile(r"(?:由[^,;]{2,30}解释|现印发给?你们|请[^,;]{0,8}执行|[,;的]|[将并])*")
 
@@ -54,7 +58,7 @@ def own_dates(
     `titles` are the folded titles of the document and of the texts that it issues.
     """
     begins: date | None = None
-    ends: list[tuple[str, str | None, str]] = []  # The last day or the term, and the sentence.
+    ends: list[tuple[str, str | None, Sentence]] = []  # Each has a last day, or else a term.
     for sentence in sentences:
         masked = sentence.masked
         for subject in _SUBJECT.finditer(masked):
@@ -69,12 +73,14 @@ def own_dates(
                     begins = begins or day
                     yield Statement("begins", day, quoted(sentence.text))
                 if last := start.groupdict().get("last"):
-                    ends.append((last, None, sentence.text))
+                    ends.append((last, None, sentence))
             if term := _TERM.match(masked, at):
-                ends.append((term["last"] or term["end"], term["term"], sentence.text))
+                ends.append((term["last"] or term["end"], term["term"], sentence))
         if begins and (term := _TERM.match(masked)):  # 本办法自……起施行。有效期5年。
-            ends.append((term["last"] or term["end"], term["term"], sentence.text))
-    for last, length, text in ends[:1]:
+            ends.append((term["last"] or term["end"], term["term"], sentence))
+    for last, length, sentence in ends[:1]:
+        if _GOES_ON.search(sentence.masked) or _GOES_ON.search(mask(sentence.after[:100])[0]):
+            return
         first = begins or issued
         if (
             day := day_after(last)
@@ -83,7 +89,7 @@ def own_dates(
             if first and length
             else None
         ):
-            yield Statement("expires", day, quoted(text))
+            yield Statement("expires", day, quoted(sentence.text))
 
 
 def _is_short_for(cited: str, title: str) -> bool:

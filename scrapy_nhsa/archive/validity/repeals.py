@@ -69,6 +69,9 @@ _LOCAL_ISSUER = re.compile(rf"{_LOCAL}[^,;{MARK}]{{0,30}}{_ISSUED}")
 _EXTENDS = re.compile(
     rf"{_CITED}的?,?(?:有效期限?(?:延长|延续|顺延|延期)(?:[至到](?P<last>{DATE}))?|继续(?:有效|执行|实施))"
 )
+_LIMITS = re.compile(
+    rf"(?:^{_SERIAL}?|[,;:])原?{_CITED}(?:执行|施行|实施)(?:截止?)?[至到](?P<last>{DATE})止?(?=$|[;。])"
+)
 _THE_REST = re.compile(r"其[余他它][^。;]*?(?:继续|仍)[^。;]*")
 
 
@@ -107,6 +110,10 @@ def about_others(sentence: Sentence, begins: date | None) -> Iterator[Statement]
                 yield Statement("repeals_part", day, whole, cited)
             else:
                 yield Statement(kind, day, quote, cited)
+    for found in _LIMITS.finditer(masked):
+        day = day_after(found["last"])
+        if day and is_plain_repeal(rest.masked, found.start("cited"), found.end()):
+            yield from (Statement("limits", day, quote, each) for each in sentence.cited(found))
     for found in _EXTENDS.finditer(masked):
         day = day_after(found["last"]) if found["last"] else None
         for cited in sentence.cited(found):

@@ -13,7 +13,15 @@ MAX_SENTENCE = 5_000
 MAX_QUOTE = 500
 
 Kind = Literal[
-    "begins", "begins_with", "expires", "lapsed", "repeals", "repeals_part", "amends", "extends"
+    "begins",
+    "begins_with",
+    "expires",
+    "lapsed",
+    "repeals",
+    "repeals_part",
+    "amends",
+    "limits",
+    "extends",
 ]
 
 
@@ -25,7 +33,7 @@ class Statement(NamedTuple):
 
     kind: Kind
     day: date | None
-    """When that happens. For `extends`, when the other document now expires, if that is said."""
+    """When that happens. For `limits` and `extends`, when the other document now expires."""
     quote: str
     cited: Citation = Citation()
 
@@ -55,7 +63,7 @@ _HEADINGS = re.compile(
 )
 _KEYWORD = re.compile(
     r"废\s*止|失\s*效|作\s*废|[止再起日]\s*\w{0,4}\s*[执施实适试生]|有\s*效\s*期|[执试施]行[至到期时]"
-    r"|修\s*改|删[去除]|增加一[条款项]"
+    r"|[试暂]行\w{1,2}[年个]|修\s*改|删[去除]|增加一[条款项]"
 )
 _FORMER = re.compile(rf"原\w{{0,20}}?(?:{KINDS}|文件)\({MARK}\)")  # 原办法（某发〔2020〕1号）
 _PRECEDENCE = re.compile(  # A set phrase, and no condition of a repeal that follows it.

@@ -45,7 +45,7 @@ function grounds(validity, id) {
   const { status, since, by, quote, successor, current, marked } = validity;
   const isEdition = status === "superseded" || coming(validity) === "superseded";
   const isStart = !by && !marked && ["pending", "unrepealed"].includes(status);
-  const label = status === "expired" && !marked ? t("查看延期的文件", "See the extension")
+  const label = status === "expired" && !marked ? t("查看依据", "See the document")
     : isEdition ? t("查看下一版", "See the next edition") : t("查看废止它的文件", "See what repeals it");
   const later = current || successor;
   return [
@@ -72,7 +72,11 @@ export function validityLine(validity, id) {
 export function validityNotice(validity, id) {
   const [label, tone] = wording(validity);
   const caution = t("这只表示未在档案中读到废止它的语句，不能证明它现行有效。", "This means only that none was read in the archive; it is no proof of being in force. ");
+  const { status, by, marked, amendments } = validity;
+  const [bold, basis] = [h("b", null, label, t("。", ". ")), grounds(validity, id)];
+  const changes = amendments.map((each) => h("p", null, amendment(each)));
+  // Beside the label of a change, the document's own date of effect would pass for that of the change.
+  const isOnlyChanged = status === "unrepealed" && !by && !marked && changes.length > 0;
   return h(`div.validity.notice.${tone}`, null,
-    h("p", null, h("b", null, label, t("。", ". ")), tone === "plain" && caution, grounds(validity, id)),
-    validity.amendments.map((each) => h("p", null, amendment(each))));
+    isOnlyChanged ? [changes, h("p", null, basis)] : [h("p", null, bold, tone === "plain" && caution, basis), changes]);
 }
