@@ -32,6 +32,12 @@ class Jumbled(Embedded):
     reason = "page(s) have text printed over other text, which may read out of order"
 
 
+class Unaligned(Embedded):
+    """A table without upright rules, whose text does not fall plainly into rows and columns."""
+
+    reason = "table(s) have no ruled columns, and their cells may be divided wrongly"
+
+
 class Recognized:
     """Says that some of the file's text comes from another program's OCR."""
 

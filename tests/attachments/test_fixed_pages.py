@@ -137,7 +137,30 @@ def test_a_table_that_is_open_at_its_sides_keeps_its_outer_columns(draw):
 def test_a_table_without_lines_is_found_from_its_gaps(draw):
     rows = [HEADER, ["1", "", "5元"], ["2", "乙药", "6元"]]
 
-    assert draw([m for m in ruled(rows) if isinstance(m, Text)]).tables[0].rows == rows
+    file = draw([m for m in ruled(rows) if isinstance(m, Text)])
+
+    assert (file.tables[0].rows, file.status) == (rows, "ok")
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        [Text("3", 50, 260), Text("名称很长而越过了价格一栏起点的药", 100, 260)],
+        [Text("3", 50, 260), Text("丙药", 100, 260), Text("7.5 8.5", 250, 260)],
+    ],
+)
+def test_a_table_without_lines_whose_columns_run_together_is_not_ok(draw, last):
+    rows = enumerate([HEADER, ["1", "甲药", "5元"], ["2", "乙药", "6元"]])
+    marks = [
+        Text(cell, x, 200 + 20 * at)
+        for at, row in rows
+        for cell, x in zip(row, (50, 100, 250), strict=True)
+    ]
+
+    file = draw(marks + last)
+
+    assert file.status == "partial" and "no ruled columns" in file.reason
+    assert "乙药" in file.text
 
 
 @pytest.mark.parametrize("repeated", [[], [HEADER]])

@@ -133,6 +133,37 @@ def test_a_look_alike_is_stored_as_the_character(read):
     assert read("a.xlsx", xlsx([[typed]])).tables[0].rows == [["长期用药门诊户籍"]]
 
 
+def ofd_text(text, color="0 0 0"):
+    code = f'<FillColor Value="{color}"/><TextCode X="0" Y="4">{text}</TextCode>'
+    return f'<TextObject Boundary="20 100 30 5" Size="4">{code}</TextObject>'
+
+
+def ofd_box(color, more=""):
+    data = "<AbbreviatedData>M 0 0 L 9 0 L 9 6 L 0 6 C</AbbreviatedData>"
+    facts = f'Boundary="19 99.5 9 6" Fill="true" Stroke="false" {more}'
+    return f'<PathObject {facts}><FillColor Value="{color}"/>{data}</PathObject>'
+
+
+@pytest.mark.parametrize(
+    ("objects", "text"),
+    [
+        ([ofd_text("旧价", "255 255 255")], ""),
+        ([ofd_box("0 0 90"), ofd_text("表头", "255 255 255")], "表头"),
+        ([ofd_text("旧价每片"), ofd_box("255 255 255"), ofd_text("新价")], "新价每片"),
+        ([ofd_box("255 255 0"), ofd_text("底色")], "底色"),
+        ([ofd_text("高亮"), ofd_box("255 255 0", 'Alpha="90"')], "高亮"),
+    ],
+)
+def test_an_ofds_white_or_covered_text_is_left_out(read, objects, text):
+    package = ZipFile(BytesIO(ofd([Text("正文", 50, 200)])))
+    end = "".join([*objects, "</Layer>"]).encode()
+    parts = {name: package.read(name).replace(b"</Layer>", end) for name in package.namelist()}
+
+    file = read("a.ofd", zipped(parts))
+
+    assert (file.text, file.status) == (f"正文\n{text}".strip(), "ok")
+
+
 def test_an_ofds_annotations_come_last(read):
     package = ZipFile(BytesIO(ofd([Text("正文", 50, 200)])))
     parts = {name: package.read(name).decode() for name in package.namelist()}

@@ -17,7 +17,7 @@ from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Jumbled, PageStart, Piece
+from scrapy_nhsa.documents.pieces import Jumbled, PageStart, Piece, Unaligned
 from scrapy_nhsa.documents.tables import read_grid
 
 MARGIN = 0.14
@@ -104,6 +104,8 @@ def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
         for each in find_unruled_tables(lines) if are_lines else (block for _, block in some):
             if isinstance(each, RuledTable | UnruledTable):
                 yield from read_grid(each.cells(), pages=each.pages)
+                if isinstance(each, UnruledTable) and each.is_doubtful:
+                    yield Unaligned()
                 shown = 0
             else:
                 if (number := page_of.get(id(each), shown)) != shown:

@@ -7,13 +7,14 @@ import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice, pairwise, repeat
+from typing import NamedTuple
 from zipfile import ZipFile
 
 from lxml import etree
 from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.fixed.layout import Page, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, TextRun
+from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun
 from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
@@ -25,6 +26,19 @@ _POINTS = 72 / 25.4  # OFD measures in millimetres.
 _A4 = "0 0 210 297"
 _MAX_STAMP_CHARACTERS = 40
 _ESCAPE = re.compile(r"\\(?:0x|u)?([0-9A-Fa-f]{4})")
+
+
+class _Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    foot: float
+
+    def hides(self, run: TextRun) -> bool:
+        """A thin one, such as a line that strikes the text, does not."""
+        reach = run.size / 3
+        is_within = self.top < run.middle - reach and run.middle + reach < self.foot
+        return is_within and self.left < run.centre < self.right and self.right - self.left > reach
 
 
 def read_ofd(package: ZipFile) -> Iterator[Piece]:
@@ -73,6 +87,7 @@ class _Document:
         runs: list[TextRun] = []
         strokes: list[Stroke] = []
         images: list[Element] = []
+        grounds: list[_Box] = []  # On these, white text shows.
         asides, curves = [], 0
         for element in chain.from_iterable(layer.iter() for layer in layers):
             match local_name(element):
@@ -80,13 +95,22 @@ class _Document:
                     a, b, *_ = _matrix(element)
                     if abs(b) > abs(a) / 4 or _opacity(element) < TRANSLUCENT:
                         asides.append("".join(each.text for each in _characters(element)))
+                    elif _lightness(element) > WHITE and element.get("Stroke") != "true":
+                        runs += (x for x in _characters(element) if _is_on(x, grounds))
                     else:
                         runs += _characters(element)
-                case "PathObject":
+                case "PathObject" if element.get("Visible") != "false":
+                    if cover := _cover(element):
+                        runs = [run for run in runs if not cover.hides(run)]
+                    if element.get("Fill") == "true" and _lightness(element) <= WHITE:
+                        grounds.append(_boundary(element))
                     strokes += _strokes(element)
                     curves += bool(re.search("[BQ]", element.findtext("{*}AbbreviatedData", "")))
                 case "ImageObject":
                     images.append(element)
+                    grounds.append(_boundary(element))
+                case "CompositeObject":
+                    grounds.append(_boundary(element))
         for notes in self._annotations.get(part, ()):
             for note in parse(self._package, notes).iterfind("{*}Annot"):
                 if note.get("Visible") != "false":
@@ -122,8 +146,7 @@ def _characters(text: Element) -> Iterator[TextRun]:
     """A text object's characters. Each is placed by a step from the one before it."""
     a, b, c, d, *_ = matrix = _matrix(text)
     size = float(text.get("Size", 3.5))
-    color = attribute(text.find("{*}FillColor"), "Value").split()
-    is_faint = len(color) == 3 and all(each.isdigit() and int(each) > FAINT * 255 for each in color)
+    is_faint = _lightness(text) > FAINT
     x = y = 0.0
     for code in text.iterfind("{*}TextCode"):
         x, y = float(code.get("X", x)), float(code.get("Y", y))
@@ -154,6 +177,35 @@ def _steps(text: str, most: int) -> list[float]:
 def _opacity(text: Element) -> float:
     own, color = (attribute(each, "Alpha", "255") for each in (text, text.find("{*}FillColor")))
     return float(own) * float(color) / 255**2
+
+
+def _lightness(element: Element) -> float:
+    """The least of the fill's red, green and blue, from 0 to 1; 0 if it is given otherwise."""
+    color = attribute(element.find("{*}FillColor"), "Value").split()
+    return min(map(int, color)) / 255 if len(color) == 3 and all(map(str.isdecimal, color)) else 0
+
+
+def _boundary(element: Element) -> _Box:
+    left, top, width, height, *_ = (*_numbers(element.get("Boundary", "")), 0, 0, 0, 0)
+    return _Box(*(each * _POINTS for each in (left, top, left + width, top + height)))
+
+
+def _is_on(run: TextRun, boxes: list[_Box]) -> bool:
+    return any(x.left <= run.centre <= x.right and x.top <= run.middle <= x.foot for x in boxes)
+
+
+def _cover(path: Element) -> _Box | None:
+    """What a path paints over, if it is an opaque, upright rectangle."""
+    data = path.findtext("{*}AbbreviatedData", "")
+    is_filled = path.get("Fill") == "true" and attribute(path.find("{*}FillColor"), "Value")
+    is_plain = path.get("BlendMode", "Normal") == "Normal" and path.find("{*}Clips") is None
+    if not (is_filled and is_plain and _opacity(path) == 1) or re.search("[BQA]", data):
+        return None
+    numbers, matrix = _numbers(re.sub("[SMLC]", " ", data)), _matrix(path)
+    corners = {_placed(matrix, x, y) for x, y in zip(numbers[::2], numbers[1::2], strict=False)}
+    xs, ys = (sorted({corner[axis] for corner in corners}) for axis in (0, 1))
+    is_rectangle = (len(corners), len(xs), len(ys)) == (4, 2, 2)
+    return _Box(xs[0], ys[0], xs[1], ys[1]) if is_rectangle else None
 
 
 def _strokes(path: Element) -> Iterator[Stroke]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -11,6 +12,7 @@ from scrapy_nhsa.documents.tables import Cell, Grid
 
 MIN_ROWS = 3
 _OVERHANG = 2  # Points by which a cell's text may reach into the next column.
+_TWO_FIGURES = re.compile(r"(?:^| )\d[\d.,]*%? \d[\d.,]*%?(?: |$)")
 
 # Distances as shares of the font's size.
 _HALF_LINE, _NEXT_LINE, _WRAPPED_WIDTH = 0.95, 1.9, 4
@@ -34,6 +36,7 @@ class _Row:
 class UnruledTable:
     grid: Grid
     pages: list[int]
+    is_doubtful: bool
 
     def cells(self) -> Grid:
         return self.grid
@@ -48,7 +51,17 @@ def find_unruled_tables(lines: list[tuple[int, Line]]) -> Iterator[Line | Unrule
             yield from (line for row in rows for line in row.lines)
         else:
             grid = [[_cell(row, column) for column in columns] for row in rows]
-            yield UnruledTable(grid, [row.page for row in rows])
+            yield UnruledTable(grid, [row.page for row in rows], _is_doubtful(rows, grid))
+
+
+def _is_doubtful(rows: list[_Row], grid: Grid) -> bool:
+    """Whether columns seem to have run together, or a cell or a row to have fallen apart."""
+    filled = [sum(bool(cell.text) for cell in cells) for cells in grid]
+    return (
+        any(count < len(row.phrases) for count, row in zip(filled, rows, strict=True))
+        or any(_TWO_FIGURES.search(cell.text) for cells in grid for cell in cells)
+        or min(filled) <= len(grid[0]) / 2
+    )
 
 
 def _rows(lines: list[tuple[int, Line]]) -> list[_Row]:
