@@ -112,12 +112,9 @@ solo.claim()
 reply.shared = args.sharing and share(args.sharing)
 if not (already_applied or reply.postponed) then
   local stands_by = solo.stands_by()
-  with_many_ids(function()
-    for _, op in ipairs(args.ops) do
-      if not (stands_by and solo.is_void(op)) then apply(op) end
-    end
-  end)
-  count_pages()
+  for _, op in ipairs(args.ops) do
+    if not (stands_by and solo.is_void(op)) then apply(op) end
+  end
 end
 reply['local'] = {}
 for _, op in ipairs(reply.postponed and {} or args.ops) do
@@ -148,7 +145,7 @@ elseif is_taking and solo.may_work(run) then
     and not (run.starter and call('ZSCORE', K.heartbeats, run.starter)) then
     call('HSET', K.meta, 'starter', args.worker)
   end
-  with_many_ids(lease, args.want, run.phase)
+  lease(args.want, run.phase)
 end
 hosts.record_size()
 save_me()

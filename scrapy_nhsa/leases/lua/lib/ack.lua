@@ -1,7 +1,7 @@
 -- ack.lua: leased -> done, failed or waiting. Only the worker that holds the lease can end it.
 -- op       an `Ack`, `Fail` or `Release` of ops.py. Without `lease`, it is of a request that
 --          another scheduler gave out
--- Defines  ack, fail, release, ending_failed, reset_crash_count, count_pages (to follow the acks)
+-- Defines  ack, fail, release, ending_failed, reset_crash_count
 --! include lib/workers
 --! include lib/redirects
 --! include lib/journal
@@ -34,18 +34,12 @@ local function fail_as(kind, message, entry)
   if entry then dead_letter(entry, problem) else report(problem) end
 end
 
-local pages = 0
-
-local function count_pages()
-  if pages > 0 then call('HINCRBY', K.meta, 'pages', pages) end
-end
-
 local ack = ending(function(op, entry)
   if entry and entry.broken then return fail_as('child_error', entry.broken, entry) end
   apply_effects(op)
   if op.crawled then
     seen.add('crawled_urls', op.crawled)
-    pages = pages + 1
+    call('HINCRBY', K.meta, 'pages', 1)
     revisit.crawled(op)
   end
   if op.logged_in then call('HSET', K.meta, 'logged_in', 1) end

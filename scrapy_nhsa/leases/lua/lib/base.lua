@@ -3,8 +3,8 @@
 -- KEYS     the keys of LAYOUT, in order; then one key for each of `args.lanes`
 -- ARGV[1]  the call's arguments, as one JSON object
 -- Result   one JSON object. {"refused": why, ...} means that nothing was changed
--- Defines  call, args, K, now, timestamp, extension, readable, object, hash, call_with, wrong_type,
---          unusable, begin_writing, wipe
+-- Defines  call, args, K, now, timestamp, extension, readable, object, hash, wrong_type, unusable,
+--          begin_writing, wipe
 --! include lib/calendar
 local call = redis.call
 local args = cjson.decode(ARGV[1])
@@ -37,16 +37,6 @@ local function hash(key)
   local flat, fields = call('HGETALL', key), {}
   for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
   return fields
-end
-
--- Runs `command` on `key` with all of `list`, of which Lua's stack holds only so many at once.
-local function call_with(command, key, list)
-  local replies = {}
-  for i = 1, #list, 1000 do
-    local reply = call(command, key, unpack(list, i, math.min(i + 999, #list)))
-    for _, value in ipairs(type(reply) == 'table' and reply or {}) do replies[#replies + 1] = value end
-  end
-  return replies
 end
 
 local function wrong_type(key, wanted)

@@ -31,17 +31,12 @@ do
     return entry, next_score
   end
 
-  -- The members leave url_queue together, and their leases are written, once all are taken.
+  -- The members leave url_queue together, once all are taken.
   local function take_from_home(queue)
-    if queue.taken == 0 then
-      local members = {}
-      for i = 1, math.min(math.ceil(queue.room), #queue.entries) do members[i] = queue.entries[i].member end
-      queue.payloads = call_with('HMGET', K.requests, members)
-    end
     queue.taken = queue.taken + 1
     local entry, following = queue.entries[queue.taken], queue.entries[queue.taken + 1]
-    entry.payload = queue.payloads[queue.taken] or nil
-    queue.members[queue.taken] = entry.member
+    entry.payload = call('HGET', K.requests, entry.member) or nil
+    call('HDEL', K.requests, entry.member)
     return entry, following and following.score
   end
 
@@ -67,9 +62,7 @@ do
     local entries = home_entries(count)
     local home = entries[1] and hosts.of(entries[1].member)
     if home and not call('ZSCORE', K.turns, home) then
-      offer(home, entries[1].score, {
-        take = take_from_home, entries = entries, members = {}, leases = {}, taken = 0, place = 0,
-      })
+      offer(home, entries[1].score, { take = take_from_home, entries = entries, taken = 0, place = 0 })
     end
     for host, room in pairs(want.room) do -- Busy hosts may stand in front.
       if room <= 0 or (want.load[host] or 0) > 0 then count = count + 1 end
@@ -111,7 +104,7 @@ do
       if not is_held_back then queue.level = next_score and math.floor(next_score) end
       if entry then
         if is_start(entry) then start_room = start_room - 1 end
-        grant(entry, queue.leases)
+        grant(entry)
         count, queue.room, queue.load = count - 1, queue.room - 1, queue.load + 1
         if interval > 0 and not unpaced[queue.host] then
           queue.turn = next_turn(queue.turn or turns[queue.host], interval)
@@ -122,11 +115,7 @@ do
       end
     end
     for _, queue in ipairs(served) do
-      if (queue.taken or 0) > 0 then
-        call_with('HSET', K.leases, queue.leases)
-        call('ZREMRANGEBYRANK', K.url_queue, 0, queue.taken - 1)
-        call_with('HDEL', K.requests, queue.members)
-      end
+      if (queue.taken or 0) > 0 then call('ZREMRANGEBYRANK', K.url_queue, 0, queue.taken - 1) end
       if queue.turn then
         hosts.rest(queue.host, queue.turn)
       elseif not queue.taken then

@@ -5,28 +5,11 @@
 --   hosts        those of them that are ready, scored by the whole part of their first request's
 --                score, plus a fraction that sends a host to the back once it is served
 --   turns        hosts that are not ready, scored by their next turn under the rate limit
--- Defines  next_id, with_many_ids, hosts: of, is_home, add, first, rank, rest, wake, send_away,
---          sort_some, record_size
+-- Defines  next_id, hosts: of, is_home, add, first, rank, rest, wake, send_away, sort_some,
+--          record_size
 --! include lib/base
-local next_id, with_many_ids
-do
-  local taken_at_once, last, spare = 1, 0, 0
-
-  function next_id()
-    if spare == 0 then
-      last, spare = call('HINCRBY', K.meta, 'serial', taken_at_once) - taken_at_once, taken_at_once
-    end
-    last, spare = last + 1, spare - 1
-    return last
-  end
-
-  -- Calls `work`, which gets the same ids for fewer commands. An error only leaves a gap.
-  function with_many_ids(work, ...)
-    taken_at_once = 1000
-    work(...)
-    if spare > 0 then call('HINCRBY', K.meta, 'serial', -spare) end
-    taken_at_once, spare = 1, 0
-  end
+local function next_id()
+  return call('HINCRBY', K.meta, 'serial', 1)
 end
 
 local hosts = {}

@@ -7,12 +7,10 @@ local SCAN, BATCH = 500, 200
 
 local granted = {}
 
--- With `fields`, a list, it leaves to its caller to write them to `leases`.
-local function grant(entry, fields)
+local function grant(entry)
   entry.id, entry.worker, entry.call = next_id(), args.worker, args.sequence
   entry.deaths = entry.deaths or 0
-  local id, text = string.format('%d', entry.id), cjson.encode(entry)
-  if fields then fields[#fields + 1], fields[#fields + 2] = id, text else call('HSET', K.leases, id, text) end
+  call('HSET', K.leases, entry.id, cjson.encode(entry))
   count_leases(1)
   granted[#granted + 1] = entry
 end
