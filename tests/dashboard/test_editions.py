@@ -30,6 +30,11 @@ def board(tmp_path_factory):
                 store.put(made_up_document(number, title=RULES, publish_date=day, content=text))
             text = f"根据《{RULES}》开展集中带量采购。"
             store.put(made_up_document(3, content=text, attachments=files))
+            for number, title, day, text in (
+                (4, "虚构规程", "2021-01-05", "本规程自2021年2月1日起施行。"),
+                (5, "虚构通知", "2022-03-01", "《虚构规程》第二条同时废止。"),
+            ):
+                store.put(made_up_document(number, title=title, publish_date=day, content=text))
         system.client.get("/api/v1/archive/documents", params={"q": "示例"})  # Builds the index.
         yield system
 
@@ -47,6 +52,26 @@ def test_an_old_edition_leads_to_the_current_one_and_applies_on_its_day(visit):
     page.goto(f"/?q={RULES}&in_force=true")
     page.get_by_label("Status as of").fill("2015-01-01")
     expect(page.locator(".entries .facts")).to_have_text(["政策法规2010-05-01"])
+
+
+@in_browser
+def test_a_chip_keeps_typed_dates_in_sight(visit):
+    page = visit(f"/?q={RULES}")
+    page.get_by_label("Published from").fill("2009-01-01")
+    page.get_by_label("Status as of").fill("2015-01-01")
+    link(page, "Table rows").click()
+    expect(page.get_by_label("Other names too")).to_be_visible()
+    expect(page.get_by_label("Published from")).to_have_value("2009-01-01")
+    expect(page.get_by_label("Status as of")).to_have_value("2015-01-01")
+
+
+@in_browser
+def test_a_partial_repeal_stands_beside_its_own_date(visit):
+    page = visit("/?view=document&id=104_4")
+    expect(page.locator(".validity p")).to_contain_text(
+        ["Partly repealed. From 2022-03-01", "In effect from 2021-02-01"]
+    )
+    expect(page.locator(".validity p").last).not_to_contain_text("Partly")
 
 
 @in_browser

@@ -87,7 +87,8 @@ function overviewOf(drugs) {
     return current.length ? current.map((each) => h("div", null,
       statusOf(each, drug), " ",
       current.length > 1 && documentLink(each.source),
-      !drug.is_known && h("span.hint", null, t("若是商品名，请改用通用名", "If it is a brand, try the generic name")),
+      each.status === "unknown" ? each.caveats.map(({ reason }) => h("p.hint", null, whyUnread(reason)))
+        : !drug.is_known && h("span.hint", null, t("若是商品名，请改用通用名", "If it is a brand, try the generic name")),
       each.rows.map((row) => h("p", { lang: "zh-CN" },
         h("a", { href: rowPlace(row) }, [row.name, row.form, row.drug_class && `${row.drug_class}类`].filter(Boolean).join(" · ")),
         [row.payment, row.restriction].map((text) => text && h("span.hint", null, " ", text))))))

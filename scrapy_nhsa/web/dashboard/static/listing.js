@@ -44,7 +44,7 @@ function columnField(overview, query) {
 export const checkField = (query, name, label) =>
   h("label.check", null, h("input", { type: "checkbox", name, value: "true", checked: isSet(query[name]) }), label);
 
-export function dateInput(name, value = "") {
+function dateInput(name, value = "") {
   const picker = h("input", { type: "date", name, value, max: "9999-12-31" });
   // An address may say `yesterday` or `2026-1-5`, which a picker would show as empty.
   return picker.value === value ? picker : h("input", { name, value });
@@ -52,6 +52,8 @@ export function dateInput(name, value = "") {
 
 export const dateFields = (sinceLabel, { since, until }) => h("div.dates", null,
   field(sinceLabel, dateInput("since", since)), field(t("至", "to"), dateInput("until", until)));
+
+export const asOfField = ({ on }) => field(t("效力截至", "Status as of"), dateInput("on", on));
 
 export const excelLink = (path, query, label = t("导出 Excel", "Download Excel")) =>
   h("a.button.export", { href: address(path, query) }, label);

@@ -4,7 +4,7 @@ import { ARCHIVE, get, place } from "./api.js";
 import { h } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { count, number, t } from "./language.js";
-import { checkField, sourceFields, dateFields, documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
+import { asOfField, checkField, sourceFields, dateFields, documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
 import { badge, empty, filters, pageOf, pager, problem, table } from "./parts.js";
 import { highlighted, wordsOf } from "./prose.js";
 import { validityBadge, validityLine } from "./validity.js";
@@ -62,6 +62,7 @@ function form(overview, query) {
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
     checkField(query, "in_force", t("不含已废止、过期或被替代的", "Hide repealed, expired and superseded")),
+    asOfField(query),
     checkField(query, "near", t("含别名", "Other names too")));
 }
 

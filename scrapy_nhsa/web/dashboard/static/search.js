@@ -6,7 +6,7 @@ import { h, marked } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { count, number, t, word } from "./language.js";
 import {
-  checkField, sourceFields, dateFields, dateInput, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
+  asOfField, checkField, sourceFields, dateFields, documentLink, excelLink, facts, lastRun, lastRunWarning, readOverview, searchBox,
 } from "./listing.js";
 import { PAGE, badge, code, empty, field, filters, isSet, pageOf, pager, problem, select } from "./parts.js";
 import { modes } from "./rows.js";
@@ -49,7 +49,7 @@ function form(overview, query) {
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
     checkField(query, "in_force", t("不含已废止、过期或被替代的", "Hide repealed, expired and superseded")),
-    field(t("效力截至", "Status as of"), dateInput("on", query.on)));
+    asOfField(query));
 }
 
 function results({ total, near, hits, behind }, overview, query, selection) {
