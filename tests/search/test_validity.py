@@ -204,6 +204,14 @@ def test_an_extended_term_ends_on_its_new_day(archive, on):
     assert (validity(archive, id).status, validity(archive, id).by) == ("expired", extension)
 
 
+def test_a_row_may_repeal_a_part(archive, older):
+    rows = [["文件名称", "清理意见"], [AN, "部分废止"], [BN, "失效"]]
+    archive.add(99, files={"清理结果.xlsx": xlsx(rows)})
+
+    assert repealed(archive, older) == "B"
+    assert [each.kind for each in validity(archive, "104_1").amendments] == ["partly_repealed"]
+
+
 def test_another_document_may_set_a_term_and_a_third_extend_it(archive, older, on):
     sentence = f"原{AN}执行至2026年3月31日止。"
     new = archive.add(99, content=f"{sentence}试点地区，{BN}执行至2026年3月31日。")

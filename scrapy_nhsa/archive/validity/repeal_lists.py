@@ -17,6 +17,7 @@ from scrapy_nhsa.archive.validity.repeal_rows import (
     is_header,
     repealed_in_row,
 )
+from scrapy_nhsa.archive.validity.sentences import Kind
 
 MAX_HEADING = 200
 
@@ -51,14 +52,15 @@ _GROUND = re.compile("(?:^|(?<=,))(?:根据|依据|按照|为了?)[^,]*,")
 _NOT_FINAL = re.compile("暂[缓时]|即将|[需应待]|不[再宜]废止|[不未]失效|地区|试点|试验区")
 _PROPOSAL = re.compile("拟|建议|征求|草案|送审|[提报]请|样[表式]|模板")
 _RESERVING_NOTE = re.compile(r"(?m)^[^\S\n]*(?:备?注|说明)[:：].*(?:继续|保留|除|仍|仅)")
+_PARTLY = re.compile("^部分(?:条款)?(?=(?:废止|失效)$)")
 _KIND = re.compile("的(?:通知|决定|公告|通告)$")
 _WORDS = re.compile(r"(?![第共页])[\u4e00-\u9fff]")
 
 
 def listed_repeals(
     text: str, file_name: str = "", title: str = ""
-) -> Iterator[tuple[Citation, str, str]]:
-    """Each document that the text lists as repealed, with the list's heading and its entry.
+) -> Iterator[tuple[Kind, Citation, str, str]]:
+    """Each document that the text lists as repealed, whole or in part, with its heading and entry.
 
     Until an attachment has a heading of its own, its name or its document's `title` serves as one.
     """
@@ -81,9 +83,11 @@ def listed_repeals(
                 header_line = entry
             if not is_first and row[0] == "1":  # Another list begins.
                 heading = ""
-            citation = repealed_in_row(row, header, listed=bool(heading))
+            whole = [_PARTLY.sub("", cell) for cell in row]
+            citation = repealed_in_row(whole, header, listed=bool(heading))
             if citation and not is_proposal:
-                yield citation, heading or header_line, entry
+                kind: Kind = "repeals" if whole == row else "repeals_part"
+                yield kind, citation, heading or header_line, entry
                 is_first = False
             if citation or len({*filter(None, row)}) != 1:
                 continue
@@ -99,9 +103,9 @@ def listed_repeals(
             if heading and found:
                 number = citations[0].number or (citations[1].number if found["second"] else "")
                 title = found["title"] or citations[0].title
-                yield Citation(title, number, citations[0].day), heading, entry
+                yield "repeals", Citation(title, number, citations[0].day), heading, entry
             elif heading and plain:
-                yield plain, heading, entry
+                yield "repeals", plain, heading, entry
             is_first = False
         elif above_lines and not serial and _continues(fold(above_lines), masked):
             heading, is_first = above_lines + entry.strip(), True

@@ -68,12 +68,10 @@ def _start_of_edition(start: Statement | None, history: History | None) -> Itera
 def _listed(file: FileText, title: str, begins: date | None) -> Iterator[Statement]:
     if any(map(_LISTS.search, (title, file.name, file.text))):
         text = with_whole_rows(file.text, file.tables)
-        for cited, heading, entry in listed_repeals(text, file.name, title):
+        for kind, cited, heading, entry in listed_repeals(text, file.name, title):
             days = (day for cell in entry.split("\t") for day in days_in(fold(cell)))
             quote = quoted(f"{heading[-MAX_QUOTE // 2 :]} … {entry}" if heading else entry)
-            yield Statement(
-                "repeals", latest(date_in(fold(heading)) or begins, *days), quote, cited
-            )
+            yield Statement(kind, latest(date_in(fold(heading)) or begins, *days), quote, cited)
 
 
 def _agreed(texts: list[list[Statement]], kind: Kind) -> Statement | None:
