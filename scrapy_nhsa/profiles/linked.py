@@ -17,6 +17,7 @@ _COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
 _WORD = r"""\s*['"]([^'"]*)['"]\s*"""
 _OF_PAGES = re.compile(r"\s*[0-9]{1,6}\s*/\s*([0-9]{1,6})\s*")
 _NEXT = re.compile(r"(?i)\W*(?:[下后後]一?[页頁]|[下后]翻|next(?:\s*page)?|older(?:\s\w+)?)\W*")
+_EARLIER = re.compile(r"(?i)\W*(?:[上前]一?[页頁]|[上前]翻|prev(?:ious)?(?:\s*page)?|1)\W*")
 _LAST = re.compile(r"(?i)\W*(?:[尾末][页頁]|最[后後末]一?[页頁]|last(?:\s*page)?)\W*")
 
 
@@ -115,6 +116,12 @@ class NextLink(Paged):
         if last == reply.url and not following:
             pages = page
         return replace(counts, pages=pages, next=following, last=last)
+
+
+def earlier_link(reply: ListReply) -> str:
+    """Where the pager leads back to. On a first page, that may be another URL of itself."""
+    back = (url for label, url, _ in _pager_links(reply) if _EARLIER.fullmatch(label))
+    return next((url for url in back if url and url != reply.url), "")
 
 
 def _counts(reply: ListReply) -> Pager:

@@ -9,7 +9,7 @@ from scrapy import Request
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.text import clean, meta, page_text
 from scrapy_nhsa.profiles.endpoints import Gkmlpt, JsonList
-from scrapy_nhsa.profiles.linked import NextLink, Numbered
+from scrapy_nhsa.profiles.linked import NextLink, Numbered, earlier_link
 from scrapy_nhsa.profiles.survey import Survey, survey
 from scrapy_nhsa.sites.any_article import read_article
 from scrapy_nhsa.sites.arguments import origin_of
@@ -108,6 +108,11 @@ async def _scout_list(
     found = survey(reply, address)
     if problem := obstacle(found):
         raise NhsaError(problem)
+    if found.pager.is_later_page(reply.url) or await _has_earlier_page(reply, found, visitor):
+        raise NhsaError(
+            "it is a later page of its list, so the newest rows would never be read."
+            " Add the address of the first page"
+        )
     if any((x.column.url, x.column.profile) == (url, found.profile) for x in scouted.lists):
         raise NhsaError("this list is given twice")
     scouted.title = scouted.title or meta(reply.root, "SiteName")[:60]
@@ -126,6 +131,19 @@ async def _scout_list(
     except NhsaError as error:
         result.problem = str(error)
     return result
+
+
+async def _has_earlier_page(reply: ListReply, found: Survey, visitor: Visitor) -> bool:
+    """Whether a plain link leads back to a page of other rows, which are no older."""
+    if not (isinstance(found.profile, NextLink) and (url := earlier_link(reply))):
+        return False
+    try:
+        earlier = survey(await visitor.page(Request(url), reply.site))
+    except NhsaError:  # A first page may link to a page 0 that is not there.
+        return False
+    if not (earlier.rows and earlier.next) or earlier.rows == found.rows:
+        return False
+    return earlier.rows[-1].publish_date >= found.rows[-1].publish_date
 
 
 async def _confirm(result: ScoutedList, cursor: Cursor, site: Site, visitor: Visitor) -> None:

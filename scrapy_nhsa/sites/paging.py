@@ -56,6 +56,12 @@ class Pager:
             return form_request(url, form, referer)
         return Request(url or (self.last if page == self.pages else "") or self.next)
 
+    def is_later_page(self, url: str) -> bool:
+        """Whether a URL is that of the second page, or of one after it."""
+        pattern = re.escape(self.url).replace(re.escape(PAGE), "([0-9]{1,9})", 1)
+        found = re.fullmatch(pattern, url) if PAGE in self.url else None
+        return found is not None and (int(found[1]) - self.second) * self.step >= 0
+
 
 @dataclass(frozen=True)
 class Paged(Profile):

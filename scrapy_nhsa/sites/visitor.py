@@ -77,6 +77,7 @@ class Visitor:
 
     async def next_rows(self, cursor: Cursor, site: Site) -> list[Row]:
         """Ask as the crawl would, until the cursor has moved on. Raises NhsaError."""
+        read = cursor.read
         while cursor.step != "complete":
             try:
                 reply = await self.page(cursor.request(), site)
@@ -86,7 +87,7 @@ class Visitor:
                 cursor.take_failure(str(error))
                 continue
             rows, part = cursor.take(reply)
-            if part:
+            if part and part.end > read:  # After a bad page, the cursor begins again at the top.
                 return rows
         return []
 

@@ -109,6 +109,33 @@ def test_what_cannot_be_worked_out_is_named_with_its_line(match, body, line, mes
     assert spider_in(text).name == "sheng"
 
 
+@pytest.mark.parametrize("system", ["trs", "ucap"])
+def test_a_second_page_that_is_missing_is_not_confirmed(system):
+    site = bureau(system, 15)
+    site.answer({"trs": "index_1", "ucap": "index_2"}[system], 404)
+    [found] = scouted(site).lists
+    assert not found.confirmed and "page 2 answers HTTP 404" in found.problem
+
+
+def with_link_back(site, target):
+    link = f'<div class="pager"><a href="{target}">上一页</a>'.encode()
+    site.after = lambda _, x: replace(x, body=x.body.replace(b'<div class="pager">', link))
+    return site
+
+
+@pytest.mark.parametrize("system", ["trs", "ucap", "nanfang", "links"])
+def test_a_later_page_is_not_taken_for_the_list(system):
+    site = with_link_back(bureau(system), "index.html")
+    with pytest.raises(NhsaError, match="a later page of its list"):
+        scouted(site, "/zcwj/index_2.html")
+
+
+@pytest.mark.parametrize("target", ["index.html?page=1", "index_0.html", "index_4.html"])
+def test_a_first_page_may_link_back_to_itself_to_nothing_or_to_the_end(target):
+    [found] = scouted(with_link_back(bureau("links"), target)).lists
+    assert found.confirmed and not found.problem
+
+
 def test_a_host_that_a_page_names_is_not_asked_unless_it_is_a_governments():
     site = bureau("trs")
     site.after = lambda _, x: replace(x, body=x.body.replace(b'"./P', b'"http://files.test/P'))
