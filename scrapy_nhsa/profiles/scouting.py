@@ -16,7 +16,7 @@ from scrapy_nhsa.sites.arguments import origin_of
 from scrapy_nhsa.sites.articles import Article
 from scrapy_nhsa.sites.cursor import Column, Cursor, ListReply, Row
 from scrapy_nhsa.sites.paging import UnknownPaging
-from scrapy_nhsa.sites.urls import Site, is_file
+from scrapy_nhsa.sites.urls import Site, is_file, is_governments
 from scrapy_nhsa.sites.visitor import LeadsAway, RefusedVisit, VisitError, Visitor
 
 ARTICLES = 2
@@ -196,7 +196,7 @@ def _add_hosts(scouted: ScoutedSite, hosts: set[str]) -> None:
     """Only a government's host is taken unasked: a page could name any, even one of our network."""
     site = scouted.site
     others = {host for host in hosts if not site.owns(site.resolve(f"//{host}/") or "")}
-    trusted = {host for host in others if host.endswith(".gov.cn")}
+    trusted = {host for host in others if is_governments(f"//{host}")}
     scouted.site = replace(site, hosts=(*site.hosts, *sorted(trusted)))
     scouted.other_hosts |= others - trusted
 

@@ -73,6 +73,7 @@ class Collector:
             category=category,
             page=cursor.pages_read,
             again=again,
+            listing=holdings.listings[column] if complete else None,
         )
 
     def _key(self, row: Row, column: int, holdings: Holdings) -> str:

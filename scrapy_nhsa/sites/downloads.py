@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 from scrapy import Request
 from scrapy.crawler import Crawler
@@ -55,7 +56,7 @@ class Downloader:
             file = File(
                 url=link.url, name=link.name, path="", sha256="", size=0, error=str(missing)
             )
-            return Download(file, temporary=missing.temporary)
+            return Download(file, temporary=missing.temporary and self._site.owns(link.url))
         saved = await self._recorder.call(
             self._recorder.archive.files.save,
             id,
@@ -96,8 +97,9 @@ class Downloader:
         return False
 
     async def _fetch(self, url: str, referer: str) -> Response:
-        if not self._site.owns(url):
-            raise _Missing("it is on another site", temporary=False)
+        if not self._site.fetches_file(url):
+            advice = f'to fetch it, add "{urlsplit(url).netloc}" to the spider\'s `hosts`'
+            raise _Missing(f"it is on another site; {advice}", temporary=False)
         request = Request(
             url,
             callback=NO_CALLBACK,

@@ -21,6 +21,7 @@ from scrapy_nhsa.engine import Run, RunSpec, run_of
 from scrapy_nhsa.proxies.settings import is_pool_on
 from scrapy_nhsa.sites.probes import PROBE, serves_any
 from scrapy_nhsa.sites.replies import is_challenge, is_web_page
+from scrapy_nhsa.sites.urls import Site
 
 REFUSING = (403, 412, 429)
 TRIES = 3
@@ -79,6 +80,11 @@ class PolitenessMiddleware:
         """`scrapy shell` and `scrapy fetch` join no run, and show what the site sends."""
         return not self._run.snapshot.run
 
+    @property
+    def _site(self) -> Site | None:
+        site = getattr(self._run.crawler.spider, "site", None)
+        return site if isinstance(site, Site) else None
+
     def process_request(self, request: Request) -> None:
         if self._on_trial:
             return
@@ -98,14 +104,14 @@ class PolitenessMiddleware:
         is_ours = isinstance(exception, IgnoreRequest | DownloadCancelledError)
         if _is_for_robots(request) and not (is_ours or self._on_trial):
             tries = TRIES if self._reached else FIRST_FAILURES
-            return self._robots_failed(request, _cannot_reach(request, exception), tries)
+            return self._robots_failed(request, self._cannot_reach(request, exception), tries)
         if is_ours or self._pooled or self._on_trial or PROBE in request.meta:
             return None
         self._failures += 1
         self._note_unserved(request)
         limit = LATER_FAILURES if self._reached else FIRST_FAILURES
         if self._failures >= limit and await self._is_shut_out(self._served):
-            raise self._stop("unreachable", request, _cannot_reach(request, exception))
+            raise self._stop("unreachable", request, self._cannot_reach(request, exception))
         return None
 
     def _robots_failed(self, request: Request, message: str, most: int = TRIES) -> Request:
@@ -114,8 +120,6 @@ class PolitenessMiddleware:
             return request.replace(meta={**request.meta, "robots_tries": tries})
         host = urlsplit(request.meta.get("redirect_urls", [request.url])[0]).netloc
         self._closed_hosts[host] = message
-        if host in getattr(self._run.crawler.spider, "hosts", ()):  # The site itself may be well.
-            raise Refused(message)
         raise self._stop("unreachable", request, message)
 
     async def process_response(self, request: Request, response: Response) -> Request | Response:
@@ -182,7 +186,21 @@ class PolitenessMiddleware:
                 return False
             return not await serves_any(crawler, filter(None, [self._first_served]))
 
+    def _cannot_reach(self, request: Request, error: Exception) -> str:
+        url, site = urlparse_cached(request), self._site
+        message = f"cannot reach {url.scheme}://{url.netloc}: {describe(error)}."
+        if site and site.body is not None:  # Only a JCMS spider reads NHSA_BASE_URL.
+            return f"{message} Check the network, and whether the address opens in a browser"
+        return (
+            f"{message} Check the network and the address (NHSA_BASE_URL), or try the crawl with"
+            " no network: `make demo`, or `scrapy nhsa demo`"
+        )
+
     def _stop(self, kind: str, request: Request, message: str) -> IgnoreRequest:
+        """End the run, unless the request is for one of the site's further hosts."""
+        first, site = request.meta.get("redirect_urls", [request.url])[0], self._site
+        if site and site.fetches_file(first) and not first.startswith(f"{site.base}/"):
+            return Refused(message)
         self._run.abort(kind, request.url, message)
         return IgnoreRequest(message)
 
@@ -195,15 +213,6 @@ def is_unavailable(robots: Response) -> bool:
 def _is_for_robots(request: Request) -> bool:
     first = request.meta.get("redirect_urls", [request.url])[0]
     return bool(request.meta.get("dont_obey_robotstxt")) and first.endswith("/robots.txt")
-
-
-def _cannot_reach(request: Request, error: Exception) -> str:
-    url = urlparse_cached(request)
-    return (
-        f"cannot reach {url.scheme}://{url.netloc}: {describe(error)}."
-        " Check the network and the address (NHSA_BASE_URL), or try the crawl with no network:"
-        " `make demo`, or `scrapy nhsa demo`"
-    )
 
 
 def describe(error: BaseException) -> str:

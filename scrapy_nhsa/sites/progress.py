@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from scrapy_nhsa.archive.listings import Listing, Proof
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.engine import Lease
 from scrapy_nhsa.leases.admin import RunAdmin
@@ -23,6 +24,10 @@ class ColumnProgress:
     total: int | None
     """The site's own count. None if another program began the column."""
     complete: bool
+    proof: Proof | None = None
+    """What the site counts, once the list is complete. With "none", `total` is only our count."""
+    capped: bool = False
+    """Whether the site seems to show only so many of the newest rows."""
 
 
 class Reading(NamedTuple):
@@ -45,6 +50,8 @@ def columns_of(snapshot: RunSnapshot) -> list[ColumnProgress]:
             read=int(read) if read.isdecimal() else 0,
             total=known.get(column, {}).get("total"),
             complete=pagination.get(f"{column}_complete") == "1",
+            proof=known.get(column, {}).get("proof"),
+            capped=known.get(column, {}).get("capped", False),
         )
         for column, read in sorted(pagination.items())
         if not column.endswith("_complete")
@@ -62,13 +69,17 @@ def collect(
     category: str,
     page: int,
     again: Container[str] = (),
+    listing: Listing | None = None,
 ) -> None:
     """With the end of a list page's lease, queue its links and move its column on to `read`.
 
-    A link that is crawled already is queued only if its URL is in `again`.
+    A link that is crawled already is queued only if its URL is in `again`. `listing` is that of a
+    complete list.
     """
     entries = [{"url": x["url"], "again": x["url"] in again, "fields": x} for x in links]
-    position = {"read": read, "total": total, "complete": complete, "page": page}
+    position: dict[str, Any] = {"read": read, "total": total, "complete": complete, "page": page}
+    if listing:
+        position |= {"proof": listing.proof, "capped": listing.capped}
     lease.apply("collect", {"column": column, "category": category, "links": entries, **position})
 
 

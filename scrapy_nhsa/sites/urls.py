@@ -51,6 +51,10 @@ class Site:
         """Whether a resolved URL is on the site."""
         return url.startswith(f"{self.base}/") or urlsplit(url).netloc in self.hosts
 
+    def fetches_file(self, url: str) -> bool:
+        """From the site or another government host. A page could name any, even our own."""
+        return self.owns(url) or (is_governments(self.base) and is_governments(url))
+
     def has_content(self, url: str) -> bool:
         """Whether a row's URL is ours to archive: not another site, a list or the home page."""
         if any(part in url for part in self.only_linked):
@@ -72,6 +76,10 @@ class Site:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
+
+
+def is_governments(url: str) -> bool:
+    return (urlsplit(url).hostname or "").endswith(".gov.cn")
 
 
 def _host(netloc: str) -> str:

@@ -158,6 +158,8 @@ def test_a_site_is_added_checked_and_crawled(nhsa_project):
         assert asked.wait() == 1 and "The site counts 23 rows" in asked.stdout and not file.exists()
         assert json.loads(nhsa_project.scrapy(*add, "--yes", "--json").succeed().stdout)["written"]
         assert "is taken" in failure(nhsa_project.scrapy(*add, "--yes"))
+        twice = nhsa_project.scrapy(*add[:-1], "again", "--yes")
+        assert "the site sheng follows this list already" in failure(twice)
         assert "No check failed" in nhsa_project.scrapy("nhsa", "check", "sheng").succeed().stdout
         assert "23 new" in nhsa_project.scrapy("crawl", "sheng").succeed().stdout
 

@@ -111,7 +111,10 @@ def test_annexes_are_saved_or_flagged_and_the_notice_is_kept(nhsa_project, small
     assert [(file["path"], file["error"]) for file in files[4:]] == [
         ("", "HTTP 404"),
         ("", "it is larger than 0.5 MiB (NHSA_MAX_FILE_MB)"),
-        ("", "it is on another site"),
+        (
+            "",
+            'it is on another site; to fetch it, add "files.example.test" to the spider\'s `hosts`',
+        ),
     ]
     assert (documents["104_5"]["text_source"], documents["104_5"]["content"]) == ("none", "")
     by_title = {document["title"]: document for document in documents.values()}

@@ -1,5 +1,6 @@
 """Whole crawls of sites that are not NHSA's, into the same archive."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -75,6 +76,9 @@ def test_nothing_is_withdrawn_from_a_list_without_proof_or_with_a_cap(nhsa_proje
             summary = crawl(nhsa_project).succeed().stdout
             assert list(last_changes(nhsa_project).values()) == changes
     assert "政策文件" in summary and "nothing is withdrawn" in summary
+    status = nhsa_project.scrapy("nhsa", "status", "sheng", "--json").succeed()
+    [column] = json.loads(status.stdout)["columns"]
+    assert (column["proof"], column["capped"]) == (("rows", True) if cap else ("none", False))
 
 
 def test_a_missing_page_fails_the_run_and_the_next_one_completes_it(nhsa_project):
@@ -86,6 +90,26 @@ def test_a_missing_page_fails_the_run_and_the_next_one_completes_it(nhsa_project
         )
         site.answer("index_2", times=0)
         assert "5 new, 20 known" in crawl(nhsa_project).succeed().stdout
+
+
+def test_a_site_that_is_down_is_not_blamed_on_nhsas_setting(nhsa_project):
+    with serve_bureau("trs", 1) as site:
+        write_spider(nhsa_project, "sheng", site)
+    line = failure(crawl(nhsa_project))
+    assert f"cannot reach {site.url}" in line and "NHSA_BASE_URL" not in line
+
+
+def test_a_further_host_that_wants_a_long_rest_does_not_stop_the_site(nhsa_project):
+    with serve_bureau("trs", 2) as site, serve_bureau("trs", 1) as files:
+        write_spider(nhsa_project, "sheng", site)
+        with (nhsa_project.path / "spiders/sheng.py").open("a") as file:
+            file.write(f"    hosts = [{files.url.removeprefix('http://')!r}]\n")
+        link = f'"{files.url}/P'.encode()
+        site.after = lambda _, x: replace(x, body=x.body.replace(b'"./P', link))
+        files.answer("P01", 429, headers={"Retry-After": "86400"})
+        crawl(nhsa_project).wait()
+    sizes = {n: x["attachments"][0]["size"] for n, x in by_number(nhsa_project).items()}
+    assert sizes[1] == 0 < sizes[2]
 
 
 def test_a_row_that_is_no_article_fails_until_the_spider_says_so(nhsa_project):

@@ -73,6 +73,8 @@ def _rows(status: dict[str, Any], target: Target) -> Iterator[tuple[str, str]]:
     for column in status["columns"]:
         total = "?" if column["total"] is None else column["total"]
         state = ", complete" if column["complete"] else ", failed" * ("error" in column)
+        state += ", but the site states no count" * (column["proof"] == "none")
+        state += ", but it looks capped" * column["capped"]
         yield "Column", "{column} {category}: {read} of ".format(**column) + f"{total}{state}"
     for worker in status["workers"]:
         yield "Worker", "{host} pid {pid}: {held} held, {done:,} done, {rate}/s".format(**worker)

@@ -5,6 +5,7 @@ import json
 import keyword
 import re
 import sys
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,8 +20,10 @@ from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.profiles.drafting import draft
 from scrapy_nhsa.profiles.scouting import REFUSED, ScoutedSite, obstacle, scout, site_at
 from scrapy_nhsa.profiles.survey import survey
-from scrapy_nhsa.sites.cursor import ListReply, Row
+from scrapy_nhsa.sites.cursor import Column, ListReply, Row
 from scrapy_nhsa.sites.replies import is_challenge
+from scrapy_nhsa.sites.spider import SiteSpider
+from scrapy_nhsa.sites.urls import Site
 from scrapy_nhsa.storage.errors import disk_error
 
 _ROWS_SHOWN = 3
@@ -43,6 +46,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     name = (args.name or _name_of(urls[0])).strip().lower()
     path = _spider_file(name, options)
     scouted, _ = visit(lambda visitor: scout(urls, visitor), options)
+    _refuse_followed(scouted, options)
     text, gaps = draft(name, scouted)
     report = [printable(line) for line in _report(scouted)]
     problems = [printable(f"{path}, line {number}: {why}") for number, why in gaps.items()]
@@ -97,6 +101,25 @@ def _spider_file(name: str, options: Options) -> Path:
     if name in taken or path.exists():
         raise SettingError(f"{name!r} is taken; add the list in its file, or give another --name")
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def _refuse_followed(scouted: ScoutedSite, options: Options) -> None:
+    """Under a second name, each document would be archived and announced twice."""
+    loader = get_spider_loader(options.settings)
+    spiders = (x for x in map(loader.load, loader.list()) if issubclass(x, SiteSpider))
+    for spider in spiders:
+        with suppress(SettingError):  # A spider that is wrongly written follows nothing.
+            site = spider.make_site(options)
+            followed = {_list_key(site, column.url, column) for column in spider.lists}
+            for column in (each.column for each in scouted.lists):
+                url = site.resolve(scouted.site.base + column.url) or ""
+                is_numbered = site.listed_column(url) in spider.choose_columns("")
+                if is_numbered or _list_key(site, url, column) in followed:
+                    raise NhsaError(f"{url}: the site {spider.name} follows this list already")
+
+
+def _list_key(site: Site, url: str, column: Column) -> tuple[str, str]:
+    return re.sub(r"/index\.s?html?$", "/", site.resolve(url) or ""), column.profile.part
 
 
 def _agrees(question: str) -> bool:

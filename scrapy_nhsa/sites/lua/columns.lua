@@ -53,7 +53,10 @@ function extension.effects.collect(page)
     call('HSET', K.pagination, column, read, done, 0)
   end
   local columns = object(call('HGET', K.meta, 'columns')) or {}
-  columns[column] = { category = page.category, read = read, total = page.total }
+  columns[column] = {
+    category = page.category, read = read, total = page.total,
+    proof = page.proof, capped = page.capped,
+  }
   call('HSET', K.meta, 'columns', cjson.encode(columns),
     'last_page', cjson.encode({ column = page.column, page = page.page }))
   call('HSET', K.state, 'current_category', page.category)
