@@ -16,7 +16,10 @@ from scrapy_nhsa.sites.rows import Found
 _COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
 _WORD = r"""\s*['"]([^'"]*)['"]\s*"""
 _OF_PAGES = re.compile(r"\s*[0-9]{1,6}\s*/\s*([0-9]{1,6})\s*")
-_NEXT = re.compile(r"(?i)\W*(?:[下后後]一?[页頁]|[下后]翻|next(?:\s*page)?|older(?:\s\w+)?)\W*")
+_NEXT = re.compile(
+    r"(?i)\W*(?:(?:[下后後] ?一? ?[页頁]|[下后]翻|next(?: ?page)?|older(?: \w+)?)\W*)+"
+)
+_VAGUE = re.compile(r"|»|>>|(?:加载|查看)更多\W*")
 _EARLIER = re.compile(r"(?i)\W*(?:[上前]一?[页頁]|[上前]翻|prev(?:ious)?(?:\s*page)?|1)\W*")
 _LAST = re.compile(r"(?i)\W*(?:[尾末][页頁]|最[后後末]一?[页頁]|last(?:\s*page)?)\W*")
 
@@ -98,11 +101,14 @@ class NextLink(Paged):
 
     def later(self, reply: ListReply, page: int) -> Pager:
         links = [*_pager_links(reply)]
-        numbered = {int(label): url for label, url, _ in links if re.fullmatch("[0-9]{1,6}", label)}
+        figures = ((re.fullmatch("第?([0-9]{1,6})页?", label), url) for label, url, _ in links)
+        numbered = {int(found[1]): url for found, url in figures if found}
         worded = [url for label, url, _ in links if _NEXT.fullmatch(label)]
         marked = [url for label, url, a in links if _is_marked_next(label, a)]
         earlier = {reply.url, *(url for number, url in numbered.items() if number <= page)}
-        onward = [*worded, numbered.get(page + 1, ""), *marked]
+        vague = (url for label, url, _ in links if _VAGUE.fullmatch(label))
+        adjacent = sorted(url for url in vague if _comes_after(url, reply.url))
+        onward = [*worded, numbered.get(page + 1, ""), *marked, *adjacent]
         following = next((url for url in onward if url and url not in earlier), "")
         counts = _counts(reply)
         if page >= (counts.pages or page + 1) and not following:
@@ -150,6 +156,15 @@ def _is_marked_next(label: str, link: HtmlElement) -> bool:
     names = link.xpath("concat(@rel, ' ', @class, ' ', @title, ' ', @aria-label, ' ', ../@class)")
     is_named = re.search(r"(?i)(?<![a-z])next|下一?页", names) and "disabled" not in names
     return bool(is_named) or label in (">", "›", "→")
+
+
+def _comes_after(url: str, current: str) -> bool:
+    """By their addresses alone, as `index_3.html` does after `index_2.html`."""
+    current = re.sub("/$", "/index.html", current)
+    if not (found := re.fullmatch(r"(.+?)(?:_([0-9]{1,6}))?\.s?html?", current)):
+        return False
+    number = int(found[2]) + 1 if found[2] else "[12]"
+    return bool(re.fullmatch(rf"{re.escape(found[1])}_{number}\.s?html?", url))
 
 
 def _number_of(last: str, following: str, number: int) -> int | None:

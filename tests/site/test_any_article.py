@@ -116,3 +116,12 @@ def test_any_markup_is_read_or_called_an_unknown_layout(markup):
     except LayoutError:
         return
     assert read.text or read.images or read.attachments
+
+
+@pytest.mark.parametrize("body", ["详见附件。", "各市：现将有关事项通知如下，请遵照执行。"])
+@pytest.mark.parametrize("mark", ["本站内容未经许可不得转载", "虚ICP备0001号", "网站标识码：0001"])
+def test_a_footer_that_is_longer_than_the_notice_is_not_its_body(body, mark):
+    footer = f"主办：虚构省医疗保障局 地址：虚构市虚构路一号 {mark}，建议使用现代浏览器访问。"
+    top = f"<h1>{TITLE}</h1><div>时间：2026-01-01 访问量：5</div>"
+    html = f"<html><body><div>{top}<div><p>{body}</p></div></div><div>{footer}</div></body></html>"
+    assert read_article(html, url=f"{BASE}/a/1.html", site=SITE, title=TITLE).text == body

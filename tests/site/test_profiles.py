@@ -154,6 +154,9 @@ def test_a_redesign_is_an_error_and_no_list_of_one_page():
         '<a href="p2.html">[下一頁]</a>',
         '<a href="p2.html">Next »</a>',
         '<a href="p2.html">›</a>',
+        '<a href="p2.html">下 一 页</a>',
+        '<a href="p2.html">下一页 Next</a>',
+        '<a href="p2.html">第2页</a>',
         '<a href="p2.html"><img src="n.gif" alt="后一页"></a>',
         '<li class="next"><a href="p2.html"></a></li>',
         '<b>1</b><a href="p2.html">2</a><a href="p3.html">往后翻翻</a>',
@@ -162,6 +165,13 @@ def test_a_redesign_is_an_error_and_no_list_of_one_page():
 )
 def test_the_next_page_however_it_is_worded(link):
     assert NextLink().pager(html(ROWS + link)).next == f"{BASE}/zcwj/p2.html"
+
+
+@pytest.mark.parametrize("label", ["»", "&gt;&gt;", "加载更多", '<img src="n.gif">'])
+def test_a_vague_link_is_the_next_page_only_if_its_address_says_so(label):
+    link = '<a href="index_{}.html">' + label + "</a>"
+    assert NextLink().pager(html(ROWS + link.format(2))).next == f"{BASE}/zcwj/index_2.html"
+    assert not NextLink().pager(html(ROWS + link.format(9))).next
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,9 @@ _TOOLS = re.compile(
     r"^(?:\W|[大中小]|字体|字号|[放缩][大小]|打印|关闭|收藏|分享|纠错|下载|我要|本页|窗口|返回|顶部)+$"
     r"|^\W*(?:作者|编辑|信息来源)\s*[:：].{0,60}$|^\W*(?:(?:日期|时间)\W+)?\d{4}-\d\d-\d\d\b"
 )
+_FOOTER = re.compile(
+    r"(?:ICP备|公网安备|网站标识码)\W{0,2}[a-z]*\d|版权所有\s*[:：©]|本网?站.{0,16}不得(?:转载|复制)"
+)
 _PICTURE_WEIGHT, _LABEL_WEIGHT = 30, 10
 _SHOWN = """following::*[self::p or self::center]//img | following::embed | following::object
     | following::video | following::iframe[contains(@src, '.pdf')]"""
@@ -104,6 +107,12 @@ def _is_counter(passage: Passage) -> bool:
     return passage.block.tag not in ("td", "th") and bool(_COUNTER.search(passage.text.strip()))
 
 
+def _is_footer(passage: Passage) -> bool:
+    """The site's small print, which may be longer than a short notice."""
+    text = passage.text
+    return bool(_FOOTER.search(text)) and len(letters(text)) < _MOST_TRAILING_LETTERS
+
+
 def _marked(page: HtmlElement) -> HtmlElement | None:
     """The element that the caller or an editor has marked. Of several, the one around them all."""
     found = page.xpath(f"//*[@{MARK}]") or [
@@ -132,11 +141,12 @@ def _is_frame(passage: Passage) -> bool:
     is_fact = FACT.match(re.sub(r"[\s\[【]", "", text)) and re.search(r"^.{0,12}[:：\]】]", text)
     is_label = FACT.fullmatch(letters(text)) and letters(text) not in ("名称", "标题")
     is_tool = _TOOLS.search(text) and (passage.block.tag != "td" or len(letters(text)) > 8)
-    return passage.is_label or (not passage.is_prose and bool(is_fact or is_label or is_tool))
+    is_short_frame = not passage.is_prose and bool(is_fact or is_label or is_tool)
+    return passage.is_label or is_short_frame or _is_footer(passage)
 
 
 def _is_text(passage: Passage) -> bool:
-    return passage.is_prose and not FACT.match(letters(passage.text))
+    return passage.is_prose and not (FACT.match(letters(passage.text)) or _is_footer(passage))
 
 
 def _weightiest(page: HtmlElement, everything: list[Passage], titles: list[Passage]) -> HtmlElement:
