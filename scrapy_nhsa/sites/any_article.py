@@ -24,6 +24,8 @@ from scrapy_nhsa.sites.replies import BODY_BEGINS, BODY_ENDS, check_size
 from scrapy_nhsa.sites.urls import Site
 
 _OPENING_LINES = 6
+_DOWNLOADS = re.compile(r" ?[（(【](?:已下载|下载次数|下载量)[:： ]{0,2}\d+ ?次?[）)】]")
+"""The counter beside an attachment, which our own download would raise."""
 _DECREE = re.compile(r"[\u4e00-\u9fff]{0,20}令?\s*第\s*\d{1,4}\s*号")
 
 
@@ -31,12 +33,12 @@ def read_article(html: str, *, url: str, site: Site, title: str = "") -> Article
     """`html` may be several pages of one article, with `NEXT_PAGE` between them."""
     first, *others = (_read(part, url, site, title) for part in html.split(NEXT_PAGE))
     parts = (first, *others)
-    text = "\n".join(part.text for part in parts)
+    text = _DOWNLOADS.sub("", "\n".join(part.text for part in parts))
     pages = first.further_pages if not others else ()
     return replace(
         first,
         text=text,
-        markdown="\n\n".join(part.markdown for part in parts),
+        markdown=_DOWNLOADS.sub("", "\n\n".join(part.markdown for part in parts)),
         tables=tuple(table for part in parts for table in part.tables),
         attachments=tuple({x.url: x for part in parts for x in part.attachments}.values()),
         images=tuple({x.url: x for part in parts for x in part.images}.values()),

@@ -125,3 +125,10 @@ def test_a_footer_that_is_longer_than_the_notice_is_not_its_body(body, mark):
     top = f"<h1>{TITLE}</h1><div>时间：2026-01-01 访问量：5</div>"
     html = f"<html><body><div>{top}<div><p>{body}</p></div></div><div>{footer}</div></body></html>"
     assert read_article(html, url=f"{BASE}/a/1.html", site=SITE, title=TITLE).text == body
+
+
+@pytest.mark.parametrize("counter", ["（已下载 {} 次）", " (下载次数：<b>{}</b>)"])
+def test_an_attachments_download_counter_makes_no_revision(counter):
+    body = f'<p>{PROSE}</p><p>附件：<a href="a.pdf">目录.pdf</a>{counter}</p>'
+    first, second = (article(body.format(times)) for times in (12, 13))
+    assert first.fingerprint == second.fingerprint and first.text == f"{PROSE}\n附件：目录.pdf"
