@@ -17,6 +17,7 @@ from scrapy.commands import BaseRunSpiderCommand
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
 from scrapy.exceptions import CloseSpider
+from scrapy.extensions.feedexport import FeedExporter, FeedSlot
 from scrapy.http import Response
 from scrapy.signalmanager import SignalManager
 from scrapy.spiders import CrawlSpider
@@ -54,6 +55,29 @@ NEEDED = (
 )
 """The members of Scrapy's engine without which a crawl would be wrong."""
 
+FEED_EXPORTER = (
+    "close_spider",
+    "exporters",
+    "feeds",
+    "filters",
+    "item_scraped",
+    "open_spider",
+    "slots",
+)
+FEED_SLOT = (
+    "batch_id",
+    "exporter",
+    "feed_options",
+    "file",
+    "filter",
+    "itemcount",
+    "start_exporting",
+    "storage",
+    "store_empty",
+    "uri",
+)
+"""With `FEED_EXPORTER`, the undocumented members through which feeds are written."""
+
 SPEED_UPS = {
     "links": ("signals",),
     "output": ("scraper.handle_spider_output_async",),
@@ -75,6 +99,16 @@ def check(crawler: Crawler) -> None:
             f"{scrapy.__version__}, or a replaced DOWNLOADER, is not one that this release "
             "supports: install scrapy-nhsa again to get a Scrapy that is."
         )
+    if exporter := crawler.get_extension(FeedExporter):
+        # No slot exists yet, but its constructor names what it assigns.
+        of_a_slot = {*dir(FeedSlot), *FeedSlot.__init__.__code__.co_names}
+        lacking = [name for name in FEED_EXPORTER if not hasattr(exporter, name)]
+        if lacking := lacking or [name for name in FEED_SLOT if name not in of_a_slot]:
+            raise NhsaError(
+                f"The feed export has no `{lacking[0]}`, which scrapy-nhsa needs. Scrapy "
+                f"{scrapy.__version__}, or a replaced FeedExporter, is not one that this release "
+                "supports."
+            )
 
 
 def allows(crawler: Crawler, speed_up: str) -> bool:

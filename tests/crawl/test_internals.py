@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from scrapy import Request, Spider, signals
 from scrapy.crawler import CrawlerRunner
+from scrapy.extensions.feedexport import FeedSlot
 from scrapy.settings import Settings
 
 from scrapy_nhsa.core.errors import NhsaError
@@ -93,6 +94,19 @@ async def test_the_hooks_run_where_the_leases_need_them():
 def test_an_engine_without_a_member_that_we_need_is_refused_by_name():
     with pytest.raises(NhsaError, match="no `_handle_downloader_output`"):
         internals.check(SimpleNamespace(engine=object()))
+
+
+def test_a_feed_export_without_a_member_that_we_need_is_refused_by_name(monkeypatch):
+    crawler = Mock()
+    internals.check(crawler)
+
+    monkeypatch.delattr(FeedSlot, "start_exporting")
+    with pytest.raises(NhsaError, match="no `start_exporting`"):
+        internals.check(crawler)
+
+    del crawler.get_extension.return_value.slots
+    with pytest.raises(NhsaError, match="no `slots`"):
+        internals.check(crawler)
 
 
 @pytest.mark.parametrize("speed_up", internals.SPEED_UPS)

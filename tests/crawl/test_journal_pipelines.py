@@ -114,6 +114,41 @@ def test_pipelines_that_write_each_item_need_no_journal(crawl, tree, redis, held
     assert sorted(rows(tmp_path, "each")) == sorted(tree.paths)
 
 
+@pytest.mark.parametrize("before", [kinds.Cleans, kinds.DropsRepeats], ids=["direct", "journaled"])
+def test_a_write_that_is_not_waited_for_survives_a_kill(crawl, tree, redis, held, tmp_path, before):
+    options = using(before, kinds.LeavesItToAdbapi)
+    worker = crawl.start(**options)
+    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 27, "the first pages")
+    if before is kinds.DropsRepeats:
+        wait_for_pipelines(redis, 27)
+    worker.kill()
+    held.set()
+
+    crawl.run(**options)
+
+    assert sorted(rows(tmp_path, "pool")) == sorted(tree.paths)
+
+
+@pytest.mark.parametrize("survivors", [0, 2])
+def test_extensions_that_collect_get_each_item_once(crawl, tree, redis, held, tmp_path, survivors):
+    listed = {f"{kinds.__name__}.{name}": 1 for name in ("Collects", "CollectsInAFile")}
+    options = {"EXTENSIONS": json.dumps(listed), "NHSA_LEASE_SECONDS": 3}
+    first = crawl.start(**options)
+    wait_for_pipelines(redis, 27)
+    others = [crawl.start(**options) for _ in range(survivors)]
+    wait_until(lambda: redis.hlen("spider:tree:workers") == 1 + survivors, "the workers")
+    first.kill()
+    held.set()
+
+    for worker in others or [crawl.start(**options)]:
+        worker.succeed()
+
+    assert "The extension Collects collects items" in first.log
+    assert paths_in(tmp_path / "finished.json") == sorted(tree.paths)
+    urls = (tmp_path / "urls.txt").read_text().split()
+    assert sorted("/" + url.rpartition("/")[2] for url in urls) == sorted(tree.paths)
+
+
 def test_items_that_are_stored_for_good_leave_the_journal(crawl, redis, held):
     crawl.start(**using(kinds.Batches))
     wait_for_pipelines(redis, 27)

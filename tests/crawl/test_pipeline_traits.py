@@ -1,10 +1,11 @@
 """Which pipelines run on every worker, and which are given their items again after a death."""
 
+import openpyxl
 import pytest
 from scrapy.pipelines.files import FilesPipeline
 
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
-from scrapy_nhsa.engine.items.traits import traits_of
+from scrapy_nhsa.engine.items.traits import collects, traits_of
 from scrapy_nhsa.pipelines import RedisPipeline
 from tests.support import pipelines as kinds
 from tests.support import tree_spider
@@ -13,6 +14,15 @@ from tests.support import tree_spider
 class NamesItsFiles(FilesPipeline):
     def file_path(self, request, response=None, info=None, *, item=None):
         return item["name"]
+
+
+class SavesItsWorkbookEachTime:
+    def __init__(self):
+        self.book = openpyxl.Workbook()
+
+    def process_item(self, item):
+        self.book.active.cell(self.book.active.max_row + 1, 1, item["path"])
+        self.book.save("items.xlsx")
 
 
 @pytest.mark.parametrize(
@@ -24,6 +34,8 @@ class NamesItsFiles(FilesPipeline):
         kinds.CommitsEachAndReports,
         kinds.OnlyLogsAsItCloses,
         kinds.ReadsDisclosures,
+        kinds.LeavesItToAdbapi,
+        kinds.AwaitsAThread,
         tree_spider.Pipeline,
         NamesItsFiles,
         RedisPipeline,
@@ -45,6 +57,11 @@ def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
         (kinds.Numbers, "changes `count`", True),
         (kinds.EmptiesItsTable, "erases its store", True),
         (kinds.SendsThroughALibrary, "may write only as it closes", True),
+        (kinds.SendsAndNeverCloses, "in a buffer with `send`", True),
+        (kinds.WritesToTheSpidersFile, "in a buffer with `write`", True),
+        (kinds.LeavesItToATask, "starts with `create_task`", True),
+        (kinds.LeavesItToAnExecutor, "starts with `submit`", True),
+        (SavesItsWorkbookEachTime, "writes a file afresh", True),
         (kinds.AppendsAndNeverCloses, "keeps a file open", False),
         (kinds.CommitsEachAndCounts, "changes `count`", False),
         (kinds.CommitsAtClose, "uses `commit` only as it closes", False),
@@ -67,3 +84,17 @@ def test_a_count_delays_the_writes_only_if_it_is_tested():
 def test_writes_through_overrules_what_was_found():
     assert not traits_of(type("P", (kinds.Batches,), {"writes_through": True})).reason
     assert traits_of(type("P", (kinds.CommitsEach,), {"writes_through": False})).reason
+
+
+def test_an_extension_is_fed_from_the_journal_only_if_it_holds_items_and_can_be():
+    class Counts:
+        def scraped(self, item):
+            self.count += 1
+
+    class ReadsMeta:
+        def scraped(self, item, response):
+            self.items.append((item, response.meta["depth"]))
+
+    assert collects(kinds.Collects().scraped) and collects(kinds.CollectsInAFile().scraped)
+    assert not collects(Counts().scraped) and not collects(ReadsMeta().scraped)
+    assert not collects(type("E", (kinds.Collects,), {"writes_through": True})().scraped)

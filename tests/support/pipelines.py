@@ -1,10 +1,12 @@
 """Pipelines of the kinds that projects have. Each writes into the working directory."""
 
+import asyncio
 import codecs
 import csv
 import json
 import os
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from itemadapter import ItemAdapter
 from scrapy import signals
 from scrapy.exceptions import DropItem
 from scrapy.exporters import JsonItemExporter
+from twisted.enterprise import adbapi
 
 SEEN = set()
 
@@ -282,3 +285,83 @@ class CommitsEveryTenth(CommitsAtClose):
 class OnlyLogsAsItCloses(Cleans):
     def close_spider(self):
         print("closed")
+
+
+class LeavesItToAdbapi:
+    """Its database is slower than the crawl."""
+
+    def open_spider(self):
+        connect("pool").close()
+        self.pool = adbapi.ConnectionPool(
+            "sqlite3", "pool.db", check_same_thread=False, cp_min=1, cp_max=1
+        )
+
+    def process_item(self, item):
+        self.pool.runInteraction(self.store, item["path"]).addErrback(print)
+        return item
+
+    def store(self, cursor, path):
+        time.sleep(0.05)
+        cursor.execute("INSERT INTO items VALUES (?, 0)", [path])
+
+
+class AwaitsAThread(CommitsEach):
+    async def process_item(self, item):
+        return await asyncio.get_running_loop().run_in_executor(None, super().process_item, item)
+
+
+class LeavesItToATask:
+    async def process_item(self, item):
+        self.last = asyncio.create_task(self.collection.insert_one(item))
+        return item
+
+
+class LeavesItToAnExecutor:
+    def process_item(self, item):
+        self.executor.submit(self.collection.insert_one, item)
+        return item
+
+
+class SendsAndNeverCloses:
+    def process_item(self, item):
+        self.producer.send("items", item)
+        return item
+
+
+class WritesToTheSpidersFile:
+    def process_item(self, item, spider):
+        spider.file.write(json.dumps(item))
+        return item
+
+
+class Collects:
+    """An extension, as is the next."""
+
+    @classmethod
+    def from_crawler(cls, crawler):
+        extension = cls()
+        extension.stats = crawler.stats
+        crawler.signals.connect(extension.opened, signals.spider_opened)
+        crawler.signals.connect(extension.scraped, signals.item_scraped)
+        crawler.signals.connect(extension.closed, signals.spider_closed)
+        return extension
+
+    def opened(self):
+        self.items = []
+
+    def scraped(self, item):
+        self.items.append(item)
+
+    def closed(self):
+        Path(self.stats.get_value("finish_reason") + ".json").write_text(json.dumps(self.items))
+
+
+class CollectsInAFile(Collects):
+    def opened(self):
+        self.file = Path("urls.txt").open("w")  # noqa: SIM115
+
+    def scraped(self, response):
+        self.file.write(response.url + "\n")
+
+    def closed(self):
+        self.file.close()

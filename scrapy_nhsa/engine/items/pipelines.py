@@ -1,7 +1,7 @@
 """Runs the pipelines that hold items on one worker, fed from the journal.
 
 The first such pipeline and all after it are the *journaled* ones. Those before it run on every
-worker, as in Scrapy.
+worker, as in Scrapy. The extensions that collect items come last.
 """
 
 import asyncio
@@ -29,7 +29,9 @@ from twisted.python.failure import Failure
 
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec import items as codec
+from scrapy_nhsa.engine.items.collectors import Collectors
 from scrapy_nhsa.engine.items.reader import JournalReader
+from scrapy_nhsa.engine.items.threads import with_its_threads
 from scrapy_nhsa.engine.items.traits import Traits
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.media import distrust_own_files, watch_media
@@ -96,10 +98,12 @@ class JournaledPipelines:
     title = "the pipelines' items"
     names: Sequence[str] = ("pipelines",)
 
-    def __init__(self, worker: Worker, classes: dict[Any, Traits]) -> None:
+    def __init__(
+        self, worker: Worker, classes: dict[Any, Traits], collectors: Collectors | None
+    ) -> None:
         assert worker.crawler.spider
         self._worker, self._crawler, self._spider = worker, worker.crawler, worker.crawler.spider
-        self._classes = classes
+        self._classes, self._collectors = classes, collectors
         self._stages: list[_Stage] = []
         self._signals = SignalManager(object())
         self._passed = self._position = 0
@@ -126,6 +130,8 @@ class JournaledPipelines:
         await asyncio.gather(*(stage.manager.open_spider_async() for stage in self._stages))
         await self._send(signals.spider_opened, spider=self._spider)
         await self._send(signals.engine_started)
+        if self._collectors:
+            await self._collectors.open()
         self._position = self._needed_from
         return self._position
 
@@ -149,6 +155,8 @@ class JournaledPipelines:
             if stage.traits.stores:
                 self._has_stored(stage, self._position)
         self._save([])
+        if self._collectors:
+            self._collectors.close()
         self._stages = []
 
     def abandon(self) -> None:
@@ -182,11 +190,12 @@ class JournaledPipelines:
     def _needed_from(self) -> int:
         """How many of the journal's first items no successor would need."""
         needs = [stage.cursor if stage.traits.stores else 0 for stage in self._stages]
-        return min([self._passed, *needs])
+        return 0 if self._collectors else min([self._passed, *needs])
 
     async def _process(self, number: int, text: str) -> str | None:
         """Pass one item through. Gives it as the feeds are to get it, unless they have it."""
         url, item = codec.loads(text, self._spider)
+        response = Response(url, request=Request(url)) if url else None
         results = []
 
         async def step(item: Any) -> Any:
@@ -194,12 +203,13 @@ class JournaledPipelines:
                 item = await self._enter(stage, number, text, item)
             if self._worker.snapshot.journals.get("feed") is not None and number > self._passed:
                 results.append(codec.dumps(item, for_export=True))
+            if self._collectors:
+                await self._collectors.give(item, response)
             return item
 
         try:
             if number > self._passed:
                 journaled_step.set(step)
-                response = Response(url, request=Request(url)) if url else None
                 await internals.process_item(self._crawler, item, response)
             else:  # It was logged and counted before.
                 try:
@@ -224,7 +234,7 @@ class JournaledPipelines:
         if stage.traits.buffers and stage.traits.stores:
             stage.batch[number] = text
         try:
-            item = await stage.manager.process_item_async(item)
+            item = await with_its_threads(stage.manager.process_item_async(item))
         except DropItem:
             raise
         except Exception:
@@ -233,6 +243,7 @@ class JournaledPipelines:
             raise
         if stored and digest:
             is_used = stage is not self._stages[-1] or "feed" in self._worker.snapshot.journals
+            is_used |= bool(self._collectors)
             stage.digests += stored.unless_altered(
                 digest, stage.name, item, is_used and stage.traits.alters
             )
@@ -244,7 +255,7 @@ class JournaledPipelines:
         """Whether a later pipeline or a feed needs what `stage` makes of an item it has stored."""
         later = self._stages[self._stages.index(stage) + 1 :]
         is_needed = number > self._passed or any(number > each.cursor for each in later)
-        return stage.traits.alters and is_needed
+        return stage.traits.alters and (is_needed or bool(self._collectors))
 
     def _advance(self, stage: _Stage, number: int) -> None:
         if stage.traits.stores and stage.holds_nothing():

@@ -21,8 +21,10 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec import items as codec
 from scrapy_nhsa.engine.codec.classes import CodecError
 from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
+from scrapy_nhsa.engine.items.collectors import Collectors
 from scrapy_nhsa.engine.items.feeds import DirectFeeds, JournalFeeds
 from scrapy_nhsa.engine.items.pipelines import JournaledPipelines, build_pipelines, journaled_step
+from scrapy_nhsa.engine.items.threads import with_its_threads
 from scrapy_nhsa.engine.items.traits import Traits, traits_of
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.stored import StoredItems
@@ -87,8 +89,8 @@ class ItemProcessor:
         if self._steps and self.worker and self.worker.stored:
             item = await self._store_once(item, self.worker.stored, self.worker.snapshot)
         else:
-            item = await self._direct.process_item_async(item)
-        if self.journaled:
+            item = await with_its_threads(self._direct.process_item_async(item))
+        if self.journaled or self.router:
             raise _Journaled(item)
         return item
 
@@ -100,7 +102,7 @@ class ItemProcessor:
         for name, traits, manager in self._steps:
             if stored.take(digest := stored.digest(name, item) if traits.stores else None):
                 continue
-            item = await manager.process_item_async(item)
+            item = await with_its_threads(manager.process_item_async(item))
             if digest:
                 is_used = bool(run.journals) or manager is not self._steps[-1][2]
                 stored.add(stored.unless_altered(digest, name, item, is_used and traits.alters))
@@ -118,6 +120,12 @@ class ItemRouter:
         processor = internals.item_processor(crawler)
         self._processor = processor if isinstance(processor, ItemProcessor) else None
         self._journaled = self._processor.journaled if self._processor else {}
+        collectors = Collectors(crawler)
+        self._collectors = collectors if self._processor and collectors.extensions else None
+        self._holders = [
+            *self._journaled,
+            *map(type, collectors.extensions if self._processor else ()),
+        ]
         self.pipelines: JournaledPipelines | None = None
         self._feeds: JournalFeeds | DirectFeeds | None = None
         self._closing: asyncio.Task[None] | None = None
@@ -125,7 +133,7 @@ class ItemRouter:
     @property
     def journals(self) -> list[JournalName]:
         """The journals that this worker needs its run to keep."""
-        needs: dict[JournalName, object] = {"feed": self._exporter, "pipeline": self._journaled}
+        needs: dict[JournalName, object] = {"feed": self._exporter, "pipeline": self._holders}
         return [name for name, need in needs.items() if need and not self._is_endless]
 
     def install(self, worker: Worker, explain: Callable[[str, str], None]) -> None:
@@ -135,14 +143,20 @@ class ItemRouter:
             return
         if self._processor:
             self._processor.worker = worker
-        if self._processor and self._journaled:
+        if self._processor and self._holders:
             self._processor.router = self
-            self.pipelines = pipelines = JournaledPipelines(worker, self._journaled)
+            self.pipelines = pipelines = JournaledPipelines(
+                worker, self._journaled, self._collectors
+            )
             worker.backlog = pipelines.reader.backlog
             internals.around_item(crawler, self._process_item)
             engine = crawler.engine
             vars(engine)["close_spider_async"] = partial(self._close, engine.close_spider_async)
-            explain("pipelines", _why_journaled(self._journaled))
+            if self._journaled:
+                explain("pipelines", _why_journaled(self._journaled))
+            if self._collectors:
+                self._collectors.install()
+                explain("extensions", _why_collected(self._collectors.extensions))
         else:
             crawler.signals.connect(self._item_scraped, signals.item_scraped)
         if self._exporter:
@@ -196,9 +210,7 @@ class ItemRouter:
         except CodecError as error:
             message = f"An item cannot be kept in the journal: {error}."
             if journal == "pipeline":
-                message += (
-                    f" Remove it, or set {next(iter(self._journaled)).__name__}.writes_through."
-                )
+                message += f" Remove it, or set {self._holders[0].__name__}.writes_through."
             logger.error(message)
             if lease and lease.delivery:
                 lease.fail("item_error", message)
@@ -213,6 +225,14 @@ class ItemRouter:
 
 def _is_ours(cls: Any) -> bool:
     return any(base.__module__.startswith("scrapy_nhsa.") for base in getattr(cls, "__mro__", ()))
+
+
+def _why_collected(extensions: list[Any]) -> str:
+    return " ".join(
+        f"The extension {type(each).__name__} collects items, so one worker gives it all of them, "
+        "kept in Redis, and closes it. To leave it to every worker, give it writes_through = True."
+        for each in extensions
+    )
 
 
 def _why_journaled(pipelines: dict[Any, Traits]) -> str:

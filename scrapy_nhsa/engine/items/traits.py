@@ -36,6 +36,15 @@ _STORES = _COMMITS | _words(
 )
 """Calls that put an item into a database or a service, where a second call would repeat it."""
 _FILE_WRITES = _words("write writelines writerow writerows export_item dump print flush")
+_HANDS_OVER = _words("write writelines writerow writerows export_item send produce publish")
+"""Calls on a file or a client that may leave the item in its buffer."""
+_STARTS = _words(
+    "create_task ensure_future run_coroutine_threadsafe call_soon call_later submit apply_async "
+    "Thread Timer callInThread callLater"
+)
+"""Calls that start work and return. `threads.py` waits for Twisted's other ways to a thread."""
+_WAITS = _words("gather wrap_future result TaskGroup")
+_OF_A_RESPONSE = _words("meta cb_kwargs request status headers body text css xpath")
 _ERASES = _words("drop drop_all drop_collection delete_many unlink remove rmtree truncate flushdb")
 _ERASING_SQL = re.compile(r"\b(drop\s+table|delete\s+from|truncate)\b", re.IGNORECASE)
 _DISCONNECTS = _words("close aclose wait_closed disconnect dispose quit")
@@ -74,6 +83,27 @@ def traits_of(cls: Any) -> Traits:
     return found if found.reason else replace(found, reason="has writes_through = False")
 
 
+def collects(handler: Any) -> bool:
+    """Whether an extension's handler of `item_scraped` holds items, and the journal can feed it.
+
+    That has only the URL of each item's response.
+    """
+    cls, function = type(handler.__self__), _function(handler)
+    if not function or _is_framework(cls):
+        return False
+    if (declared := getattr(cls, "writes_through", None)) is not None:
+        return not declared
+    code, opening = _read(cls, [function]), _phases(cls)[0]
+    holds = code.changed - code.assigned or (opening.emptied | code.emptied) & code.names
+    return bool(holds or code.calls & _HANDS_OVER) and not code.of_response & _OF_A_RESPONSE
+
+
+def starts_afresh(cls: type) -> bool:
+    """Whether it empties a file or a table as it opens, which only one worker may do."""
+    opening = _phases(cls)[0]
+    return opening.opens_file("wx") or opening.erases
+
+
 @dataclass(slots=True)
 class _Code:
     """What some functions, and those of the project that they name, make use of."""
@@ -85,9 +115,25 @@ class _Code:
     emptied: set[str] = field(default_factory=set)
     """The attributes and variables that are given, or have, an empty container."""
     changed: set[str] = field(default_factory=set)
+    calls: set[str] = field(default_factory=set)
+    """What it uses of the objects that it keeps, such as `write` of `self.file`."""
+    of_response: set[str] = field(default_factory=set)
+    """What it uses of a variable named `response`."""
+    awaits: bool = False
     sets_keys: bool = False
     compares: bool = False
     """Whether it may count up to the size of a batch."""
+
+    @property
+    def erases(self) -> bool:
+        return bool(self.names & _ERASES) or any(map(_ERASING_SQL.search, self.texts))
+
+    @property
+    def unawaited(self) -> set[str]:
+        """The calls that start work for which it may not wait."""
+        if self.names & _WAITS:
+            return set()
+        return self.names & (_STARTS if self.awaits else _STARTS | {"run_in_executor"})
 
     def opens_file(self, modes: str) -> bool:
         has_mode = any(re.fullmatch(f"[{modes}][bt+]{{0,2}}", text) for text in self.texts)
@@ -111,8 +157,10 @@ def _examine(cls: type) -> Traits:
 
     if opening.opens_file("wx") or (state and working.opens_file("wx")):
         return Traits("writes a file afresh")
-    if opening.names & _ERASES or any(map(_ERASING_SQL.search, opening.texts)):
+    if opening.erases:
         return Traits("erases its store as it opens")
+    if working.unawaited:  # Not even its closing proves that the work has ended.
+        return Traits(f"may not wait for what it starts with `{min(working.unawaited)}`")
     if "open" in opening.names and working.names & _FILE_WRITES - {"print"}:
         if not opening.opens_file("a") or only_at_close - _FILE_WRITES:
             return Traits("keeps a file open")
@@ -124,9 +172,14 @@ def _examine(cls: type) -> Traits:
     if state:
         delays = bool(at_close) and (gathers or working.compares)
         return Traits(f"changes `{state[0]}`", stores, delays, buffers, alters)
+    if "save" in working.calls and "Workbook" in opening.names:
+        return Traits("writes a file afresh")
     stores |= "save" in working.names
     if closing.names & _DISCONNECTS and not (stores or working.opens_file("wx")):
         return Traits("may write only as it closes")
+    is_safe = stores or working.awaits or "flush" in working.calls
+    if (calls := working.calls & _HANDS_OVER) and not is_safe:
+        return Traits(f"may leave items in a buffer with `{min(calls)}`")
     return Traits(stores=stores, alters=alters)
 
 
@@ -213,21 +266,24 @@ def _parts(code: CodeType) -> Iterator[CodeType]:
 def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
     """Add to `code` what one block of bytecode does, and give the names that it uses."""
     chain: list[str] = []  # Such as `self.seen.add`, while it begins at `self` or a global name.
-    is_empty, previous = False, ""
+    is_empty, previous, variable = False, "", ""
     for step in dis.get_instructions(part):
         op, value = step.opname, step.argval
         if step.starts_line and previous.startswith(("STORE_", "POP_TOP")):  # A new statement.
             is_empty = False
         if op.startswith(("LOAD_FAST", "LOAD_DEREF")):
-            name = value[-1] if isinstance(value, tuple) else value
-            chain = [name] if name in ("self", "cls", "spider") else []
+            variable = value[-1] if isinstance(value, tuple) else value
+            chain = [variable] if variable in ("self", "cls", "spider") else []
         elif op == "LOAD_GLOBAL":
             chain, is_empty = [value], is_empty or value in _CONTAINERS
         elif op in ("LOAD_ATTR", "LOAD_METHOD") and chain:
             is_empty |= value in _CONTAINERS
-            if value in _CHANGES and chain[-1] not in ("self", "cls"):
-                code.changed.add(chain[-1])
+            if chain[-1] not in ("self", "cls", "stdout", "stderr"):
+                code.calls.add(value)
+                code.changed |= {chain[-1]} if value in _CHANGES else set()
             chain.append(value)
+        elif op in ("LOAD_ATTR", "LOAD_METHOD") and variable == "response":
+            code.of_response.add(value)
         elif op in ("STORE_ATTR", "STORE_GLOBAL"):
             if chain or previous == "SWAP" or op == "STORE_GLOBAL":  # `SWAP` ends a `+=`.
                 code.changed.add(value)
@@ -242,6 +298,7 @@ def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
         elif op.endswith(("_EXTEND", "_UPDATE")):  # It fills the one just built.
             is_empty = False
         code.compares |= op == "COMPARE_OP" or (op, step.argrepr) == ("BINARY_OP", "%")
+        code.awaits |= op == "GET_AWAITABLE"
         code.sets_keys |= op in ("STORE_SUBSCR", "DELETE_SUBSCR")
         if not op.startswith(
             ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")

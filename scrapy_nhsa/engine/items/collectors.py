@@ -1,0 +1,66 @@
+"""Feeds the extensions that collect items on `item_scraped` from the journal, on one worker."""
+
+import asyncio
+from typing import Any
+
+from scrapy import signals
+from scrapy.crawler import Crawler
+from scrapy.http import Response
+from scrapy.signalmanager import SignalManager
+
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.items.traits import collects, starts_afresh
+
+_ENDINGS = (signals.spider_closed, signals.engine_stopped)
+
+
+class Collectors:
+    """Takes their handlers off the crawler's signals, for the worker with the pipelines to call.
+
+    The other workers never close them, as each would write its own part over the whole.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler, self._signals = crawler, SignalManager(object())
+        self._endings: list[tuple[Any, object]] = []
+        self._has_opened = asyncio.Event()
+        self.extensions = [
+            extension
+            for extension in crawler.extensions.middlewares
+            if any(map(collects, self._handlers(extension, signals.item_scraped)))
+        ]
+
+    def install(self) -> None:
+        connections = self._crawler.signals
+        for extension in self.extensions:
+            taken = [signals.item_scraped, *_ENDINGS]
+            taken += [signals.spider_opened] if starts_afresh(type(extension)) else []
+            for signal in taken:
+                for handler in self._handlers(extension, signal):
+                    connections.disconnect(handler, signal)
+                    if signal in _ENDINGS:
+                        self._endings.append((handler, signal))
+                    else:
+                        self._signals.connect(handler, signal)
+        connections.connect(self._opened, signals.spider_opened)
+
+    async def open(self) -> None:
+        await self._signals.send_catch_log_async(signals.spider_opened, spider=self._crawler.spider)
+
+    async def give(self, item: Any, response: Response | None) -> None:
+        await self._has_opened.wait()  # Their handlers of that may empty what they collect.
+        await self._signals.send_catch_log_async(
+            signals.item_scraped, item=item, response=response, spider=self._crawler.spider
+        )
+
+    def close(self) -> None:
+        """They have every item, so let them hear of the end, when the stats are complete."""
+        for handler, signal in self._endings:
+            self._crawler.signals.connect(handler, signal)
+
+    def _opened(self) -> None:
+        self._has_opened.set()
+
+    def _handlers(self, extension: object, signal: object) -> list[Any]:
+        receivers = internals.receivers(self._crawler, signal)
+        return [each for each in receivers if getattr(each, "__self__", None) is extension]
