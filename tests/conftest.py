@@ -36,6 +36,9 @@ os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell's background job ignores SIGINT, and the processes that the tests interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# The same holds for SIGHUP under `nohup`. A handler, unlike ignoring, is not inherited.
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 SLOW_FIXTURES = {"scrapy", "serve", "deploy", "browser", "mongo_server", "s3_server", "replay_site"}
 

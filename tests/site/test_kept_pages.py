@@ -285,7 +285,8 @@ def test_exports_give_the_signature_and_keep_the_columns(archive, tmp_path):
     assert "\n\t住院\t500元\n" in row["正文"]
     assert "<name>示例医保局</name>" in (tmp_path / "all.atom").read_text()
     (note,) = (tmp_path / "notes").rglob("*.md")
-    assert 'issuer: "示例医保局"\nsigned_date: "2026-01-05"\nvalidity: ' in note.read_text()
+    ending = 'issuer: "示例医保局"\nsigned_date: "2026-01-05"\nsite: "nhsa"\nvalidity: '
+    assert ending in note.read_text()
 
 
 def test_a_crawl_keeps_every_page_and_a_refresh_adds_none(nhsa_project, small_site):

@@ -1,6 +1,8 @@
 """Finds a spider's arguments, which all workers of a run must share, and the label of its job."""
 
+import dis
 import hashlib
+import inspect
 from collections.abc import Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -10,6 +12,7 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from scrapy import Spider
 from scrapy.crawler import Crawler
 
 from scrapy_nhsa.core.crawl_arguments import arguments_of
@@ -21,10 +24,7 @@ SCALARS = (str, bytes, int, float, Decimal, date, time, timedelta, UUID, PurePat
 
 
 class Arguments:
-    """What a crawler's spider was given.
-
-    That is unknown only in a script whose own settings do not name the add-on.
-    """
+    """What a crawler's spider was given."""
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
@@ -63,11 +63,41 @@ class Arguments:
 
     @cached_property
     def _texts(self) -> dict[str, str]:
+        spider, given = self._crawler.spider, self._given
+        assert spider
         return {
             name: text
-            for name, value in (self._given or {}).items()
+            for name, value in (_stored_arguments(spider) if given is None else given).items()
             if not name.startswith("_") and (text := _written(value))  # Scrapyd adds `_job`.
         }
+
+
+def _stored_arguments(spider: Spider) -> dict[str, Any]:
+    """The attributes that seem to be arguments, in a script whose settings lack the add-on.
+
+    There `crawl()` is called before this package is loaded, and a spider with other arguments must
+    still not resume the run. What the spider's own code assigns is left out, as it may differ
+    between processes, unless `__init__` has a parameter of that name. `start_urls` stands in for
+    a parameter that is used and not stored.
+    """
+    assigned = {
+        step.argval
+        for base in type(spider).__mro__
+        for member in vars(base).values()
+        if inspect.isfunction(function := getattr(member, "__func__", member))
+        for step in dis.get_instructions(inspect.unwrap(function))
+        if step.opname == "STORE_ATTR"
+    }
+    attributes = vars(spider)
+    arguments = {name: value for name, value in attributes.items() if name not in assigned}
+    for name, parameter in inspect.signature(type(spider).__init__).parameters.items():
+        if name in ("self", "name") or parameter.kind.name.startswith("VAR_"):
+            continue
+        if name not in attributes:
+            arguments["start_urls"] = getattr(spider, "start_urls", None) or None
+        elif _written(attributes[name]) != _written(parameter.default):
+            arguments[name] = attributes[name]
+    return arguments
 
 
 def _written(value: object) -> str:
