@@ -3,7 +3,7 @@
 import dis
 import hashlib
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -80,15 +80,7 @@ def _stored_arguments(spider: Spider) -> dict[str, Any]:
     between processes, unless `__init__` has a parameter of that name. `start_urls` stands in for
     a parameter that is used and not stored.
     """
-    assigned = {
-        step.argval
-        for base in type(spider).__mro__
-        for member in vars(base).values()
-        if inspect.isfunction(function := getattr(member, "__func__", member))
-        for step in dis.get_instructions(inspect.unwrap(function))
-        if step.opname == "STORE_ATTR"
-    }
-    attributes = vars(spider)
+    attributes, assigned = vars(spider), set(assigned_names(type(spider).__mro__))
     arguments = {name: value for name, value in attributes.items() if name not in assigned}
     for name, parameter in inspect.signature(type(spider).__init__).parameters.items():
         if name in ("self", "name") or parameter.kind.name.startswith("VAR_"):
@@ -98,6 +90,15 @@ def _stored_arguments(spider: Spider) -> dict[str, Any]:
         elif _written(attributes[name]) != _written(parameter.default):
             arguments[name] = attributes[name]
     return arguments
+
+
+def assigned_names(classes: Iterable[type]) -> Iterator[str]:
+    """The names after which any method of the classes writes `.name = ...`."""
+    for base in classes:
+        for member in vars(base).values():
+            if inspect.isfunction(function := getattr(member, "__func__", member)):
+                steps = dis.get_instructions(inspect.unwrap(function))
+                yield from (step.argval for step in steps if step.opname == "STORE_ATTR")
 
 
 def _written(value: object) -> str:

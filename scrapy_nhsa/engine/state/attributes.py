@@ -1,11 +1,10 @@
 """Gives every worker the attributes that `start()` sets, although it runs on only one of them."""
 
-import dis
 import inspect
 import logging
 import types
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Generator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import islice
@@ -14,7 +13,7 @@ from typing import Any, Protocol
 from scrapy import Spider
 
 from scrapy_nhsa.engine.codec import values
-from scrapy_nhsa.engine.state.arguments import SCALARS
+from scrapy_nhsa.engine.state.arguments import SCALARS, assigned_names
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +48,7 @@ class StartAttributes:
             for name in vars(cls)
         }
         self._excluded = {
-            *_assigned_names(framework),
+            *assigned_names(framework),
             *(name for name, member in members.items() if _is_code(name, member)),
         }
         self._class_names = members.keys() - self._excluded
@@ -158,15 +157,6 @@ def _outline(value: Any) -> list[Any]:
         else:
             outline.append(part if isinstance(part, SCALARS) else None)
     return outline
-
-
-def _assigned_names(classes: Iterable[type]) -> Iterator[str]:
-    """The names after which any method of the classes writes `.name = ...`."""
-    for base in classes:
-        for member in vars(base).values():
-            if inspect.isfunction(function := getattr(member, "__func__", member)):
-                steps = dis.get_instructions(inspect.unwrap(function))
-                yield from (step.argval for step in steps if step.opname == "STORE_ATTR")
 
 
 def _is_framework(cls: type) -> bool:
