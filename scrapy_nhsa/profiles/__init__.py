@@ -11,7 +11,7 @@ from scrapy_nhsa.profiles.endpoints import (
     UcapQuery,
     UcapSearch,
 )
-from scrapy_nhsa.profiles.linked import CountDown, NextLink, Numbered, Trs, Ucap
+from scrapy_nhsa.profiles.linked import CountDown, NextLink, Numbered, OnePage, Trs, Ucap
 from scrapy_nhsa.sites.cursor import Column
 from scrapy_nhsa.sites.spider import SiteSpider
 
@@ -26,6 +26,7 @@ __all__ = [
     "Lonsun",
     "NextLink",
     "Numbered",
+    "OnePage",
     "SiteSpider",
     "Trs",
     "TrsSearch",

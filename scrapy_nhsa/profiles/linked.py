@@ -22,6 +22,13 @@ _NEXT = re.compile(
 _VAGUE = re.compile(r"|»|>>|(?:加载|查看)更多\W*")
 _EARLIER = re.compile(r"(?i)\W*(?:[上前]一?[页頁]|[上前]翻|prev(?:ious)?(?:\s*page)?|1)\W*")
 _LAST = re.compile(r"(?i)\W*(?:[尾末][页頁]|最[后後末]一?[页頁]|last(?:\s*page)?)\W*")
+_OPTION = re.compile(r"\s*第?\s*([0-9]{1,6})\s*(?:/\s*[0-9]+\s*)?[页頁]?\s*")
+_SCRIPT_COUNT = re.compile(
+    r"""(?i)\b(?:total[_-]?page|page[_-]?(?:count|total)|max[_-]?page)(?:s|num)?"""
+    r"""['"]?\s*[:=]\s*(?:parseInt\(|Number\()?['"]?([0-9]{1,6})"""
+)
+_ONWARD = re.compile(r"\W*[下后後] ?一? ?[页頁].*|(?:点击)?加载更多.*|第2页|2")
+_PLUGIN = re.compile(r"(?i)\.(?:pagination|paging|createPage)\(|\blaypage(?:\.render)?\(")
 
 
 @dataclass(frozen=True)
@@ -93,6 +100,14 @@ class Numbered(Paged):
 
 
 @dataclass(frozen=True)
+class OnePage(Paged):
+    """A list that you know to have all its rows in one page, whatever its pager suggests."""
+
+    def pager(self, reply: ListReply) -> Pager:
+        return Pager(_counts(reply).rows)
+
+
+@dataclass(frozen=True)
 class NextLink(Paged):
     """A plain link to the next page, as 南方网's system has; or a list of one page."""
 
@@ -103,6 +118,7 @@ class NextLink(Paged):
         links = [*_pager_links(reply)]
         figures = ((re.fullmatch("第?([0-9]{1,6})页?", label), url) for label, url, _ in links)
         numbered = {int(found[1]): url for found, url in figures if found}
+        numbered |= {n: url for n, url in _page_options(reply).items() if not numbered.get(n)}
         worded = [url for label, url, _ in links if _NEXT.fullmatch(label)]
         marked = [url for label, url, a in links if _is_marked_next(label, a)]
         earlier = {reply.url, *(url for number, url in numbered.items() if number <= page)}
@@ -115,6 +131,8 @@ class NextLink(Paged):
             return counts
         calls = (a.xpath("concat(@href, @onclick)") for x, _, a in links if _NEXT.fullmatch(x))
         is_scripted = any(re.search(rf"\(\W*{page + 1}\b", call) for call in calls)
+        if not following and page == 1 and counts.rows is None:  # A count of rows would tell.
+            is_scripted = is_scripted or _has_script_pager(reply, links)
         if not following and (is_scripted or (page + 1 in numbered and worded)):
             raise UnknownPaging(f"the address of page {page + 1} is made by a script")
         last = next((url for label, url, _ in links if _LAST.fullmatch(label)), "")
@@ -135,6 +153,7 @@ def _counts(reply: ListReply) -> Pager:
     beside_next = "//a[contains(., '下一页')]/../*/text()"
     for found in filter(None, map(_OF_PAGES.fullmatch, reply.root.xpath(beside_next))):
         counts = replace(counts, pages=counts.pages or int(found[1]))
+    counts = replace(counts, pages=counts.pages or max(_page_options(reply), default=None))
     rows = reply.root.xpath("string(//*[@pagesize]/@pagecount)")  # Despite its name.
     return replace(counts, rows=int(rows)) if re.fullmatch("[0-9]{1,9}", rows) else counts
 
@@ -147,9 +166,48 @@ def _pager_links(reply: ListReply) -> Iterator[tuple[str, str, HtmlElement]]:
         )
         if len(label) <= 16:
             written = target_of(link) or link.get("tagname", "")
-            url = (written and reply.site.resolve(written, reply.url)) or ""
-            is_here = url.split("/")[2:3] == reply.url.split("/")[2:3]
-            yield label.strip("[]【】 "), url if is_here else "", link
+            yield label.strip("[]【】 "), _on_site(written, reply), link
+
+
+def _on_site(written: str, reply: ListReply) -> str:
+    url = (written and reply.site.resolve(written, reply.url)) or ""
+    return url if url.split("/")[2:3] == reply.url.split("/")[2:3] else ""
+
+
+def _page_options(reply: ListReply) -> dict[int, str]:
+    """The pages in a drop-down pager, by number, each with its URL if that is plain."""
+    for menu in reply.root.iter("select"):
+        labels = ((_OPTION.fullmatch(x.text_content()), x) for x in menu.iter("option"))
+        values = {int(found[1]): x.get("value", "") for found, x in labels if found}
+        around = menu.xpath(
+            "concat(@name, @id, @class, @onchange, ../@class, ../@id, ., following::text()[1])"
+        )
+        is_counted = values and sorted(values) == [*range(1, len(values) + 1)]
+        if is_counted and re.search("(?i)[页頁]|page", around + "".join(values.values())):
+            return {
+                n: _on_site(x, reply) if re.search("[./?]", x) else "" for n, x in values.items()
+            }
+    return {}
+
+
+def _has_script_pager(reply: ListReply, links: list[tuple[str, str, HtmlElement]]) -> bool:
+    """Whether a first page with no plain link onward shows signs of a second."""
+    if pages := max(map(int, _SCRIPT_COUNT.findall(reply.text)), default=0):
+        return pages > 1
+    if _PLUGIN.search(" ".join(reply.root.xpath("//script/text()"))):
+        return True
+    for label, url, link in links:
+        if url or not _ONWARD.fullmatch(label):
+            continue
+        marks = link.xpath("concat(@class, ' ', ../@class, ' ', ../@id, ' ', @href, @onclick)")
+        is_off = "disabled" in marks.lower() or link.get("disabled") is not None
+        has_call = re.search(r"\w\(", re.sub(r"(?:void|alert)\(", "", marks))
+        # The dead 下一页 of a single page stands beside a 1, or is no link at all.
+        is_dead = link.xpath("../*[normalize-space()='1'] | ../../li[normalize-space()='1']")
+        is_dead = is_dead or "alert(" in marks or (link.tag == "a" and link.get("href") is None)
+        if not is_off and ("pag" in marks.lower() if label == "2" else has_call or not is_dead):
+            return True
+    return False
 
 
 def _is_marked_next(label: str, link: HtmlElement) -> bool:

@@ -125,7 +125,10 @@ async def _scout_list(
         await _confirm(result, cursor, site, visitor)
     except UnknownPaging as error:
         result.column = replace(result.column, profile=Numbered(""))
-        result.problem = f'{error}. Give that address, as in Numbered("index_{{page}}.html")'
+        result.problem = (
+            f'{error}. Give that address, as in Numbered("index_{{page}}.html"),'
+            " or import and write OnePage() if there is no page 2"
+        )
     except RefusedVisit:
         raise
     except NhsaError as error:

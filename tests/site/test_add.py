@@ -93,12 +93,13 @@ def test_what_is_no_list_gets_its_own_message(status, body, message):
     ("match", "body", "line", "message"),
     [
         (LIST, page(ROWS + '<a href="javascript:go(2)">下一页</a>'), 'Numbered("")', "a script"),
+        (LIST, page(ROWS + "<script>draw({totalPage: 5})</script>"), 'Numbered("")', "a script"),
         (LIST, page(ROWS + "共30条"), 'Numbered("")', "the address of page 2 is not known"),
         (LIST, page("<script>load()</script>"), "NextLink()", "a list that a script fills"),
         ("index_4", page(""), "Trs()", "the last page holds no rows"),
         ("/zcwj/20", page("<p>请登录</p>"), 'body = ""', "is not the article"),
     ],
-    ids=["script", "count", "menu", "last page", "body"],
+    ids=["script", "plug-in", "count", "menu", "last page", "body"],
 )
 def test_what_cannot_be_worked_out_is_named_with_its_line(match, body, line, message):
     site = bureau("trs")

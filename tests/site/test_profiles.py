@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from scrapy_nhsa import profiles
 from scrapy_nhsa.documents.html.text import LayoutError
-from scrapy_nhsa.profiles import Column, NextLink, Numbered, Trs
+from scrapy_nhsa.profiles import Column, NextLink, Numbered, OnePage, Trs
 from scrapy_nhsa.profiles.survey import survey
 from scrapy_nhsa.sites.cursor import ListError, ListReply
 from scrapy_nhsa.sites.replies import has_its_end
@@ -151,6 +151,8 @@ def test_a_redesign_is_an_error_and_no_list_of_one_page():
     "link",
     [
         '<a href="p2.html">下页</a>',
+        '<select><option value="./">第1页<option value="p2.html">第2页</select>',
+        '转到<select><option value="p1.html">1<option value="p2.html">2</select>页',
         '<a href="p2.html">[下一頁]</a>',
         '<a href="p2.html">Next »</a>',
         '<a href="p2.html">›</a>',
@@ -180,6 +182,14 @@ def test_a_vague_link_is_the_next_page_only_if_its_address_says_so(label):
         '<a href="javascript:go(2)">下一页</a>',
         '<a onclick="next()">下一页</a> 共3页',
         '<p><a onclick="next()">下一页</a><b>1/3</b></p>',
+        '<select onchange="goPage(this.value)"><option>1<option>2</select>',
+        '<a href="javascript:nextPage()">下一页</a>',
+        '<a href="javascript:;" id="n">下一页</a>',
+        "<button>加载更多</button>",
+        '<p class="pages"><b>1</b><a href="#">2</a></p>',
+        '<div id="p"></div><script>$("#p").draw({totalPage: 5})</script>',
+        '<div data-total-pages="5"></div>',
+        '<script>laypage.render({elem: "p", count: n})</script>',
     ],
 )
 def test_a_next_page_that_only_a_script_knows_is_not_taken_for_the_end(pager):
@@ -187,6 +197,26 @@ def test_a_next_page_that_only_a_script_knows_is_not_taken_for_the_end(pager):
     site.answer(LIST, body=page(ROWS + pager))
     with pytest.raises((LayoutError, ListError), match="the address of page 2"):
         read(site)
+    cursor = OnePage().cursor({"column": 0})
+    assert cursor.take(html(ROWS + pager))[0] and cursor.step == "complete"
+
+
+@pytest.mark.parametrize(
+    "pager",
+    [
+        '<a class="disabled" href="javascript:nextPage()">下一页</a>',
+        '<p><b>1</b><a href="javascript:void(0)">下一页</a></p>',
+        "<a>下一页</a>",
+        '<a href="javascript:nextPage()">下一页</a><script>var totalPage = 1</script>',
+        '<a href="javascript:nextPage()">下一页</a><select name="page"><option>1</select>',
+        '<select name="month"><option>1<option>2</select>',
+        '<select name="pageSize"><option>10<option>20</select>',
+        '<div class="slides"><a href="#">1</a><a href="#">2</a></div>',
+    ],
+)
+def test_a_list_of_one_page_may_have_an_idle_pager(pager):
+    cursor = NextLink().cursor({"column": 0})
+    assert cursor.take(html(ROWS + pager))[0] and cursor.step == "complete"
 
 
 @pytest.mark.parametrize(
