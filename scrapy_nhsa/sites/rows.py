@@ -13,6 +13,7 @@ from scrapy_nhsa.documents.html.links import target_of
 from scrapy_nhsa.documents.html.signature import DOCUMENT_NUMBER
 from scrapy_nhsa.documents.html.text import clean, find_date, parse_html, select
 from scrapy_nhsa.sites.cursor import ListReply, Row
+from scrapy_nhsa.sites.row_dates import FIGURES, short_date
 from scrapy_nhsa.sites.urls import digest
 
 _LEVELS = 5  # So far above its link may a row's element be.
@@ -124,6 +125,7 @@ def _pieces(element: HtmlElement) -> list[str]:
 def _title(link: HtmlElement) -> str:
     """Its `title`, which is whole where the text is cut short; else its text, less any date."""
     pieces = [text for text in _pieces(link) if not _ONLY_DATE.fullmatch(text)]
+    pieces = [text for text in pieces if not FIGURES.fullmatch(text)] or pieces
     long = (text for text in pieces if len(text) >= _TITLE_LETTERS)
     text = next(long, "".join(pieces))
     written = clean(re.sub(r"(?i)<br\s*/?>", "", link.get("title", "")))
@@ -138,6 +140,7 @@ def _row(element: HtmlElement, url: str, title: str) -> Row:
     dates[:0] = [cell.text_content() for top, cell in cells if "发布" in top.text_content()]
     dates.sort(key=lambda text: "成文" in text)
     day = next(filter(None, map(find_date, dates)), "")
+    day = day or short_date(filter(None, map(clean, islice(element.itertext(), 40))), url)
     numbers = (DOCUMENT_NUMBER.fullmatch(text.rpartition("：")[2]) for text in others)
     return Row(url, title, "", next((found[0] for found in numbers if found), ""), day)
 

@@ -13,6 +13,7 @@ from scrapy_nhsa.profiles import Column, NextLink, Numbered, OnePage, Trs
 from scrapy_nhsa.profiles.survey import survey
 from scrapy_nhsa.sites.cursor import ListError, ListReply
 from scrapy_nhsa.sites.replies import has_its_end
+from scrapy_nhsa.sites.row_dates import short_date
 from scrapy_nhsa.sites.rows import find_rows
 from scrapy_nhsa.sites.urls import Site
 from tests.support import SHARED, needs_shared
@@ -226,6 +227,11 @@ def test_a_list_of_one_page_may_have_an_idle_pager(pager):
         '<li><a href="/{n}.html"><h3>{title}</h3><p>摘要</p><span>2026.1.{n}</span></a></li>',
         '<li><a href="/{n}.html">{title}</a> (2026年1月{n}日) <a href="/j{n}.html">图解</a></li>',
         """<li onclick="open('/{n}.html')"><p>{title}</p><p>发布时间：2026/01/0{n}</p></li>""",
+        '<li><a href="/{n}.html"><span>2026010{n}</span><p>{title}</p></a></li>',
+        '<li><a href="/{n}.html">{title}</a><span>[26-01-0{n}]</span></li>',
+        '<li><a href="/{n}.html"><div><p>0{n}</p><p>2026-01</p></div><p>{title}</p></a></li>',
+        '<li><div><b>01/0{n}</b><i>2026</i></div><a href="/{n}.html">{title}</a></li>',
+        '<li><p>1{n}</p><a href="/{n}.html">{title}</a><p>2026年1月</p><p>{n}日</p></li>',
     ],
 )
 def test_rows_in_other_layouts(row):
@@ -233,6 +239,21 @@ def test_rows_in_other_layouts(row):
     items = "".join(row.format(n=n + 1, title=x[1]) for n, x in enumerate(rows))
     found = find_rows(html(f"<ul>{items}</ul>")).rows
     assert [(row.url, row.title, row.publish_date) for row in found] == rows
+
+
+@pytest.mark.parametrize(
+    ("texts", "path", "day"),
+    [
+        (["[09-10]"], "/202509/t20250910_1.html", "2025-09-10"),
+        (["[01-02]"], "/202512/t20251231_1.html", ""),
+        (["[09-10]"], "/1.html", ""),
+        (["99-09-10"], "/1.html", "1999-09-10"),
+        (["20261340"], "/1.html", ""),
+        (["7", "虚构的通知", "2026-09"], "/1.html", ""),
+    ],
+)
+def test_a_short_date_is_read_and_never_guessed(texts, path, day):
+    assert short_date(texts, BASE + path) == day
 
 
 def test_a_table_gives_the_day_of_publication_and_the_number_and_keeps_a_row_without_a_link():
