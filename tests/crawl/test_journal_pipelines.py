@@ -1,8 +1,13 @@
 """Pipelines that hold items get what they would get from one undisturbed process."""
 
 import json
+import os
 import signal
+import subprocess
+import sys
 from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -147,6 +152,58 @@ def test_extensions_that_collect_get_each_item_once(crawl, tree, redis, held, tm
     assert paths_in(tmp_path / "finished.json") == sorted(tree.paths)
     urls = (tmp_path / "urls.txt").read_text().split()
     assert sorted("/" + url.rpartition("/")[2] for url in urls) == sorted(tree.paths)
+
+
+SCRIPT = """
+import json, sys
+from pathlib import Path
+from scrapy import signals
+from scrapy.crawler import AsyncCrawlerProcess
+from tests.support.tree_spider import TreeSpider
+
+results = []
+
+def collect(item, response):
+    results.append({**item, "depth": response.meta["depth"]})
+
+def save():
+    with open("saved.jsonl", "a") as file:
+        print(json.dumps(sorted(item["path"] for item in results)), file=file)
+
+process = AsyncCrawlerProcess({"REDIS_URL": sys.argv[1], "NHSA_LEASE_SECONDS": 3})
+crawler = process.create_crawler(type("Tree", (TreeSpider,), {"name": "tree"}))
+crawler.signals.connect(collect, signals.item_scraped)
+crawler.signals.connect(save, signals.spider_closed)
+process.crawl(crawler)
+process.start()
+"""
+
+
+@pytest.mark.parametrize("is_killed", [True, False], ids=["kill and resume", "two workers"])
+def test_a_scripts_function_collects_each_item_once(crawl, tree, redis, held, tmp_path, is_killed):
+    env = os.environ | {"SITE": tree.url, "ITEMS": str(crawl.item_file)}
+    env["PYTHONPATH"] = str(Path(__file__).parents[2])
+    (tmp_path / "script.py").write_text(SCRIPT)
+    command = [sys.executable, "script.py", crawl.redis_url]
+
+    with ExitStack() as stack:
+
+        def start():
+            script = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, env=env))
+            stack.callback(script.kill)
+            return script
+
+        scripts = [start()]
+        wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 27, "the first pages")
+        if is_killed:
+            scripts.pop().kill()
+        scripts.append(start())
+        if not is_killed:
+            wait_until(lambda: redis.hlen("spider:tree:workers") == 2, "the workers")
+        held.set()
+        assert not any(script.wait(60) for script in scripts)
+
+    assert json.loads((tmp_path / "saved.jsonl").read_text()) == sorted(tree.paths)
 
 
 def test_items_that_are_stored_for_good_leave_the_journal(crawl, redis, held):

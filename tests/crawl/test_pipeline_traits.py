@@ -1,11 +1,13 @@
 """Which pipelines run on every worker, and which are given their items again after a death."""
 
+from functools import partial
+
 import openpyxl
 import pytest
 from scrapy.pipelines.files import FilesPipeline
 
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
-from scrapy_nhsa.engine.items.traits import collects, traits_of
+from scrapy_nhsa.engine.items.traits import collects, gathered_by, traits_of
 from scrapy_nhsa.pipelines import RedisPipeline
 from tests.support import pipelines as kinds
 from tests.support import tree_spider
@@ -98,3 +100,22 @@ def test_an_extension_is_fed_from_the_journal_only_if_it_holds_items_and_can_be(
     assert collects(kinds.Collects().scraped) and collects(kinds.CollectsInAFile().scraped)
     assert not collects(Counts().scraped) and not collects(ReadsMeta().scraped)
     assert not collects(type("E", (kinds.Collects,), {"writes_through": True})().scraped)
+
+
+def test_a_function_gathers_items_unless_it_only_shows_or_stores_them(tmp_path):
+    results, by_path = [], {}
+
+    def indexes(item):
+        by_path[item["path"]] = item
+
+    def adds(item):
+        nonlocal results
+        results += [item]
+
+    def stores(item):
+        with (tmp_path / "items").open("a") as file:
+            file.write(item["path"])
+
+    appends = partial(lambda into, item: into.append(item), results)
+    assert all(map(gathered_by, [lambda item: results.append(item), appends, indexes, adds]))
+    assert not any(map(gathered_by, [lambda item: print(item["path"]), stores]))

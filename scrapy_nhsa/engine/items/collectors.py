@@ -1,15 +1,20 @@
-"""Feeds the extensions that collect items on `item_scraped` from the journal, on one worker."""
+"""Feeds the extensions that collect items on `item_scraped` from the journal, on one worker.
+
+Any other handler that collects items holds state, as a spider may: see `Gatherers`.
+"""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
+from pydispatch.errors import DispatcherKeyError  # type: ignore[import-untyped]
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response
 from scrapy.signalmanager import SignalManager
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.items.traits import collects, starts_afresh
+from scrapy_nhsa.engine.items.traits import collects, gathered_by, starts_afresh
 
 _ENDINGS = (signals.spider_closed, signals.engine_stopped)
 
@@ -64,3 +69,47 @@ class Collectors:
     def _handlers(self, extension: object, signal: object) -> list[Any]:
         receivers = internals.receivers(self._crawler, signal)
         return [each for each in receivers if getattr(each, "__self__", None) is extension]
+
+
+class Gatherers:
+    """The handlers of `item_scraped` that keep items, and that `Collectors` has not taken.
+
+    A script's function is one. Each needs real responses, or cannot be told from its script.
+    """
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._crawler = crawler
+        self._found = [
+            (handler, names)
+            for handler in internals.receivers(crawler, signals.item_scraped)
+            # What the spider keeps is seen as it changes.
+            if _owner(handler) is not crawler.spider and (names := gathered_by(handler))
+        ]
+
+    @property
+    def why(self) -> str:
+        """What makes the run's items one worker's, if anything does."""
+        if not self._found:
+            return ""
+        handler = self._found[0][0]
+        return f"`{getattr(handler, '__qualname__', type(handler).__name__)}` collects its items"
+
+    def mute(self) -> None:
+        """On a worker that stands by: keep what would save their empty part from the ending."""
+        for signal in _ENDINGS:
+            for ending in internals.receivers(self._crawler, signal):
+                if self._saves(ending):
+                    with suppress(DispatcherKeyError):  # It listens to every crawler.
+                        self._crawler.signals.disconnect(ending, signal)
+
+    def _saves(self, ending: Any) -> bool:
+        code = getattr(ending, "__code__", None)
+        used = {*code.co_names, *code.co_freevars} if code else set()
+        return "stop" not in used and any(  # A script may stop its reactor there.
+            _owner(ending) is _owner(handler) and (_owner(handler) is not None or used & names)
+            for handler, names in self._found
+        )
+
+
+def _owner(handler: object) -> object:
+    return getattr(handler, "__self__", None)

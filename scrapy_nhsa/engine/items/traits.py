@@ -11,6 +11,7 @@ import re
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -98,6 +99,25 @@ def collects(handler: Any) -> bool:
     return bool(holds or code.calls & _HANDS_OVER) and not code.of_response & _OF_A_RESPONSE
 
 
+def gathered_by(handler: Any) -> set[str]:
+    """The names under which any handler of `item_scraped` may keep items in its own process."""
+    while isinstance(handler, partial):
+        handler = handler.func
+    if not inspect.isroutine(handler):
+        handler = handler.__call__
+    if not (function := _function(handler)):
+        return set()
+    is_method = inspect.ismethod(handler)
+    cls = type(handler.__self__) if is_method else type("", (), {"__module__": function.__module__})
+    if _is_framework(cls) or getattr(cls, "writes_through", False):
+        return set()
+    code = _read(cls, [function])
+    writes = code.names & _HANDS_OVER and not code.opens_file("a")
+    if not (writes or code.names & _CHANGES or code.sets_keys or code.extends):
+        return set()
+    return {function.__name__, *code.changed, *function.__code__.co_freevars}
+
+
 def starts_afresh(cls: type) -> bool:
     """Whether it empties a file or a table as it opens, which only one worker may do."""
     opening = _phases(cls)[0]
@@ -121,6 +141,8 @@ class _Code:
     """What it uses of a variable named `response`."""
     awaits: bool = False
     sets_keys: bool = False
+    extends: bool = False
+    """Whether it has a statement such as `results += [item]`."""
     compares: bool = False
     """Whether it may count up to the size of a batch."""
 
@@ -298,6 +320,7 @@ def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
         elif op.endswith(("_EXTEND", "_UPDATE")):  # It fills the one just built.
             is_empty = False
         code.compares |= op == "COMPARE_OP" or (op, step.argrepr) == ("BINARY_OP", "%")
+        code.extends |= (previous, op) == ("BUILD_LIST", "BINARY_OP")
         code.awaits |= op == "GET_AWAITABLE"
         code.sets_keys |= op in ("STORE_SUBSCR", "DELETE_SUBSCR")
         if not op.startswith(

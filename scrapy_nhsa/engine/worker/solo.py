@@ -22,6 +22,7 @@ from twisted.internet.defer import Deferred
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import parent_lease
+from scrapy_nhsa.engine.items.collectors import Gatherers
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.aliases import Aliases
 from scrapy_nhsa.engine.state.snapshot import Snapshot, is_own, packages_of
@@ -50,6 +51,7 @@ class Solo:
         self._first: Snapshot | None = None
         self._now: Snapshot | None = None
         """Like `_first`, but with the attributes that `start()` has given to all workers."""
+        self._gatherers: Gatherers | None = None
         self._renewals = 0
         self._of_pages: dict[Request, Snapshot] = {}
         self._claim: Literal["whole", "late"] | None = None
@@ -95,6 +97,8 @@ class Solo:
             aliased = self._aliases.of(request)
             why = f"{_name_of(request)} changes `{found[0]}`, which other requests hold too"
             self._changed(why, is_late=bool(aliased and aliased.are_copies))
+        elif (request or by) and not self._has_changed and self._gatherers and self._gatherers.why:
+            self._changed(self._gatherers.why)
         elif self._now and not self._has_changed and (found := self._now.quick_changes()):
             who = _name_of(request) if request else by or "it"
             # A spider that fetches one page at a time may count on each seeing the last one's work.
@@ -151,6 +155,7 @@ class Solo:
 
     def _opened(self) -> None:
         self._first = self._now = self._take_snapshot()
+        self._gatherers = Gatherers(self._worker.crawler)
 
     def _take_snapshot(self) -> Snapshot:
         return Snapshot(_roots(self._worker.crawler, self._packages), self._packages)
@@ -257,6 +262,7 @@ class Solo:
         """Its spider has none of the state, and would save that over the owner's as it closes."""
         if self._owner and not self.is_owner:
             internals.mute_spider(self._worker.crawler)
+            Gatherers(self._worker.crawler).mute()
 
     def _start_over(self) -> bool:
         """Make the spider as it was when it opened. If that cannot be done, leave the run."""
