@@ -1,10 +1,13 @@
 """Which pipelines run on every worker, and which are given their items again after a death."""
 
+import asyncio
+import logging
 from functools import partial
 
 import openpyxl
 import pytest
 from scrapy.pipelines.files import FilesPipeline
+from twisted.internet.task import LoopingCall
 
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
 from scrapy_nhsa.engine.items.traits import collects, gathered_by, traits_of
@@ -27,6 +30,69 @@ class SavesItsWorkbookEachTime:
         self.book.save("items.xlsx")
 
 
+class CleansInSteps:
+    def process_item(self, item, spider):
+        with self.lock:
+            self.trim(item)
+        self.schema.validate(item)
+        item["tags"].sort(key=str.lower if item else None)
+        item["city"] = self.geocoder.lookup(item.pop("address"))
+        logging.getLogger(__name__).info("%s", item.get("path") or spider.name)
+        return item
+
+    def trim(self, item):
+        item["path"] = self.pattern.sub("", item["path"])
+
+
+class CallsAnUnknownClient:
+    def process_item(self, item):
+        self.enqueue(item)
+        return item
+
+    def enqueue(self, item):
+        client = self.client
+        client.enqueue(dict(item) if item else None, topic=self.topic.lower())
+
+
+class CommitsAndSends(kinds.CommitsEach):
+    def process_item(self, item):
+        self.producer.send("items", item)
+        return super().process_item(item)
+
+
+class AwaitsOneWriteOfTwo:
+    async def process_item(self, item):
+        await self.collection.insert_one(item)
+        self.producer.send("items", item)
+
+
+class GathersItsTasks:
+    async def process_item(self, item):
+        await asyncio.gather(asyncio.create_task(self.collection.insert_one(item)))
+
+
+class GathersSomethingElse:
+    async def process_item(self, item):
+        item["cities"] = await asyncio.gather(*map(self.lookup, item["places"]))
+        asyncio.create_task(self.collection.insert_one(item))  # noqa: RUF006
+
+
+class FlushesOnATimer:
+    def open_spider(self):
+        self.batch = []
+        LoopingCall(self.write).start(5)
+
+    def process_item(self, item):
+        self.batch.append(item)
+
+    def write(self):
+        batch, self.batch = self.batch, []
+        self.pool.runInteraction(lambda cursor: cursor.executemany(self.sql, batch))
+
+    def close_spider(self):
+        self.write()
+
+
 @pytest.mark.parametrize(
     "cls",
     [
@@ -40,6 +106,8 @@ class SavesItsWorkbookEachTime:
         kinds.AwaitsAThread,
         tree_spider.Pipeline,
         NamesItsFiles,
+        CleansInSteps,
+        GathersItsTasks,
         RedisPipeline,
         ArchivePipeline,
     ],
@@ -64,6 +132,11 @@ def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
         (kinds.LeavesItToATask, "starts with `create_task`", True),
         (kinds.LeavesItToAnExecutor, "starts with `submit`", True),
         (SavesItsWorkbookEachTime, "writes a file afresh", True),
+        (CallsAnUnknownClient, "calls `enqueue`", True),
+        (CommitsAndSends, "in a buffer with `send`", True),
+        (AwaitsOneWriteOfTwo, "in a buffer with `send`", True),
+        (GathersSomethingElse, "starts with `create_task`", True),
+        (FlushesOnATimer, "in the background with `LoopingCall`", True),
         (kinds.AppendsAndNeverCloses, "keeps a file open", False),
         (kinds.CommitsEachAndCounts, "changes `count`", False),
         (kinds.CommitsAtClose, "uses `commit` only as it closes", False),

@@ -17,6 +17,8 @@ from typing import Any
 
 from scrapy.pipelines.media import MediaPipeline
 
+from scrapy_nhsa.engine.items.calls import bare_calls
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -54,6 +56,16 @@ _ONLY_TIDIES = _DISCONNECTS | _words(
     "format name Exception logger logging log debug info warning error exception crawler stats "
     "get_value set_value inc_value"
 )
+_IN_THE_BACKGROUND = _words("runInteraction runOperation deferToThread") | _STARTS
+_TIMERS = _words("LoopingCall create_looping_call") | _STARTS
+_LEAVES_NOTHING = (_ONLY_TIDIES | _CHANGES | _STORES | _FILE_WRITES | _ERASES) | _words(
+    "__init__ process_item setattr delattr sort reverse clear discard sleep warn critical "
+    "max_value min_value raise_for_status addCallback addCallbacks addErrback addBoth "
+    "deferToThread mkdir makedirs write_text write_bytes copy copyfile move rename urlretrieve "
+    "save get request set create index sendmail pprint add_value send_catch_log"
+)
+"""Calls that have done their work when they return, or that another rule judges."""
+_CHECKS = re.compile(r"validat|check|verify|assert|clean", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,6 +149,8 @@ class _Code:
     changed: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     """What it uses of the objects that it keeps, such as `write` of `self.file`."""
+    bare: set[str] = field(default_factory=set)
+    """The calls whose result it neither uses nor awaits."""
     of_response: set[str] = field(default_factory=set)
     """What it uses of a variable named `response`."""
     awaits: bool = False
@@ -153,9 +167,25 @@ class _Code:
     @property
     def unawaited(self) -> set[str]:
         """The calls that start work for which it may not wait."""
-        if self.names & _WAITS:
+        starts = _STARTS | {"run_in_executor"}
+        lets_go = self.bare & (starts | {"start", "add_done_callback"})
+        if "TaskGroup" in self.names or (self.names & _WAITS and not (lets_go or self.changed)):
             return set()
-        return self.names & (_STARTS if self.awaits else _STARTS | {"run_in_executor"})
+        return self.names & (_STARTS if self.awaits and not lets_go else starts)
+
+    @property
+    def buffered(self) -> set[str]:
+        """The calls that may leave an item in the buffer of a file or a client."""
+        calls = self.calls & self.bare if self.awaits else self.calls
+        return set() if "flush" in self.calls else calls & _HANDS_OVER
+
+    def unknown(self, cls: type) -> set[str]:
+        """The calls that are made for an effect which nothing here tells of."""
+        own = {function for _, function in _methods(cls)}
+        read = {"." * (each in own) + each.__name__ for each in self.functions}
+        read |= {f".{each.__name__}" for each in self.functions}
+        names = {name.lstrip(".") for name in self.bare - read} - _LEAVES_NOTHING
+        return {name for name in names if not _CHECKS.search(name)}
 
     def opens_file(self, modes: str) -> bool:
         has_mode = any(re.fullmatch(f"[{modes}][bt+]{{0,2}}", text) for text in self.texts)
@@ -183,6 +213,12 @@ def _examine(cls: type) -> Traits:
         return Traits("erases its store as it opens")
     if working.unawaited:  # Not even its closing proves that the work has ended.
         return Traits(f"may not wait for what it starts with `{min(working.unawaited)}`")
+    if state and (timers := opening.names & _TIMERS):
+        in_background = (opening.names | working.names) & _IN_THE_BACKGROUND
+        if in_background or opening.awaits:  # An empty batch may still be on its way.
+            return Traits(f"may write in the background with `{min(timers)}`")
+    if stores and (calls := working.buffered - _FILE_WRITES):
+        return Traits(f"may leave items in a buffer with `{min(calls)}`")
     if "open" in opening.names and working.names & _FILE_WRITES - {"print"}:
         if not opening.opens_file("a") or only_at_close - _FILE_WRITES:
             return Traits("keeps a file open")
@@ -199,9 +235,10 @@ def _examine(cls: type) -> Traits:
     stores |= "save" in working.names
     if closing.names & _DISCONNECTS and not (stores or working.opens_file("wx")):
         return Traits("may write only as it closes")
-    is_safe = stores or working.awaits or "flush" in working.calls
-    if (calls := working.calls & _HANDS_OVER) and not is_safe:
+    if calls := working.buffered:
         return Traits(f"may leave items in a buffer with `{min(calls)}`")
+    if not (stores or "flush" in working.calls) and (calls := working.unknown(cls)):
+        return Traits(f"calls `{min(calls)}`, which may not store an item at once")
     return Traits(stores=stores, alters=alters)
 
 
@@ -329,4 +366,5 @@ def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
             chain = []
         previous = op
     code.names.update(part.co_names)
+    code.bare.update(bare_calls(part))
     return part.co_names
