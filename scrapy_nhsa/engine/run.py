@@ -21,6 +21,7 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.engine.items.collectors import Gatherers
 from scrapy_nhsa.engine.items.routing import ItemRouter
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
@@ -282,7 +283,7 @@ class Run:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
         if self._items:
-            install_state(self._worker, self.explain)
+            install_state(self._worker, self.explain, Gatherers(crawler))
             self._items.install(self._worker, self.explain)
         if self._supervisor:
             self._supervisor.attend(self._worker)

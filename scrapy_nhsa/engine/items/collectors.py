@@ -79,16 +79,17 @@ class Gatherers:
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
+        self._found: list[tuple[Any, set[str]]] = []
+
+    def why(self) -> str:
+        """Find them once the spider has opened, and name the first, if there is any."""
+        crawler = self._crawler
         self._found = [
             (handler, names)
             for handler in internals.receivers(crawler, signals.item_scraped)
             # What the spider keeps is seen as it changes.
             if _owner(handler) is not crawler.spider and (names := gathered_by(handler))
         ]
-
-    @property
-    def why(self) -> str:
-        """What makes the run's items one worker's, if anything does."""
         if not self._found:
             return ""
         handler = self._found[0][0]

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
@@ -22,7 +22,6 @@ from twisted.internet.defer import Deferred
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import parent_lease
-from scrapy_nhsa.engine.items.collectors import Gatherers
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.aliases import Aliases
 from scrapy_nhsa.engine.state.snapshot import Snapshot, is_own, packages_of
@@ -40,10 +39,20 @@ _TIME_FOR_EACH_FULL_LOOK = 100
 _IN_MEMORY = ("builtins", "collections", "logging", "scrapy", "scrapy_nhsa")
 
 
+class Listeners(Protocol):
+    """The signal handlers that keep items in this process: see `items/collectors.py`."""
+
+    def why(self) -> str: ...
+
+    def mute(self) -> None: ...
+
+
 class Solo:
     """Watches one worker's spider for state, and has the worker go on alone or stand by."""
 
-    def __init__(self, worker: Worker, explain: Callable[[str, str], None]) -> None:
+    def __init__(
+        self, worker: Worker, explain: Callable[[str, str], None], listeners: Listeners
+    ) -> None:
         assert worker.crawler.spider
         self._worker, self._explain = worker, explain
         self._packages = packages_of(worker.crawler.spider)
@@ -51,7 +60,7 @@ class Solo:
         self._first: Snapshot | None = None
         self._now: Snapshot | None = None
         """Like `_first`, but with the attributes that `start()` has given to all workers."""
-        self._gatherers: Gatherers | None = None
+        self._listeners, self._why_gathered = listeners, ""
         self._renewals = 0
         self._of_pages: dict[Request, Snapshot] = {}
         self._claim: Literal["whole", "late"] | None = None
@@ -97,8 +106,8 @@ class Solo:
             aliased = self._aliases.of(request)
             why = f"{_name_of(request)} changes `{found[0]}`, which other requests hold too"
             self._changed(why, is_late=bool(aliased and aliased.are_copies))
-        elif (request or by) and not self._has_changed and self._gatherers and self._gatherers.why:
-            self._changed(self._gatherers.why)
+        elif (request or by) and not self._has_changed and self._why_gathered:
+            self._changed(self._why_gathered)
         elif self._now and not self._has_changed and (found := self._now.quick_changes()):
             who = _name_of(request) if request else by or "it"
             # A spider that fetches one page at a time may count on each seeing the last one's work.
@@ -155,7 +164,7 @@ class Solo:
 
     def _opened(self) -> None:
         self._first = self._now = self._take_snapshot()
-        self._gatherers = Gatherers(self._worker.crawler)
+        self._why_gathered = self._listeners.why()
 
     def _take_snapshot(self) -> Snapshot:
         return Snapshot(_roots(self._worker.crawler, self._packages), self._packages)
@@ -262,7 +271,7 @@ class Solo:
         """Its spider has none of the state, and would save that over the owner's as it closes."""
         if self._owner and not self.is_owner:
             internals.mute_spider(self._worker.crawler)
-            Gatherers(self._worker.crawler).mute()
+            self._listeners.mute()
 
     def _start_over(self) -> bool:
         """Make the spider as it was when it opened. If that cannot be done, leave the run."""

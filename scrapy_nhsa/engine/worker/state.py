@@ -6,16 +6,18 @@ from scrapy_nhsa.engine.state.attributes import StartAttributes
 from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.kept import KeptResponses
 from scrapy_nhsa.engine.worker.login import LogIn
-from scrapy_nhsa.engine.worker.solo import Solo
+from scrapy_nhsa.engine.worker.solo import Listeners, Solo
 from scrapy_nhsa.engine.worker.start import SharedStart
 from scrapy_nhsa.engine.worker.worker import Worker
 
 
-def install_state(worker: Worker, explain: Callable[[str, str], None]) -> None:
+def install_state(
+    worker: Worker, explain: Callable[[str, str], None], listeners: Listeners
+) -> None:
     """For a worker under our Scheduler."""
     assert worker.crawler.spider
     terms, parts, cookies = worker.sync.solo, worker.sync.shared.parts, worker.cookies
-    solo = Solo(worker, explain) if terms and terms.watches else None
+    solo = Solo(worker, explain, listeners) if terms and terms.watches else None
     login = LogIn(worker, cookies) if terms and cookies else None
     parts["attribute"] = attributes = StartAttributes(worker.crawler.spider, solo)
     SharedStart(worker, attributes, login).install()
