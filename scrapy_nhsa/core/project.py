@@ -1,11 +1,14 @@
 """Finds the spiders and settings of the Scrapy project that a command runs in."""
 
 import json
+from importlib import import_module
+from pathlib import Path
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES, BaseSettings, Settings
 from scrapy.spiderloader import get_spider_loader
+from scrapy.utils.conf import closest_scrapy_cfg
 
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
@@ -33,6 +36,26 @@ def load_spider(options: Options, name: str) -> type[Spider]:
         ) from None
     except (ImportError, SyntaxError) as error:
         raise SettingError(f"the project's spiders cannot be imported: {error}") from error
+
+
+def refuse_shadowed(name: str) -> None:
+    """Raise SettingError if Python takes the project's module of this name from elsewhere.
+
+    Scrapy puts the project's folder last on the path, so a command could write into another's.
+    """
+    if not (config := closest_scrapy_cfg()):
+        return
+    top = name.partition(".")[0]
+    own, module = Path(config).parent / top, import_module(top)
+    found = Path(next(iter(getattr(module, "__path__", ())), module.__file__ or ""))
+    places = [
+        x.resolve() for x in (own, own.with_suffix(".py")) if x.is_file() or any(x.glob("*.py"))
+    ]
+    if places and found.resolve() not in places:
+        raise SettingError(
+            f"Python imports {top!r} from {found}, not from this project;"
+            f" take {found.parent} out of PYTHONPATH, or put {own.parent} before it"
+        )
 
 
 def crawl_settings(options: Options, spider: type[Spider]) -> Settings:

@@ -112,3 +112,14 @@ class GuardedHandler(HTTP11DownloadHandler):
             addresses = list(dict.fromkeys(ip_address(each[4][0]) for each in found))
             self._answers[host] = (time.monotonic() + _DNS_SECONDS, addresses)
         return addresses
+
+
+GUARDED_SETTINGS: dict[str, Any] = {
+    "TWISTED_REACTOR_ENABLED": True,
+    "TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor",
+    "TWISTED_DNS_RESOLVER": PinnedResolver,
+    "DOWNLOAD_HANDLERS_BASE": {},
+    "DOWNLOAD_HANDLERS": {"http": GuardedHandler, "https": GuardedHandler},
+    "HTTPCACHE_ENABLED": False,
+}
+"""The guard holds only if every request takes this one way."""

@@ -2,22 +2,28 @@
 
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
+from fastapi import FastAPI
+from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 from scrapy.http import HtmlResponse
 from scrapy.settings import Settings
 
+from scrapy_nhsa.commands.site.init import write_project
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.profiles import Column, Trs
 from scrapy_nhsa.profiles.drafting import draft
 from scrapy_nhsa.profiles.scouting import ScoutedList, ScoutedSite, scout, site_at
 from scrapy_nhsa.sites.visitor import Visitor
+from scrapy_nhsa.web.dashboard.sites import router
 from tests.support import SHARED, needs_shared
 from tests.support.checks import failure
+from tests.support.processes import ROOT
 from tests.support.systems import LIST, SYSTEMS, bureau, page, serve_bureau
 
 BASE = "http://127.0.0.1"
@@ -163,6 +169,42 @@ def test_a_site_is_added_checked_and_crawled(nhsa_project):
         assert "the site sheng follows this list already" in failure(twice)
         assert "No check failed" in nhsa_project.scrapy("nhsa", "check", "sheng").succeed().stdout
         assert "23 new" in nhsa_project.scrapy("crawl", "sheng").succeed().stdout
+
+
+def test_the_dashboard_follows_no_redirect_to_an_address_that_is_not_allowed(
+    nhsa_project, monkeypatch
+):
+    monkeypatch.chdir(nhsa_project.path)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.delenv("SCRAPY_SETTINGS_MODULE", raising=False)
+    with serve_bureau("trs") as allowed, serve_bureau("trs") as other:
+        settings = {"NHSA_TASK_ALLOW_HOSTS": urlsplit(allowed.url).netloc, "NHSA_RATE_LIMIT": 0}
+        app = FastAPI()
+        app.include_router(router(SimpleNamespace(options=Options(Settings(settings, "cmdline")))))
+
+        def look(url):
+            return TestClient(app).post("/api/v1/sites/drafts", json={"url": url, "name": "sheng"})
+
+        allowed.answer("/away", body=f"<html><script>location.href='{other.url}{LIST}'</script>")
+        for url in (f"{allowed.url}/away", other.url + LIST):
+            refused = look(url)
+            assert refused.status_code == 422 and "NHSA_TASK_ALLOW_HOSTS" in refused.text
+        assert not other.requests
+        assert "Trs()" in look(allowed.url + LIST).json()["spider"]
+
+
+def test_nothing_is_written_into_a_project_that_pythonpath_puts_first(nhsa_project, tmp_path):
+    write_project(other := tmp_path / "other")
+    env = {"PYTHONPATH": f"{other}:{ROOT}", "PYTHONSAFEPATH": "1"}  # As the `scrapy` script runs.
+    with serve_bureau("trs") as site:
+        added = nhsa_project.scrapy("nhsa", "add", site.url + LIST, "--name=sheng", "--yes", **env)
+        assert f"take {other} out of PYTHONPATH" in failure(added)
+    assert not [*tmp_path.rglob("sheng.py")]
+    (file := tmp_path / "虚构.txt").write_text("虚构的通知", encoding="utf-8")
+    nhsa_project.scrapy("nhsa", "import", file).succeed()
+    nhsa_project.scrapy("nhsa", "backup", "b.zip").succeed()
+    restored = nhsa_project.scrapy("nhsa", "restore", "b.zip", "--settings", **env)
+    assert f"take {other} out of PYTHONPATH" in failure(restored)
 
 
 @needs_shared

@@ -16,7 +16,7 @@ from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.tasks.compression import UnpackMiddleware
-from scrapy_nhsa.tasks.download import GuardedHandler, PinnedResolver
+from scrapy_nhsa.tasks.download import GUARDED_SETTINGS
 from scrapy_nhsa.tasks.middlewares import BeginMiddleware, RobotsMiddleware
 from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.tasks.settings import TaskSettings
@@ -35,13 +35,7 @@ _FIXED: dict[str, Any] = {
     "CLOSESPIDER_PAGECOUNT": 0,
     "CLOSESPIDER_PAGECOUNT_NO_ITEM": 0,
     "CLOSESPIDER_ERRORCOUNT": 0,
-    # The guard holds only if every request takes this one way.
-    "TWISTED_REACTOR_ENABLED": True,
-    "TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor",
-    "TWISTED_DNS_RESOLVER": PinnedResolver,
-    "DOWNLOAD_HANDLERS_BASE": {},
-    "DOWNLOAD_HANDLERS": {"http": GuardedHandler, "https": GuardedHandler},
-    "HTTPCACHE_ENABLED": False,
+    **GUARDED_SETTINGS,
     "COOKIES_ENABLED": False,  # Sessions are kept in the store, for all workers.
     # Or an error page that the project's spiders ask to see would be a task's result.
     "HTTPERROR_ALLOW_ALL": False,

@@ -16,6 +16,7 @@ from scrapy_nhsa.commands.runs.steer import printable
 from scrapy_nhsa.commands.site.client import visit
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.project import refuse_shadowed
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.profiles.drafting import draft
 from scrapy_nhsa.profiles.scouting import REFUSED, ScoutedSite, obstacle, scout, site_at
@@ -36,6 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--yes", action="store_true", help="write the spider without asking")
     parser.add_argument("--page", metavar="FILE", type=Path, help="only read this saved page")
     parser.add_argument("--json", action="store_true", help="print one JSON value")
+    # For the dashboard, whose callers may reach only the addresses that a task may.
+    parser.add_argument("--guarded", action="store_true", help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace, options: Options) -> int:
@@ -45,7 +48,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
         return _read_saved_page(args, urls)
     name = (args.name or _name_of(urls[0])).strip().lower()
     path = _spider_file(name, options)
-    scouted, _ = visit(lambda visitor: scout(urls, visitor), options)
+    scouted, _ = visit(lambda visitor: scout(urls, visitor), options, guarded=args.guarded)
     _refuse_followed(scouted, options)
     text, gaps = draft(name, scouted)
     report = [printable(line) for line in _report(scouted)]
@@ -97,6 +100,7 @@ def _spider_file(name: str, options: Options) -> Path:
         taken = get_spider_loader(options.settings).list()
     except Exception as error:  # Importing runs the project's own code.
         raise SettingError(f"the project's spiders cannot be imported: {error}") from error
+    refuse_shadowed(modules[0])
     path = folder / f"{name}.py"
     if name in taken or path.exists():
         raise SettingError(f"{name!r} is taken; add the list in its file, or give another --name")

@@ -48,11 +48,16 @@ class _Client(Spider):
         return self.replies[-1]
 
 
-def visit(work: Callable[[Visitor], Awaitable[T]], options: Options) -> tuple[T, list[Response]]:
-    """Run `work` with a visitor. Return its result, and all the replies that it got."""
+def visit(
+    work: Callable[[Visitor], Awaitable[T]], options: Options, *, guarded: bool = False
+) -> tuple[T, list[Response]]:
+    """Run `work` with a visitor. Return its result, and all the replies that it got.
+
+    If `guarded`, it connects only to the addresses that a task may fetch.
+    """
     settings = options.settings
     agent = settings["ROBOTSTXT_USER_AGENT"] or settings["USER_AGENT"]
-    process = AsyncCrawlerProcess(_settings(options))
+    process = AsyncCrawlerProcess(_settings(options, guarded))
     crawler = process.create_crawler(_Client)
     crawling = process.crawl(crawler, work, agent if settings.getbool("ROBOTSTXT_OBEY") else None)
     process.start()
@@ -65,7 +70,7 @@ def visit(work: Callable[[Visitor], Awaitable[T]], options: Options) -> tuple[T,
     return client.result, client.replies
 
 
-def _settings(options: Options) -> Settings:
+def _settings(options: Options, guarded: bool) -> Settings:
     settings, rate = Settings(options.settings), options.number("NHSA_RATE_LIMIT", 2)
     own = {name: getattr(default_settings, name) for name in _AS_PLAIN_SCRAPY} | {
         "DOWNLOADER_MIDDLEWARES": {"scrapy_nhsa.middlewares.ProxyMiddleware": 585},
@@ -78,6 +83,10 @@ def _settings(options: Options) -> Settings:
         "DOWNLOAD_MAXSIZE": round(options.number("NHSA_MAX_FILE_MB", 100) * 2**20),
         "LOG_LEVEL": "DEBUG" if settings["LOG_LEVEL"] == "DEBUG" else "ERROR",
     }
+    if guarded:
+        from scrapy_nhsa.tasks.download import GUARDED_SETTINGS  # It needs the `web` extra.
+
+        own |= GUARDED_SETTINGS
     for name, value in own.items():
         settings.pop(name, None)  # Or a dict would be merged with the project's.
         settings.set(name, value, "cmdline")

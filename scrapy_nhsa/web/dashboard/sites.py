@@ -1,11 +1,9 @@
 """The routes that add a site: `scrapy nhsa add` looks at it, and the operator confirms."""
 
 import json
-import socket
 import subprocess
 import sys
 import threading
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -16,8 +14,7 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import typed_settings
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.storage.errors import disk_error
-from scrapy_nhsa.tasks.guard import Guard, literal
-from scrapy_nhsa.tasks.urls import endpoint
+from scrapy_nhsa.tasks.guard import Guard
 from scrapy_nhsa.web.services import Services
 
 LOOK_SECONDS = 300
@@ -77,22 +74,18 @@ def router(services: Services) -> APIRouter:
 
 
 def _check_host(url: str, options: Options) -> None:
-    """A caller may name the same hosts as for a task."""
+    """A caller may name the same hosts as for a task. `add` judges each connection."""
     try:
         if not url.lower().startswith(("http://", "https://")):
             raise ValueError("the address must begin with http:// or https://")
-        host, port = endpoint(url)
-        addresses = literal(host) or [
-            ip_address(found[4][0]) for found in socket.getaddrinfo(host, port)
-        ]
-        for address in addresses:
-            Guard.from_options(options).permitted(host, port, [address])
-    except (ValueError, OSError) as error:
+        Guard.from_options(options).check(url)
+    except ValueError as error:
         raise HTTPException(422, redact(f"{url}: {error}")) from None
 
 
 def _draft(url: str, name: str, options: Options) -> Draft:
-    words = ["nhsa", "add", url, f"--name={name}", "--json", *typed_settings(options.settings)]
+    words = ["nhsa", "add", url, f"--name={name}", "--json", "--guarded"]
+    words += typed_settings(options.settings)
     try:
         done = subprocess.run(
             [sys.executable, "-m", "scrapy", *words],
