@@ -82,10 +82,26 @@ class ProxyPool:
     def add(self, proxies: Iterable[Proxy], source: str = "", *, restore: bool = True) -> Added:
         """Add the new proxies. Those that the operator has removed come back only by `restore`."""
         arguments: list[str] = []
-        for proxy in dict.fromkeys(proxies):
+        offered = [*dict.fromkeys(proxies)]
+        if not restore:
+            self._follow_passwords(offered)
+        for proxy in offered:
             arguments += proxy.member, json.dumps({"source": source, "region": proxy.region})
         counts = [self.call("add", self.limit, int(restore), *b) for b in _batches(arguments)]
         return Added(*map(sum, zip((0, 0, 0), *counts, strict=True)))
+
+    def _follow_passwords(self, offered: Sequence[Proxy]) -> None:
+        """Keep a removed proxy out when its list gives it a new password.
+
+        Where one user has several passwords at one address, each is a session of its own.
+        """
+        entries = (each for each in self._removed() if not each.facts.get("is_session"))
+        removed = {_account(each.proxy): each.proxy for each in entries}
+        sharing = Counter(map(_account, offered))
+        for proxy in offered:
+            old = removed.get(_account(proxy))
+            if old and old != proxy and sharing[_account(proxy)] == 1:
+                self.call("new_password", old.member, proxy.member)
 
     def pick(self) -> Proxy:
         """A random proxy of those at 100, or else of the best 100. Raises `PoolEmptyError`."""
@@ -127,7 +143,9 @@ class ProxyPool:
 
         def remove(member: str) -> int:
             if keep_out and (proxy := read_member(member.encode())):
-                return int(self.call("keep_out", member, replace(proxy, stored_as="").member))
+                alike = {x.proxy for x in self.entries() if _account(x.proxy) == _account(proxy)}
+                listed = replace(proxy, stored_as="").member
+                return int(self.call("keep_out", member, listed, int(len(alike) > 1)))
             return int(self.call("mark", "remove", member))
 
         if remove(name):
@@ -165,11 +183,12 @@ class ProxyPool:
     def listing(self, *, removed: bool = False) -> list[dict[str, Any]]:
         """The pool, or the proxies kept out of it: best first, with ids and masked passwords.
 
-        Where several proxies have one masked name, each name ends in `~` and the id.
+        Where several proxies, in or out, have one masked name, each name ends in `~` and the id.
         """
-        entries = self._by_id(self._removed() if removed else self.entries())
+        inside, outside = self.entries(), self._removed()
+        entries = self._by_id(outside if removed else inside)
         rows = [{"id": id_, **entry.describe()} for id_, entry in entries.items()]
-        sharing = Counter(row["proxy"] for row in rows)
+        sharing = Counter(str(each.proxy) for each in inside + outside)
         for row in rows:
             if sharing[row["proxy"]] > 1:
                 row["proxy"] += f"~{row['id']}"
@@ -271,6 +290,10 @@ def read_member(member: bytes) -> Proxy | None:
         return Proxy.from_member(member.decode())
     except (ListError, UnicodeDecodeError):
         return None
+
+
+def _account(proxy: Proxy) -> tuple[str, str]:
+    return proxy.username, proxy.address
 
 
 def _entries(scored: Iterable[tuple[bytes, float]]) -> list[ScoredProxy]:

@@ -177,3 +177,32 @@ def test_concurrent_failures_each_count_once(pool):
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(pool.mark_bad, [proxy] * 99))
     assert pool.score(proxy) == 1
+
+
+def logins(*passwords):
+    return [Proxy("192.0.2.1", 1, "ann", password) for password in passwords]
+
+
+def test_a_removed_proxy_stays_out_under_a_new_password_and_comes_back_with_it(pool):
+    pool.add(logins("old"), "list")
+    pool.remove_named("ann:***@192.0.2.1:1", keep_out=True)
+
+    assert pool.add([*logins("new"), Proxy("192.0.2.1", 1, "bob", "x")], restore=False) == (1, 0, 1)
+
+    (row,) = pool.listing(removed=True)
+    assert row["source"] == "list"
+    pool.restore(row["id"])
+    assert [*map(pool.exists, logins("old", "new"))] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "counts"), [("ab", "c", (1, 0, 0)), ("a", "ac", (1, 0, 1))]
+)
+def test_sessions_that_differ_by_password_are_kept_out_singly(pool, before, after, counts):
+    pool.add(logins(*before))
+    pool.remove_named("ann:a@192.0.2.1:1", keep_out=True)
+
+    assert pool.add(logins(*after), restore=False) == counts
+    assert pool.add(logins("a"), restore=False) == (0, 0, 1)
+    rows = pool.listing() + pool.listing(removed=True)
+    assert all(row["proxy"].endswith(f"~{row['id']}") for row in rows)
