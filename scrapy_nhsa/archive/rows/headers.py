@@ -30,6 +30,7 @@ _USUAL_HEADING = re.compile(
     "(?:[序编文]号|名称|[通用商品姓]名|[代编]码|类别|[分种]类|项目|内容|单位|备注|说明|剂型|规格"
     "|企业|地区|省份|标准|价格|金额|比例|数量|范围|日期|时间|有效期)(?:[(（].*[)）])?$"
 )
+_DIGITS = re.compile(r"\d+")
 _TITLE_NOTE = re.compile(r"[:：]|^附[件表] ?\d*$")
 _GROUP_HEADING = re.compile("名称|地区|省份|省市|城市|统筹区|类别|分类|类型")
 _NO_ENTRY = re.compile("[合总小共] ?计|平均值?$|(?:备?注|说明)[:：]|[一二三四五六七八九十]+、.")
@@ -109,8 +110,17 @@ def _header_start(rows: list[Cells], *, needs_usual_heading: bool) -> int | None
     for at, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if not _is_title(row):
             is_header = _could_be_header(row) and (_usual_headings(row) or not needs_usual_heading)
-            return at if is_header and at + 1 < len(rows) else None
+            has_body = at + 1 < len(rows)
+            return at if is_header and has_body and not _is_like(row, rows[at + 1]) else None
     return None
+
+
+def _is_like(row: Cells, below: Cells) -> bool:
+    """Whether a row is an entry like the next: it has A01.2 where that has A07.5."""
+    return _usual_headings(row) < 2 and any(
+        a != b and not a.isdigit() and _DIGITS.sub("0", a) == _DIGITS.sub("0", b)
+        for a, b in zip(row, below, strict=True)
+    )
 
 
 def _is_later_header(row: Cells, header_rows: list[Cells]) -> bool:
