@@ -245,7 +245,9 @@ class Tools:
         return asdict(found.page(slice(offset, end)))
 
     def look_up_drugs(
-        self, names: Annotated[list[Name], Field(min_length=1, max_length=MAX_DRUGS)]
+        self,
+        names: Annotated[list[Name], Field(min_length=1, max_length=MAX_DRUGS)],
+        sites: list[Name] | None = None,
     ) -> Reply:
         """Whether drugs are covered: class, restriction, payment standard, period and 集采 prices.
 
@@ -254,9 +256,11 @@ class Tools:
         "other_forms" (not this form), "not_listed", or "unknown": see its caveats, and do
         not say that the drug is unlisted. Nor say so unless `is_known`, without first trying the
         generic name. `history` tells when it entered, changed or left. Cite each fact's `row`.
+        A catalogue with a `scope` is not the national one. Mention a row that `has_ended`, and a
+        catalogue's `absent_parts`. With `sites`, only their lists answer.
         """
         self._require_documents()
-        return {"drugs": [*map(asdict, look_up(self._services.index, names))]}
+        return {"drugs": [*map(asdict, look_up(self._services.index, names, sites or ()))]}
 
     def compare_documents(
         self,

@@ -48,6 +48,7 @@ def test_a_drugs_page_shows_the_list_in_force_and_leads_to_each_row(visit, width
     first = page.locator(".found").first
     expect(first.locator(".badge")).to_have_text(["Listed", "Catalogue in force"])
     expect(first.locator("dd")).to_have_text(["乙", "60元", "至2026年底", "限肺癌。"])
+    expect(first).to_contain_text("Not the national catalogue: 示例")
     expect(card(page, "History").locator(".badge")).to_have_text(["Changed", "Entered"])
     assert fits(page)
     link(first, "目录.xlsx · 西药 · row 4").click()

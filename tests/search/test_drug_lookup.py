@@ -1,6 +1,7 @@
 """Looking drugs up in made-up catalogues and price lists."""
 
 import json
+from datetime import date
 from types import SimpleNamespace
 
 import openpyxl
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.drugs import look_up, read_names
 from scrapy_nhsa.archive.drugs.catalogues import series_of
+from scrapy_nhsa.archive.drugs.periods import has_ended
 from scrapy_nhsa.archive.rows.drug_names import likeness, listed_names, needles, typed_names
 from scrapy_nhsa.archive.search.cells import bare
 from scrapy_nhsa.archive.search.synonyms import Synonyms
@@ -17,6 +19,7 @@ from scrapy_nhsa.core.errors import NhsaError
 from tests.support.annexes import pdf, xlsx
 from tests.support.catalogues import EDITIONS, PRICES, edition
 from tests.support.installations import Installation
+from tests.support.storage import made_up_document
 
 
 @pytest.mark.parametrize(
@@ -285,3 +288,58 @@ def test_the_command_prints_a_page_and_json_and_answers_a_list_in_excel(shelf, t
     ]:
         with pytest.raises(NhsaError, match=cause):
             run(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("period", "is_over"),
+    [
+        ("2024年1月1日至 2025年12月31日", True),
+        ("2024.1.1-2025.12.31", True),
+        ("2024-01-01～2025-12-31", True),
+        ("至2025年底", True),
+        ("2025年1月1日至2026年1月1日", False),
+        ("至2026年1月", False),
+        ("至2025年底；至2026年底", False),
+        ("2024年1月1日起", False),
+        ("2024-01-01", False),
+    ],
+)
+def test_a_period_is_over_after_its_last_day(period, is_over):
+    assert has_ended(period, date(2026, 1, 1)) == is_over
+
+
+def national(**more):
+    western = [["药品分类代码", "药品名称"], ["XA01", "示例西林片"], ["ZA", "黄芪片"]]
+    agreed = [["药品名称", "协议有效期"], ["示例肽注射液", "2020年1月1日至2021年12月31日"]]
+    files = {"1.xlsx": xlsx(western), "2.xlsx": xlsx(agreed), **more}
+    return {"title": "2024年国家医保药品目录", "files": files}
+
+
+def test_a_catalogue_says_which_part_it_lacks(archive):
+    def answers():
+        drugs = look_up(archive.index, ["黄芪", "当归", "西地那非片"])
+        return [(each.listings[0].status, each.listings[0].absent_parts) for each in drugs]
+
+    archive.add(1, **national())
+    assert answers() == [(each, ["中药饮片"]) for each in ("listed", "unknown", "not_listed")]
+
+    archive.add(1, **national(**{"3.xlsx": xlsx([["序号", "饮片名称"], [1, "黄芪"]])}))
+    assert answers() == [(each, []) for each in ("listed", "not_listed", "not_listed")]
+
+
+def test_the_command_keeps_to_a_site_and_marks_what_may_mislead(archive, tmp_path, capsys):
+    def run(*arguments):
+        Installation(tmp_path).command("drug", "示例肽注射液", *arguments)
+        return capsys.readouterr().out
+
+    archive.add(1, **national())
+    archive.store.put(made_up_document(2, title="基本医疗保险药品目录（2025年）"), spider="jin")
+
+    assert "Not the national catalogue: jin" in run("--site", "jin")
+    shown = run("--site", "nhsa")
+    assert "jin" not in shown and "period has ended" in shown and "no table of 中药饮片" in shown
+    run("--output", tmp_path / "答复.xlsx")
+    cells = str([*openpyxl.load_workbook(tmp_path / "答复.xlsx")["现行目录"].values])
+    assert all(each in cells for each in ("非国家目录：jin", "有效期已过", "缺少：中药饮片"))
+    with pytest.raises(NhsaError, match="no site jim; it has"):
+        run("--site", "jim")

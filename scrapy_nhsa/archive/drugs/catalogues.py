@@ -26,6 +26,16 @@ _DRAFT = re.compile("征求意见|草案")
 _ASIDE = re.compile("调出|删除|移出|不得纳入|不予支付")
 _COMMERCIAL = re.compile("商业|商保")
 
+HERBS, _NEGOTIATED = "中药饮片", "协议期内谈判药品"
+_NEGOTIATED_SINCE = "2019"
+_PARTS = {
+    "西药": re.compile(r"(?<!协议)西药|^X[A-Z]", re.MULTILINE),
+    "中成药": re.compile(r"(?<!协议)中成药|^Z[A-Z]", re.MULTILINE),
+    _NEGOTIATED: re.compile("协议|谈判"),
+    HERBS: re.compile("饮片"),
+}
+"""The national catalogue's parts, each by its name or by its 药品分类代码."""
+
 
 def series_of(entry: Entry, tables: Sequence[DrugTable] = ()) -> str | None:
     """What the editions of one catalogue share, such as 山西省; None if it is no catalogue."""
@@ -46,6 +56,22 @@ def is_aside(table: DrugTable, series: str) -> bool:
     labels = [table.attachment.rpartition("/")[2], table.section.sheet, *titles]
     is_commercial = any(_COMMERCIAL.search(each) and "基本医疗" not in each for each in labels)
     return any(map(_ASIDE.search, labels)) or (is_commercial and not _COMMERCIAL.search(series))
+
+
+def absent_parts(source: Source, tables: Sequence[DrugTable]) -> list[str]:
+    """The parts that an edition of the national catalogue has, and these tables do not."""
+    found = set[str]()
+    for table in tables:
+        section = table.section
+        labels = [table.attachment.rpartition("/")[2], section.sheet, *section.header]
+        labels += [cell for row in section.top for cell in row] + [row[0] for row in section.rows]
+        text = "\n".join(labels).replace(" ", "")
+        parts = {part for part, pattern in _PARTS.items() if pattern.search(text)}
+        is_negotiated = any("协议" in heading for heading in section.columns.headings)
+        found |= {_NEGOTIATED} if is_negotiated else parts
+    if edition_order(source)[0] < _NEGOTIATED_SINCE:
+        found.add(_NEGOTIATED)
+    return [part for part in _PARTS if part not in found]
 
 
 def edition_order(source: Source) -> tuple[str, str, str]:

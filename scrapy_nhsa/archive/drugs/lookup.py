@@ -36,14 +36,21 @@ class _Answer:
     """The names under which it was found."""
 
 
-def look_up(index: SearchIndex, names: Sequence[str]) -> list[Drug]:
-    """Answer for each generic name, name on a box or brand, in order. Raises QueryError."""
+def look_up(index: SearchIndex, names: Sequence[str], sites: Sequence[str] = ()) -> list[Drug]:
+    """Answer for each generic name, name on a box or brand, in order. Raises QueryError.
+
+    With `sites`, only their catalogues and lists answer.
+    """
     _check(names)
+    if sites and (unknown := {*sites} - {*(known := index.store.sites())}):
+        raise QueryError(
+            f"the archive has no site {min(unknown)}; it has {', '.join(known) or 'none'}"
+        )
     validities = index.validities()
     answers = _with_generic_names(index, [*dict.fromkeys(names)])
     series: dict[str, list[Source]] = defaultdict(list)
     size = 0
-    candidates = [*_candidates(index, answers)]
+    candidates = [*_candidates(index, answers, sites)]
     originals = (id for id in candidates if index.original(id) not in candidates)
     for record in filter(None, map(index.store.get, originals)):
         reading = _Reading(index, record, Source.of(record, validities.of(record.id)))
@@ -92,7 +99,7 @@ def _holding(index: SearchIndex, marks: Sequence[str], answers: list[_Answer]) -
     return index.with_cells([needles, marks] if 0 < len(needles) <= FEW_NEEDLES else [marks])
 
 
-def _candidates(index: SearchIndex, answers: list[_Answer]) -> list[str]:
+def _candidates(index: SearchIndex, answers: list[_Answer], sites: Sequence[str]) -> list[str]:
     """The ids of the catalogues, and of the lists that may have a drug; newest first."""
     titled = index.titled(catalogues.TITLE_WORD)
     entries = {
@@ -100,9 +107,8 @@ def _candidates(index: SearchIndex, answers: list[_Answer]) -> list[str]:
         *index.with_cells([[catalogues.CODE_HEADING]]),
         *_holding(index, MARKS, answers),
     }
-    return [
-        id for _, id in sorted(((each.publish_date, each.id) for each in entries), reverse=True)
-    ]
+    chosen = ((each.publish_date, each.id) for each in entries if not sites or each.site in sites)
+    return [id for _, id in sorted(chosen, reverse=True)]
 
 
 def _drug(answer: _Answer, series: list[list[Source]], behind: int) -> Drug:
@@ -147,6 +153,7 @@ class _Reading:
         self.series = catalogues.series_of(source, self._tables)
         self._caveats = caveats_of(record.document, files)
         self._asides: list[DrugTable] = []
+        self._absent: list[str] = []
         self._rest: dict[str, str] = {}
         """By file, the `bare` text of a catalogue that stands outside its tables of drugs."""
         if self.series is None:
@@ -155,6 +162,8 @@ class _Reading:
         self._tables = [each for each in self._tables if each not in self._asides]
         if not self._tables:
             self._caveats.append(Caveat(record.id, "", "no table of drugs was found in it"))
+        elif not self.series:
+            self._absent = catalogues.absent_parts(source, self._tables)
         for file in files:
             cells = {cell for table in file.tables for row in table.rows for cell in row} | {""}
             lines = (each for each in file.text.split("\n") if not cells >= {*each.split("\t")})
@@ -193,6 +202,10 @@ class _Reading:
     def _doubts(self, wanted: Wanted, others: list[Found]) -> Iterator[Caveat]:
         """Why the catalogue may cover a drug that has no row."""
         id = self.source.id
+        has_form = any(name.forms for name in wanted.names)
+        for part in self._absent:
+            if not (has_form and part == catalogues.HERBS):
+                yield Caveat(id, "", f"it may be in the absent part {part}")
         for name, text in () if others else self._rest.items():
             if any(map(text.__contains__, wanted.cores)):  # It may be a row that was misread.
                 yield Caveat(id, name, "it has the name outside its tables of drugs")
@@ -213,6 +226,8 @@ class _Reading:
             kind=kind,
             status="listed" if rows else absence,
             in_force=False,
+            scope=(self.series or "") if kind == "catalogue" else "",
+            absent_parts=self._absent if kind == "catalogue" else [],
             rows=rows,
             other_forms=others,
             caveats=caveats,

@@ -26,6 +26,8 @@ class Facts:
     payment: str
     """医保支付标准."""
     period: str
+    has_ended: bool
+    """Whether the period is over. The row does not say whether it was renewed."""
     price: str
     maker: str
     row: Row
@@ -41,6 +43,10 @@ class Listing:
     """`not_listed` and `other_forms` are said only where there is no caveat; else `unknown`."""
     in_force: bool
     """Whether it is the edition of its catalogue that applies today. False for other lists."""
+    scope: str
+    """Whose catalogue it is, such as 山西省. Empty for the national one, and for other lists."""
+    absent_parts: list[str]
+    """The parts of the national catalogue, such as 中药饮片, that this copy has no table of."""
     rows: list[Facts]
     other_forms: list[Facts]
     """The same substance in another form or formulation, which does not cover this one."""

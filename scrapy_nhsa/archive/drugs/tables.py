@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple, Self
 
-from scrapy_nhsa.archive.drugs import groups
+from scrapy_nhsa.archive.drugs import groups, periods
 from scrapy_nhsa.archive.drugs.model import Facts
 from scrapy_nhsa.archive.rows import drug_names
 from scrapy_nhsa.archive.rows.headers import Section
 from scrapy_nhsa.archive.rows.model import Row
 from scrapy_nhsa.archive.rows.words import explain
 from scrapy_nhsa.archive.search.cells import bare
+from scrapy_nhsa.core.clock import now
 
 MARKS = ("通用名", "药品名", "药物名", "药名", "品名", "品种", "饮片名称", "剂型", "药品分类")
 """A table of drugs has one of these in a heading."""
@@ -142,6 +143,7 @@ class DrugTable:
             name="、".join(drug_names.several(name)),
             drug_class=next(classes, ""),
             form=_tidy(form),
+            has_ended=periods.has_ended(facts["period"], now().date()),
             row=row,
             **facts,
         )

@@ -60,6 +60,10 @@ def write_drugs(drugs: Sequence[Drug], stream: BinaryIO) -> None:
 
 def _lines(drug: Drug, listing: Listing) -> Iterator[list[Cell]]:
     notes = [f"存疑：{each.attachment} {each.reason}" for each in listing.caveats]
+    if listing.scope:
+        notes.insert(0, f"非国家目录：{listing.scope}")
+    if listing.absent_parts:
+        notes.append(f"此份目录缺少：{'、'.join(listing.absent_parts)}")
     if others := [f"{each.name} {each.form}".strip() for each in listing.other_forms]:
         notes.append(f"{'另' if listing.rows else '仅'}列入：{'；'.join(others)}")
     if drug.generic_names:
@@ -75,7 +79,7 @@ def _lines(drug: Drug, listing: Listing) -> Iterator[list[Cell]]:
             _STATUSES[listing.status]
             + "此名称" * (listing.status == "not_listed" and not drug.is_known),
             *(getattr(facts, field, "") for field in ("name", *FACTS)),
-            "。".join(notes),
+            "。".join(["有效期已过"] * bool(facts and facts.has_ended) + notes),
             _KINDS[listing.kind],
             *source_cells(listing.source, drug.behind),
             *(row_cells(facts.row) if facts else ()),

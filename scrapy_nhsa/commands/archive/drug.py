@@ -15,6 +15,7 @@ from scrapy_nhsa.archive.drugs import Drug, Facts, Listing, look_up, read_names,
 from scrapy_nhsa.archive.drugs.model import FACTS
 from scrapy_nhsa.archive.exports.drugs import write_drugs
 from scrapy_nhsa.archive.exports.rows import check_name, save
+from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.rows import Row
 from scrapy_nhsa.archive.search import SearchIndex, open_index
 from scrapy_nhsa.commands.terminal.indexing import update_index
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "names", nargs="*", metavar="NAME", help="a generic name, the name on the box, or a brand"
     )
     parser.add_argument("--list", type=Path, metavar="FILE", help="more names: text, CSV or Excel")
+    parser.add_argument("--site", action="append", default=[], help="only these sites: nhsa,shanxi")
     parser.add_argument("--output", type=Path, metavar="FILE.xlsx", help="write it to Excel")
     parser.add_argument("--json", action="store_true", help="print an array, an object for a name")
 
@@ -55,7 +57,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
     names = split_names("\n".join(args.names)) + (read_names(args.list) if args.list else [])
     with open_index(options) as index:
         update_index(index, ocr=False)
-        drugs = look_up(index, names)
+        drugs = look_up(index, names, Filter.parse(sites=args.site).sites)
         if args.output:
             save(args.output, partial(write_drugs, drugs))
             message = f"Wrote {len(drugs)} drug(s) to {args.output}."
@@ -99,12 +101,16 @@ def _listing(index: SearchIndex, listing: Listing, *, is_known: bool) -> Iterato
     status, style = STATUSES[listing.status]
     status += " under this name" * (listing.status == "not_listed" and not is_known)
     yield Text(f"{kind}: ", "bold") + Text(status, style)
+    if listing.scope:
+        yield plain(f"Not the national catalogue: {listing.scope}", "yellow")
     yield from heading(source)
     yield from validity_lines(index, source.id, source.validity)[:1]
     for facts in listing.rows:
         yield from _facts("•", facts)
     for facts in listing.other_forms:
         yield from _facts("Another form:", facts)
+    if listing.absent_parts:
+        yield Text(f"This copy has no table of {'、'.join(listing.absent_parts)}.", "yellow")
     for caveat in listing.caveats:
         yield plain(f"In doubt: {caveat.attachment} ({caveat.reason})", "yellow")
 
@@ -113,6 +119,8 @@ def _facts(sign: str, facts: Facts) -> Iterator[Text]:
     given = [(LABELS.get(field, field), getattr(facts, field)) for field in FACTS]
     cells = [plain(f"{label}: ", "dim") + plain(text, "not dim") for label, text in given if text]
     yield Text(" | ").join([plain(f"{sign} {facts.name}", ""), *cells])
+    if facts.has_ended:
+        yield Text("  This period has ended. Look for a renewal or a newer list.", "yellow")
     yield plain(f"  {_where(facts.row)}", "cyan")
     yield from near_lines(facts.row)
 

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from scrapy_nhsa.archive.drugs import Drug, look_up, split_names
 from scrapy_nhsa.archive.exports.drugs import write_drugs
 from scrapy_nhsa.archive.exports.rows import write_comparison, write_rows
+from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.rows import Comparer, Comparison, FoundRows, find_rows
 from scrapy_nhsa.archive.rows.model import Edit
 from scrapy_nhsa.web.dashboard import downloads
@@ -30,6 +31,11 @@ class RowQuery(RowSelection, Paging):
 
 class DrugNames(BaseModel, extra="forbid"):
     q: str = Field(max_length=1500, description="Drugs' names, with commas between them.")
+    site: str = Field("", max_length=1000, description="Only these sites, such as `nhsa,shanxi`.")
+
+    @property
+    def sites(self) -> tuple[str, ...]:
+        return Filter.parse(sites=[self.site]).sites
 
 
 class DocumentPair(BaseModel, extra="forbid"):
@@ -77,13 +83,13 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
     @routes.get("/drugs", dependencies=[Depends(turn, scope="function")])
     def look_up_drugs(names: Annotated[DrugNames, Query()]) -> list[Drug]:
         """For each name, what every catalogue and price list says of the drug, newest first."""
-        return look_up(services.index, split_names(names.q))
+        return look_up(services.index, split_names(names.q), names.sites)
 
     @routes.get("/drugs.xlsx", **excel)
     def export_drugs(names: Annotated[DrugNames, Query()]) -> Response:
         """All that `/drugs` finds. It waits for the index."""
         services.index.update()
-        drugs = look_up(services.index, split_names(names.q))
+        drugs = look_up(services.index, split_names(names.q), names.sites)
         name = drugs[0].name if len(drugs) == 1 else "drugs"
         return downloads.spreadsheet(partial(write_drugs, drugs), name)
 

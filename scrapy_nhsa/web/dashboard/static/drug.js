@@ -5,8 +5,8 @@ import { compareLink, difference } from "./compare.js";
 import { h } from "./dom.js";
 import { whileIndexing } from "./indexing.js";
 import { count, number, t } from "./language.js";
-import { documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox } from "./listing.js";
-import { badge, card, code, empty, figure, filters, problem, table } from "./parts.js";
+import { documentLink, excelLink, facts, lastRunWarning, readOverview, searchBox, siteTitle } from "./listing.js";
+import { badge, card, code, empty, field, figure, filters, problem, select, table } from "./parts.js";
 import { whyUnread } from "./reasons.js";
 import { nearNotes, placeOf, spotOf } from "./rows.js";
 import { validityBadge } from "./validity.js";
@@ -40,27 +40,29 @@ const label = ([chinese, english, tone]) => h(`span.badge.${tone}`, null, t(chin
 /** A name that no table has may be the brand of a listed drug. */
 const statusOf = ({ status }, drug) =>
   label(status === "not_listed" && !drug.is_known ? ["未列入此名称", "Not listed under this name", "warn"] : STATUSES[status]);
-const drugLink = (name) => h("a", { href: place({ view: "drug", q: name }), lang: "zh-CN" }, name);
+const drugLink = (name, site) => h("a", { href: place({ view: "drug", q: name, site }), lang: "zh-CN" }, name);
+const notNational = (scope) => t(`非国家目录：${scope}`, `Not the national catalogue: ${scope}`);
+const ended = () => t("有效期已过，请查看是否续约或有更新的清单。", "This period has ended. Look for a renewal or a newer list.");
 
 export async function drugView({ query, signal, setTitle }) {
-  const q = query.q?.trim();
-  const [overview, found] = await Promise.all([readOverview(), q && get(`${ARCHIVE}/drugs`, { q }).catch((error) => ({ error }))]);
+  const [q, site] = [query.q?.trim(), query.site];
+  const [overview, found] = await Promise.all([readOverview(), q && get(`${ARCHIVE}/drugs`, { q, site }).catch((error) => ({ error }))]);
   setTitle(found?.length === 1 ? found[0].name : t("药品", "Drugs"));
   return [
     lastRunWarning(overview),
-    form(query),
+    form(query, overview),
     !found ? empty(t("输入通用名、药盒上的名称或商品名。可粘贴一列名称，一次查询。", "Type a generic name, the name on the box, or a brand. Paste a column of names to ask for all."))
       : found.error ? problem(found.error) : [
         whileIndexing(found[0].behind, signal),
         h("div.bar", null,
           h("h1", null, found.length > 1 ? count(found.length, "个药品", "drug") : found[0].name),
-          excelLink(`${ARCHIVE}/drugs.xlsx`, { q })),
-        found.length > 1 ? overviewOf(found) : page(found[0]),
+          excelLink(`${ARCHIVE}/drugs.xlsx`, { q, site })),
+        found.length > 1 ? overviewOf(found, site) : page(found[0], site),
       ],
   ];
 }
 
-function form(query) {
+function form(query, { sites }) {
   const box = searchBox(query, t("药品名称，多个用逗号分隔", "A drug, or several with commas"));
   const input = box.querySelector("input");
   const note = h("p.notice.bad.whole", { role: "alert", hidden: true },
@@ -78,29 +80,31 @@ function form(query) {
     input.setRangeText(names, input.selectionStart, input.selectionEnd, "end");
     check();
   });
-  return filters({ view: "drug" }, box, note);
+  const options = [["", t("全部网站", "All sites")], ...sites.map(({ name, title }) => [name, title])];
+  return filters({ view: "drug" }, box, (sites.length > 1 || query.site) && field(t("网站", "Site"), select("site", options, query.site)), note);
 }
 
-function overviewOf(drugs) {
+function overviewOf(drugs, site) {
   const verdict = (drug) => {
     const current = drug.listings.filter((each) => each.in_force);
     return current.length ? current.map((each) => h("div", null,
       statusOf(each, drug), " ",
-      current.length > 1 && documentLink(each.source),
+      current.length > 1 && documentLink(each.source), " ",
+      h("span.hint", null, [siteTitle(each.source.site), each.scope && notNational(each.scope)].filter(Boolean).join(" · ")),
       each.status === "unknown" ? each.caveats.map(({ reason }) => h("p.hint", null, whyUnread(reason)))
         : !drug.is_known && h("span.hint", null, t("若是商品名，请改用通用名", "If it is a brand, try the generic name")),
       each.rows.map((row) => h("p", { lang: "zh-CN" },
         h("a", { href: rowPlace(row) }, [row.name, row.form, row.drug_class && `${row.drug_class}类`].filter(Boolean).join(" · ")),
-        [row.payment, row.restriction].map((text) => text && h("span.hint", null, " ", text))))))
+        [row.payment, row.restriction, row.has_ended && ended()].map((text) => text && h("span.hint", null, " ", text))))))
       : label(STATUSES.unknown);
   };
   const prices = (drug) => drug.listings.filter((each) => each.kind === "procurement").length;
   return h("section.card.drugs", null, table(
     [t("查询名称", "Name"), t("现行目录", "Catalogue in force"), t("集采清单", "集采 lists")],
-    drugs.map((drug) => [drugLink(drug.name), verdict(drug), prices(drug) > 0 && number(prices(drug))])));
+    drugs.map((drug) => [drugLink(drug.name, site), verdict(drug), prices(drug) > 0 && number(prices(drug))])));
 }
 
-function page(drug) {
+function page(drug, site) {
   const current = drug.listings.filter((each) => each.in_force);
   const sources = Object.fromEntries(drug.listings.map(({ source }) => [source.id, source]));
   return [
@@ -113,11 +117,11 @@ function page(drug) {
       h("div", null, [...current, ...drug.listings.filter((each) => !each.in_force)].map((each) => listing(each, drug))),
       h("aside", null,
         drug.history.length > 0 && card(t("调整历史", "History"), h("ol.plain", null, drug.history.map((each) => step(each, sources)))),
-        drug.similar.length > 0 && card(t("名称相近的其他药品", "Similar names"), h("div.chips", null, drug.similar.map(drugLink))))),
+        drug.similar.length > 0 && card(t("名称相近的其他药品", "Similar names"), h("div.chips", null, drug.similar.map((name) => drugLink(name, site)))))),
   ];
 }
 
-function listing({ source, kind, status, in_force, rows, other_forms, caveats }, drug) {
+function listing({ source, kind, status, in_force, scope, absent_parts, rows, other_forms, caveats }, drug) {
   const kinds = {
     catalogue: in_force ? ["现行目录", "Catalogue in force", "busy"] : ["非现行目录", "Catalogue, not in force", "plain"],
     procurement: ["集采", "集采 list", "plain"],
@@ -127,6 +131,8 @@ function listing({ source, kind, status, in_force, rows, other_forms, caveats },
     h("p.step", null, statusOf({ status }, drug), label(kinds[kind]), source.withdrawn && badge("withdrawn"), validityBadge(source.validity)),
     h("h2", null, documentLink(source)),
     facts(source),
+    Boolean(scope) && h("p.notice.plain", null, notNational(scope)),
+    absent_parts.length > 0 && h("p.notice.warn", null, t("此份目录缺少：", "This copy has no table of "), absent_parts.join("、")),
     caveats.length > 0 && h("p.notice.warn", null,
       t("存疑：", "In doubt: "), caveats.map(({ attachment, reason }) => [attachment, " ", whyUnread(reason), h("br")])),
     rows.map(entry),
@@ -145,6 +151,7 @@ function entry(found) {
   return h("div.drug", null,
     h("b", { lang: "zh-CN" }, found.name),
     h("dl", null, given.map((field) => figure(t(...FIELDS[field]), h("span", { lang: "zh-CN" }, text(field))))),
+    found.has_ended && h("p.notice.warn", null, ended()),
     nearNotes(found.row),
     h("p.hint", null, h("a", { href: rowPlace(found) }, [placeOf(found.row), spotOf(found.row)].filter(Boolean).join(" · "))));
 }

@@ -23,6 +23,7 @@ const REASONS = [
   [/^it has the name outside/, () => "此名称出现在药品表格之外，请查看原文"],
   [/^it lists (.*): add the mark/, (all, names) => `目录列有${names}，请补上药盒名称后的编号`],
   [/^it may belong to the group (.*)/, (all, entry) => `可能属于“${entry}”一类，请查看凡例`],
+  [/^it may be in the absent part (.*)/, (all, part) => `可能列在缺少的${part}部分`],
   [/HTTP (\d{3})/, (all, status) => `网站返回 HTTP ${status}`],
 ];
 
