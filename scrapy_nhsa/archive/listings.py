@@ -18,6 +18,15 @@ _NEW_ROWS = 20
 """A list that gains more rows than this at once may have been broken when it was last read."""
 
 
+@dataclass(frozen=True, slots=True)
+class HeldBack:
+    """An archived document has an `id`, a dead link only a `url`, a row without one a `title`."""
+
+    id: str = ""
+    url: str = ""
+    title: str = ""
+
+
 def list_key(id: str) -> str:
     """What stands for a document in every list that names it.
 
@@ -178,12 +187,13 @@ class Listings:
         note = self._store.notes().get(f"added:{self._spider}:{column}", "{}")
         return frozenset(json.loads(note).get("keys", ()))
 
-    def held_back(self) -> int:
-        """How many withdrawals and dead links the last run left for an operator to confirm."""
-        return int(self._store.notes().get(f"held-back:{self._spider}", 0))
+    def held_back(self) -> list[HeldBack]:
+        """The withdrawals and dead links that the last run left for an operator to confirm."""
+        note = self._store.notes().get(f"to-confirm:{self._spider}", "[]")
+        return [HeldBack(**each) for each in json.loads(note)]
 
-    def set_held_back(self, count: int) -> None:
-        self._store.set_note(f"held-back:{self._spider}", str(count))
+    def set_held_back(self, held_back: Iterable[HeldBack]) -> None:
+        self._store.set_note(f"to-confirm:{self._spider}", json.dumps([*map(asdict, held_back)]))
 
     def set_checked(self, column: int, checked: Checked) -> None:
         self._write("checked", column, checked._asdict())

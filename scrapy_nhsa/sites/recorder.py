@@ -10,7 +10,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from twisted.python.failure import Failure
 
-from scrapy_nhsa.archive.listings import Listings
+from scrapy_nhsa.archive.listings import HeldBack, Listings
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.store.base import SITE_TITLE
@@ -34,8 +34,8 @@ class RunRecorder:
         self._run = run_of(crawler)
         self.archive = Archive.of(crawler)
         self._run_id = self._last_fault = ""
-        self.held_back = 0
-        """How many withdrawals and dead links wait for the operator's word."""
+        self.held_back: list[HeldBack] = []
+        """The withdrawals and dead links that wait for the operator's word."""
         crawler.signals.connect(self._open, signals.spider_opened)
         crawler.signals.connect(self._item_error, signals.item_error)
         crawler.signals.connect(self._close, signals.engine_stopped)  # The snapshot is final then.

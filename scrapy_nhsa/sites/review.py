@@ -10,7 +10,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
-from scrapy_nhsa.archive.listings import Holdings, list_key
+from scrapy_nhsa.archive.listings import HeldBack, Holdings, list_key
 from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.archive.withdrawals import doubt, find_missing, find_unlinked, find_withdrawn
 from scrapy_nhsa.core.clock import now, stamp
@@ -89,19 +89,22 @@ class WithdrawalReview:
         await self._catalog.set_checked(holdings, reading)
         withdrawn = find_withdrawn(holdings, reading=reading, gone=gone)
         missing, unlinked = find_missing(holdings, gone), find_unlinked(holdings, reading)
-        count = len(withdrawn) + len(missing) + len(unlinked)
-        is_confirmed = 0 < count <= self._confirmed
+        urls_by_key = {key: url for url, key in keys.items()}
+        dead = [HeldBack(url=urls_by_key.get(key, "")) for key in sorted(missing)]
+        dead += [HeldBack(title=title) for title in unlinked.values()]
+        doubted = [HeldBack(each.id, each.url) for each in withdrawn] + dead
+        is_confirmed = 0 < len(doubted) <= self._confirmed
         if not is_confirmed and (
             reason := doubt(withdrawn, holdings) or await self._outage(gone_urls)
         ):
-            self._refuse(f"{reason}, so nothing is withdrawn" if withdrawn else reason, count)
+            self._refuse(f"{reason}, so nothing is withdrawn" if withdrawn else reason, doubted)
             return
-        waiting, settled = 0, set[str]()
+        waiting, settled = list[HeldBack](), set[str]()
         for document in withdrawn:
             why = gone.get(list_key(document.id), "")
             is_sure = is_confirmed or why == "HTTP 410"
             if not is_sure and (state := await self._may_be_a_slip(document, holdings, why)):
-                waiting += 1
+                waiting.append(HeldBack(document.id, document.url))
                 message = "%s %s, so it is withdrawn only if that lasts for %d hours."
                 logger.info(message, document.id, state, SLIP_HOURS)
                 continue
@@ -119,8 +122,7 @@ class WithdrawalReview:
         reasons = reasons if missing else []
         if titles := sorted(unlinked.values()):
             reasons.append(f"{len(titles)} row(s) have no link that can be read: {titles[0]!r}")
-        count = len(missing) + len(unlinked) + waiting
-        self._refuse("; ".join(reasons), count, kind="missing")
+        self._refuse("; ".join(reasons), waiting + dead, kind="missing")
 
     async def _may_be_a_slip(self, document: Known, holdings: Holdings, gone: str) -> str:
         """Why a withdrawal must wait, if it must: the list and the page disagree, and not for long.
@@ -159,12 +161,13 @@ class WithdrawalReview:
                 return f"{len(gone_urls)} listed page(s) are missing, and the site serves no other"
         return ""
 
-    def _refuse(self, message: str, held_back: int = 0, *, kind: str = "many_gone") -> None:
+    def _refuse(
+        self, message: str, held_back: Collection[HeldBack] = (), *, kind: str = "many_gone"
+    ) -> None:
         """Make the run end as `error`."""
         if held_back:
-            message += (
-                f". If they are really gone, or lead nowhere, crawl with -a withdraw={held_back}"
-            )
-        self.problem, self._recorder.held_back = message, held_back
+            count = len(held_back)
+            message += f". If they are really gone, or lead nowhere, crawl with -a withdraw={count}"
+        self.problem, self._recorder.held_back = message, [*held_back]
         self._recorder.log(message)
         self._run.report(kind, "", message, fault=True)

@@ -230,6 +230,7 @@ def test_a_dead_link_and_a_mass_withdrawal_are_confirmed_on_the_page(desk, small
     page = desk.open("crawl")
     desk.run_daily(button(page, "Crawl now"), "Failed")
     desk.restart()
+    expect(page.locator(".to-confirm li")).to_contain_text([dead["path"]])
     desk.run_daily(page.get_by_role("button", name="Confirm 1 and crawl again"))
     expect(desk.figure("Failing")).to_have_text("0")
 
@@ -239,6 +240,10 @@ def test_a_dead_link_and_a_mass_withdrawal_are_confirmed_on_the_page(desk, small
     expect(page.locator(".failing")).to_contain_text("The last error")
     expect(desk.figure("Failing")).to_have_text("1")
     desk.restart()
+    titles = page.locator(".to-confirm li > a:first-child")
+    expect(titles).to_have_count(12)
+    assert sorted(titles.all_inner_texts()) == sorted(each["title"] for each in many)
+    expect(page.get_by_text("-a withdraw")).to_have_count(0)
     desk.run_daily(page.get_by_role("button", name="Confirm 12 and crawl again"))
     expect(link(desk.daily, "Withdrawn 12")).to_be_visible()
     expect(page.get_by_role("button", name="Confirm")).to_have_count(0)

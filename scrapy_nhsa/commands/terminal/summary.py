@@ -96,7 +96,7 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
         steps["nhsa errors" + f" {name}" * (name != "nhsa")] = "see what went wrong"
     if status in ("error", "stopped"):
         steps[_crawl(spider)] = "fetch what is left"
-    if count := spider.recorder.held_back:
+    if count := len(spider.recorder.held_back):
         steps[f"{_crawl(spider)} -a withdraw={count}"] = "confirm, if they are really gone"
     for url in spider.failures.repeated[:_MOST_OFFERED]:
         words = "nhsa retry" + f" {name}" * (name != "nhsa") + f" --forget {shlex.quote(url)}"

@@ -1,14 +1,16 @@
 """What the archive knows of a spider's runs, for the Crawl page. It never needs Redis."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from pydantic import BaseModel, Field
 
-from scrapy_nhsa.archive.listings import Listings
+from scrapy_nhsa.archive.listings import HeldBack, Listings
 from scrapy_nhsa.archive.model import Change
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.web.dashboard.library import RUNS, Library
 from scrapy_nhsa.web.dashboard.model import ChangeQuery
+
+MAX_NAMED = 500
 
 
 class PastRun(BaseModel):
@@ -31,6 +33,7 @@ class History(BaseModel):
     runs: list[PastRun] = Field(description="The latest, and each site's last; newest first.")
     lists: dict[int, Listed] = Field(description="The spider's, by column.")
     held_back: int = Field(description="Withdrawals and dead links that await confirmation.")
+    to_confirm: list[HeldBack] = Field(description=f"The first {MAX_NAMED} of those.")
 
 
 def history_of(spider: str, library: Library, store: DocumentStore) -> History:
@@ -46,4 +49,11 @@ def history_of(spider: str, library: Library, store: DocumentStore) -> History:
     for column, listing in holdings.listings.items():
         keys = listing.listed - (holdings.dead_links - holdings.documents.keys())
         lists[column] = Listed(documents=len(keys), archived=len(keys & holdings.documents.keys()))
-    return History(runs=runs, lists=lists, held_back=listings.held_back())
+    held_back = listings.held_back()
+    named = [_with_title(each, store) for each in held_back[:MAX_NAMED]]
+    return History(runs=runs, lists=lists, held_back=len(held_back), to_confirm=named)
+
+
+def _with_title(held: HeldBack, store: DocumentStore) -> HeldBack:
+    record = store.get(held.id) if held.id else None
+    return replace(held, title=record.document.title) if record else held

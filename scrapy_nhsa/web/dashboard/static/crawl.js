@@ -3,11 +3,12 @@
 import { ARCHIVE, get, place, send } from "./api.js";
 import { Chart } from "./chart.js";
 import { DAILY, dailyPanel, names } from "./daily.js";
-import { h, update } from "./dom.js";
+import { h, outsideLink, update } from "./dom.js";
 import { failuresCard } from "./failures.js";
 import { count, duration, minute, number, second, t, word } from "./language.js";
+import { documentLink } from "./listing.js";
 import { live } from "./live.js";
-import { badge, blocked, card, code, empty, field, figure, filters, problem, table } from "./parts.js";
+import { badge, blocked, card, code, empty, field, figure, filters, problem, table, withoutCommand } from "./parts.js";
 
 const UNFINISHED = ["starting", "running", "pausing", "paused", "stopping", "interrupted", "waiting", "blocked"];
 const charts = new Map();
@@ -103,7 +104,7 @@ function buttons(run, act, post) {
 const waitingIn = ({ queues }) => queues.url_queue + queues.links_queue;
 
 /** Why a run does not move, and what to do about it. */
-function advice(run, spider, daily, { held_back, runs }, act) {
+function advice(run, spider, daily, { held_back, to_confirm, runs }, act) {
   if (run.blocked_by) return blocked(run.blocked_by);
   if (run.status === "waiting") {
     const until = second(run.waits_until).slice(11);
@@ -124,9 +125,13 @@ function advice(run, spider, daily, { held_back, runs }, act) {
     const { message } = runs.find((each) => each.spider === spider) ?? {};
     const total = number(held_back);
     const question = t(`确认这 ${total} 项已从网站撤下？已存档的文件会标为“已撤回”，仍可阅读。`, `Confirm that the site no longer has these ${total}? Those that are archived are marked Withdrawn, and stay readable.`);
-    return h("p.notice.warn", null,
+    const more = held_back - to_confirm.length;
+    return h("div.notice.warn", null,
       h("b", null, t(`有 ${total} 个失效链接或撤回的文件等待确认。`, `${total} dead link(s) or withdrawal(s) await your confirmation.`)),
-      message && `\n${message}.`, " ", again(t(`确认这 ${total} 项并重新抓取`, `Confirm ${total} and crawl again`), held_back, question));
+      message && `\n${withoutCommand(message)}.`,
+      h("ol.to-confirm", { tabindex: 0 }, to_confirm.map(heldBack)),
+      more > 0 && t(`另有 ${number(more)} 项。`, `And ${number(more)} more. `),
+      again(t(`确认这 ${total} 项并重新抓取`, `Confirm ${total} and crawl again`), held_back, question));
   }
   const finish = again(t("继续这次抓取", "Finish this crawl"), 0);
   if (waiting) {
@@ -136,6 +141,9 @@ function advice(run, spider, daily, { held_back, runs }, act) {
   return (daily.available ? ["stopped", "interrupted"].includes(run.status) : run.status !== "completed") &&
     h("p.notice.plain", null, t("当前没有工作进程。", "No worker is running. "), finish);
 }
+
+const heldBack = ({ id, url, title }) => h("li", null,
+  id ? documentLink({ id, title: title || id }) : title, " ", Boolean(url) && outsideLink(url));
 
 /** What a run of the archive found, as a link to it in Changes. */
 function changes(past) {
@@ -198,7 +206,7 @@ function history(runs, spider, run) {
     [t("开始", "Started"), t("结束", "Ended"), t("爬虫", "Spider"), t("结果", "Outcome"), t("发现", "Found")],
     runs.map((past) => [
       h("time", null, minute(past.started_at)), h("time", null, minute(past.ended_at) || "–"), past.spider,
-      [badge(outcomeOf(past, runs, spider, run)), past.message && h("p.hint", null, past.message)],
+      [badge(outcomeOf(past, runs, spider, run)), past.message && h("p.hint", null, withoutCommand(past.message))],
       changes(past),
     ]));
 }

@@ -4,7 +4,7 @@ import { get, send } from "./api.js";
 import { h, update } from "./dom.js";
 import { minute, t } from "./language.js";
 import { live } from "./live.js";
-import { badge, code } from "./parts.js";
+import { badge, code, withoutCommand } from "./parts.js";
 
 export const DAILY = "/api/v1/daily";
 
@@ -48,6 +48,6 @@ function lastRun({ last }, changesOf, crawlStatus) {
     h("p", null,
       last.status === "running" ? t("本次：", "This run: ") : t("上次：", "Last: "),
       h("time", null, minute(last.started_at)), " ", badge(isHeld ? crawlStatus : last.status), " ", changesOf(last)),
-    last.message && h("p.hint", null, last.message),
+    last.message && h("p.hint", null, withoutCommand(last.message)),
   ];
 }

@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { h, outsideLink, update } from "./dom.js";
 import { number, second, t } from "./language.js";
-import { card, code, empty, pageOf, pager, table } from "./parts.js";
+import { card, code, empty, pageOf, pager, table, withoutCommand } from "./parts.js";
 
 const PAGE = 100;
 
@@ -31,7 +31,7 @@ function failing(run, { total, failed }, query) {
   return [
     run.blocked_by && h("p", null, t("Redis 拒绝写入，见页首。", "Redis takes no writes: see the top of the page.")),
     lists,
-    run.cause && h("p.notice.bad", null, h("b", null, t("最后一个错误：", "The last error: ")), run.cause),
+    run.cause && h("p.notice.bad", null, h("b", null, t("最后一个错误：", "The last error: ")), withoutCommand(run.cause)),
     total > 0 && [
       h("p.hint", null, t(`${number(total)} 个请求失败`, `Failed requests: ${number(total)}`)),
       errorTable(failed),
@@ -44,5 +44,5 @@ function failing(run, { total, failed }, query) {
 const errorTable = (errors) => h("div.tall", null, table(
   [t("时间", "Time"), t("类型", "Kind"), t("详情", "Details")],
   errors.map((each) => [
-    h("time", null, second(each.timestamp)), code(each.type), [each.message, h("p.hint", null, outsideLink(each.url))],
+    h("time", null, second(each.timestamp)), code(each.type), [withoutCommand(each.message), h("p.hint", null, outsideLink(each.url))],
   ])));

@@ -92,3 +92,6 @@ export function pager(query, total, length = PAGE) {
     h("span", null, `${number(page)} / ${number(last)}`),
     page < last && link(page + 1, t("下一页", "Next")));
 }
+
+/** A run's message without its advice for the terminal: the page has a button for that. */
+export const withoutCommand = (message) => message.replace(/\. If they are really gone.*? -a withdraw=\d+/, "");
