@@ -90,7 +90,7 @@ def test_a_full_redis_is_waited_for(crawl, tree, redis):
     redis.config_set("maxmemory", 1)
     page.set()
     worker.wait_for_log("is full")
-    assert crawl.command("status", "--json").json()["status"] == "running"
+    assert crawl.command("status", "--json").json()["status"] == "blocked"
 
     redis.config_set("maxmemory", 0)
 
