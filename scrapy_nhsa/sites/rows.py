@@ -125,8 +125,7 @@ def _pieces(element: HtmlElement) -> list[str]:
 def _title(link: HtmlElement) -> str:
     """Its `title`, which is whole where the text is cut short; else its text, less any date."""
     pieces = [text for text in _pieces(link) if not _ONLY_DATE.fullmatch(text)]
-    pieces = [text for text in pieces if not FIGURES.fullmatch(text)] or pieces
-    long = (text for text in pieces if len(text) >= _TITLE_LETTERS)
+    long = (text for text in pieces if len(text) >= _TITLE_LETTERS and not FIGURES.fullmatch(text))
     text = next(long, "".join(pieces))
     written = clean(re.sub(r"(?i)<br\s*/?>", "", link.get("title", "")))
     return written if len(written) >= len(text.rstrip(".…")) - 4 else text

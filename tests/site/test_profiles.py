@@ -256,6 +256,22 @@ def test_a_short_date_is_read_and_never_guessed(texts, path, day):
     assert short_date(texts, BASE + path) == day
 
 
+def test_a_year_in_an_element_of_its_own_stays_in_a_short_title():
+    row = '<ul><li><a href="/1.html"><span>2025</span>年报</a><i>2026-01-02</i></li></ul>'
+    assert find_rows(html(row)).rows[0].title == "2025年报"
+
+
+def test_a_list_is_read_to_its_end_by_its_drop_down():
+    menu = "".join(f'<option value="p{n}.html">第{n}页' for n in (1, 2, 3))
+    cursor = NextLink().cursor({"column": 0, "url": BASE + LIST})
+    for number in (1, 2, 3):
+        url = cursor.request().url
+        assert number == 1 or url == f"{BASE}/zcwj/p{number}.html"
+        rows = ROWS.replace(".html", f"{number}.html")
+        cursor.take(ListReply(page(f"{rows}<select>{menu}</select>"), url, SITE))
+    assert (cursor.step, cursor.stated_length) == ("complete", "3 pages")
+
+
 def test_a_table_gives_the_day_of_publication_and_the_number_and_keeps_a_row_without_a_link():
     head = "<tr><th>标题</th><th>文号</th><th>成文日期</th><th>发布日期</th></tr>"
     cells = "<td>示发〔2026〕1号</td><td>2026-01-01</td><td>2026-01-05</td></tr>"
