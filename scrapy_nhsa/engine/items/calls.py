@@ -28,6 +28,8 @@ def bare_calls(code: CodeType) -> Iterator[str]:
             name = step.argval[-1] if isinstance(step.argval, tuple) else step.argval
             is_own = previous in ("self", "cls") and step.opname in _LOADS[:2]
             loads.append((depth, "." * is_own + name))
+        elif step.opname == "LOAD_SPECIAL":  # Since Python 3.14, a `with` begins with a call.
+            loads.append((depth, ""))
         elif step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"):
             # What is called takes two places on the stack, below its arguments.
             called = next((each for at, each in reversed(loads) if at <= depth + 1), None)
