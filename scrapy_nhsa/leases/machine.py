@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import psutil
 from redis import ResponseError
 
 from scrapy_nhsa.leases.keys import Keys
@@ -57,9 +56,11 @@ def _machine() -> str:
 
 
 def _exists(pid: Any) -> bool:
+    """Whether a process runs: a zombie does not. The scheduler has to do without psutil."""
     try:
-        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
+        os.kill(pid, 0)
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except ProcessLookupError:
         return False
-    except (psutil.Error, TypeError, ValueError):
+    except (OSError, OverflowError, TypeError):
         return True

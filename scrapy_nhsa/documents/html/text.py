@@ -6,7 +6,8 @@ from datetime import date
 from cssselect import SelectorError
 from lxml.html import HtmlElement
 from parsel import Selector, css2xpath
-from scrapy.http import Response, TextResponse
+from scrapy.http import Response
+from w3lib.encoding import html_to_unicode
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.text import INVISIBLE
@@ -23,15 +24,16 @@ def content_type(response: Response) -> str:
 
 
 def page_text(response: Response) -> str:
-    """Scrapy's `response.text`, also for a page that its server has labelled as binary."""
-    if isinstance(response, TextResponse):
-        return response.text
+    """A page's text, even if its server has labelled it as binary.
+
+    Before Scrapy 2.19, `response.text` takes GBK that is not declared for Windows-1252.
+    """
     return decode_page(response.body, content_type(response))
 
 
 def decode_page(body: bytes, content_type: str | None = None) -> str:
-    """Scrapy's `response.text` for the bytes of a page, such as a stored one."""
-    return TextResponse("data:,", headers={"Content-Type": content_type or ""}, body=body).text
+    """Decode the bytes of a page, such as a stored one, as a browser does."""
+    return html_to_unicode(content_type, body)[1]
 
 
 def parse_html(html: str) -> HtmlElement:
