@@ -381,4 +381,6 @@ def test_status_says_what_was_decided_for_this_run_alone(crawl, tree):
     assert sentence in crawl.run(noting).log
     assert f"Decided    {sentence}" in crawl.command("status").succeed().stdout
     crawl.run()
-    assert crawl.command("status", "--json").json()["decisions"] == {}
+    assert crawl.command("status", "--json").json()["decisions"] == {
+        "workers": "Every worker takes pages, unless the spider turns out to keep state."
+    }

@@ -446,4 +446,5 @@ def test_a_restore_that_is_killed_is_noticed_until_it_is_finished(new_site, tmp_
         with pytest.raises(NhsaError, match=advice):
             Site(tmp_path / "another machine", NHSA_STORE_URL=url).command("changes")
     new.command("restore", path, "--force")
+    new.command("restore", path, "--tokens")
     assert new.contents() == old.contents()

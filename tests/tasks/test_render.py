@@ -2,8 +2,10 @@
 
 import os
 import re
+from contextlib import suppress
 from importlib.util import find_spec
 
+import psutil
 import pytest
 
 from tests.support import wait_until
@@ -53,13 +55,15 @@ def test_text_that_a_script_fetches_and_builds(shared, pages, wait_for):
 
 
 def test_the_browser_has_its_sandbox_even_under_root(shared, pages):
-    import psutil  # Crawl4AI brings it.
-
     rendered(shared, pages.add())
     started = psutil.Process(shared.process.process.pid).children(recursive=True)
-    browsers = [each for each in started if "chrom" in each.name()]
-    assert browsers and all(each.uids().real != 0 for each in browsers)
-    assert not any("--no-sandbox" in " ".join(each.cmdline()) for each in browsers)
+    browsers = []
+    for each in started:
+        with suppress(psutil.NoSuchProcess):  # The page's own process ends with the page.
+            if "chrom" in each.name():
+                browsers.append((each.uids().real, " ".join(each.cmdline())))
+    assert browsers and all(user != 0 for user, _ in browsers)
+    assert not any("--no-sandbox" in command for _, command in browsers)
 
 
 def test_a_selector_is_never_run_as_a_script(shared, pages):
