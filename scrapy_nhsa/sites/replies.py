@@ -43,7 +43,8 @@ def check_size(html: str) -> None:
 
 def is_challenge(html: str) -> bool:
     """Whether a page is only scripts: what a firewall sends to make a client prove itself."""
-    if html.count("</") > _MOST_CHALLENGE_TAGS or html.count("<") > MAX_TAGS:
+    is_long = html.count("</") > _MOST_CHALLENGE_TAGS or html.count("<") > MAX_TAGS
+    if is_long or not re.search("(?i)<script", html):
         return False
     page = parse_html(html)
     return page.find(".//script") is not None and not page.xpath(_CONTENT)

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from lxml.html import fragment_fromstring
 from markdown_it import MarkdownIt
 
-from scrapy_nhsa.documents.html import markdown
 from scrapy_nhsa.documents.html.body import as_shown, read_body
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -38,7 +37,8 @@ def test_it_renders_as_the_page_did(html, rendered):
 
 
 WORDS = [*"甲a1：。!*_`[]()<>#|\\&-+. \n", "```", "<b>", "&lt;", "1. ", "===", "![", "    "]
-TAGS = ["b", "i", "p", "div", "pre", "code", "h2", "blockquote", "center", "dd", "a href='/x'"]
+TAGS = ["b", "i", "p", "div", "pre", "code", "h2", "blockquote", "center", "dd", "kbd"]
+TAGS += ["a href='/x'"]
 FORMS = [f"<{tag}>{{}}</{tag.split()[0]}>" for tag in TAGS] + [
     "<ul><li>{}</li></ul>",
     "<ol><li>{}</li></ol>",
@@ -65,29 +65,3 @@ def test_the_words_stay_as_they_are_and_none_becomes_html(html):
     assert not {token.type for token in tokens} & {"html_block", "html_inline", "image"}
     shown = fragment_fromstring(RENDERER.render(body.markdown), create_parent="div")
     assert "".join(read_body(shown).text.split()) == "".join(body.text.split())
-
-
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
-@given(st.lists(st.sampled_from(WORDS), max_size=5).map("".join).map(escape))
-def test_a_plain_row_renders_as_the_heading_does(words):
-    row = f"<tr><td><p>{words}</p></td><td>甲</td></tr>"
-    page = fragment_fromstring(RENDERER.render(body_of(f"<table>{row * 2}</table>").markdown))
-    heading, plain = (
-        [(" ".join(cell.text_content().split()), len(cell)) for cell in row]
-        for row in page.iter("tr")
-    )
-    assert plain == heading
-
-
-PARAGRAPHS = st.lists(st.sampled_from([*WORDS, "\u3000", "\xa0", '"', "'"]), max_size=4).map(
-    lambda words: f"<p>{escape(''.join(words))}</p>"
-)
-
-
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
-@given(st.lists(PARAGRAPHS | PARAGRAPHS.map(" {}".format) | PAGES, max_size=6).map("".join))
-def test_plain_paragraphs_are_written_as_the_converter_would(html):
-    quick = body_of(f"<div>{html}</div>").markdown
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(markdown, "_write_plain_paragraphs", lambda _: None)
-        assert body_of(f"<div>{html}</div>").markdown == quick

@@ -24,7 +24,7 @@ from pathlib import Path
 
 PRELOADED = """
     scrapy.cmdline scrapy.core.engine scrapy.core.downloader.handlers.http11 scrapy.spiders
-    aiohttp aiohttp.web filelock itemadapter lxml.html markdownify protego redis rich.progress
+    aiohttp aiohttp.web filelock itemadapter lxml.html protego redis rich.progress
     sqlite3 tldextract botocore.session fastapi jwt prometheus_client pymongo trafilatura uvicorn
 """
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from lxml import etree
-from lxml.html import Element, HtmlElement
+from lxml.html import HtmlElement
 
 from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.documents.html.boilerplate import CLOSING_LINE
@@ -23,6 +23,7 @@ MAX_TABLE_CHARACTERS = 1_000_000
 """Of a body's tables with their merged cells filled in. Larger ones are kept as text only."""
 
 _SPACES, _SPACES_IN_A_LINE = re.compile(r"[ \t\r\n\xa0]+"), re.compile(r"[ \t\r\xa0]+")
+_NESTS_TOO_DEEP = etree.XPath(f"boolean(.{'/*' * (MAX_DEPTH + 1)})")
 _ROW = "\x1e"  # Marks a table row's line, whose tabs are kept. `tidy` leaves none in the text.
 
 
@@ -37,27 +38,30 @@ def _remove_code(body: HtmlElement) -> None:
     """Remove comments, scripts and style sheets, and the characters that have no shape."""
     unseen = (etree.Comment, etree.PI, "script", "style", "meta", "noscript")
     etree.strip_elements(body, *unseen, with_tail=False)
-    if not INVISIBLE.search("".join([*body.itertext(), body.tail or ""])):
+    if not INVISIBLE.search(_all_text(body)):
         return
     for element in body.iter():
         element.text = element.text and INVISIBLE.sub("", element.text)
         element.tail = element.tail and INVISIBLE.sub("", element.tail)
 
 
+def _all_text(body: HtmlElement) -> str:
+    """The text of the body and its tail, as it is written."""
+    text: str = etree.tostring(body, method="text", encoding="unicode")
+    return text
+
+
 def tidy(body: HtmlElement) -> None:
     """Remove code, and the styling that word processors nest around each word."""
     _remove_code(body)
     etree.strip_tags(body, "span", "font")
-    depth = -1
-    for event, _ in etree.iterwalk(body, events=("start", "end")):
-        depth += 1 if event == "start" else -1
-        if depth > MAX_DEPTH:
-            raise LayoutError(f"the body nests its elements more than {MAX_DEPTH} deep")
+    if _NESTS_TOO_DEEP(body):
+        raise LayoutError(f"the body nests its elements more than {MAX_DEPTH} deep")
 
 
 def as_shown(body: HtmlElement) -> HtmlElement:
     """Make a tidy copy of the body that holds what a browser shows, without the closing line."""
-    shown = Element("div")
+    shown = body.makeelement("div")
     shown.append(copy.deepcopy(body))
     shown[0].tail = None
     shown[0].attrib.clear()  # A body that is hidden as a whole is one that a script reveals.
@@ -80,15 +84,12 @@ def read_body(body: HtmlElement) -> Body:
 
 def _remove_closing_line(body: HtmlElement) -> None:
     """Cut the line out of whichever elements hold it: editors style its parts one by one."""
-    places = [
-        (element, "text" if event == "start" else "tail")
-        for event, element in etree.iterwalk(body, events=("start", "end"))
-    ][:-1]
-    pieces = [getattr(element, side) or "" for element, side in places]
-    if not (found := [*CLOSING_LINE.finditer("".join(pieces))]):
+    if not (found := [*CLOSING_LINE.finditer(_all_text(body))]):
         return
     start, end = found[-1].span()
-    for (element, side), piece in zip(places, pieces, strict=True):
+    for event, element in etree.iterwalk(body, events=("start", "end")):
+        side = "text" if event == "start" else "tail"
+        piece = getattr(element, side) or ""
         setattr(element, side, piece[: max(start, 0)] + piece[max(end, 0) :])
         start, end = start - len(piece), end - len(piece)
 

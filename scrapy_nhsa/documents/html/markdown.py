@@ -3,21 +3,20 @@
 import copy
 import re
 from itertools import pairwise
-from typing import Any, cast
 from urllib.parse import quote
 
 from lxml import etree
-from lxml.html import Element, HtmlElement, tostring
-from markdownify import MarkdownConverter
+from lxml.html import Element, HtmlElement
 
 from scrapy_nhsa.core.text import INVISIBLE
 from scrapy_nhsa.documents.html.lists import MARKER
 from scrapy_nhsa.documents.html.styles import BLOCKS
 
-_STRUCTURE = {"blockquote", "br", "hr", "li", "ol", "p", "pre", "table", "td", "tr", "ul"}
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
-_ONE_LINE = ("a", "td", *_HEADINGS)
-_INLINE = ("a", "code", "img")
+_STRUCTURE = {"blockquote", "div", "hr", "li", "ol", "p", "pre", "table", "ul", *_HEADINGS}
+_BOXES = BLOCKS - {"br", "td", "tr"}
+_NO_BREAKS = frozenset(("td", *_HEADINGS))
+_ONE_LINE = ("a", *_NO_BREAKS)
 _STYLES = {"del": "~~", "b": "**", "strong": "**", "i": "*", "em": "*"}
 """Of nested ones, the first here is kept."""
 # Until its neighbours are known, styled text stands between control characters, which a tidy body
@@ -27,81 +26,20 @@ _STYLED = re.compile(f"{_START}([*~]+){_MIDDLE}((?:[^{_END}]|{_END}{_START}\\1{_
 _JOINT = re.compile(f"{_END}{_START}[*~]+{_MIDDLE}")
 _PUNCTUATION = re.compile(r"\A[\W_]*")
 _NUMBERED = re.compile(r"\d{1,9}\. ")
-_ALSO_MARKUP = re.compile(r"!\Z|\A[.)](?=\s|$)|(?<=\s)[#-]")
-"""What markdownify leaves: `!` before a link, a list's `.` after a figure, a second `#` or `-`."""
-_WRITTEN = "data-nhsa-written"
-"""The attribute that holds the Markdown of a row, or of paragraphs, in the place of their text."""
-_SPARE_SPACE = re.compile(r"[\t\r\n]|  ")
-_SCRIPT = re.compile(r"(?i)(?:javascript|vbscript|file|data(?!:image/(?:png|gif|jpeg|webp))):")
-
-
-class _Converter(MarkdownConverter):
-    def process_text(self, el: Any, parent_tags: set[str]) -> str:
-        text: str = super().process_text(el, parent_tags)  # type: ignore[misc]
-        if "_noformat" in parent_tags:
-            return text
-        text = re.sub(_ALSO_MARKUP, r"\\\g<0>", text)
-        marks = next((marks for tag, marks in _STYLES.items() if tag in parent_tags), "")
-        if not marks:
-            return text
-        return re.sub(r"\S(?:.*\S)?", f"{_START}{marks}{_MIDDLE}\\g<0>{_END}", text)
-
-    def convert_a(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        label = re.sub(r"\s*\n\s*", " ", text.strip())
-        before, after = " " * text[:1].isspace(), " " * text[-1:].isspace()
-        if not (label and (target := _target(el.get("href", "")))):
-            return text
-        if el.get_text().strip() == target and re.match("https?://", target):
-            return f"{before}<{target}>{after}"
-        return f"{before}[{label}]({target}){after}"
-
-    def convert_img(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        label = escape(el.get("alt", ""))
-        return f"![{label}]({target})" if (target := _target(el.get("src", ""))) else label
-
-    def convert_pre(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        return "\n\n" + fenced(text.strip("\n")) + "\n\n" if text.strip() else ""
-
-    def convert_tr(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        row: str = el.get(_WRITTEN) or super().convert_tr(el, text, parent_tags)  # type: ignore[misc]
-        return row
-
-    def convert_p(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        text = el.get(_WRITTEN) or text
-        return cast("str", super().convert_p(el, text, parent_tags))  # type: ignore[misc]
-
-    def plain_text(self, text: str) -> str:
-        return _ALSO_MARKUP.sub(r"\\\g<0>", self.escape(text, set()))  # type: ignore[attr-defined]
-
-    def convert_ul(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        return "\n" * (1 if "li" in parent_tags else 2) + text.strip() + "\n\n"
-
-    convert_ol = convert_ul
-
-    def convert_li(self, el: Any, text: str, parent_tags: set[str]) -> str:
-        """Write an item with the number that the page shows. Markdown's lists know only `1.`."""
-        marker, text = el.get(MARKER), text.strip()
-        if marker is not None and not _NUMBERED.fullmatch(marker):
-            gap = "\n\n" if re.match(r"```|[|>#]|- |\d+\. ", text) else ""
-            return f"\n\n{marker}{gap}{text}\n\n"
-        if not (marker or text):
-            return ""
-        marker = marker or "- "
-        return f"\n{marker}" + text.replace("\n", "\n" + " " * len(marker)) + "\n"
-
-
-_CONVERTER = _Converter(
-    heading_style="atx",
-    escape_misc=True,
-    table_infer_header=True,
-    convert=["[document]", "div", *_STRUCTURE, *_HEADINGS, *_INLINE],
+_TRIMMED = {"td", "tr", *_STRUCTURE} - {"hr", "pre"}
+"""The elements in which, and beside which, spaces at the ends of a text do not count."""
+_SPARE_SPACE = re.compile(r"[\t\r\n][\t\r\n ]*| [\t\r\n ]+")
+_SIGN = re.compile(r"[][\\&<>`~=+|*_#!.)-]")
+_MARKUP = re.compile(
+    r"[][\\&<>`~=+|*_]|(?<=\s)[#-]|\A(?=(?:-+|#{1,6}|[.)])(?:\s|$)).|!\Z"  # `!` may precede a link.
 )
+_LIST_NUMBER = re.compile(r"((?:\s|^)[0-9]{1,9})([.)](?:\s|$))")
+_SCRIPT = re.compile(r"(?i)(?:javascript|vbscript|file|data(?!:image/(?:png|gif|jpeg|webp))):")
 
 
 def to_markdown(body: HtmlElement) -> str:
     """Write a tidy body whose lists are numbered and whose tables are rebuilt."""
-    html = tostring(_simplified(body), encoding="unicode", with_tail=False)
-    markdown = _STYLED.sub(_with_marks, _CONVERTER.convert(html))
+    markdown = _STYLED.sub(_with_marks, _write(_simplified(body), frozenset()))
     return re.sub(r"\n\s*\n", "\n\n", markdown).strip()
 
 
@@ -127,8 +65,6 @@ def fenced(text: str) -> str:
 def _simplified(body: HtmlElement) -> HtmlElement:
     """A copy without the nestings that Markdown cannot write, such as a list inside a link."""
     body = copy.deepcopy(body)
-    etree.strip_attributes(body, "colspan", _WRITTEN)
-    _write_plain_rows(body)
     for element in reversed([*body.iter("a", "pre", *_HEADINGS)]):
         if element.xpath(".//table | self::a//a"):
             element.tag = "span" if element.tag == "a" else "div"
@@ -140,58 +76,129 @@ def _simplified(body: HtmlElement) -> HtmlElement:
         if is_joined or any(b != a + 1 for a, b in pairwise(numbers)):
             for item, marker in zip(items, markers, strict=True):
                 item.set(MARKER, re.sub(r"(?<=\d)\. ", r"\\. ", marker))
-    for element in body.iter(*BLOCKS, *_INLINE):
-        if element.tag == "code":  # Only plain words keep their backticks.
+    nested = {each for line in body.iter("pre", *_ONE_LINE) for each in line.iterdescendants()}
+    for element in body.iter():
+        if (tag := element.tag) == "code":  # Only plain words keep their backticks.
             is_plain = not len(element) and re.fullmatch(r"[^`|<\[\]\n]+", element.text or "")
             follows_code = (before := element.getprevious()) is not None and not before.tail
             element.tag = "code" if is_plain and not follows_code else "span"
-        elif element.tag in _INLINE:
-            element.tag = "span" if element.xpath("ancestor::pre") else element.tag
-        elif element.tag not in ("br", "td", "tr") and (
-            element.tag not in (*_STRUCTURE, *_HEADINGS)
-            or next(element.iterancestors("pre", *_ONE_LINE), None) is not None
-        ):
+        elif tag in ("a", "img"):
+            element.tag = "span" if element in nested and element.xpath("ancestor::pre") else tag
+        elif tag in _BOXES and (tag not in _STRUCTURE or element in nested):
             element.tag = "div"
             element.text = element.get(MARKER, "").replace("\\", "") + (element.text or "")
-    _write_plain_paragraphs(body)
     return body
 
 
-def _write_plain_paragraphs(block: HtmlElement) -> None:
-    """Write each stretch of paragraphs that hold only words, which is most of most bodies."""
-    stretches: list[list[HtmlElement]] = []
-    before = None
-    for child in block if block.tag == "div" else ():
-        text = child.text or ""
-        is_plain = child.tag == "p" and text and not len(child) and not _SPARE_SPACE.search(text)
-        if not is_plain or text[0] == " " or text[-1].isspace():
-            _write_plain_paragraphs(child)
-            before = None
-            continue
-        if before is None or (before.tail or "").strip():
-            stretches.append([])
-        stretches[-1].append(before := child)
-    for first, *others in stretches:
-        texts = [_CONVERTER.plain_text(each.text) for each in (first, *others)]
-        first.set(_WRITTEN, "\n\n".join(texts))
-        first.text, first.tail = None, (others or [first])[-1].tail
-        for other in others:
-            block.remove(other)
+def _write(element: HtmlElement, within: frozenset[str]) -> str:
+    """An element without its tail. `within` holds the tags of its ancestors."""
+    tag, text = element.tag, element.text
+    inside = within | {tag}
+    is_start = is_trimmed = tag in _TRIMMED
+    if not len(element):
+        return _marked_up(element, _text(text, inside, is_trimmed, is_trimmed), within)
+    parts = []
+    for child in element:
+        is_block = child.tag in _TRIMMED or child.tag == "pre"
+        parts += _text(text, inside, is_start, is_block), _write(child, inside)
+        text, is_start = child.tail, is_block
+    parts.append(_text(text, inside, is_start, is_trimmed))
+    return _marked_up(element, "".join(parts) if "pre" in inside else _joined(parts), within)
 
 
-def _write_plain_rows(body: HtmlElement) -> None:
-    """Write the rows whose cells hold only words. The converter is slow over many cells."""
-    for table in body.iter("table"):
-        if next(table.iterancestors(*_STYLES, "code"), None) is not None:
-            continue
-        for row in table[1:]:  # The first is the heading.
-            if any(each.tag not in ("td", "p", "div") for each in row.iterdescendants()):
-                continue
-            cells = [[*filter(None, map(str.strip, cell.itertext()))] for cell in row]
-            if all(len(texts) <= 1 and "".join(texts).isprintable() for texts in cells):
-                words = (" ".join("".join(texts).split()) for texts in cells)
-                row.clear()
-                row.set(_WRITTEN, f"| {' | '.join(map(_CONVERTER.plain_text, words))} |\n")
+def _joined(parts: list[str]) -> str:
+    """The line breaks that end one part also serve as those that begin the next."""
+    joined, gap = [], 0
+    for part in filter(None, parts):
+        rest = part.lstrip("\n")
+        words, lead = rest.rstrip("\n"), len(part) - len(rest)
+        joined += "\n" * (min(max(gap, lead), 2) if gap and lead else gap + lead), words
+        gap = len(rest) - len(words)
+    return "".join(joined) + "\n" * gap
+
+
+def _text(text: str | None, within: frozenset[str], is_start: bool, is_end: bool) -> str:
+    """A piece of text, which may stand at the start or the end of a block."""
+    if not text or ((is_start or is_end) and text.isspace()):
+        return ""
+    if "pre" not in within:
+        text = _SPARE_SPACE.sub(lambda gap: "\n" if gap[0].strip(" \t") else " ", text)
+    text = text.lstrip(" \t\r\n") if is_start else text
+    text = text.rstrip() if is_end else text
+    if "pre" in within or "code" in within:
+        return text
+    if _SIGN.search(text):
+        text = _LIST_NUMBER.sub(r"\1\\\2", _MARKUP.sub(r"\\\g<0>", text))
+    if within.isdisjoint(_STYLES):
+        return text
+    marks = next(marks for tag, marks in _STYLES.items() if tag in within)
+    return re.sub(r"\S(?:.*\S)?", f"{_START}{marks}{_MIDDLE}\\g<0>{_END}", text)
+
+
+def _marked_up(element: HtmlElement, text: str, within: frozenset[str]) -> str:
+    """An element, given the Markdown of what it holds."""
+    match tag := element.tag:
+        case "p":
+            return _block(text.strip(" \t\r\n"))
+        case "div":
+            return _block(text.strip()) if within.isdisjoint(_NO_BREAKS) else f" {text.strip()} "
+        case "br":
+            return "  \n" if within.isdisjoint(_NO_BREAKS) else " "
+        case "hr":
+            return _block("---")
+        case "td":
+            return " " + text.strip().replace("\n", " ") + " |"
+        case "tr" if element.getprevious() is None:
+            return f"|{text}\n|{' --- |' * len(element)}\n"
+        case "tr":
+            return f"|{text}\n"
+        case "ol" | "ul" | "table":
+            gap = "\n" if "li" in within and tag != "table" else "\n\n"
+            return f"{gap}{text.strip()}\n\n"
+        case "li":
+            return _list_item(element.get(MARKER), text.strip())
+        case "blockquote":
+            lines = text.strip(" \t\r\n").split("\n")
+            quoted = "\n".join(f"> {line}" if line else ">" for line in lines)
+            return f"\n{quoted}\n\n" if any(lines) else "\n"
+        case "pre":
+            return _block(fenced(text.strip("\n"))) if text.strip() else ""
+        case "code" if "pre" not in within:
+            before, after = " " * text.startswith(" "), " " * text.endswith(" ")
+            return f"{before}`{text.strip()}`{after}" if text.strip() else ""
+        case "a":
+            return _link(element, text)
+        case "img":
+            label, target = escape(element.get("alt", "")), _target(element.get("src", ""))
+            return f"![{label}]({target})" if target else label
+        case _ if tag in _HEADINGS:
+            return _block(f"{'#' * int(tag[1])} " + re.sub(r"[\t\r\n ]+", " ", text.strip()))
+    return text
+
+
+def _block(text: str) -> str:
+    return f"\n\n{text}\n\n" if text else ""
+
+
+def _list_item(marker: str | None, text: str) -> str:
+    """An item with the number that the page shows. Markdown's lists know only `1.`."""
+    if marker is not None and not _NUMBERED.fullmatch(marker):
+        gap = "\n\n" if re.match(r"```|[|>#]|- |\d+\. ", text) else ""
+        return _block(f"{marker}{gap}{text}")
+    if not (marker or text):
+        return ""
+    marker = marker or "- "
+    return f"\n{marker}" + text.replace("\n", "\n" + " " * len(marker)) + "\n"
+
+
+def _link(link: HtmlElement, text: str) -> str:
+    label = re.sub(r"\s*\n\s*", " ", text.strip())
+    before, after = " " * text[:1].isspace(), " " * text[-1:].isspace()
+    if not (label and (target := _target(link.get("href", "")))):
+        return text
+    if link.text_content().strip() == target and re.match("https?://", target):
+        return f"{before}<{target}>{after}"
+    return f"{before}[{label}]({target}){after}"
 
 
 def _with_marks(styled: re.Match[str]) -> str:

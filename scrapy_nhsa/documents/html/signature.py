@@ -65,7 +65,7 @@ def read_date(text: str) -> str:
 
 
 def _plain(line: str) -> str:
-    return unicodedata.normalize("NFKC", INVISIBLE.sub("", line)).strip()
+    return unicodedata.normalize("NFKD", INVISIBLE.sub("", line)).strip()
 
 
 def _offices(line: str) -> list[str]:

@@ -4,8 +4,9 @@ import re
 from datetime import date
 
 from cssselect import SelectorError
-from lxml.html import HtmlElement
-from parsel import Selector, css2xpath
+from lxml import etree
+from lxml.html import HtmlComment, HtmlElement, HtmlProcessingInstruction
+from parsel import css2xpath
 from scrapy.http import Response
 from w3lib.encoding import html_to_unicode
 
@@ -13,6 +14,8 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.text import INVISIBLE
 
 _DATE = re.compile(r"(?<!\d)(\d{4})\s*[-/.年]\s*(\d{1,2})\s*[-/.月]\s*(\d{1,2})(?!\d)")
+# Unlike the lookup of `lxml.html`, this one calls no Python for each element.
+_CLASSES = etree.ElementDefaultClassLookup(HtmlElement, HtmlComment, HtmlProcessingInstruction)
 
 
 class LayoutError(NhsaError):
@@ -37,8 +40,10 @@ def decode_page(body: bytes, content_type: str | None = None) -> str:
 
 
 def parse_html(html: str) -> HtmlElement:
-    root: HtmlElement = Selector(text=INVISIBLE.sub("", html), type="html").root
-    return root
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+    parser.set_element_class_lookup(_CLASSES)
+    root = etree.fromstring(INVISIBLE.sub("", html).strip().encode() or b"<html/>", parser)
+    return parser.makeelement("html") if root is None else root
 
 
 def select(page: HtmlElement, css: str) -> list[HtmlElement]:
