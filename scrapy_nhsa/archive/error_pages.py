@@ -59,6 +59,8 @@ def _is_bare_message(document: Document) -> bool:
 
 
 def _is_error(text: str) -> bool:
+    if len(visible(text[: 2 * MAX_CHARACTERS])) > MAX_CHARACTERS:  # Spares a long text.
+        return False
     shown = visible(text)
     return len(shown) <= MAX_CHARACTERS and bool(_ERROR.search(shown))
 

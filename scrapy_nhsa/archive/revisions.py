@@ -11,8 +11,10 @@ from scrapy_nhsa.documents.html.boilerplate import without_closing_line
 
 FACTS = ("title", "index", "document_number", "publish_date")
 SIGNATURE = ("issuer", "signed_date")
-_INVISIBLE = re.compile(rf"[\s{ZERO_WIDTH}]+")
-_BETWEEN_DIGITS = re.compile(rf"(?<=\d){_INVISIBLE.pattern}(?=\d)")
+_GAP = rf"[\s{ZERO_WIDTH}]"
+_INVISIBLE = re.compile(f"{_GAP}{_GAP}*")
+_VISIBLE = re.compile(rf"[^\s{ZERO_WIDTH}]")
+_BETWEEN_DIGITS = re.compile(rf"{_GAP}(?<=\d{_GAP}){_GAP}*(?=\d)")  # A gap is quick to find.
 
 
 def visible(text: str) -> str:
@@ -26,7 +28,7 @@ def fingerprint(text: str) -> str:
 
 
 def is_blank(document: Document) -> bool:
-    has_substance = visible(document.content) or document.files or document.is_link
+    has_substance = _VISIBLE.search(document.content) or document.files or document.is_link
     return not (visible(document.title) and has_substance)
 
 

@@ -18,6 +18,7 @@ _SIGNATURES = {
     "tiff": rb"II\*\0|MM\0\*",
     "webp": rb"RIFF....WEBP",
 }
+_ANY = re.compile(b"|".join(b"(%b)" % start for start in _SIGNATURES.values()), re.S)
 
 DOCUMENTS = frozenset({"pdf", "zip", "ole", "rtf", "rar", "rar5", "7zip"})
 """The types that hold text, or other files."""
@@ -26,7 +27,8 @@ PICTURES = frozenset({"png", "jpeg", "gif", "bmp", "tiff", "webp"})
 
 def file_type(data: bytes) -> str:
     """Such as `pdf` or `png`. Empty for text, a web page and any type that is not known here."""
-    return next((name for name, start in _SIGNATURES.items() if re.match(start, data, re.S)), "")
+    found = _ANY.match(data)
+    return [*_SIGNATURES][found.lastindex - 1] if found and found.lastindex else ""
 
 
 def signatures(*types: str) -> re.Pattern[bytes]:

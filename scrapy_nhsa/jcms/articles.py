@@ -1,16 +1,20 @@
 """An article in the templates of JCMS."""
 
+import re
 from copy import deepcopy
 from dataclasses import replace
 
 from lxml.html import HtmlElement
 
+from scrapy_nhsa.core.text import PAGE_END
 from scrapy_nhsa.documents.html.signature import read_date
 from scrapy_nhsa.documents.html.text import clean, clean_field, find_date, meta, parse_html
 from scrapy_nhsa.jcms.baseline import baseline_fingerprint
 from scrapy_nhsa.jcms.layout import find_body, find_zoom
 from scrapy_nhsa.sites.articles import Article, article_of
 from scrapy_nhsa.sites.urls import Site
+
+_STRAY_END = re.compile(rf"{PAGE_END.pattern}\s*+(?!</html\s*>|\Z)")
 
 
 def parse_article(html: str, *, url: str, site: Site, title: str = "") -> Article:
@@ -19,7 +23,9 @@ def parse_article(html: str, *, url: str, site: Site, title: str = "") -> Articl
     facts = _facts(page)
     heading = page.xpath("string(//*[contains(@class, 'atricle-title')])")  # So spelled.
     dateline = page.xpath("string(//*[contains(@class, 'wzy-rq')])")
-    zoom = find_zoom(parse_html(html))  # As release 0.1.0 found it, cut short or not.
+    # As release 0.1.0 found it, cut short or not. Only a stray end tag makes that another.
+    is_same = body.get("id") == "zoom" and not _STRAY_END.search(html)
+    zoom = None if is_same else find_zoom(parse_html(html))
     fingerprint = baseline_fingerprint(deepcopy(body) if zoom is None else zoom)
     title = meta(page, "ArticleTitle") or clean(heading) or facts.get("名称", "")
     day = find_date(f"{facts.get('发布日期', '')}; {meta(page, 'PubDate')}; {dateline}")

@@ -12,6 +12,7 @@ from scrapy_nhsa.archive.revisions import fingerprint
 from scrapy_nhsa.documents.html.body import tidy
 
 _BLOCKS = defs.block_tags | {"article", "br", "figcaption", "figure", "section"}
+_SPACES = re.compile(r"[ \t\r\n\xa0]+")
 
 
 def baseline_fingerprint(body: HtmlElement) -> str:
@@ -37,4 +38,4 @@ def _flatten(element: HtmlElement) -> str:
 
 
 def _spaces(text: str | None) -> str:
-    return re.sub(r"[ \t\r\n\xa0]+", " ", text or "")
+    return _SPACES.sub(" ", text) if text else ""

@@ -1,9 +1,11 @@
 """Writes a file whole or not at all."""
 
+import io
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,11 +23,11 @@ def atomic_write(
     existing `path` stays and FileExistsError is raised. The draft lies beside `path`, or in
     `draft_dir`, which must be on the same file system.
     """
-    make_folder(path.parent)
-    draft = (draft_dir or path.parent) / f".{uuid.uuid4().hex}.part"
+    make_folder(folder := path.parent)
+    draft = (draft_dir or folder) / f".{uuid.uuid4().hex}.part"
+    create = partial(os.open, mode=0o600 if private else 0o666)
     try:
-        draft.touch(0o600 if private else 0o666, exist_ok=False)
-        with draft.open("wb") as stream:
+        with open(draft, "xb", io.DEFAULT_BUFFER_SIZE, opener=create) as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
@@ -33,10 +35,12 @@ def atomic_write(
             draft.replace(path)
         else:
             path.hardlink_to(draft)
-        _sync(path.parent)
-    finally:
+            draft.unlink()
+    except BaseException:
         with suppress(OSError):
             draft.unlink()
+        raise
+    _sync(folder)
 
 
 def make_folder(folder: Path) -> None:

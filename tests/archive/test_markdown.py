@@ -29,6 +29,8 @@ def body_of(html):
         ("<a href='javascript:go()'>打印</a>", "<p>打印</p>"),
         ("<img src='/a.png' alt='甲]&lt;b&gt;'>", '<img src="/a.png"'),
         ("<pre>```\n&lt;img src=x&gt;</pre>", "<code>```\n&lt;img src=x&gt;\n</code>"),
+        ("<ul><li></li><li>甲</li></ul>", "<ul>\n<li>甲</li>"),
+        ("<kbd>&lt;b&gt;</kbd>", "<p>&lt;b&gt;</p>"),
         ("运行<code>a*b</code>", "运行<code>a*b</code>"),
     ],
 )

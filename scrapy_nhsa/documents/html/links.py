@@ -21,6 +21,7 @@ _DOCUMENT = r"\.(?:pdf|ofd|docx?|wps|xlsx?|et|pptx?|zip|rar|7z)"
 _FILE_IN_CODE = re.compile(
     rf"""(?i)(?<=['"])[^\s'"<>\\|,;(){{}}*]{{0,500}}\w{_DOCUMENT}(?:\?[^\s'"<>\\]*)?(?=\\?['"])"""
 )
+_SOURCE_NAME = re.compile("src|url|file|pdf|path")
 _COMMENT = re.compile(r"(?ms)^\s*//.*?$|/\*.*?\*/|<!--|(?://\s*)?-->")
 _VIEWER = re.compile(r"(?i)view|pdf|ofd|office|reader|/op/embed")
 _VIEWER_FIELDS = ("file", "src", "url", "fileurl", "furl", "pdf", "pdfurl", "path", "filepath")
@@ -69,7 +70,7 @@ def files_in_code(element: HtmlElement) -> Iterator[tuple[str, str]]:
     """The documents that a script or a widget's attributes name: each one's address and label."""
     if element.tag != "script":
         for name, value in element.items():
-            is_source = re.search("src|url|file|pdf|path", name) and element.tag != "img"
+            is_source = _SOURCE_NAME.search(name) and element.tag != "img"
             if is_source and _ADDRESS.fullmatch(value) and _FILE_IN_CODE.search(f"'{value}'"):
                 yield value, ""
         return

@@ -97,7 +97,7 @@ def _write(element: HtmlElement, within: frozenset[str]) -> str:
     is_start = is_trimmed = tag in _TRIMMED
     if not len(element):
         return _marked_up(element, _text(text, inside, is_trimmed, is_trimmed), within)
-    parts = []
+    parts: list[str] = []
     for child in element:
         is_block = child.tag in _TRIMMED or child.tag == "pre"
         parts += _text(text, inside, is_start, is_block), _write(child, inside)
@@ -108,7 +108,8 @@ def _write(element: HtmlElement, within: frozenset[str]) -> str:
 
 def _joined(parts: list[str]) -> str:
     """The line breaks that end one part also serve as those that begin the next."""
-    joined, gap = [], 0
+    joined: list[str] = []
+    gap = 0
     for part in filter(None, parts):
         rest = part.lstrip("\n")
         words, lead = rest.rstrip("\n"), len(part) - len(rest)
@@ -215,5 +216,5 @@ def _with_marks(styled: re.Match[str]) -> str:
 
 def _target(url: str) -> str:
     """An address as a link can hold it; empty for one that runs a script."""
-    url = re.sub(r"[\s<>()\\|`\"]", lambda char: quote(char[0]), url.strip())
+    url = re.sub(r"[^!-~]|[<>()\\|`\"]", lambda char: quote(char[0]), url.strip())
     return "" if _SCRIPT.match(url) else re.sub(r"&(?=#?\w+;)", "%26", url)

@@ -41,7 +41,8 @@ def find_signature(text: str) -> Signature:
     """
     lines = [_plain(line) for line in text.split("\n") if line.strip()]
     for number, line in enumerate(lines):
-        if len(line) > _MAX_LINE or "\t" in line or not (found := _DATE_LINE.fullmatch(line)):
+        may_be_date = len(line) <= _MAX_LINE and "日" in line and "\t" not in line
+        if not (may_be_date and (found := _DATE_LINE.fullmatch(line))):
             continue
         before = found["before"].strip()
         above = [*lines[max(number - 40, 0) : number], *filter(None, [before])]

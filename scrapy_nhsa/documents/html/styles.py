@@ -1,6 +1,7 @@
 """Applies the styling that changes what HTML says: hidden, raised or struck text, symbols."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -27,7 +28,7 @@ _WORD = re.compile(r"\S+")
 _FRACTION = re.compile(r"[-+−－＋]?\d+(?:[.,/]\d+)+")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Look:
     """The styles of an element's text, which it hands down to its children."""
 
@@ -42,14 +43,16 @@ class _Look:
     position: float = 0
     """Both in half points."""
 
-    def inside(self, element: HtmlElement, style: dict[str, str]) -> "_Look":
+    def inside(self, tag: str, css: str, old_size: str | None, face: str | None) -> "_Look":
+        """The look in a child with that tag, and those attributes `style`, `size` and `face`."""
+        style = _declarations(css)
         visibility = style.get("visibility")
-        size = style.get("font-size") or style.get("font") or element.get("size")
+        size = style.get("font-size") or style.get("font") or old_size
         font = style.get("font-family") or _FAMILY.sub("", style.get("font", "")[:200], count=1)
-        font = font.replace("inherit", "") or element.get("face") or self.font
-        shift = {"sup": "super", "sub": "sub"}.get(element.tag, "")
+        font = font.replace("inherit", "") or face or self.font
+        shift = {"sup": "super", "sub": "sub"}.get(tag, "")
         own_size, position = self._half_points(size) or self.size, 0.0
-        if not shift and element.tag not in BLOCKS:  # A block is never raised.
+        if not shift and tag not in BLOCKS:  # A block is never raised.
             shift = style.get("vertical-align", "")
             position = self.position + self._half_points(shift)
             if shift in ("top", "text-top") and "display" not in style:
@@ -63,8 +66,8 @@ class _Look:
             sizeless=bool(_ZERO.fullmatch(size)) if size else self.sizeless,
             transparent=self.transparent or bool(_ZERO.fullmatch(style.get("opacity", ""))),
             font=font.partition(",")[0].strip("'\" "),
-            shift=shift if shift in ("super", "sub") or element.tag in BLOCKS else self.shift,
-            is_struck=self.is_struck or element.tag in _STRUCK or "line-through" in lines,
+            shift=shift if shift in ("super", "sub") or tag in BLOCKS else self.shift,
+            is_struck=self.is_struck or tag in _STRUCK or "line-through" in lines,
             size=own_size,
             position=position,
         )
@@ -74,8 +77,8 @@ class _Look:
         units = {"pt": 2, "px": 1.5, "em": self.size, "%": self.size / 100}
         return float(found[1]) * units[found[2]] if found else 0
 
-    def show(self, text: str | None, baseline: Baseline) -> str | None:
-        if not text or self.invisible or self.sizeless or self.transparent:
+    def show(self, text: str, baseline: Baseline) -> str | None:
+        if self.invisible or self.sizeless or self.transparent:
             return None
         if self.font:  # Word writes μ as `m` in the font Symbol. Spaces are no pictures there.
             text = _WORD.sub(lambda word: in_font(word[0], self.font), text)
@@ -87,13 +90,17 @@ class _Look:
         return raised(text) if self.shift == "super" else lowered(text)
 
 
-def style_of(element: HtmlElement) -> dict[str, str]:
+_USUAL = _Look()
+_inside = lru_cache(maxsize=256)(_Look.inside)  # A site repeats a few styles on every page.
+
+
+def style_of(element: HtmlElement) -> Mapping[str, str]:
     """The declarations of an element's `style` attribute, in lower case."""
-    return dict(_declarations(element.get("style", "")))
+    return _declarations(element.get("style", ""))
 
 
 @lru_cache(maxsize=256)  # A table repeats a few styles in every row.
-def _declarations(style: str) -> dict[str, str]:
+def _declarations(style: str) -> Mapping[str, str]:
     declarations = style.lower().replace("!important", "").split(";")
     pairs = (declaration.partition(":") for declaration in declarations)
     return {name.strip(): value.strip() for name, _, value in pairs}
@@ -109,30 +116,29 @@ def apply_styles(body: HtmlElement) -> None:
             element.tag = "template"
     etree.strip_elements(body, "template", with_tail=False)
     _flatten_equations(body)
-    looks, baseline, to_strike = [_Look()], Baseline(), []
-    known: dict[tuple[object, ...], _Look] = {}
+    looks, baseline, to_strike = [_USUAL], Baseline(), []
     marked = None  # The open element that is to be struck as a whole.
     # No recursion: word processors nest styling hundreds deep.
     for event, element in etree.iterwalk(body, events=("start", "end")):
+        tag = element.tag
         if event == "start":
-            style = {} if element is body else style_of(element)
-            if element.tag in ("span", "font") and style.get("display") in _BOXES:
-                element.tag = "div"
-            key = looks[-1], element.tag, *style.items(), element.get("size"), element.get("face")
-            if key not in known:
-                known[key] = looks[-1].inside(element, style)
-            looks.append(known[key])
-            if element.tag in _STRUCK:
+            css = "" if element is body else element.get("style", "")
+            if tag in ("span", "font") and _declarations(css).get("display") in _BOXES:
+                element.tag = tag = "div"
+            looks.append(_inside(looks[-1], tag, css, element.get("size"), element.get("face")))
+            if tag in _STRUCK:
                 element.tag = "span"
-            if looks[-1].is_struck and marked is None and element.tag not in _HOLD_NO_TEXT:
+            if looks[-1].is_struck and marked is None and tag not in _HOLD_NO_TEXT:
                 to_strike.append(marked := element)
+            side, text = "text", element.text
         else:
             looks.pop()
             marked = None if element is marked else marked
-        if element.tag in BLOCKS:
+            side, text = "tail", element.tail
+        if tag in BLOCKS:
             baseline = Baseline()
-        side = "text" if event == "start" else "tail"
-        setattr(element, side, looks[-1].show(getattr(element, side), baseline))
+        if text and (shown := looks[-1].show(text, baseline)) != text:
+            setattr(element, side, shown)
     for element in to_strike:
         mark = element.makeelement("del")
         mark.text, element.text = element.text, None
@@ -153,7 +159,7 @@ def _flatten_equations(body: HtmlElement) -> None:
             part.text, part[-1].tail = "√(", ")"
 
 
-def _is_left_out(element: HtmlElement, style: dict[str, str]) -> bool:
+def _is_left_out(element: HtmlElement, style: Mapping[str, str]) -> bool:
     """Whether a browser gives the element no room at all."""
-    display = style.get("display", "none" if "hidden" in element.attrib else "")
+    display = style.get("display", "" if element.get("hidden") is None else "none")
     return display == "none" or element.tag in _NEVER_SHOWN
