@@ -280,6 +280,10 @@ def replace_output_handling(
     scraper.handle_spider_output_async = handle
 
 
+def is_output_handling_replaced(crawler: Crawler) -> bool:
+    return "handle_spider_output_async" in vars(crawler.engine.scraper)
+
+
 def process_item(
     crawler: Crawler, item: Any, response: Response | Failure | None
 ) -> Awaitable[None]:

@@ -3,7 +3,10 @@
 import json
 
 import pytest
+from scrapy.statscollectors import MemoryStatsCollector
+from scrapy.utils.test import get_crawler
 
+from scrapy_nhsa.engine.state.stats import SharedStats
 from tests.support import wait_until
 
 RANKED = """
@@ -41,6 +44,28 @@ PARTS = """
 
     def ask(self, response, url, item):
         return response.follow(url, %s)
+"""
+CUT_OFF = """
+    async def cut_off(self, *, by_a_peer):
+        # Redis takes the worker for dead. It joins again only when the event given is set.
+        import contextlib, dataclasses, threading
+        from scrapy_nhsa.engine import run_of
+        from scrapy_nhsa.leases import ops, scripts
+
+        os.environ["WAS_CUT_OFF"] = "1"
+        client, may_join, has_heard = run_of(self.crawler).worker.client, threading.Event(), []
+        peer, join = dataclasses.replace(client), client.join
+        client.join = lambda: (has_heard.append(1), may_join.wait(), join())
+        with client.connection.client.pipeline() as both:
+            both.hdel(client.keys["workers"], client.id).zrem(client.keys["heartbeats"], client.id)
+            both.execute()
+        if by_a_peer:
+            peer.join()
+            with contextlib.suppress(scripts.StaleError):  # It starts the run over.
+                peer.exchange(want=ops.LeaseRequest(0, 0), solo=ops.SoloTerms(True, True))
+        while not has_heard:
+            await asyncio.sleep(0.01)
+        return may_join
 """
 
 
@@ -115,6 +140,87 @@ def test_the_successor_starts_over_from_the_kept_pages(crawl, tree, successor):
     assert not (crawl.folder / "responses").exists()
 
 
+@pytest.mark.parametrize(("page", "is_owner"), [("/1", True), ("/0", False)])
+def test_a_callback_that_outlives_its_lease_does_no_harm(crawl, page, is_owner):
+    body = RANKED.replace(
+        """def parse(self, response):
+        yield from response.follow_all(response.json())
+""",
+        f"""async def parse(self, response):
+        is_late = response.url.endswith("{page}") and "WAS_CUT_OFF" not in os.environ
+        may_join = is_late and await self.cut_off(by_a_peer={is_owner})
+        for link in response.json():
+            yield response.follow(link)
+        if may_join:
+            asyncio.get_running_loop().call_soon(may_join.set)
+""",
+    )
+
+    assert "Starting over" in crawl.run(body + CUT_OFF, FEEDS=feed(crawl)).log
+    assert_ranked_once(crawl)
+
+
+def test_a_start_that_outlives_its_attempt_does_no_harm(crawl):
+    body = """
+    async def start(self):
+        yield scrapy.Request(f"{self.site}/0")
+        if "WAS_CUT_OFF" not in os.environ:
+            from scrapy_nhsa.engine import run_of
+
+            run = run_of(self.crawler)
+            while not run.snapshot.owner:
+                await run.worker.next_reply()
+            (await self.cut_off(by_a_peer=True)).set()
+            while not run.snapshot.attempt or run.worker.held.leases:
+                await run.worker.next_reply()
+            for _ in range(3):
+                await run.worker.next_reply()
+            self.count += 100
+    """
+
+    crawl.run(RANKED + body.rstrip() + CUT_OFF, FEEDS=feed(crawl))
+
+    assert_ranked_once(crawl)
+
+
+def test_requests_made_as_the_spider_opens_are_made_again_when_it_starts_over(crawl, tree):
+    body = """
+    @classmethod
+    def from_crawler(cls, crawler):
+        spider = super().from_crawler(crawler)
+        crawler.signals.connect(spider.opened, scrapy.signals.spider_opened)
+        return spider
+
+    def opened(self):
+        self.crawler.engine.crawl(scrapy.Request(f"{self.site}/0"))
+
+    start = scrapy.Spider.start
+    """
+    held, worker = tree.hold("/29"), crawl.start(RANKED + body, FEEDS=feed(crawl))
+    tree.wait_for("/29")
+    worker.kill()
+    held.set()
+
+    crawl.run(RANKED + body, FEEDS=feed(crawl))
+
+    assert_ranked_once(crawl)
+
+
+def test_a_worker_that_starts_over_forgets_the_counts_of_the_last_attempt():
+    stats = MemoryStatsCollector(get_crawler())
+    shared = SharedStats(stats, "1000")
+    stats.inc_value("shops")
+    shared.note_opening()
+    shared.changes(now=True)
+    shared.receive({"shops": "1", "item_scraped_count": "20"})
+
+    shared.start_over()
+    stats.inc_value("item_scraped_count")
+
+    assert stats.get_stats() == {"shops": 1, "item_scraped_count": 1}
+    assert [count for *_, count in shared.changes(now=True).changes] == ["1", "1"]
+
+
 def test_a_pipeline_that_commits_each_item_is_not_given_it_again(crawl, tree):
     held = tree.hold("/20")
     worker = crawl.start(PAGER)
@@ -141,7 +247,8 @@ def test_one_item_that_three_requests_fill_is_whole_through_a_kill(crawl, tree, 
     assert sorted(item["path"] for item in fed(crawl)) == [f"/item{n}" for n in range(10)]
 
 
-def test_an_item_whose_parts_come_to_another_process_is_whole(crawl, tree):
+@pytest.mark.parametrize("speed_ups", [True, False])
+def test_an_item_whose_parts_come_to_another_process_is_whole(crawl, tree, speed_ups):
     body = PARTS % 'self.part, cb_kwargs={"item": item}'
     held = [tree.hold(f"/{part}{number}") for part in "abc" for number in range(10)]
     worker = crawl.start(body)
@@ -150,7 +257,7 @@ def test_an_item_whose_parts_come_to_another_process_is_whole(crawl, tree):
     for page in held:
         page.set()
 
-    crawl.run(body)
+    crawl.run(body, NHSA_SPEED_UPS=speed_ups)
 
     assert crawl.items == {f"/item{number}": 1 for number in range(10)}
 

@@ -37,6 +37,7 @@ class SharedStats:
         self._rules: dict[str, MergeRule] = {}
         self._from_others: dict[str, float] = {}
         self._sent_at = 0.0
+        self._at_opening: dict[str, Any] = {}
         for method, rule in _WRITERS.items():
             write = partial(self._write, getattr(stats, method), rule)
             vars(stats).update({method: write, f"_cached_{method}": write})  # Scrapy reads either.
@@ -46,6 +47,14 @@ class SharedStats:
     def own(self, name: str) -> float:
         """This worker's share of a count."""
         return float(self._stats.get_value(name, 0) - self._from_others.get(name, 0))
+
+    def note_opening(self) -> None:
+        self._at_opening = dict(self._stats.get_stats())
+
+    def start_over(self) -> None:
+        """Go back to the stats of `note_opening`. An old count could close the spider too soon."""
+        self._stats.set_stats(dict(self._at_opening))
+        self._sent, self._from_others = {}, {}
 
     def changes(self, *, has_ops: bool = False, now: bool = False) -> MergeStats | None:
         """What to send. A few stats go with every batch of operations, and many twice a second."""

@@ -3,7 +3,8 @@
 Nothing is known beforehand: each worker watches its spider. The first to see a change *claims* the
 run, and passes on no output until Redis has answered. Its state is then the only one that has
 changed, and it goes on alone as the *owner*. A worker that claims too late hands its page back.
-If the owner dies, the run starts over on another: see `leases/lua/lib/solo.lua`.
+If the owner dies, the run starts over on another: see `leases/lua/lib/solo.lua`. Nothing of one
+attempt may reach the next, so a worker takes it only once all that it had begun has ended.
 """
 
 import asyncio
@@ -21,12 +22,12 @@ from twisted.internet.defer import Deferred
 
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.held.lease import parent_lease
+from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.aliases import Aliases
 from scrapy_nhsa.engine.state.snapshot import Snapshot, is_own, packages_of
 from scrapy_nhsa.engine.worker.worker import Worker
-from scrapy_nhsa.leases.ops import SoloTerms
+from scrapy_nhsa.leases.ops import Push, SoloTerms
 from scrapy_nhsa.leases.replies import RunSnapshot
 
 logger = logging.getLogger(__name__)
@@ -67,8 +68,14 @@ class Solo:
         self._sent_claim: object = None
         self._why = ""
         self._owner = ""
-        self._has_changed = self._has_worked = self._had_peers = self._is_ready = False
+        self._has_changed = self._had_peers = self._is_ready = False
+        self._has_worked = not worker.snapshot.owner
         self._next_full_look = 0.0
+        self._first_id = worker.client.id
+        self._of_opening: list[Request] = []
+        """The requests made as the spider opened, which a new attempt needs as it does `start()`."""
+        self._sees_output = internals.is_output_handling_replaced(worker.crawler)
+        """Whether `PageOutput` calls `look`, and holds output back until a claim is answered."""
         limits = ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN")
         self._is_serial = 1 in map(worker.crawler.settings.getint, limits)
 
@@ -76,7 +83,7 @@ class Solo:
         """The two are called when the run has an owner, and before it begins again here."""
         worker, self._on_solo, self._on_start_over = self._worker, on_solo, on_start_over
         worker.sync.watcher = self
-        worker.queue.listeners.append(self._aliases.pushed)
+        worker.queue.listeners += [self._aliases.pushed, self._pushed]
         worker.held.original_of = self._aliases.delivered
         internals.around_handling(worker.crawler, self._handle)
         internals.before_closing(worker.crawler, self._mute_standby)
@@ -165,6 +172,11 @@ class Solo:
     def _opened(self) -> None:
         self._first = self._now = self._take_snapshot()
         self._why_gathered = self._listeners.why()
+        self._worker.stats.note_opening()
+
+    def _pushed(self, request: Request, push: Push, local: Lease | None) -> None:
+        if not self._first:
+            self._of_opening.append(request)
 
     def _take_snapshot(self) -> Snapshot:
         return Snapshot(_roots(self._worker.crawler, self._packages), self._packages)
@@ -188,14 +200,17 @@ class Solo:
         self, handle: internals.Handle, result: internals.DownloadResult, request: Request
     ) -> Deferred[None] | None:
         aliased = self._aliases.of(request)
-        if not (aliased and aliased.objects) or (self.is_owner and not aliased.are_copies):
+        if aliased and aliased.objects and (aliased.are_copies or not self.is_owner):
+            self._of_pages[request] = Snapshot(aliased.by_name(), self._packages, code=False)
+        elif self._sees_output:
             return handle(result, request)
 
         def forget(outcome: Any) -> Any:
+            if not self._sees_output:
+                self.look(request)
             self._of_pages.pop(request, None)
             return outcome
 
-        self._of_pages[request] = Snapshot(aliased.by_name(), self._packages, code=False)
         handling = handle(result, request)
         return handling.addBoth(forget) if handling else forget(None)
 
@@ -212,6 +227,7 @@ class Solo:
     def _changed(self, why: str, *, is_late: bool = False) -> None:
         """With `is_late`, other requests may have gone without the change."""
         self._has_changed = True
+        is_late |= self._had_peers and not (self._sees_output or self._owner)
         if not self._owner or (self.is_owner and is_late):
             self._claim = "late" if is_late else self._claim or "whole"
             self._why = self._why or (
@@ -230,8 +246,10 @@ class Solo:
             self.look()
             self._look_fully(now=False)
         self._aliases.batch += 1
+        if self._has_changed and not self._owner and worker.client.id != self._first_id:
+            self._claim = "late"  # The page that made the change may be back in the queue.
         self._sent_claim = self._claim
-        is_idle = not (worker.held.is_busy or worker.outbox.has_more or self._claim)
+        is_idle = not (worker.held.is_busy or worker.outbox or worker.is_starting or self._claim)
         if self._owner == _VACANT and self._first and is_idle and not worker.gate.stopping:
             self._is_ready = self._is_ready or self._start_over()
         return replace(terms, claim=self._claim, why=self._why, is_ready=self._is_ready)
@@ -251,7 +269,7 @@ class Solo:
 
     def _owner_is(self, owner: str, why: str) -> None:
         worker, was_ready = self._worker, self._is_ready
-        self._owner, self._why, self._is_ready = owner, why, False
+        self._owner, self._why, self._is_ready = owner, why or self._why, False
         self._aliases.keeps_all = self.is_owner
         self._has_changed |= self.is_owner
         if not owner:
@@ -260,6 +278,8 @@ class Solo:
         self._on_solo()
         if self.is_owner and was_ready:
             logger.info("Starting over from start(), to bring back the spider's state.")
+            for request in self._of_opening:
+                worker.crawler.engine.crawl(request.copy())
         elif not self.is_owner:
             if owner != _VACANT:
                 logger.info("Standing by, to take over if that worker ends.")
@@ -286,6 +306,7 @@ class Solo:
             )
             return False
         self._aliases.clear()
+        self._worker.stats.start_over()
         self._on_start_over()
         return True
 

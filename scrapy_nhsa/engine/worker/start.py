@@ -65,9 +65,11 @@ class SharedStart:
                 if worker.snapshot.opener == worker.client.id:
                     await self._log_in_again()
                 if worker.must_start and worker.snapshot.starter != served:
-                    served = worker.snapshot.starter
+                    served, worker.is_starting = worker.snapshot.starter, True
                     async for value in self._issue(served, worker.snapshot.start_cursor):
                         yield value
+                    await self._wait_for_items()
+                    worker.is_starting = False
                 await worker.next_reply()
             worker.start_was_drained = True
         except CloseSpider:

@@ -65,6 +65,8 @@ class Worker:
         self.close_reason: str | None = None
         self.start_was_drained = False
         """Whether `start()` was let go because the run seemed drained, and not for an error."""
+        self.is_starting = False
+        """Whether `start()` is under way here."""
         self.has_stalled = False
         self.backlog: Callable[[], int | None] = lambda: None
         """While the journaled pipelines have work in this worker: how far they have got."""
@@ -174,7 +176,7 @@ class Worker:
 
     def start_is_over(self) -> None:
         """Say that `start()` will give no more here, whatever Redis asks for."""
-        self._start_is_over = True
+        self._start_is_over, self.is_starting = True, False
 
     async def next_reply(self) -> None:
         await self._replied.wait()
