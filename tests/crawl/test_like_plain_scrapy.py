@@ -11,6 +11,9 @@ from scrapy.utils.test import get_crawler
 
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import Order
+from scrapy_nhsa.engine.held.held import HeldRequests
+from scrapy_nhsa.engine.held.lease import Lease
+from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.state.stats import SharedStats
 from scrapy_nhsa.engine.worker.gate import delay_as_rate
 from scrapy_nhsa.leases.client import QueueClient
@@ -73,6 +76,19 @@ def test_a_link_is_followed_before_it_expires(crawl, tree, redis, workers):
     waits = [turn[f"/link{number}"] - turn[f"/page{number}"] for number in range(200)]
     # On a busy machine, one of two workers may stand still while the other goes on.
     assert (max(waits) if workers == 1 else median(waits)) <= 50
+
+
+def test_no_start_request_is_leased_ahead_until_the_first_pages_have_given_no_links():
+    spider = Spider("wide")
+    spider.settings = Settings({"CONCURRENT_REQUESTS": 4})
+    held = HeldRequests(spider, Outbox())
+    assert held.lease_request().start_room == 4
+
+    for number in range(4):
+        held.add(request := Request(f"http://site.test/{number}"), Lease(request))
+        held.end(request)
+
+    assert held.lease_request().start_room is None
 
 
 def test_download_delay_holds_for_all_workers_together(crawl, tree, redis):

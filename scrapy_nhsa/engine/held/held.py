@@ -117,7 +117,7 @@ class HeldRequests:
         self._queue_has_work = False
         limit = self._spec.max_leases() if self._spec.max_leases else None
         want = self._prefetch.lease_request(len(self.leases), limit)
-        if self.limits_start:
+        if self.limits_start or self.finished < self._concurrency:  # Or it is too soon to tell.
             held = sum("is_start_request" in request.meta for request in self.leases)
             most = -(-self._concurrency // 2) if self._has_peers else self._concurrency
             want = replace(want, start_room=most - held)
