@@ -73,7 +73,7 @@ class Solo:
         self._next_full_look = 0.0
         self._first_id = worker.client.id
         self._of_opening: list[Request] = []
-        """The requests made as the spider opened, which a new attempt needs as it does `start()`."""
+        """The requests made as the spider opened. Each attempt needs them."""
         self._sees_output = internals.is_output_handling_replaced(worker.crawler)
         """Whether `PageOutput` calls `look`, and holds output back until a claim is answered."""
         limits = ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN")
