@@ -3,6 +3,7 @@
 import re
 from urllib.parse import urljoin
 
+import parsel
 import pytest
 import scrapy.http.request
 from hypothesis import example, given, settings
@@ -100,7 +101,22 @@ def test_joining_is_urllibs(base, link):
 def test_requests_are_scrapys(page, link, encoding):
     more = {"meta": {"a": 1}, "priority": 2, "encoding": encoding}
     assert_same(lambda: described(page().follow(link)))
-    assert_same(lambda: described(page().follow(link, print, "POST")))
+    every = (
+        print,
+        "post",
+        {"A": "b"},
+        "é",
+        {"c": "d"},
+        {"e": 1},
+        encoding,
+        2,
+        True,
+        len,
+        {"f": 1},
+        ["g"],
+    )
+    assert_same(lambda: described(page().follow(link, *every)))
+    assert_same(lambda: described(XmlResponse(page().url).follow(link, *every)))
     assert_same(lambda: described(page().follow(link, callback=print, **more)))
     assert_same(lambda: described(Request(page().urljoin(link))))
     assert_same(lambda: [described(request) for request in page().follow_all(css="[href]")])
@@ -110,18 +126,27 @@ def test_requests_are_scrapys(page, link, encoding):
 @settings(max_examples=300)
 @given(pages(), EXTRACTORS)
 def test_extracted_links_are_scrapys(page, options):
-    assert_same(lambda: LinkExtractor(**options).extract_links(page()))
+    assert_same(lambda: [(x, type(x.text)) for x in LinkExtractor(**options).extract_links(page())])
 
 
 @given(pages(), st.sampled_from(["//@href", "//text()", "//*", "count(//*)", "1=1", "string(.)"]))
 def test_selectors_are_scrapys(page, query):
     def select():
         found = page().xpath(query)
-        return [(type(x), x.get(), x.extract(), x.type, x.namespaces, repr(x)) for x in found]
+        slots = sorted({*parsel.Selector.__slots__} - {"__weakref__", "root"})
+        return [(repr(x), x.extract(), [getattr(x, name, ...) for name in slots]) for x in found]
 
     assert_same(select)
     assert_same(lambda: [x.response for x in page().xpath(query)])
     assert_same(lambda: page().xpath(query).xpath(".").getall())
+
+
+def test_selectors_of_an_unknown_parsel_are_made_as_ever(monkeypatch):
+    plain = scrapy.Selector.__init__
+    monkeypatch.setattr(parsel, "__version__", "1.99.0")
+
+    with replacements.replace_all():
+        assert scrapy.Selector.__init__ is plain
 
 
 def test_an_extractor_may_be_changed_or_subclassed():

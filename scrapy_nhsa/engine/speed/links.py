@@ -1,4 +1,4 @@
-"""Quicker forms of the two slow steps of Scrapy's `LinkExtractor`."""
+"""Quicker forms of the slow steps of Scrapy's `LinkExtractor`."""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any
 
+from lxml import etree
 from scrapy.link import Link
 from scrapy.linkextractors import lxmlhtml
 from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor, LxmlParserLinkExtractor
@@ -33,6 +34,12 @@ def iter_links(plain: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[An
 
 def _is_name(tag: object) -> bool:
     return isinstance(tag, str) and tag.isalnum()
+
+
+def link_text(plain: Callable[[Any], str]) -> Callable[[Any], str]:
+    """Most links hold only text, which takes no XPath to find."""
+    result = etree._ElementUnicodeResult
+    return lambda link: plain(link) if len(link) else result(link.text or "")
 
 
 def process_links(plain: Callable[..., list[Link]]) -> Callable[..., list[Link]]:

@@ -1,13 +1,17 @@
 """Quicker forms of small methods that Scrapy calls many times for each page."""
 
 from collections.abc import Callable
+from inspect import signature
 from typing import Any, TypeAlias
 from weakref import ref
 
+import parsel
 from scrapy import Selector
 from scrapy.http import HtmlResponse, Response, TextResponse
 
 Method: TypeAlias = Callable[..., Any]
+
+_KNOWN_PARSEL = "1.12."
 
 
 def stats_attribute(plain: Method) -> Method:
@@ -32,8 +36,37 @@ def selector_get(plain: Method) -> Method:
     return quick
 
 
+def selector_init(plain: Method) -> Method:
+    """Each result of a query passes through two constructors, which are meant for whole pages."""
+    theirs = getattr(parsel.Selector.__init__, "__globals__", {}).get("__name__")
+    if theirs != parsel.Selector.__module__ or not parsel.__version__.startswith(_KNOWN_PARSEL):
+        return plain
+    no_root = signature(plain).parameters["root"].default
+
+    def quick(
+        self: Any,
+        response: Any = None,
+        text: Any = None,
+        type: Any = None,
+        root: Any = no_root,
+        *,
+        _expr: Any = None,
+        namespaces: Any = None,
+        **more: Any,
+    ) -> None:
+        is_result = response is text is None and root is not no_root and type in ("html", "xml")
+        if is_result and namespaces and not more and self.__class__ is Selector:
+            self.root, self.type, self._expr = root, type, _expr
+            self.response, self._text, self._huge_tree = None, None, True
+            self.namespaces = self._default_namespaces | namespaces
+        else:
+            plain(self, response, text, type, root, _expr=_expr, namespaces=namespaces, **more)
+
+    return quick
+
+
 def last_result(plain: Method) -> Method:
-    """For a method whose result Scrapy keeps for each response, in a slow weak dictionary."""
+    """For a function whose result Scrapy keeps for each response, in a slow weak dictionary."""
     last: tuple[Callable[[], object], Any] = (lambda: None, None)
 
     def quick(self: TextResponse) -> Any:
@@ -47,15 +80,33 @@ def last_result(plain: Method) -> Method:
 
 
 def follow(plain: Method) -> Method:
-    """Scrapy hands thirteen arguments through two methods, where most calls have two."""
+    """Scrapy hands thirteen arguments through two methods, each time by their names."""
     home = getattr(Response.follow, "__globals__", {})
     if home.get("__name__") != Response.__module__:
         return plain
 
-    def quick(self: TextResponse, url: Any, callback: Any = None, *args: Any, **more: Any) -> Any:
-        if args or more or type(url) is not str or type(self) is not HtmlResponse:
-            return plain(self, url, callback, *args, **more)
-        encoding = self.encoding
-        return home["Request"](self.urljoin(url), callback, encoding=encoding)
+    def quick(
+        self: TextResponse,
+        url: Any,
+        callback: Any = None,
+        method: Any = "GET",
+        headers: Any = None,
+        body: Any = None,
+        cookies: Any = None,
+        meta: Any = None,
+        encoding: Any = None,
+        priority: Any = 0,
+        dont_filter: Any = False,
+        errback: Any = None,
+        cb_kwargs: Any = None,
+        flags: Any = None,
+    ) -> Any:
+        first = callback, method, headers, body, cookies, meta
+        if type(url) is not str or type(self) is not HtmlResponse:
+            rest = encoding, priority, dont_filter, errback, cb_kwargs, flags
+            return plain(self, url, *first, *rest)
+        encoding = self.encoding if encoding is None else encoding
+        rest = encoding, priority, dont_filter, errback, flags, cb_kwargs  # Another order.
+        return home["Request"](self.urljoin(url), *first, *rest)
 
     return quick

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 import parsel
-from scrapy import signals
+from scrapy import Selector, signals
 from scrapy.crawler import Crawler
 from scrapy.http import TextResponse
 from scrapy.linkextractors import lxmlhtml
@@ -18,20 +18,23 @@ from scrapy_nhsa.engine.speed import links, objects, urls
 REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (import_module("scrapy.http.request"), "safe_url_string", lambda _: urls.safe_url_string),
     (import_module("scrapy.http.response.text"), "urljoin", lambda _: urls.urljoin),
+    (import_module("scrapy.http.response.text"), "get_base_url", objects.last_result),
     (import_module("scrapy.utils.httpobj"), "urlparse", lambda _: urls.urlparse),
     (lxmlhtml, "canonicalize_url", lambda _: urls.canonicalize_url),
     (lxmlhtml, "safe_url_string", lambda _: urls.safe_url_string),
     (lxmlhtml, "urljoin", lambda _: urls.urljoin),
+    (lxmlhtml, "_collect_string_content", links.link_text),
     (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
     (lxmlhtml.LxmlLinkExtractor, "_process_links", links.process_links),
     (TextResponse, "follow", objects.follow),
     (TextResponse, "_bom_encoding", objects.last_result),
     (TextResponse, "_headers_encoding", objects.last_result),
+    (Selector, "__init__", objects.selector_init),
     (parsel.Selector, "get", objects.selector_get),
     (StatsCollector, "__getattribute__", objects.stats_attribute),
 ]
 """A module or class, a name in it, and what makes the quicker function from the one there."""
-_LIBRARIES = {"scrapy", "parsel", "w3lib", "urllib"}
+_LIBRARIES = {"scrapy", "parsel", "w3lib", "lxml", "urllib"}
 
 
 def replace_all() -> ExitStack:
@@ -40,7 +43,7 @@ def replace_all() -> ExitStack:
     for owner, name, make in REPLACEMENTS:
         plain = vars(owner).get(name)
         # Not `__module__`, which a project's wrapper may have copied.
-        home = getattr(plain, "__globals__", {}).get("__name__", "")
+        home = getattr(plain, "__globals__", {}).get("__name__", type(plain).__module__)
         if home.partition(".")[0] in _LIBRARIES:
             setattr(owner, name, quick := make(plain))
             undo.callback(_put_back, owner, name, plain, quick)
