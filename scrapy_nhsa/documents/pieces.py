@@ -32,6 +32,12 @@ class Jumbled(Embedded):
     reason = "page(s) have text printed over other text, which may read out of order"
 
 
+class Obscured(Embedded):
+    """A page with text that is read, although it cannot be told whether it shows."""
+
+    reason = "page(s) have text that may be covered or cut off, and is read all the same"
+
+
 class Unaligned(Embedded):
     """A table without upright rules, whose text does not fall plainly into rows and columns."""
 

@@ -143,6 +143,17 @@ def test_a_table_without_lines_is_found_from_its_gaps(draw):
 
 
 @pytest.mark.parametrize(
+    "head", [[["序号", "", "价格"]], [["顺序", "药品", "支付"], ["编号", "名称", "标准"]]]
+)
+def test_a_table_without_lines_whose_header_is_broken_is_not_ok(draw, head):
+    rows = [*head, ["1", "甲药", "5元"], ["2", "乙药", "6元"]]
+
+    file = draw([m for m in ruled(rows) if isinstance(m, Text)])
+
+    assert file.status == "partial" and "no ruled columns" in file.reason
+
+
+@pytest.mark.parametrize(
     "last",
     [
         [Text("3", 50, 260), Text("名称很长而越过了价格一栏起点的药", 100, 260)],

@@ -4,10 +4,13 @@ from io import BytesIO
 from zipfile import ZipFile
 
 import pytest
+from reportlab.pdfbase.cidfonts import UnicodeCIDFont
+from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfgen.canvas import Canvas
 
 from tests.support.annexes import xlsx, zipped
 from tests.support.fixed_pages import Rule, Text, ofd
+from tests.support.pictures import drawn, encoded
 
 
 @pytest.fixture
@@ -57,6 +60,33 @@ def test_white_text_is_read_only_on_a_dark_ground(canvas, shown):
     canvas.drawString(50, 600, "Secret")
 
     assert shown() == "Price, 1.5 - 2"
+
+
+def chinese(canvas, text, y):
+    """In a font that is not embedded, and that the machine may well lack."""
+    registerFont(UnicodeCIDFont("STSong-Light"))
+    canvas.setFont("STSong-Light", 12)
+    canvas.drawString(50, y, text)
+
+
+def test_white_text_is_judged_by_its_ground_even_without_its_font(canvas, shown):
+    box(canvas, 45, 700, 90, gray=0)
+    canvas.setFillGray(1)
+    chinese(canvas, "表头", 700)
+    chinese(canvas, "旧价", 600)
+
+    assert shown() == "表头"
+
+
+def test_covered_text_without_its_font_is_left_out_or_else_not_ok(canvas, read):
+    chinese(canvas, "正文", 700)
+    chinese(canvas, "旧价", 600)
+    box(canvas, 45, 600, 90)
+
+    file = read("a.pdf", canvas.getpdfdata())
+
+    assert (file.text, file.status) in [("正文", "ok"), ("正文\n旧价", "partial")]
+    assert file.status == "ok" or "may be covered" in file.reason
 
 
 def test_text_that_is_cropped_clipped_or_unpainted_is_left_out(canvas, shown):
@@ -133,9 +163,24 @@ def test_a_look_alike_is_stored_as_the_character(read):
     assert read("a.xlsx", xlsx([[typed]])).tables[0].rows == [["长期用药门诊户籍"]]
 
 
-def ofd_text(text, color="0 0 0"):
-    code = f'<FillColor Value="{color}"/><TextCode X="0" Y="4">{text}</TextCode>'
-    return f'<TextObject Boundary="20 100 30 5" Size="4">{code}</TextObject>'
+def ofd_text(text, color="0 0 0", clip="", facts=""):
+    code = f'{clip}<FillColor Value="{color}"/><TextCode X="0" Y="4">{text}</TextCode>'
+    return f'<TextObject Boundary="20 100 30 5" Size="4" {facts}>{code}</TextObject>'
+
+
+def ofd_clip(width, facts=""):
+    data = f"<AbbreviatedData>M 0 0 L {width} 0 L {width} 5 L 0 5 C</AbbreviatedData>"
+    area = f'<Area><Path Boundary="0 0 {width} 5">{data}</Path></Area>'
+    return f"<Clips {facts}><Clip>{area}</Clip></Clips>"
+
+
+def ofd_with(*objects, picture=b""):
+    package = ZipFile(BytesIO(ofd([Text("正文", 50, 200)])))
+    end = "".join([*objects, "</Layer>"]).encode()
+    parts = {name: package.read(name).replace(b"</Layer>", end) for name in package.namelist()}
+    drawing = b'<CompositeGraphicUnit ID="8"><TextCode>x</TextCode></CompositeGraphicUnit></Res>'
+    parts["Doc_0/Res.xml"] = parts["Doc_0/Res.xml"].replace(b"</Res>", drawing)
+    return zipped(parts | {"Doc_0/Res/a.png": picture})
 
 
 def ofd_box(color, more=""):
@@ -152,16 +197,54 @@ def ofd_box(color, more=""):
         ([ofd_text("旧价每片"), ofd_box("255 255 255"), ofd_text("新价")], "新价每片"),
         ([ofd_box("255 255 0"), ofd_text("底色")], "底色"),
         ([ofd_text("高亮"), ofd_box("255 255 0", 'Alpha="90"')], "高亮"),
+        ([ofd_text("单价每片", clip=ofd_clip(8))], "单价"),
+        ([ofd_text("单价每片", clip=ofd_clip(8), facts='CTM="0.5 0 0 0.5 0 0"')], "单价"),
+        (
+            [
+                ofd_text(
+                    "单价每片", "0 0 0", ofd_clip(8, 'TransFlag="false"'), 'CTM="0.5 0 0 0.5 0 0"'
+                )
+            ],
+            "单价每片",
+        ),
     ],
 )
-def test_an_ofds_white_or_covered_text_is_left_out(read, objects, text):
-    package = ZipFile(BytesIO(ofd([Text("正文", 50, 200)])))
-    end = "".join([*objects, "</Layer>"]).encode()
-    parts = {name: package.read(name).replace(b"</Layer>", end) for name in package.namelist()}
-
-    file = read("a.ofd", zipped(parts))
+def test_an_ofds_white_covered_or_clipped_text_is_left_out(read, objects, text):
+    file = read("a.ofd", ofd_with(*objects))
 
     assert (file.text, file.status) == (f"正文\n{text}".strip(), "ok")
+
+
+@pytest.mark.parametrize(
+    ("place", "mode", "text", "reason"),
+    [
+        ("19 99 9 7", "RGB", "正文\n每片", "only OCR can read 1 picture"),
+        ("0 0 210 297", "RGB", "正文\n旧价每片", "only OCR can read 1 scanned page"),
+        ("19 90 42 42", "RGBA", "正文\n旧价每片", ""),
+        ("19 90 99 42", "RGBA", "正文\n旧价每片", "may be covered"),
+    ],
+    ids=["patch", "scan", "seal", "perhaps clear"],
+)
+def test_an_ofds_text_under_a_picture_is_ok_only_under_a_seal(read, place, mode, text, reason):
+    image = f'<ImageObject Boundary="{place}" ResourceID="7"/>'
+
+    file = read("a.ofd", ofd_with(ofd_text("旧价每片"), image, picture=encoded(drawn(mode=mode))))
+
+    assert (file.text, file.status) == (text, "partial" if reason else "ok")
+    assert reason in file.reason
+
+
+@pytest.mark.parametrize(
+    ("thing", "reason"),
+    [
+        (ofd_text("超出边界" * 3), "may be covered or cut off"),
+        ('<CompositeObject Boundary="0 0 9 9" ResourceID="8"/>', "embedded object"),
+    ],
+)
+def test_an_ofd_with_text_beyond_its_boundary_or_in_a_drawing_is_not_ok(read, thing, reason):
+    file = read("a.ofd", ofd_with(thing))
+
+    assert file.status == "partial" and reason in file.reason
 
 
 def test_an_ofds_annotations_come_last(read):

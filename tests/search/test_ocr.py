@@ -71,6 +71,17 @@ def scanned_table(rows, skew):
     return encoded(page.rotate(skew, Image.Resampling.BICUBIC, fillcolor="white"))
 
 
+@pytest.mark.parametrize("skew", [0, 1])
+def test_a_lone_dash_in_a_cell_is_read(engine, skew):
+    rows = [
+        ["Code", "Limit", "Price"],
+        ["A101", "-", "12.50"],
+        ["A102", "", "-"],
+        ["A-3", "-5", "8"],
+    ]
+    assert engine.recognize(scanned_table(rows, skew)).split("\n") == [*map("\t".join, rows)]
+
+
 def test_a_scanned_table_gives_rows_over_its_pages(engine):
     first = [["Code", "Drug", "Price"], ["A101", "Made up\ntablets", "12.50"], ["A102", "", "8.00"]]
     second = [["A103", "Syrup", "105.20"], ["A104", "Cream", "7.10"]]

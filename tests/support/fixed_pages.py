@@ -99,5 +99,6 @@ def _ofd_object(mark):
     size = mark.size * MM
     steps = " ".join(f"g 1 {size / (2 if a.isascii() else 1)}" for a, _ in pairwise(mark.text))
     turned = 'CTM="0.7 -0.7 0.7 0.7 0 0"' if mark.degrees else ""
-    code = f'<TextCode X="0" Y="0" DeltaX="{steps}">{escape(mark.text)}</TextCode>'
+    place = f'Boundary="{mark.x * MM} {mark.y * MM - size} {size * len(mark.text)} {2 * size}"'
+    code = f'<TextCode X="0" Y="{size}" DeltaX="{steps}">{escape(mark.text)}</TextCode>'
     return f'<TextObject {place} Size="{size}" {turned}>{code}</TextObject>'

@@ -17,7 +17,7 @@ from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Jumbled, PageStart, Piece, Unaligned
+from scrapy_nhsa.documents.pieces import Jumbled, Obscured, PageStart, Piece, Unaligned
 from scrapy_nhsa.documents.tables import read_grid
 
 MARGIN = 0.14
@@ -43,6 +43,8 @@ class Page:
     asides: list[str] = field(default_factory=list)
     is_recognized: bool = False
     """Whether its text is what a scanner's OCR made of it."""
+    is_obscured: bool = False
+    """Whether some of its text may not show."""
 
 
 def arrange(
@@ -91,6 +93,8 @@ def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
                 block.pages = [number] * len(block.grid)
         if any(not isinstance(block, Picture) and block.is_jumbled for block in rest):
             yield Jumbled()
+        if page.is_obscured:
+            yield Obscured()
         is_marked = isinstance(rest[0], Line) and bool(_CONTINUED.fullmatch(rest[0].text))
         match blocks[-1:], rest[is_marked : is_marked + 1]:
             case [(_, RuledTable() as table)], [RuledTable() as more]:

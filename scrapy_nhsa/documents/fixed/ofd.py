@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice, pairwise, repeat
 from typing import NamedTuple
@@ -14,18 +14,19 @@ from lxml import etree
 from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.fixed.layout import Page, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun
+from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun, to_lines
 from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
-from scrapy_nhsa.documents.pieces import Piece
+from scrapy_nhsa.documents.pieces import Embedded, Piece
 
 _POINTS = 72 / 25.4  # OFD measures in millimetres.
 _A4 = "0 0 210 297"
 _MAX_STAMP_CHARACTERS = 40
 _ESCAPE = re.compile(r"\\(?:0x|u)?([0-9A-Fa-f]{4})")
+_MAY_BE_CLEAR = re.compile(rb"GIF8|\x89PNG.{21}(?:[\x04\x06]|.{0,2000}tRNS)", re.DOTALL)
 
 
 class _Box(NamedTuple):
@@ -33,6 +34,10 @@ class _Box(NamedTuple):
     top: float
     right: float
     foot: float
+
+    def holds(self, run: TextRun, slack: float = 0) -> bool:
+        is_level = self.top - slack <= run.middle <= self.foot + slack
+        return is_level and self.left - slack <= run.centre <= self.right + slack
 
     def hides(self, run: TextRun) -> bool:
         """A thin one, such as a line that strikes the text, does not."""
@@ -53,6 +58,7 @@ def read_ofd(package: ZipFile) -> Iterator[Piece]:
             except (UnreadableError, LookupError, ValueError, etree.XMLSyntaxError):
                 pages.append(Page(0, []))
                 lost += 1
+        yield from [Embedded()] * document.unread_drawings
     yield from read_pages(pages)
     if lost:
         reason = f"{lost} of its {len(pages)} pages are damaged, garbled or only drawn"
@@ -62,6 +68,8 @@ def read_ofd(package: ZipFile) -> Iterator[Piece]:
 class _Document:
     def __init__(self, package: ZipFile, part: str) -> None:
         self._package = package
+        self.unread_drawings = 0
+        """How many drawings with words in them the pages that were read have used."""
         root = parse(package, part)
         self.pages = [resolve(part, page.get("BaseLoc", "")) for page in root.iter("{*}Page")]
         self._annotations = _annotations(package, part, root)
@@ -71,6 +79,7 @@ class _Document:
             for each in root.iter("{*}TemplatePage")
         }
         self._media: dict[str, str] = {}
+        self._worded_drawings: set[str] = set()
         for link in root.iter("{*}DocumentRes", "{*}PublicRes"):
             if (name := resolve(part, link.text or "")) in package.NameToInfo:
                 resources = parse(package, name)
@@ -78,6 +87,9 @@ class _Document:
                 for media in resources.iter("{*}MultiMedia"):
                     file = media.findtext("{*}MediaFile", "")
                     self._media[media.get("ID")] = resolve(f"{folder}/", file)
+                for drawing in resources.iter("{*}CompositeGraphicUnit"):
+                    if drawing.find(".//{*}TextCode") is not None:
+                        self._worded_drawings.add(drawing.get("ID"))
 
     def read_page(self, part: str) -> Page:
         """Raises UnreadableError for text that is garbled or drawn, as OCR cannot see this page."""
@@ -88,17 +100,22 @@ class _Document:
         strokes: list[Stroke] = []
         images: list[Element] = []
         grounds: list[_Box] = []  # On these, white text shows.
-        asides, curves = [], 0
+        hidden: dict[Element, list[TextRun]] = {}  # What each picture covers.
+        asides, curves, is_obscured = [], 0, False
         for element in chain.from_iterable(layer.iter() for layer in layers):
             match local_name(element):
                 case "TextObject" if element.get("Visible") != "false":
                     a, b, *_ = _matrix(element)
                     if abs(b) > abs(a) / 4 or _opacity(element) < TRANSLUCENT:
                         asides.append("".join(each.text for each in _characters(element)))
-                    elif _lightness(element) > WHITE and element.get("Stroke") != "true":
-                        runs += (x for x in _characters(element) if _is_on(x, grounds))
-                    else:
-                        runs += _characters(element)
+                        continue
+                    shown = [*_unclipped(element, _characters(element))]
+                    if _lightness(element) > WHITE and element.get("Stroke") != "true":
+                        shown = [run for run in shown if any(x.holds(run) for x in grounds)]
+                    # Some viewers cut text off at its boundary, and others do not.
+                    boundary = _boundary(element)
+                    is_obscured |= not all(boundary.holds(run, run.size) for run in shown)
+                    runs += shown
                 case "PathObject" if element.get("Visible") != "false":
                     if cover := _cover(element):
                         runs = [run for run in runs if not cover.hides(run)]
@@ -106,11 +123,19 @@ class _Document:
                         grounds.append(_boundary(element))
                     strokes += _strokes(element)
                     curves += bool(re.search("[BQ]", element.findtext("{*}AbbreviatedData", "")))
-                case "ImageObject":
+                case "ImageObject" if element.get("Visible") != "false":
                     images.append(element)
-                    grounds.append(_boundary(element))
+                    grounds.append(box := _boundary(element))
+                    under = [*_unclipped(element, filter(box.hides, runs))]
+                    if under and (is_opaque := self._is_opaque(element)):
+                        hidden[element], gone = under, {*map(id, under)}
+                        runs = [run for run in runs if id(run) not in gone]
+                    elif under and is_opaque is None:
+                        is_obscured = True
                 case "CompositeObject":
                     grounds.append(_boundary(element))
+                    if element.get("ResourceID") in self._worded_drawings:
+                        self.unread_drawings += 1
         for notes in self._annotations.get(part, ()):
             for note in parse(self._package, notes).iterfind("{*}Annot"):
                 if note.get("Visible") != "false":
@@ -120,14 +145,33 @@ class _Document:
         if is_garbled(text) or (curves > _MAX_STAMP_CHARACTERS and not has_text):
             raise UnreadableError("no_text", "its text is garbled or drawn")
         pictures = []
+        page_height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
         for image in images:
             _, top, width, height = (each * _POINTS for each in _numbers(image.get("Boundary", "")))
             under_text = has_text and any(top < each.middle < top + height for each in runs)
-            if width >= MIN_PICTURE_POINTS and not under_text:
-                file = self._package.getinfo(self._media[image.get("ResourceID")])
-                pictures.append((top, Picture(partial(self._package.read, file))))
-        height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
-        return arrange(height, runs, strokes, pictures, asides)
+            if image in hidden or (width >= MIN_PICTURE_POINTS and not under_text):
+                picture = Picture(self._loader(image))
+                if image in hidden and height > page_height / 2:  # A scanner's text lies under it.
+                    draft = "".join(f"{line.text}\n" for line in to_lines(hidden[image]))
+                    picture = Picture(picture.load, "scanned page", draft=draft)
+                pictures.append((top, picture))
+        page = arrange(page_height, runs, strokes, pictures, asides)
+        page.is_obscured = is_obscured
+        page.is_recognized = any(picture.draft for _, picture in pictures)
+        return page
+
+    def _loader(self, image: Element) -> Callable[[], bytes]:
+        file = self._package.getinfo(self._media[image.get("ResourceID")])
+        return partial(self._package.read, file)
+
+    def _is_opaque(self, image: Element) -> bool | None:
+        """None for a picture that may have clear parts, unless it is as small as a seal."""
+        if _opacity(image) < 1 or image.get("BlendMode", "Normal") != "Normal":
+            return False
+        if not (image.get("ImageMask") or _MAY_BE_CLEAR.match(self._loader(image)())):
+            return True
+        box = _boundary(image)
+        return None if box.right - box.left >= MIN_PICTURE_POINTS else False
 
 
 def _annotations(package: ZipFile, part: str, root: Element) -> dict[str, list[str]]:
@@ -156,7 +200,7 @@ def _characters(text: Element) -> Iterator[TextRun]:
             _steps(code.get(name, ""), len(characters)) for name in ("DeltaX", "DeltaY")
         )
         for at, character in enumerate(characters):
-            width = size / 2 if character < "\u2000" else size
+            width = (size / 2 if character < "\u2000" else size) * float(text.get("HScale", 1))
             step = across[at] if at < len(across) else 0 if down and not across else width
             if 0 < step < 1.1 * size:  # A font's widths are not at hand, but the step tells them.
                 width = step
@@ -190,8 +234,30 @@ def _boundary(element: Element) -> _Box:
     return _Box(*(each * _POINTS for each in (left, top, left + width, top + height)))
 
 
-def _is_on(run: TextRun, boxes: list[_Box]) -> bool:
-    return any(x.left <= run.centre <= x.right and x.top <= run.middle <= x.foot for x in boxes)
+def _unclipped(element: Element, runs: Iterable[TextRun]) -> Iterator[TextRun]:
+    """Those within each of an object's clips, of which any area will do."""
+    clips = [
+        [*map(partial(_clip_area, element), paths)]
+        for clip in element.iterfind("{*}Clips/{*}Clip")
+        if (paths := clip.findall("{*}Area/{*}Path"))
+    ]
+    return (run for run in runs if all(any(area.holds(run) for area in clip) for clip in clips))
+
+
+def _clip_area(element: Element, path: Element) -> _Box:
+    """The box around a clipping path, which lies in the coordinates of the object that it clips."""
+    data, outer = path.findtext("{*}AbbreviatedData", ""), _matrix(element)
+    if element.find("{*}Clips").get("TransFlag") == "false":
+        outer = [1, 0, 0, 1, *_numbers(element.get("Boundary", "0 0"))[:2]]
+    matrices = [_matrix(path), _matrix(path.getparent())]
+    if "A" in data or not (numbers := _numbers(re.sub("[A-Z]", " ", data))):
+        left, top, width, height = _numbers(path.get("Boundary", ""))  # An arc has no corners.
+        numbers, matrices = [left, top, left + width, top + height], matrices[1:]
+    points = [*zip(numbers[::2], numbers[1::2], strict=False)]
+    for a, b, c, d, e, f in matrices:
+        points = [(a * x + c * y + e, b * x + d * y + f) for x, y in points]
+    xs, ys = zip(*(_placed(outer, x, y) for x, y in points), strict=True)
+    return _Box(min(xs), min(ys), max(xs), max(ys))
 
 
 def _cover(path: Element) -> _Box | None:

@@ -121,6 +121,7 @@ def _read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
     ]
     arranged = arrange(bottom - top, runs, strokes, pictures, asides)
     arranged.is_recognized = bool(drawing.unpainted and drawing.pictures)
+    arranged.is_obscured = visibility.is_obscured
     return arranged
 
 

@@ -47,7 +47,8 @@ class Drawing:
     styles: dict[int, Style] = field(default_factory=dict)
     unpainted: set[int] = field(default_factory=set)
     """Text that is set not to be drawn, as a scanner lays it over its picture."""
-    doubtful: set[int] = field(default_factory=set)
+    white: set[int] = field(default_factory=set)
+    covered: set[int] = field(default_factory=set)
     """Text that is white, or has something drawn over it. Only rendering tells if it shows."""
 
 
@@ -108,7 +109,7 @@ class _Walk:
         lightness = min(red, green, blue) / 255 if is_filled else 0
         drawing.texts[address] = box
         if lightness > WHITE:
-            drawing.doubtful.add(address)
+            drawing.white.add(address)
         if mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE or (is_filled and not opacity):
             drawing.unpainted.add(address)
         if (font := pdfium.object_font(handle)) not in self._is_symbol:
@@ -161,14 +162,14 @@ class _Walk:
 
     def _cover(self, box: Box) -> None:
         """Doubt the text that was drawn before this shape, and lies under it."""
-        texts, doubtful = self.drawing.texts, self.drawing.doubtful
+        texts, covered = self.drawing.texts, self.drawing.covered
         self._comparisons += len(texts)
         if self._comparisons > MAX_COMPARISONS:
-            if len(doubtful) < len(texts):
-                doubtful.update(texts)
+            if len(covered) < len(texts):
+                covered.update(texts)
             return
         left, bottom, right, top = box[0] + 1, box[1] + 1, box[2] - 1, box[3] - 1
-        doubtful.update(
+        covered.update(
             [
                 address
                 for address, (x, y, to_x, to_y) in texts.items()

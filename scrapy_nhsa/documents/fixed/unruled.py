@@ -61,7 +61,16 @@ def _is_doubtful(rows: list[_Row], grid: Grid) -> bool:
         any(count < len(row.phrases) for count, row in zip(filled, rows, strict=True))
         or any(_TWO_FIGURES.search(cell.text) for cells in grid for cell in cells)
         or min(filled) <= len(grid[0]) / 2
+        or _has_broken_header([[cell.text for cell in cells] for cells in grid])
     )
+
+
+def _has_broken_header(rows: list[list[str]]) -> bool:
+    """Whether a column has no heading, or the headings seem to go on in the second row."""
+    header, second, *rest = rows
+    figures = [[bool(re.search(r"\d", text)) for text in row] for row in (second, *rest)]
+    has_column_of_figures = any(map(all, zip(*figures[1:], strict=True)))
+    return not all(header[1:]) or (has_column_of_figures and not any(figures[0]))
 
 
 def _rows(lines: list[tuple[int, Line]]) -> list[_Row]:

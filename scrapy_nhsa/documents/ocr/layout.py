@@ -56,7 +56,16 @@ def lines_of(page: Image.Image, boxes: list[Box]) -> list[str]:
     if not (boxes := [box for box in boxes if box.text]):
         return []
     size = max(_INK * median(box.height for box in boxes), 4)
-    level, upright = _rules(page, size)
+    ink = cv2.adaptiveThreshold(
+        np.asarray(page.convert("L")),
+        255,
+        cv2.ADAPTIVE_THRESH_MEAN_C,
+        cv2.THRESH_BINARY_INV,
+        25,
+        12,
+    )
+    boxes += _lone_dashes(ink, boxes, size)
+    level, upright = _rules(ink, size)
     slopes = [math.atan2(to_y - y, to_x - x) for (x, y), (to_x, to_y) in level]
     skew = median([each for each in slopes if abs(each) < _MAX_SKEW] or [0])
     cos, sin = (_SIZE / size * turn(skew) for turn in (math.cos, math.sin))
@@ -89,12 +98,34 @@ def _run(box: Box, centre: Point, scale: float) -> TextRun:
     return TextRun(text, left, left + width, centre[1] + 0.35 * _SIZE, _SIZE, lefts)
 
 
-def _rules(page: Image.Image, size: float) -> tuple[list[Stroke], list[Stroke]]:
+def _lone_dashes(ink: cv2.typing.MatLike, boxes: list[Box], size: float) -> list[Box]:
+    """The short bars that stand by themselves beside text, as in a table. OCR passes over them."""
+    found, gap = [], int(size / 3)
+    for left, top, width, height, area in cv2.connectedComponentsWithStats(ink)[2][1:].tolist():
+        if not (size / 5 <= width < 2.5 * size and height <= min(width / 1.8, size / 4)):
+            continue
+        around = ink[
+            max(top - gap, 0) : top + height + gap, max(left - gap, 0) : left + width + gap
+        ]
+        middle, text = top + height / 2, "—" if width > 0.7 * size else "-"
+        dash = Box(
+            text,
+            1,
+            left - gap,
+            middle - size / 2,
+            left + width + gap,
+            middle + size / 2,
+            size / _INK,
+        )
+        beside = [box for box in boxes if abs(box.middle - middle) < 1.5 * size]
+        is_alone = np.count_nonzero(around) < 1.2 * area and not any(map(dash.repeats, beside))
+        if is_alone and beside:
+            found.append(dash)
+    return found
+
+
+def _rules(ink: cv2.typing.MatLike, size: float) -> tuple[list[Stroke], list[Stroke]]:
     """The level and the upright lines that are longer than a character's strokes."""
-    grey = np.asarray(page.convert("L"))
-    ink = cv2.adaptiveThreshold(
-        grey, 255, cv2.ADAPTIVE_THRESH_MEAN_C, cv2.THRESH_BINARY_INV, 25, 12
-    )
     level = [*_level_lines(ink, int(2.5 * size), size)]
     turned = _level_lines(np.ascontiguousarray(ink.T), int(1.6 * size), size)
     return level, [((x, y), (to_x, to_y)) for (y, x), (to_y, to_x) in turned]

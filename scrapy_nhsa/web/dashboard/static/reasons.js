@@ -14,6 +14,7 @@ const REASONS = [
   [/^(\d+) embedded/, (all, count) => `${count} 个公式或图表未读取`],
   [/^(\d+) formula/, (all, count) => `${count} 个公式没有保存结果，按空单元格读取`],
   [/^(\d+) page\(s\) have text printed over/, (all, count) => `${count} 页文字重叠，顺序可能有误`],
+  [/^(\d+) page\(s\) have text that may be covered/, (all, count) => `${count} 页有文字可能被遮盖或裁去，仍已读入`],
   [/^it took over (\d+)/, (all, seconds) => `读取超过 ${seconds} 秒`],
   [/^the stored copy is lost/, () => "存档副本丢失，请运行 scrapy nhsa verify --repair"],
   [/^(\d+) table\(s\) have no ruled/, (all, count) => `${count} 个表格没有竖线，分列可能有误`],
