@@ -12,6 +12,7 @@ from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.documents.ocr import reader as ocr
 from tests.support.annexes import xlsx
 from tests.support.pictures import drawn, encoded
+from tests.support.storage import made_up_document
 
 REFUSAL = 200, {"errcode": 93004, "errmsg": "bot disabled"}
 RUNS = count(1)
@@ -53,6 +54,12 @@ def test_the_few_old_documents_that_a_first_crawl_missed_are_no_news(any_archive
     crawl(any_archive, [10, 11])
     late = send(any_archive)
     assert "已归档 2 份" in late and "新增" not in late
+
+
+def test_imported_files_are_counted_as_imports(archive, send):
+    archive.store.put(made_up_document(1), spider="import")
+    text = send(archive)
+    assert "【导入】已导入 1 份文件" in text and "首次抓取" not in text
 
 
 def test_the_first_crawl_is_one_line_and_later_changes_are_listed_once(any_archive, send):

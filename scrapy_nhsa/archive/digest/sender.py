@@ -175,7 +175,7 @@ class Digest:
         first_crawls = FirstCrawls(store)
         items: list[Item] = []
         columns: Counter[str] = Counter()
-        counted, sites = 0, self._site_titles()
+        counted, imported, sites = 0, 0, self._site_titles()
         for record in store.changes(after=cursor.listed):
             old = first_crawls.holds(record)
             if old and record.seq <= cursor.counted:
@@ -187,14 +187,18 @@ class Digest:
                 if news.unread and not old and self.interest.where.matches(record):
                     items.append(Item(wording.unsearched(news), listed=record.seq))
                 continue
-            if old:
-                column = record.document.category or str(record.document.column_id)
-                site = sites.get(record.site, "") * (record.site != IMPORTED)
-                columns[f"{site} {column}".strip()] += 1
-                counted = record.seq
-            else:
+            if not old:
                 items.append(replace(self._item(news), listed=record.seq))
-        return [Item(wording.first_crawl(columns), counted=counted), *items] if columns else items
+                continue
+            counted = record.seq
+            if record.site == IMPORTED:
+                imported += 1
+            else:
+                column = record.document.category or str(record.document.column_id)
+                columns[f"{sites.get(record.site, '')} {column}".strip()] += 1
+        if counted:
+            items.insert(0, Item(wording.only_counted(columns, imported), counted=counted))
+        return items
 
     def _late_news(self, cursor: Cursor) -> Iterator[Item]:
         """The watched words and repeals in files that were unread when their change was due."""

@@ -140,9 +140,11 @@ def _files(files: Sequence[FileChange]) -> Iterator[str]:
             yield f"{verb}图片 {pictures} 张"
 
 
-def first_crawl(columns: Counter[str]) -> str:
-    each = "，".join(f"{name} {count}" for name, count in columns.most_common())
-    return f"【首次抓取】已归档 {columns.total()} 份已有文件（{each}），不逐条推送。"
+def only_counted(first_crawls: Counter[str], imported: int) -> str:
+    each = "，".join(f"{name} {count}" for name, count in first_crawls.most_common())
+    crawled = f"【首次抓取】已归档 {first_crawls.total()} 份已有文件（{each}），不逐条推送。"
+    lines = (each and crawled, imported and f"【导入】已导入 {imported} 份文件，不逐条推送。")
+    return "\n".join(line for line in lines if line)
 
 
 def trouble(run: CrawlRun, *, standing: bool) -> str:
