@@ -159,7 +159,7 @@ def add_filter_arguments(parser: argparse.ArgumentParser, *, dated: str = "publi
 
 def add_validity_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--in-force", action="store_true", help="leave out the repealed, expired and superseded"
+        "--in-force", action="store_true", help="leave out what has lapsed or not yet begun"
     )
     parser.add_argument(
         "--on", metavar="DATE", help="judge each status as of this day, in place of today"

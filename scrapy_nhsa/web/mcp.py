@@ -136,7 +136,7 @@ class Tools:
         that the archive holds no repeal in effect: do not report it as confirmed in force. `quote`
         is the sentence behind the status, `since` the day it takes effect, and `by` the id of the
         document that has it, if another does. `amendments` change or repeal a part. `marked` is a
-        user's correction. `in_force` leaves out the first three; `on` judges as of that date.
+        user's correction. `in_force` keeps only "unrepealed"; `on` judges as of that date.
         """
         where = Filter.parse(columns=columns or (), sites=sites or (), since=since, until=until)
         self._require_documents()

@@ -48,6 +48,7 @@ def test_the_api_gives_validity_always_and_near_matches_when_asked(board):
 
     validity = {"status": "repealed", "since": "2025-07-01", "by": "104_2", "quote": REPEAL}
     validity |= {"successor": "104_2", "current": "104_2", "amendments": [], "marked": None}
+    validity |= {"or_later": False}
     assert hits(q="示例发〔2024〕33号文")[0]["validity"] == validity
     assert hits(q="医保断缴后等待期多久") == []
     assert [hit["match"] for hit in hits(q="医保断缴后等待期多久", near=True)] == ["partial"]
@@ -81,7 +82,7 @@ def test_a_repealed_document_shows_the_quote_and_leads_to_what_repeals_it(visit,
 
     page.go_back()
     page.go_back()
-    page.get_by_label("Hide repealed, expired and superseded").check()
+    page.get_by_label("Hide what has lapsed or not yet begun").check()
     expect(page.get_by_role("heading", name="2 documents")).to_be_visible()
 
 

@@ -69,6 +69,7 @@ def test_people_get_near_matches_and_repeals_and_scripts_only_what_they_ask_for(
         "current": None,
         "amendments": [],
         "marked": None,
+        "or_later": False,
     }
 
     def sheet(*arguments):

@@ -66,6 +66,42 @@ def test_an_amended_text_takes_effect_with_the_decision_that_amends_it(archive, 
     assert (validity.since, change.kind, change.by) == ("2010-05-01", "amended", decision)
 
 
+def test_the_day_of_an_amendment_is_not_given_as_its_date_of_effect(archive, chain):
+    assert [of(archive, id).or_later for id in chain] == [True, False, False]
+    assert of(archive, chain[1], "2010-02-28").or_later
+    add(archive, 4, "2010-03-01", "本决定自公布之日起施行。", f"示例院关于修改《{RULES}》的决定")
+    assert not of(archive, chain[0]).or_later
+
+
+RENAMED = "示例门诊共济保障办法"
+
+
+@pytest.mark.parametrize(
+    ("text", "decision", "is_edition"),
+    [
+        (f"{RENAMED}\n{AMENDED}\n", "", True),
+        (f"我局对《{RULES}》进行了修订，形成《{RENAMED}》，现予印发。", "", True),
+        (f"在《{RULES}》的基础上修订形成了《{RENAMED}》。", "", True),
+        (f"《{RULES}》现更名为《{RENAMED}》。", "", True),
+        ("", f"一、将《{RULES}》的名称修改为《{RENAMED}》。", True),
+        ("", f"三、修改《{RULES}》\n1.将名称修改为：\n“{RENAMED}”。", True),
+        ("", f"决定对《{RULES}》作如下修改：\n一、将名称修改为“{RENAMED}”。", True),
+        ("", f"将第三条中的《{RULES}》修改为《{RENAMED}》。", False),
+        ("", f"拟对《{RULES}》进行修订，形成《{RENAMED}》。", False),
+        (f"对《{RULES}》第三条进行修订，形成《{RENAMED}》。", "", False),
+        (f"根据《{RULES}》，制定《{RENAMED}》。", "", False),
+    ],
+)
+def test_a_renamed_text_is_the_next_edition_if_that_is_said(archive, text, decision, is_edition):
+    old = add(archive, 1, "2001-06-13", f"{RULES}\n{FIRST}）\n{BEGINS}")
+    new = add(archive, 2, "2010-03-01", f"{text}本办法自2010年6月1日起施行。", RENAMED)
+    add(archive, 3, "2010-03-01", decision or "正文。", "示例院关于修改部分规章的决定")
+    assert statuses(archive, old, new, day="2010-05-31") == ["unrepealed", "pending"]
+    found = of(archive, old)
+    right = ("superseded", "2010-06-01", new) if is_edition else ("unrepealed", "2001-10-01", None)
+    assert (found.status, found.since, found.current) == right
+
+
 def test_a_history_without_brackets_is_read_too(archive):
     head = f"{RULES}\n2001年6月13日 示例会议通过\n"
     old = add(archive, 1, "2001-06-13", head + BEGINS)

@@ -63,7 +63,7 @@ def test_a_repeal_keeps_its_sentence_and_holds_from_its_day(archive, older, on):
 
     assert validity(archive, "104_1") == Validity("unrepealed", "2026-07-01", new, sentence)
     assert validity(archive, new) == Validity("pending", "2026-07-01", None, sentence)
-    assert sorted(archive.find("门诊结算", in_force=True)) == ["104_1", new]
+    assert archive.find("门诊结算", in_force=True) == ["104_1"]
     on("2026-07-01")
     assert validity(archive, "104_1") == Validity("repealed", "2026-07-01", new, sentence)
     assert validity(archive, new).status == "unrepealed"
@@ -193,6 +193,22 @@ def test_dates_of_effect_and_terms(archive, on, text, status, since):
     found = validity(archive, id)
     assert (found.status, found.since, found.by) == (status, since, None)
     assert found.quote in text if since else found.quote is None
+
+
+@pytest.mark.parametrize(
+    ("text", "end"),
+    [
+        ("上述价格自2021年3月1日起执行，试行一年。", "2022-03-01"),
+        ("上述价格为最高限价，试行一年。", "2022-01-05"),
+        ("以上项目价格自2021年3月1日起试行，试行期半年。", "2021-09-01"),
+    ],
+)
+def test_the_term_of_the_prices_is_that_of_a_notice_about_prices(archive, on, text, end):
+    facts = {"content": text, "publish_date": "2021-01-05"}
+    prices = archive.add(1, title="关于核定示例医疗服务项目价格的通知", **facts)
+    other = archive.add(2, title="关于做好示例门诊保障工作的通知", **facts)
+    assert validity(archive, prices) == Validity("expired", end, None, text)
+    assert validity(archive, other).status == "unrepealed"
 
 
 def test_an_extended_term_ends_on_its_new_day(archive, on):

@@ -29,7 +29,8 @@ class Exported(Record):
         ):
             return ""
         since, _, quote = validity.grounds
-        day = f"（{since} 起{'施行' * (validity.status == 'pending')}）" if since else ""
+        earliest = "最早 " * (validity.or_later and since == validity.since)
+        day = f"（{earliest}{since} 起{'施行' * (validity.status == 'pending')}）" if since else ""
         source = f" 见：{self.grounds.title} {self.grounds.url}" if self.grounds else ""
         return f"【{self.label}】{day}{quote or ''}{source}"
 

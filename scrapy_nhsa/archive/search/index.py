@@ -148,7 +148,7 @@ class SearchIndex:
         """The documents that hold all the words, best or `newest` first. Raises QueryError.
 
         With `near`, those that have the words under other names follow, and then partial matches.
-        `in_force` leaves out the repealed, the expired and all but the current edition.
+        `in_force` leaves out what has lapsed, and what has yet to take effect.
         """
         if offset < 0 or (limit or 0) < 0:
             raise QueryError("the limit and the offset cannot be negative")

@@ -51,7 +51,7 @@ def parse_for(db: Sqlite, words: str) -> Query:
 
 
 class Finder(NamedTuple):
-    """Searches the documents that pass `where` and, with `in_force`, have not lapsed."""
+    """Searches the documents that pass `where` and, with `in_force`, are in force."""
 
     db: Sqlite
     validities: Validities

@@ -53,6 +53,8 @@ class Validity:
     """The id of the last edition that has taken effect, if that is a later one."""
     amendments: tuple[Amendment, ...] = ()
     marked: Marker | None = None
+    or_later: bool = False
+    """Whether `since` is only the day of an amendment, whose date of effect is not archived."""
 
     @property
     def is_lapsed(self) -> bool:

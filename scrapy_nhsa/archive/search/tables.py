@@ -45,7 +45,7 @@ SCHEMA = (
     # What a document says of its own dates, and of the documents that it repeals or extends.
     """CREATE TABLE statements (
         id TEXT, kind TEXT, day TEXT, quote TEXT,
-        cited_title TEXT, cited_number TEXT, cited_day TEXT)""",
+        cited_title TEXT, cited_number TEXT, cited_day TEXT, new_title TEXT)""",
     "CREATE INDEX statements_by_id ON statements (id)",
     """CREATE TABLE origins (
         id TEXT PRIMARY KEY, issuer TEXT, first TEXT, issued TEXT, amended INTEGER,
@@ -160,9 +160,9 @@ class Tables(Sqlite):
         texts = self._write_words(id, command=None)
         self._add_names(id, "title", subjects(document) - own)
         self._add_names(id, "text", mentions(document, texts) - own)
-        for kind, day, quote, cited in read_statements(document, (file for _, file in parts)):
-            values = (id, kind, day and day.isoformat(), quote, *cited)
-            self.query("INSERT INTO statements VALUES (?,?,?,?,?,?,?)", values)
+        for kind, day, quote, cited, new_title in read_statements(document, (x for _, x in parts)):
+            values = (id, kind, day and day.isoformat(), quote, *cited, new_title)
+            self.query("INSERT INTO statements VALUES (?,?,?,?,?,?,?,?)", values)
         origin = read_origin(document, [file.text for _, file in parts], texts)
         self.query("INSERT INTO origins VALUES (?,?,?,?,?,?,?)", (id, *origin))
         for name, is_standing in series_of(document, origin).items():

@@ -64,7 +64,7 @@ def cited_texts(db: Sqlite, source: Text, cited: Citation, day: str | None) -> l
         and days_between(each["first"], made) > SAME_DOCUMENT_DAYS
         and days_between(each["issued"], source["issued"]) > SAME_DOCUMENT_DAYS
     ]
-    numbered, titled = ([x for x in xs if _shares_region(x, source)] for xs in (numbered, titled))
+    numbered, titled = ([x for x in xs if shares_region(x, source)] for xs in (numbered, titled))
     found = [each for each in numbered or titled if not _is_same_text(each, source, title)]
     # A title or number that comes back in a later edition means the last before this document.
     last = max(found, key=lambda each: each["issued"], default=None)
@@ -101,7 +101,7 @@ def _is_reposting(one: Text, other: Text) -> bool:
         return False
     if all(numbers := [fold(each["document_number"]) for each in pair]):
         is_alike = _is_like(title_name(fold(one["title"])), other["title"])
-        return numbers[0] == numbers[1] and is_alike and _shares_region(one, other)
+        return numbers[0] == numbers[1] and is_alike and shares_region(one, other)
     if len({title_name(fold(each["title"])) for each in pair}) > 1:
         return False
     ours, theirs = ({*each["sketch"].split()} - {"0"} for each in pair)  # 0 is no text's sum.
@@ -111,7 +111,7 @@ def _is_reposting(one: Text, other: Text) -> bool:
     return is_alike and is_shared and (ours == theirs or not is_dated_apart)
 
 
-def _shares_region(one: Text, other: Text) -> bool:
+def shares_region(one: Text, other: Text) -> bool:
     """Whether either could repeal the other: both are national, or both are one province's."""
     if one["spider"] == other["spider"] == DEFAULT_SPIDER:
         return True
@@ -206,7 +206,7 @@ def _is_same_text(text: Text, source: Text, cited_name: str) -> bool:
 
 
 def _is_same_issuer(one: Text, other: Text) -> bool:
-    if not _shares_region(one, other):
+    if not shares_region(one, other):
         return False
     if one["issuer"] and other["issuer"]:
         return _overlap(one["issuer"], other["issuer"])

@@ -18,6 +18,7 @@ from scrapy_nhsa.archive.search.texts import (
     cited_texts,
     days_between,
     named,
+    shares_region,
     text_of,
     year_of,
 )
@@ -50,6 +51,9 @@ class Events:
         self.amendments: defaultdict[str, dict[str, Amendment]] = defaultdict(dict)
         self.repealers: set[str] = set()
         """The ids of the documents that repeal another."""
+        self.undated: set[str] = set()
+        """The ids of the editions of which only the day of their amendment is known."""
+        renamed: list[tuple[Text, Citation, str]] = []
         # A term is set before it is extended, whatever the documents' ids.
         rows = db.query("SELECT * FROM statements ORDER BY kind != 'limits', id, rowid")
         for row in rows:
@@ -59,19 +63,27 @@ class Events:
         for id, statements in groupby(rows, lambda row: row["id"]):
             acts = [row for row in statements if row["kind"] not in ("begins", "expires")]
             if acts and (source := text_of(db, id)):
-                for _, kind, day, quote, *cited in acts:
-                    self._apply(source, kind, Event(day, id, quote), Citation(*cited))
+                for _, kind, day, quote, *cited, new_title in acts:
+                    if kind == "renames":
+                        renamed.append((source, Citation(*cited), new_title))
+                    else:
+                        self._apply(source, kind, Event(day, id, quote), Citation(*cited))
         self._link_editions()
+        for each in renamed:
+            self._link_renamed(*each)
 
     def _apply(self, source: Text, kind: str, event: Event, cited: Citation) -> None:
         if kind == "lapsed":
             self.repeals.setdefault(source["id"], event._replace(by=None))
         elif kind == "begins_with":
             start = self.begins[source["id"]]
+            self.undated.add(source["id"])
             for decision in named(self.db, title_name(cited.title)):
                 is_it = abs(days_between(decision["issued"], source["issued"])) < SAME_DECISION_DAYS
-                if is_it and (decision["begins"] or "") > (start.day or ""):
-                    self.begins[source["id"]] = start._replace(day=decision["begins"])
+                if is_it and decision["begins"]:
+                    day = max(decision["begins"], start.day or "")
+                    self.begins[source["id"]] = start._replace(day=day)
+                    self.undated.discard(source["id"])
         else:
             for target in cited_texts(self.db, source, cited, event.day):
                 self._act(kind, event, target["id"])
@@ -116,6 +128,18 @@ class Events:
             else:  # It issued several texts, and some have no later edition.
                 self._act("repeals_part", last, id)
 
+    def _link_renamed(self, source: Text, old: Citation, new_title: str) -> None:
+        """The next edition is the text of the new title that came out with `source`, or is it."""
+        later = [
+            text
+            for text in named(self.db, title_name(new_title))
+            if abs(days_between(text["issued"], source["issued"])) < SAME_DECISION_DAYS
+            and shares_region(text, source)
+        ]
+        for text in cited_texts(self.db, source, old, None) if later else ():
+            if text["id"] not in [each["id"] for each in later]:
+                self.successors.setdefault(text["id"], self._start(later, after=text["issued"]))
+
     def _start(self, postings: list[Text], after: str = "") -> Event:
         """When an edition takes effect: as it says, or else when it is issued."""
         for text in postings:
@@ -147,18 +171,11 @@ class Validities:
         return {id for id in ids if self.of(id).is_lapsed}
 
     @cached_property
-    def early(self) -> set[str]:
-        """The ids of the editions that are still to come; on a chosen day, of all that was."""
-        if not self._is_chosen:
-            ids = {event.by for event in self._events.successors.values() if event.by}
-        else:
-            ids = {*self._events.begins, *self._unissued, *self._marks}
-        return {id for id in ids if self.of(id).status == "pending"}
-
-    @cached_property
     def out_of_force(self) -> set[str]:
-        """The ids that a search for what is in force leaves out."""
-        return self.lapsed | self.early
+        """The ids of the lapsed, and of what has yet to take effect."""
+        to_come = (id for id, start in self._events.begins.items() if not self._is_past(start))
+        ids = (*to_come, *self._unissued, *self._marks)
+        return self.lapsed | {id for id in ids if self.of(id).status == "pending"}
 
     def begins(self, id: str) -> str | None:
         """The day on which a document takes effect, if it is known."""
@@ -166,6 +183,8 @@ class Validities:
 
     def of(self, id: str) -> Validity:
         validity = self._by_hand(id) or self._by_sentences(id)
+        if (edition := validity.by or id) in self._events.undated and not validity.marked:
+            validity = replace(validity, or_later=validity.since == self.begins(edition))
         successor = self._events.successors.get(id)
         amendments = self._events.amendments.get(id, {}).values()
         if not (successor or amendments):
@@ -229,7 +248,7 @@ def find_repeals(db: Sqlite, id: str, statements: Iterable[Statement]) -> list[R
     """The indexed documents that these statements of a document repeal, each once."""
     repeals: dict[str, Repeal] = {}
     source = text_of(db, id)
-    for kind, day, quote, cited in statements:
+    for kind, day, quote, cited, _ in statements:
         if source and kind == "repeals":
             since = day.isoformat() if day else None
             for text in cited_texts(db, source, cited, since):

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 _FIGURE = "[0-9〇○零o一二三四五六七八九十两]"
 DATE = rf"{_FIGURE}{{4}}年{_FIGURE}{{1,3}}月(?:{_FIGURE}{{1,3}}日)?"
-TERM = rf"{_FIGURE}{{1,2}}(?:年|个月)"
+TERM = rf"(?:{_FIGURE}{{1,2}}(?:年|个月)|半年)"
 
 _DIGITS = str.maketrans("〇○零o一二两三四五六七八九", "00001223456789")
 _NUMBER = re.compile(f"{_FIGURE}+")
@@ -43,6 +43,7 @@ def days_in(text: str) -> list[date]:
 
 def add_term(start: date, term: str) -> date | None:
     """The first day after a match of TERM that begins on `start`, or None if there is none."""
+    term = term.replace("半年", "6个月")
     try:
         months = read_number(_NUMBER.findall(term)[0]) * (12 if term.endswith("年") else 1)
         year, month = divmod(start.year * 12 + start.month - 1 + months, 12)

@@ -23,7 +23,7 @@ from scrapy_nhsa.archive.validity.sentences import Sentence, Statement, quoted
 # The patterns read masked sentences.
 _THIS = (
     rf"(?:本(?![次批轮年期省市区县地人])|新版)[\u4e00-\u9fff]{{0,6}}?(?:{KINDS}|文件|措施|政策|法)"
-    "|(?:上述|以上)(?:政策|规定|措施|标准)"
+    "|(?:上述|以上)(?:政策|规定|措施|标准|(?:医疗服务|新增|项目|试行)*(?P<topic>价格|收费|项目)(?:标准|项目)?)"
 )
 _SUBJECT = re.compile(rf"(?:(?<![基成样文日版范]){_THIS}|现予(?:以)?(?:公布|发布|印发)|{MARK})")
 _APPLIES = "(?:施行|实施|执行|生效|试行)"
@@ -47,14 +47,17 @@ _GOES_ON = re.compile(  # 期满后未作调整的，继续执行
     rf"(?:期满|届满|到期)(?:(?!需|申请|重新|是否|决定|不[再得予])[^;。])*?"
     rf"(?:继续(?:有效|适用|{_APPLIES})|自动[延顺续转]|转为正式)"
 )
-_BETWEEN = re.compile(r"(?:由[^,;]{2,30}解释|现印发给?你们|请[^,;]{0,8}执行|[,;的]|[将并])*")
+_BETWEEN = re.compile(
+    r"(?:由[^,;]{2,30}解释|现印发给?你们|请[^,;]{0,8}执行|均?为[^,;]{0,12}(?:限|指导|试行)价格?|[,;的将并])*"
+)
 
 
 def own_dates(
     sentences: Iterable[Sentence], titles: list[str], issued: date | None
 ) -> Iterator[Statement]:
-    """Dates whose subject is the document itself, not a contract, a price or another document.
+    """Dates whose subject is the document itself, not a contract or another document.
 
+    上述价格 stands for the document if its title is about prices.
     `titles` are the folded titles of the document and of the texts that it issues.
     """
     begins: date | None = None
@@ -66,6 +69,8 @@ def own_dates(
                 cited = sentence.citations[masked.count(MARK, 0, subject.start())]
                 if cited.number or not any(_is_short_for(cited.title, each) for each in titles):
                     continue
+            if subject["topic"] and subject["topic"] not in titles[0]:
+                continue
             at = _skip(masked, subject.end())
             if start := _START.match(masked, at) or _SPAN.match(masked, at):
                 at = _skip(masked, start.end())

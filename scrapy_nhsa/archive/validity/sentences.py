@@ -20,6 +20,7 @@ Kind = Literal[
     "repeals",
     "repeals_part",
     "amends",
+    "renames",
     "limits",
     "extends",
 ]
@@ -28,7 +29,8 @@ Kind = Literal[
 class Statement(NamedTuple):
     """A sentence about a document's own dates, or by which it acts on the `cited` one.
 
-    An edition `begins_with` the decision that made it, and `lapsed` is a site's label in a title.
+    An edition that gives no date of effect `begins_with` the decision that made it. `lapsed` is a
+    site's label in a title.
     """
 
     kind: Kind
@@ -36,6 +38,8 @@ class Statement(NamedTuple):
     """When that happens. For `limits` and `extends`, when the other document now expires."""
     quote: str
     cited: Citation = Citation()
+    new_title: str = ""
+    """For `renames`, the folded title of the edition that follows the cited one."""
 
 
 class Sentence(NamedTuple):
@@ -64,6 +68,7 @@ _HEADINGS = re.compile(
 _KEYWORD = re.compile(
     r"废\s*止|失\s*效|作\s*废|[止再起日]\s*\w{0,4}\s*[执施实适试生]|有\s*效\s*期|[执试施]行[至到期时]"
     r"|[试暂]行\w{1,2}[年个]|修\s*改|删[去除]|增加一[条款项]"
+    r"|修\s*订.{0,5}(?:形成|为)|[更改]名为|(?:名称|标题)\w{1,2}为"
 )
 _FORMER = re.compile(rf"原\w{{0,20}}?(?:{KINDS}|文件)\({MARK}\)")  # 原办法（某发〔2020〕1号）
 _PRECEDENCE = re.compile(  # A set phrase, and no condition of a repeal that follows it.

@@ -21,6 +21,7 @@ from scrapy_nhsa.archive.validity.origins import (
     read_history,
 )
 from scrapy_nhsa.archive.validity.own_dates import own_dates
+from scrapy_nhsa.archive.validity.renamings import renamed_in, renamings
 from scrapy_nhsa.archive.validity.repeal_lists import listed_repeals
 from scrapy_nhsa.archive.validity.repeal_rows import with_whole_rows
 from scrapy_nhsa.archive.validity.repeals import about_others, date_in, in_title
@@ -46,11 +47,13 @@ def read_statements(document: Document, files: Iterable[FileText]) -> list[State
     begins = start.day if start else issued
 
     found = [*filter(None, [expiry]), *_start_of_edition(start, history)]
+    found += renamed_in(history, title)
     if LAPSED_LABEL.search(title):
         found.append(Statement("lapsed", None, document.title))
     for file, its_sentences, its_dates in zip(texts, sentences, own, strict=True):
         day = latest(begins, *(each.day for each in its_dates if each.kind == "begins"))
         found += [statement for each in its_sentences for statement in about_others(each, day)]
+        found += [statement for each in its_sentences for statement in renamings(each)]
         found += _listed(file, document.title, day)
     return [*found, *in_title(document.title, sentences[0], begins)]
 
@@ -59,7 +62,7 @@ def _start_of_edition(start: Statement | None, history: History | None) -> Itera
     """An amended text keeps the sentence that gave its first edition a date, but has its own."""
     if history and history.is_amended and not (start and start.day and start.day >= history.last):
         yield Statement("begins", latest(history.begins, history.last), quoted(history.quote))
-        if history.decision:
+        if not (history.begins and history.begins >= history.last):
             yield Statement("begins_with", history.last, "", Citation(history.decision))
     elif start:
         yield start

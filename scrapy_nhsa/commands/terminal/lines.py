@@ -50,6 +50,8 @@ def _status(validity: Validity) -> str:
         label = COMING[validity.coming] + _day("on", validity.since)
     else:
         label = VALIDITIES[validity.status] + _day("since", validity.since)
+    if validity.or_later:
+        label += " or later"
     if mark := validity.marked:
         label += f" (marked by {mark.user or 'hand'} on {mark.day})"
     return f"{label}: {validity.quote}" if validity.quote else label

@@ -38,7 +38,7 @@ class Selection(BaseModel, extra="forbid"):
 
 class DocumentSelection(Selection):
     current: bool = Field(False, description="Leave out what the site has withdrawn.")
-    in_force: bool = Field(False, description="Leave out the repealed, expired and superseded.")
+    in_force: bool = Field(False, description="Leave out what has lapsed or not yet begun.")
     on: str = Field("", max_length=100, description="Judge each status as of this day.")
     near: bool = Field(False, description="Add near matches, after the exact ones.")
 

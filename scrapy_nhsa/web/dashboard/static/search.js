@@ -48,7 +48,7 @@ function form(overview, query) {
     query.q && field(t("排序", "Order"), select("newest", orders, isSet(query.newest) && "true")),
     dateFields(t("发布日期", "Published from"), query),
     checkField(query, "current", t("不含已撤回", "Hide withdrawn")),
-    checkField(query, "in_force", t("不含已废止、过期或被替代的", "Hide repealed, expired and superseded")),
+    checkField(query, "in_force", t("不含已失效或尚未施行的", "Hide what has lapsed or not yet begun")),
     asOfField(query));
 }
 

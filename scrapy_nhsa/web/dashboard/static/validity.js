@@ -42,7 +42,8 @@ const from = (day) => day && t(`自 ${day} 起：`, `From ${day}: `);
 const sentence = (quote) => [quote && h("q", { lang: "zh-CN" }, quote), " "];
 
 function grounds(validity, id) {
-  const { status, since, by, quote, successor, current, marked } = validity;
+  const { status, since, by, quote, successor, current, marked, or_later } = validity;
+  const day = or_later ? t(`${since} 或稍后`, `${since} or later`) : since;
   const isEdition = status === "superseded" || coming(validity) === "superseded";
   const isStart = !by && !marked && ["pending", "unrepealed"].includes(status);
   const label = status === "expired" && !marked ? t("查看依据", "See the document")
@@ -50,7 +51,7 @@ function grounds(validity, id) {
   const later = current || successor;
   return [
     marked && t(`${marked.user} 于 ${marked.day} 人工标注。`, `Marked by hand on ${marked.day}${marked.user && `, by ${marked.user}`}. `),
-    isStart ? since && t(`自 ${since} 起施行：`, `In effect from ${since}: `) : from(since),
+    isStart ? day && t(`自 ${day} 起施行：`, `In effect from ${day}: `) : from(day),
     sentence(quote),
     by && !(isEdition && by === current) && link(by, label),
     current && (isEdition || by !== current) && link(current, t("查看现行版本", "Read the current edition")),
