@@ -3,10 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from scrapy_nhsa.core.redact import redact_logged_settings
+
 if TYPE_CHECKING:
     from scrapy_nhsa.addon import Addon
 
 __all__ = ["Addon"]
+
+redact_logged_settings()  # On import, as Scrapy logs them before it builds most components.
 
 _MODULES = {
     "Addon": "scrapy_nhsa.addon",

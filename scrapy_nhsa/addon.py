@@ -8,7 +8,6 @@ from scrapy.utils.misc import load_object
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.crawl_arguments import record_arguments
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.redact import redact_logged_settings
 from scrapy_nhsa.core.tls import provide_roots
 
 logger = logging.getLogger(__name__)
@@ -28,7 +27,6 @@ class Addon:
         from scrapy_nhsa.proxies.settings import is_pool_on
 
         provide_roots()
-        redact_logged_settings()
         _add(settings, "DOWNLOADER_MIDDLEWARES", "scrapy_nhsa.middlewares.ProxyMiddleware", 585)
         if is_pool_on(Options(settings)):  # Or a proxy could answer in any site's name.
             settings.set("DOWNLOAD_VERIFY_CERTIFICATES", True, "addon")

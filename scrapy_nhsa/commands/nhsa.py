@@ -19,11 +19,9 @@ from scrapy.exceptions import UsageError
 from scrapy_nhsa.core.crawl_arguments import record_arguments
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.redact import redact_logged_settings
 from scrapy_nhsa.core.tls import provide_roots
 
 record_arguments()  # For `scrapy crawl` in a project that sets our components without the add-on.
-redact_logged_settings()  # Likewise: Scrapy logs them before it loads a scheduler.
 
 GROUPS = {
     "site": "Crawl a government site",

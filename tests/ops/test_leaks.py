@@ -2,11 +2,13 @@
 
 import logging
 import pprint
+import subprocess
+import sys
 
 import pytest
 
-from scrapy_nhsa.core.redact import redact_logged_settings
 from scrapy_nhsa.web.services import Services
+from tests.support import ROOT
 from tests.support.storage import options_of
 
 
@@ -30,7 +32,6 @@ def test_new_and_existing_folders_keep_their_secrets(tmp_path):
 
 @pytest.mark.parametrize("secret", ["hunter2", "hunter2 " * 30, "a'b\"hunter2\\", b"hunter2", 7172])
 def test_a_secret_of_any_shape_is_masked(caplog, secret):
-    redact_logged_settings()
     settings = {"BOT_NAME": "shop", "FTP_PASSWORD": secret, "USER_AGENT": "mine"}
     with caplog.at_level(logging.INFO):
         logging.getLogger("scrapy.crawler").info(
@@ -51,3 +52,19 @@ def test_a_crawl_logs_no_secret_setting(scrapy, tmp_path, ours):
     settings += [f"{name}=hunter2" for name in names]
     log = scrapy("runspider", spider, *(f"--set={each}" for each in settings)).succeed().log
     assert "'AWS_SECRET_ACCESS_KEY': '***'" in log and "hunter2" not in log
+
+
+@pytest.mark.slow
+def test_a_script_without_the_add_on_logs_no_secret_setting():
+    script = """
+import scrapy
+from scrapy.crawler import AsyncCrawlerProcess
+from scrapy_nhsa.middlewares import ProxyMiddleware
+
+middlewares = {ProxyMiddleware: 585}
+process = AsyncCrawlerProcess({"DOWNLOADER_MIDDLEWARES": middlewares, "MAIL_PASS": "hunter2"})
+process.crawl(type("Empty", (scrapy.Spider,), {"name": "empty"}))
+process.start()
+"""
+    log = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, check=True)
+    assert b"'MAIL_PASS': '***'" in log.stderr and b"hunter2" not in log.stderr

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.redact import redact, redact_logged_settings
+from scrapy_nhsa.core.redact import redact
 
 # Given as `logger.info(message, extra={...})`. Each line has them all, null where not given.
 FIELDS = ("task_id", "worker_id", "action", "status", "duration", "error")
@@ -57,4 +57,3 @@ def configure(options: Options) -> None:
     handlers = [handler if settings.getbool("LOG_ENABLED") else logging.NullHandler()]
     logging.basicConfig(level=level, handlers=handlers, force=True)
     logging.captureWarnings(True)
-    redact_logged_settings()
