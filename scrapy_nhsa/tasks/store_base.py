@@ -105,7 +105,7 @@ class TaskStore(ABC):
 
     @abstractmethod
     def identity(self) -> str:
-        """A random name that the store keeps, the same by whichever address it is reached."""
+        """What tells the store from any other, even from its copy, by whichever address."""
 
     @abstractmethod
     def probe(self) -> None:

@@ -1,7 +1,6 @@
 """The task store in MongoDB. Every write names one `_id`, so it can be sharded on its hash."""
 
 import time
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import date, datetime
@@ -120,14 +119,9 @@ class MongoTasks(TaskStore):
                     self._cookies.delete_one({"_id": name})
 
     def identity(self) -> str:
-        formats, ours = self._mongo.db.formats, {"_id": "tasks"}
         with self._guard():
-            while "identity" not in (found := formats.find_one(ours) or {}):
-                named = {"identity": {"$ifNull": ["$identity", str(uuid.uuid4())]}}
-                version = {"version": {"$ifNull": ["$version", store_base.FORMAT]}}
-                with self._promptly():
-                    formats.update_one(ours, [{"$set": named | version}], upsert=True)
-        return str(found["identity"])
+            found = self._mongo.db.list_collections(filter={"name": self._tasks.name})
+            return " ".join(bytes(each["info"].get("uuid", b"")).hex() for each in found)
 
     def probe(self) -> None:
         with self._guard():  # It matches nothing, and asks every shard.

@@ -3,12 +3,12 @@
 import json
 import sqlite3
 import time
-import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
 
 from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.leases.machine import this_boot
 from scrapy_nhsa.storage.errors import StorageOutage
 from scrapy_nhsa.storage.sqlite import LOCK_SECONDS, Sqlite, SqliteMigrations
 from scrapy_nhsa.tasks import store_base
@@ -89,6 +89,8 @@ class _TaskFile(Sqlite):
 class SqliteTasks(TaskStore):
     def __init__(self, path: Path) -> None:
         self._db, self.address = _TaskFile(path), str(path.absolute())
+        file = path.stat()  # Containers that share the file may differ in its path.
+        self._identity = f"{this_boot()} {file.st_dev} {file.st_ino}"
 
     def add(self, tasks: Sequence[StoredTask]) -> list[StoredTask]:
         rows = [_encode(task) for task in tasks]
@@ -176,10 +178,7 @@ class SqliteTasks(TaskStore):
                     db.execute("INSERT INTO task_sessions VALUES (?, ?, ?, ?)", values)
 
     def identity(self) -> str:
-        if not self._db.query("SELECT 1 FROM sqlite_master WHERE name = 'identity'"):
-            with self._db.transaction() as db:
-                db.execute(f"CREATE TABLE IF NOT EXISTS identity AS SELECT '{uuid.uuid4()}' AS id")
-        return str(self._db.query("SELECT id FROM identity")[0]["id"])
+        return self._identity
 
     def probe(self) -> None:
         self._db.query("SELECT 1 FROM crawl_tasks LIMIT 1")

@@ -1,6 +1,7 @@
 """The service in this process, on both stores. Claims stand in for workers."""
 
 import json
+import shutil
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -357,6 +358,26 @@ def test_a_store_is_known_by_its_identity_and_not_by_its_address(open_tasks, mon
     open_tasks(NHSA_STORE_URL=mongo_url.replace("127.0.0.1", "localhost")).check_store()
     with pytest.raises(SettingError, match="the web service uses another, at mongodb://"):
         stray.check_store()
+
+
+def test_a_copy_of_the_data_folder_is_another_store(open_tasks, tmp_path):
+    open_tasks(NHSA_DATA_DIR=(data := tmp_path / "api")).announce_store()
+    (link := tmp_path / "link").symlink_to(data)
+    open_tasks(NHSA_DATA_DIR=link).check_store()
+    with pytest.raises(SettingError, match="the web service uses another"):
+        open_tasks(NHSA_DATA_DIR=shutil.copytree(data, tmp_path / "copy")).check_store()
+
+
+def test_a_copy_of_the_database_is_another_store(open_tasks, mongo_url):
+    from pymongo import MongoClient
+
+    open_tasks(NHSA_STORE_URL=mongo_url).announce_store()
+    with MongoClient(mongo_url) as client:
+        db = client.get_default_database()
+        for name in db.list_collection_names():
+            db[name].aggregate([{"$out": {"db": f"{db.name}-copy", "coll": name}}])
+    with pytest.raises(SettingError, match="the web service uses another"):
+        open_tasks(NHSA_STORE_URL=mongo_url.replace(db.name, f"{db.name}-copy")).check_store()
 
 
 def test_mongodb_has_the_documented_indexes(open_tasks, mongo_url):
