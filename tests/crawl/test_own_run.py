@@ -128,6 +128,18 @@ def test_a_vanished_key_fails_the_run_and_the_next_begins_anew(join, redis, key)
     assert (later.joined.how, start(later, URLS).repeats) == ("new", 0)
 
 
+@pytest.mark.parametrize("key", ["url_queue", "requests", "host_queues"])
+def test_work_that_vanishes_between_two_workers_is_begun_anew(join, connection, redis, key):
+    start(worker := join(revisit="never"), URLS)
+    worker.exchange(leave=Leave())
+    RunAdmin(connection, KEYS).resume()
+
+    redis.delete(KEYS[key])
+
+    later = join(revisit="never")
+    assert (later.joined.how, start(later, URLS).repeats) == ("new", 0)
+
+
 def test_keys_without_their_meta_are_no_run_to_resume(join, redis):
     start(worker := join(revisit="never"), URLS)
     worker.exchange(leave=Leave())

@@ -6,6 +6,11 @@ local EVICTED = ' has vanished from Redis: it was evicted or deleted, so the run
 local note_keys, check_keys
 do
   local EXPENDABLE = { progress = true, errors = true, checkpoint = true, runs = true, batches = true }
+  -- Only a worker empties these, so no operator's command ends the watch over them.
+  local WORK = {
+    url_queue = true, requests = true, host_queues = true, links_queue = true, leases = true,
+    recovered = true, delayed = true, feed_journal = true, pipeline_journal = true,
+  }
 
   function note_keys()
     if not args.watch_keys or call('EXISTS', K.meta) == 0 then return end
@@ -27,14 +32,19 @@ do
     local present = redis.pcall('HGET', K.meta, 'present')
     if type(present) ~= 'string' then return end
     call('HDEL', K.meta, 'present')
+    local watched = {}
     for name in present:gmatch('%S+') do
-      -- Without its links a run would be "complete" over documents that it has listed.
-      local is_needed = name == 'links_queue' and call('EXISTS', K.state) == 1
+      if WORK[name] then watched[#watched + 1] = name end
+      -- Without its links a run would be "complete" over documents that it has listed. Between
+      -- workers (only a join has `dead`), a restart may have reset Redis's count of evictions.
+      local is_unattended = WORK[name] and (args.dead or call('EXISTS', K.heartbeats) == 0)
+      local is_needed = (name == 'links_queue' or is_unattended) and call('EXISTS', K.state) == 1
       if K[name] and call('EXISTS', K[name]) == 0 and (is_needed or may_have_evicted()) then
         local message = 'The key ' .. K[name] .. EVICTED
         call('HSET', K.meta, 'evicted', 1, 'aborted', message)
         return call('HSET', K.state, 'status', 'error', 'last_error', message)
       end
     end
+    if not args.worker then call('HSET', K.meta, 'present', table.concat(watched, ' ')) end
   end
 end
