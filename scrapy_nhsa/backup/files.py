@@ -11,7 +11,6 @@ from scrapy_nhsa.archive.pages import PAGES_FOLDER
 from scrapy_nhsa.backup.bundle import Bundle
 from scrapy_nhsa.backup.part import Part
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.core.project import refuse_shadowed
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, MissingFileError, open_files
 
@@ -121,7 +120,6 @@ def restore_settings(bundle: Bundle) -> str:
         raise NhsaError("this backup was made outside a project, so it has no settings file")
     if not (path := _settings_file()):
         raise NhsaError("there is no project here; make one with `scrapy nhsa init DIR`")
-    refuse_shadowed(os.environ["SCRAPY_SETTINGS_MODULE"])
     said = ""
     for name in missing_spiders(bundle):
         with atomic_write(spider := path.parent / _SPIDERS / name) as new:

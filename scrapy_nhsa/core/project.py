@@ -1,7 +1,8 @@
 """Finds the spiders and settings of the Scrapy project that a command runs in."""
 
 import json
-from importlib import import_module
+import os
+from importlib.util import find_spec
 from pathlib import Path
 
 from scrapy import Spider
@@ -38,24 +39,31 @@ def load_spider(options: Options, name: str) -> type[Spider]:
         raise SettingError(f"the project's spiders cannot be imported: {error}") from error
 
 
-def refuse_shadowed(name: str) -> None:
-    """Raise SettingError if Python takes the project's module of this name from elsewhere.
+def refuse_shadowed(options: Options) -> None:
+    """Raise SettingError if Python takes the project's settings or spiders from elsewhere.
 
-    Scrapy puts the project's folder last on the path, so a command could write into another's.
+    Scrapy puts the project's folder last on the path, so a command could act on another project.
     """
     if not (config := closest_scrapy_cfg()):
         return
-    top = name.partition(".")[0]
-    own, module = Path(config).parent / top, import_module(top)
-    found = Path(next(iter(getattr(module, "__path__", ())), module.__file__ or ""))
-    places = [
-        x.resolve() for x in (own, own.with_suffix(".py")) if x.is_file() or any(x.glob("*.py"))
+    modules = [
+        os.environ.get("SCRAPY_SETTINGS_MODULE"),
+        *options.settings.getlist("SPIDER_MODULES"),
     ]
-    if places and found.resolve() not in places:
-        raise SettingError(
-            f"Python imports {top!r} from {found}, not from this project;"
-            f" take {found.parent} out of PYTHONPATH, or put {own.parent} before it"
-        )
+    for top in (name.partition(".")[0] for name in modules if name):
+        own = Path(config).resolve().parent / top
+        places = [x.resolve() for x in (own, own.with_suffix(".py")) if _is_code(x)]
+        if places and (spec := find_spec(top)):
+            found = Path(next(iter(spec.submodule_search_locations or ()), spec.origin or ""))
+            if found.resolve() not in places:
+                raise SettingError(
+                    f"Python imports {top!r} from {found}, not from this project;"
+                    f" take {found.parent} out of PYTHONPATH, or put {own.parent} before it"
+                )
+
+
+def _is_code(path: Path) -> bool:
+    return path.is_file() or any(path.glob("*.py"))
 
 
 def crawl_settings(options: Options, spider: type[Spider]) -> Settings:

@@ -19,10 +19,11 @@ from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.project import typed_settings
+from scrapy_nhsa.core.project import refuse_shadowed, typed_settings
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.daily.sites import find_sites
 from scrapy_nhsa.daily.state import DailyResult, DailyState
+from scrapy_nhsa.demo.folder import refuse_demo_folder
 from scrapy_nhsa.leases.admin import is_crawling
 
 logger = logging.getLogger(__name__)
@@ -55,6 +56,8 @@ class DailyRun:
         sites: Sequence[str] = (),
         extra: bool = False,
     ) -> None:
+        refuse_demo_folder(options.data_dir)
+        refuse_shadowed(options)
         self._project = project = find_sites(options)
         known = [*dict.fromkeys([*project.spiders, *project.broken])]
         for site in sites:

@@ -193,7 +193,7 @@ def test_the_dashboard_follows_no_redirect_to_an_address_that_is_not_allowed(
         assert "Trs()" in look(allowed.url + LIST).json()["spider"]
 
 
-def test_nothing_is_written_into_a_project_that_pythonpath_puts_first(nhsa_project, tmp_path):
+def test_no_command_acts_on_a_project_that_pythonpath_puts_first(nhsa_project, tmp_path):
     write_project(other := tmp_path / "other")
     env = {"PYTHONPATH": f"{other}:{ROOT}", "PYTHONSAFEPATH": "1"}  # As the `scrapy` script runs.
     with serve_bureau("trs") as site:
@@ -203,8 +203,9 @@ def test_nothing_is_written_into_a_project_that_pythonpath_puts_first(nhsa_proje
     (file := tmp_path / "虚构.txt").write_text("虚构的通知", encoding="utf-8")
     nhsa_project.scrapy("nhsa", "import", file).succeed()
     nhsa_project.scrapy("nhsa", "backup", "b.zip").succeed()
-    restored = nhsa_project.scrapy("nhsa", "restore", "b.zip", "--settings", **env)
-    assert f"take {other} out of PYTHONPATH" in failure(restored)
+    for words in (["restore", "b.zip", "--settings"], ["backup"], ["daily"]):
+        refused = nhsa_project.scrapy("nhsa", *words, **env)
+        assert f"take {other} out of PYTHONPATH" in failure(refused)
 
 
 @needs_shared

@@ -58,7 +58,9 @@ def test_a_wheel_runs_the_main_job_outside_the_checkout(tmp_path, scrapy, small_
     assert str(installed) in crawl.stdout and "9 new" in crawl.stdout
 
 
-def test_the_demo_keeps_apart_and_ends_with_a_search_that_works(nhsa_project, small_site, redis):
+def test_the_demo_keeps_apart_and_ends_with_a_search_that_works(
+    nhsa_project, small_site, redis, bot_server
+):
     demo = nhsa_project.scrapy("nhsa", "demo", cold=True).succeed()
     assert "90 new" in demo.stdout and "nhsa serve" in demo.stdout
     assert "Dumping Scrapy stats" not in demo.log and "INFO" not in demo.log
@@ -67,6 +69,10 @@ def test_the_demo_keeps_apart_and_ends_with_a_search_that_works(nhsa_project, sm
     assert "虚构" in nhsa_project.scrapy(*shlex.split(search, comments=True)[1:]).succeed().stdout
     real = nhsa_project.crawl(small_site, NHSA_DATA_DIR="demo-data")
     assert "made-up documents" in failure(real) and not small_site.requests
+    env = {"NHSA_DATA_DIR": "demo-data", "NHSA_DIGEST_TO": bot_server.url("webhook")}
+    for command in ("daily", "digest"):
+        assert "made-up documents" in failure(nhsa_project.scrapy("nhsa", command, **env))
+    assert not bot_server.texts["webhook"]
     nhsa_project.data = nhsa_project.path / "demo-data"
     wait_until(lambda: server_is_gone(nhsa_project), "the private server to stop")
 

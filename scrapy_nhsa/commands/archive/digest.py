@@ -21,6 +21,7 @@ from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.notify import Channel, open_channels
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.demo.folder import refuse_demo_folder
 from scrapy_nhsa.storage.errors import disk_error
 
 
@@ -40,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, options: Options) -> int:
     terminal = Terminal(sys.stderr if args.json else sys.stdout)
     urls = args.to or options.strings("NHSA_DIGEST_TO")
+    if urls and not (args.to or args.dry_run):
+        refuse_demo_folder(options.data_dir)
     channels = open_channels(urls, "--to" if args.to else "NHSA_DIGEST_TO") or [terminal]
     interest = Interest(_watched(args, options), Filter.parse(columns=args.column, sites=args.site))
     title = options.text("NHSA_DIGEST_TITLE", DEFAULT_TITLE)

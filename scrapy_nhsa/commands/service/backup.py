@@ -8,6 +8,7 @@ from scrapy_nhsa.backup.rotation import contents_in, fuller
 from scrapy_nhsa.backup.steps import UNITS, back_up, describe
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.project import refuse_shadowed
 
 FOLDER = "backups"
 
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, options: Options) -> None:
+    refuse_shadowed(options)
     place = (args.path or options.data_dir / FOLDER).expanduser()
     is_file = place.suffix.lower() == ".zip"
     if place.suffix.lower() in (".tar", ".gz", ".tgz") and not place.is_dir():

@@ -16,6 +16,7 @@ from scrapy_nhsa.backup.steps import UNITS, describe, restore
 from scrapy_nhsa.commands.service.backup import add_skip
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.project import refuse_shadowed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, options: Options) -> None:
+    refuse_shadowed(options)
     path = args.path.expanduser()
     skip = {*args.skip, *(UNITS.keys() - (args.only or UNITS))}
     if path.is_dir():

@@ -100,7 +100,7 @@ def _spider_file(name: str, options: Options) -> Path:
         taken = get_spider_loader(options.settings).list()
     except Exception as error:  # Importing runs the project's own code.
         raise SettingError(f"the project's spiders cannot be imported: {error}") from error
-    refuse_shadowed(modules[0])
+    refuse_shadowed(options)
     path = folder / f"{name}.py"
     if name in taken or path.exists():
         raise SettingError(f"{name!r} is taken; add the list in its file, or give another --name")
