@@ -23,6 +23,27 @@ def test_a_notice_is_known_whatever_address_time_and_id_it_quotes():
     assert notice != Answer("http://site.test/", 200, "", b"<p>An article</p>").gist
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+@pytest.mark.parametrize(
+    ("page", "is_notice"),
+    [
+        ("<h1>Your plan has <b>expired</b></h1>", True),
+        ('{"code": 402, "msg": "Insufficient balance"}', True),
+        ("Bandwidth limit reached. Please upgrade.", True),
+        ("IP 10.0.0.1 is not in the whitelist", True),
+        ("Your account is suspended", True),
+        ("<p>您的套餐已过期</p>", True),
+        ("流量已用完", True),
+        ("请先添加白名单", True),
+        ("<title>Billing</title><script>say('plan expired')</script>", False),
+        ("<title>代理记账</title>", False),
+        ("An article on what to do when a plan has expired. " * 40, False),
+    ],
+)
+def test_a_notice_is_known_by_its_words(page, encoding, is_notice):
+    assert Answer("http://site.test/", 200, "", page.encode(encoding)).is_notice == is_notice
+
+
 def test_the_name_that_is_asked_for_cannot_be_looked_up():
     with pytest.raises(UnicodeError, match="too long"):
         NOWHERE.encode("idna")
@@ -31,7 +52,10 @@ def test_the_name_that_is_asked_for_cannot_be_looked_up():
 def test_notices_and_redirects_to_them_go_to_another_proxy(network, crawl, put, scores):
     site, billing = network.site(), network.site(lambda _: EXPIRED)
     modes = [EXPIRED, reply(200, "请联系客服"), reply(302, Location=billing.url), reply(404, "No")]
-    put(100, *(bad := [network.proxy(mode) for mode in modes]))
+    bad = [network.proxy(mode) for mode in modes]
+    for mode in (EXPIRED, reply(302, Location=f"{billing.url}/plan-expired")):
+        bad.append(network.proxy(mode, looks_up_first=True))
+    put(100, *bad)
     put(10, good := network.proxy())
 
     found = texts(crawl(*(f"{site.url}/{n}" for n in range(12))))
@@ -70,16 +94,16 @@ def test_the_http_cache_keeps_the_sites_page_and_never_the_notice(network, crawl
 
 def test_the_sites_pages_and_redirects_pass_and_are_fetched_once(network, crawl, put, scores):
     """Even where all its pages are alike, and in a vendor's words."""
-    other = network.site(lambda _: EXPIRED)
-    site = network.site(
-        lambda seen: reply(302, Location=f"{other.url}/b") if seen.target == "/a" else EXPIRED
-    )
+    pages = {"/robots.txt": reply(200, "User-agent: *")}
+    other, site = (network.site(lambda seen: pages.get(seen.target, EXPIRED)) for _ in range(2))
+    pages["/a"] = reply(302, Location=f"{other.url}/b")
     put(100, proxy := network.tinyproxy())
 
     found = texts(crawl(f"{site.url}/a", f"{site.url}/c", f"{site.url}/d"))
 
     assert ["has expired" in text for text in found.values()] == [True] * 3
-    assert sorted(site.hits() + other.hits()) == ["/a", "/b", "/c", "/d"]
+    hits = [path for path in site.hits() + other.hits() if path != "/robots.txt"]
+    assert sorted(hits) == ["/a", "/b", "/c", "/d"]
     assert scores(proxy) == [100]
 
 

@@ -133,7 +133,10 @@ class Site(Server):
 class MockProxy(Server):
     """Its `mode` may change at any time; see `answer`. Bytes are sent as they are."""
 
-    def __init__(self, network, mode="good", *, login=None, delay=0, poses_as=None):
+    def __init__(
+        self, network, mode="good", *, login=None, delay=0, poses_as=None, looks_up_first=False
+    ):
+        self.looks_up_first = looks_up_first
         self.poses_as = poses_as  # The address of a site at which every tunnel ends.
         self.mode, self.login, self.delay = mode, login, delay
         super().__init__(network, dead=mode == "dead")
@@ -143,6 +146,8 @@ class MockProxy(Server):
         if self.login and seen.login != self.login:
             return reply(407, Proxy_Authenticate="Basic")
         await asyncio.sleep(self.delay)
+        if self.looks_up_first and NOWHERE in seen.target:
+            return reply(502, "No such host")
         match self.mode:
             case bytes():
                 return self.mode
