@@ -1,9 +1,10 @@
 """What each column's list held when it was last read to its end, kept in the archive's notes."""
 
+import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -25,6 +26,12 @@ class HeldBack:
     id: str = ""
     url: str = ""
     title: str = ""
+
+
+def confirmation(held_back: Collection[HeldBack]) -> str:
+    """The value of `-a withdraw=` that confirms these and no others: their number, and a digest."""
+    named = json.dumps(sorted(map(astuple, held_back))).encode()
+    return f"{len(held_back)}-{hashlib.sha256(named).hexdigest()[:8]}"
 
 
 def list_key(id: str) -> str:
@@ -81,7 +88,7 @@ class Holdings:
     """By list key."""
     listings: Mapping[int, Listing]
     dead_links: frozenset[str] = frozenset()
-    """The listed pages and unlinked rows that an operator has confirmed to lead nowhere."""
+    """The listed pages, unlinked rows and files that an operator has confirmed to lead nowhere."""
     not_found: Mapping[str, str] = field(default_factory=dict)
     """By list key, the `stamp` since which a listed page has answered 404."""
     checked: Mapping[int, Checked] = field(default_factory=dict)
@@ -89,6 +96,8 @@ class Holdings:
     """For the list key of a document's later address, the key under which it is archived."""
     outdated: frozenset[str] = frozenset()
     """The list keys of those addresses of moved documents that no list names."""
+    broken_files: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By list key, the URLs of the files that last failed, each with the reading that first did."""
 
     def key(self, id: str) -> str:
         """The list key by which these holdings know a document, at whichever address."""
@@ -157,15 +166,12 @@ class Listings:
         known = self._store.known(Filter(sites=(self._spider,), withdrawn=None))
         notes = self._store.notes()
         dead_links = frozenset(json.loads(notes.get(f"dead-links:{self._spider}", "[]")))
-        prefix = f"not-found:{self._spider}:"
-        not_found = {x.removeprefix(prefix): notes[x] for x in notes if x.startswith(prefix)}
+        not_found = self._by_key("not-found", notes)
         documents = {list_key(each.id): each for each in known}
         checked = {column: Checked(**note) for column, note in self._by_column("checked", notes)}
         holdings = Holdings(documents, self.listings(notes), dead_links, not_found, checked)
-        prefix = f"moved:{self._spider}:"
-        return holdings.with_moves(
-            {x.removeprefix(prefix): notes[x] for x in sorted(notes) if x.startswith(prefix)}
-        )
+        broken = {key: json.loads(x) for key, x in self._by_key("broken-files", notes).items()}
+        return replace(holdings, broken_files=broken).with_moves(self._by_key("moved", notes))
 
     def set_moved(self, first: str, later: str) -> None:
         """Note that the document with the id `first` is now at an address with the id `later`."""
@@ -178,6 +184,9 @@ class Listings:
     def set_not_found(self, id: str, since: str) -> None:
         """An empty `since` says that the page is served again."""
         self._store.set_note(f"not-found:{self._spider}:{list_key(id)}", since)
+
+    def set_broken_files(self, id: str, since: Mapping[str, str]) -> None:
+        self._write("broken-files", list_key(id), since)
 
     def set_dead_links(self, keys: Iterable[str]) -> None:
         self._store.set_note(f"dead-links:{self._spider}", json.dumps(sorted(keys)))
@@ -226,6 +235,10 @@ class Listings:
 
     def _write(self, kind: str, place: int | str, note: Mapping[str, Any]) -> None:
         self._store.set_note(f"{kind}:{self._spider}:{place}", json.dumps(note, default=sorted))
+
+    def _by_key(self, kind: str, notes: Mapping[str, str]) -> dict[str, str]:
+        prefix = f"{kind}:{self._spider}:"
+        return {x.removeprefix(prefix): notes[x] for x in sorted(notes) if x.startswith(prefix)}
 
     def _by_column(self, kind: str, notes: Mapping[str, str]) -> Iterator[tuple[int, Any]]:
         for name, text in notes.items():

@@ -34,6 +34,14 @@ def find_unlinked(holdings: Holdings, reading: str) -> dict[str, str]:
     return {key: title for key, title in rows if key not in holdings.dead_links}
 
 
+def find_broken(holdings: Holdings, keys: Collection[str], reading: str) -> dict[str, list[str]]:
+    """The URLs of these documents' failed files, where all had failed before this `reading` too."""
+    files = {key: holdings.broken_files.get(key, {}) for key in keys}
+    return {
+        key: [*since] for key, since in files.items() if since and reading not in since.values()
+    }
+
+
 def doubt(withdrawn: Collection[Known], holdings: Holdings) -> str:
     """Why these withdrawals need an operator's word; nothing, if they are an ordinary day's."""
     held = Counter(x.column_id for x in holdings.documents.values() if not x.withdrawn)

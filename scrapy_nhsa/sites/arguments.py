@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 
+WITHDRAW = "^([0-9]{1,9}(-[0-9a-f]{8})?)?$"
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
@@ -62,12 +63,12 @@ def read_columns(
     return sorted(columns or categories)
 
 
-def read_withdraw(text: str) -> int:
-    """How many withdrawals the operator confirms."""
-    text = unicodedata.normalize("NFKC", text).strip() or "0"
-    if not re.fullmatch("[0-9]{1,9}", text):
-        raise SettingError(f"withdraw must be a number of documents, not {text!r}")
-    return int(text)
+def read_withdraw(text: str) -> str:
+    """What the operator confirms: a run's `confirmation`, or a bare number for any so many."""
+    text = unicodedata.normalize("NFKC", text).strip().lower()
+    if not re.fullmatch(WITHDRAW, text):
+        raise SettingError(f"withdraw must be a number, or what the last crawl gave, not {text!r}")
+    return text.lstrip("0")
 
 
 def read_refresh(text: str, today: date) -> str | None:

@@ -127,6 +127,11 @@ class Catalog:
     async def page_not_found(self, id: str, since: str) -> None:
         await self._archive.call(self._listings.set_not_found, id, since)
 
+    async def files_failed(self, id: str, urls: Iterable[str], reading: str, stage: str) -> None:
+        before = (await self.holdings(stage)).broken_files.get(list_key(id), {})
+        since = {url: before.get(url, reading) for url in urls}
+        await self._archive.call(self._listings.set_broken_files, id, since)
+
     async def page_found(self, id: str, stage: str) -> None:
         if (await self.holdings(stage)).not_found_since(id):
             await self._archive.call(self._listings.set_not_found, id, "")

@@ -148,10 +148,14 @@ class Details:
             if download is None or lease.revoked:
                 return None
             saved[file] = download
+        broken = {file.url for file, download in saved.items() if download.temporary}
+        if broken and (broken := broken - (await self.catalog.holdings(self.stage())).dead_links):
+            reading = progress.reading_of(self.run.snapshot).id
+            await self.catalog.files_failed(id, broken, reading, self.stage())
         for file, download in saved.items():
             if error := download.file.get("error"):
                 message = f"the file {file.name!r} of {id} is not saved: {error}"
-                if download.temporary:
+                if file.url in broken:
                     self.failures.fail(request, "file_error", message)
                 else:
                     self.recorder.log(f"{file.url}: {message}", fault=False)

@@ -35,7 +35,7 @@ class Download:
     file: File
     text: str = ""
     temporary: bool = False
-    """Whether the file's `error` fails the run. Later runs ask again in either case."""
+    """Whether the file's `error` fails the run, until it is confirmed. Later runs ask again."""
 
 
 class _Missing(Exception):

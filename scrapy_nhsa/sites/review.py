@@ -3,19 +3,26 @@
 import asyncio
 import json
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import timedelta
 
 from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
-from scrapy_nhsa.archive.listings import HeldBack, Holdings, list_key
+from scrapy_nhsa.archive.listings import HeldBack, Holdings, confirmation, list_key
 from scrapy_nhsa.archive.model import Known
-from scrapy_nhsa.archive.withdrawals import doubt, find_missing, find_unlinked, find_withdrawn
+from scrapy_nhsa.archive.withdrawals import (
+    doubt,
+    find_broken,
+    find_missing,
+    find_unlinked,
+    find_withdrawn,
+)
 from scrapy_nhsa.core.clock import now, stamp
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import run_of
+from scrapy_nhsa.leases.replies import DeadLetter
 from scrapy_nhsa.sites.catalog import Catalog
 from scrapy_nhsa.sites.downloads import GONE
 from scrapy_nhsa.sites.probes import serves_any, status_at
@@ -40,9 +47,9 @@ class WithdrawalReview:
     """
 
     def __init__(
-        self, crawler: Crawler, site: Site, catalog: Catalog, recorder: RunRecorder, confirmed: int
+        self, crawler: Crawler, site: Site, catalog: Catalog, recorder: RunRecorder, confirmed: str
     ) -> None:
-        """`confirmed` is how many withdrawals the operator has vouched for."""
+        """`confirmed` is the argument `withdraw`."""
         self._crawler, self._site, self._catalog = crawler, site, catalog
         self._recorder, self._confirmed = recorder, confirmed
         self._run = run_of(crawler)
@@ -81,19 +88,24 @@ class WithdrawalReview:
             self._run.wake_engine()
 
     async def _review(self) -> None:
-        gone_urls = await asyncio.to_thread(self._gone_urls) if self._run.snapshot.failed else {}
+        failed = await asyncio.to_thread(self._failed_pages) if self._run.snapshot.failed else {}
+        gone_urls = {url: x.message for url, x in failed.items() if x.type == "gone"}
         holdings = await self._catalog.holdings()
-        keys = {url: holdings.key(self._site.document_id(url, 0)) for url in gone_urls}
+        keys = {url: holdings.key(self._site.document_id(url, 0)) for url in failed}
         gone = {keys[url]: why for url, why in gone_urls.items()}
         reading = reading_of(self._run.snapshot).id
         await self._catalog.set_checked(holdings, reading)
         withdrawn = find_withdrawn(holdings, reading=reading, gone=gone)
         missing, unlinked = find_missing(holdings, gone), find_unlinked(holdings, reading)
+        lacking = {keys[url]: x for url, x in failed.items() if x.type == "file_error"}
+        broken = find_broken(holdings, lacking, reading)
+        files = sorted({url for urls in broken.values() for url in urls})
         urls_by_key = {key: url for url, key in keys.items()}
         dead = [HeldBack(url=urls_by_key.get(key, "")) for key in sorted(missing)]
         dead += [HeldBack(title=title) for title in unlinked.values()]
+        dead += [HeldBack(url=url) for url in files]
         doubted = [HeldBack(each.id, each.url) for each in withdrawn] + dead
-        is_confirmed = 0 < len(doubted) <= self._confirmed
+        is_confirmed = self._is_confirmed(doubted)
         if not is_confirmed and (
             reason := doubt(withdrawn, holdings) or await self._outage(gone_urls)
         ):
@@ -112,17 +124,29 @@ class WithdrawalReview:
             if await self._recorder.archive.withdraw(document.id):
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
         if is_confirmed:
-            await self._catalog.set_dead_links({*holdings.dead_links, *missing, *unlinked})
+            await self._catalog.set_dead_links({*holdings.dead_links, *missing, *unlinked, *files})
+            await asyncio.to_thread(self._discard, [lacking[key].id for key in broken])
             settled |= missing
         if urls := [url for url, key in keys.items() if key in settled]:
             await asyncio.to_thread(self._forget, urls)
-        if is_confirmed or not (missing or unlinked):
+        if is_confirmed or not dead:
             return
         reasons = [f"{len(missing)} listed page(s) are missing, and were never archived"]
         reasons = reasons if missing else []
         if titles := sorted(unlinked.values()):
             reasons.append(f"{len(titles)} row(s) have no link that can be read: {titles[0]!r}")
+        if broken:
+            reasons.append(
+                f"{len(files)} file(s) fail run after run: {lacking[min(broken)].message}"
+            )
+        if (others := self._run.snapshot.failed - len(gone_urls) - len(broken)) > 0:
+            reasons.append(f"{others} other request(s) failed")
         self._refuse("; ".join(reasons), waiting + dead, kind="missing")
+
+    def _is_confirmed(self, doubted: Collection[HeldBack]) -> bool:
+        if self._confirmed.isdecimal():
+            return 0 < len(doubted) <= int(self._confirmed)
+        return self._confirmed == confirmation(doubted)
 
     async def _may_be_a_slip(self, document: Known, holdings: Holdings, gone: str) -> str:
         """Why a withdrawal must wait, if it must: the list and the page disagree, and not for long.
@@ -140,12 +164,17 @@ class WithdrawalReview:
         is_gone = is_ours and await status_at(self._crawler, url) in GONE
         return "" if is_gone else "has left its list but may still be served"
 
-    def _gone_urls(self) -> dict[str, str]:
-        """Each with its status, such as `HTTP 404`."""
+    def _failed_pages(self) -> dict[str, DeadLetter]:
+        """Those that are gone or lack a file, by URL."""
         with self._run.admin() as admin:
-            gone = [x for x in admin.dead_letters() if (x.type, x.lane) == ("gone", "links_queue")]
-        found = {self._site.resolve(json.loads(x.member)["url"]): x.message for x in gone}
-        return {url: status for url, status in found.items() if url}
+            letters = [x for x in admin.dead_letters() if x.lane == "links_queue"]
+        wanted = (x for x in letters if x.type in ("gone", "file_error"))
+        found = {self._site.resolve(json.loads(x.member)["url"]): x for x in wanted}
+        return {url: letter for url, letter in found.items() if url}
+
+    def _discard(self, letters: Sequence[str]) -> None:
+        with self._run.admin() as admin:
+            admin.discard(letters)
 
     def _forget(self, urls: Collection[str]) -> None:
         """These pages are known to be gone, so they no longer count as failed."""
@@ -166,8 +195,8 @@ class WithdrawalReview:
     ) -> None:
         """Make the run end as `error`."""
         if held_back:
-            count = len(held_back)
-            message += f". If they are really gone, or lead nowhere, crawl with -a withdraw={count}"
+            code = confirmation(held_back)
+            message += f". If they are really gone, or lead nowhere, crawl with -a withdraw={code}"
         self.problem, self._recorder.held_back = message, [*held_back]
         self._recorder.log(message)
         self._run.report(kind, "", message, fault=True)

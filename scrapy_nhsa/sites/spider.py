@@ -41,8 +41,8 @@ DETAILS = "detail_crawling"
 class SiteSpider(Spider):
     """A subclass gives a `name`, the site's `home` and its `lists`.
 
-    Arguments: `columns`, by name; `refresh`, `all` or a number of days; `withdraw`, how many
-    withdrawals the operator confirms.
+    Arguments: `columns`, by name; `refresh`, `all` or a number of days; `withdraw`, the
+    withdrawals and dead links that the operator confirms.
     """
 
     home: ClassVar[str]
@@ -73,7 +73,7 @@ class SiteSpider(Spider):
             "columns": ",".join(map(str, self.columns)),
             "refresh": refresh,
             "NHSA_BASE_URL": site.base,
-        } | ({"withdraw": str(confirmed)} if confirmed else {})
+        } | ({"withdraw": confirmed} if confirmed else {})
         page_limit = _mebibytes(options, "NHSA_MAX_PAGE_MB", 10)
         file_limit = _mebibytes(options, "NHSA_MAX_FILE_MB", 100)
         self._page_meta = {"download_maxsize": page_limit, PAGE: True}

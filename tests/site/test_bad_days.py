@@ -50,11 +50,12 @@ def test_forbidden_pictures_and_dropped_connections_fail_alone(nhsa_project, red
                 raise ConnectionAbortedError
 
         site.before = hang_up
-        for _ in range(2):
+        types = {"request_error", "file_error"}
+        for said, more in (("11 requests failed", []), ("10 other request(s) failed", ["missing"])):
             [new] = site.publish(109)
-            assert "11 requests failed" in failure(nhsa_project.crawl(site))
+            assert said in failure(nhsa_project.crawl(site))
             assert new["id"] in nhsa_project.documents()
-            assert {entry["type"] for entry in errors(redis)} == {"request_error", "file_error"}
+            assert {entry["type"] for entry in errors(redis)} == types.union(more)
     assert len(nhsa_project.documents()) == 16
 
 
@@ -75,8 +76,11 @@ def test_many_withdrawals_wait_for_the_operator(nhsa_project, redis):
             assert store.last_seq() == 18
 
         site.answer("/art/", times=0)
+        site.site.lists[109] = [rows[6], *rows[1:6]]  # As many, but others.
+        confirm = failure(crawl).split()[-2:]
+        assert "so nothing is withdrawn" in failure(nhsa_project.crawl(site, *confirm))
         site.site.lists[109] = rows[:6]
-        nhsa_project.crawl(site, "-a", "withdraw=12").succeed()
+        nhsa_project.crawl(site, *confirm).succeed()
         assert last_changes(nhsa_project) == {row.id: "withdrawn" for row in rows[6:]}
 
 

@@ -154,6 +154,23 @@ def test_a_file_that_redirects_to_itself_fails_the_run_and_is_asked_for_again(
     assert_complete(nhsa_project, small_site)
 
 
+def test_files_that_fail_for_good_are_confirmed_and_still_asked_for(nhsa_project, small_site):
+    small_site.answer("/a.pdf", 302, headers={"Location": "/a.pdf"})
+    small_site.answer("/b.pdf", 500)
+    links = '<a href="/a.pdf">附件1</a><a href="/b.pdf">附件2</a>'
+    small_site.answer(paths(small_site)["104_2"], body=f'<div id="zoom">虚构的通知{links}</div>')
+    assert "withdraw" not in failure(nhsa_project.crawl(small_site))  # It may be a slip.
+    line = failure(again := nhsa_project.crawl(small_site))
+    assert "2 file(s) fail run after run" in line and f"{small_site.url}/b.pdf" in again.stdout
+
+    for arguments in (line.split()[-2:], []):
+        assert ", 0 failed" in nhsa_project.crawl(small_site, *arguments).succeed().stdout
+        nhsa_project.scrapy("nhsa", "verify").succeed()
+    small_site.answer("/a.pdf", body="%PDF-1.4 made up", headers={})
+    nhsa_project.crawl(small_site).succeed()
+    assert [x["size"] for x in nhsa_project.documents()["104_2"]["attachments"]] == [16, 0]
+
+
 @pytest.mark.parametrize("status", [503, 429])
 def test_nothing_is_fetched_while_robots_txt_fails(nhsa_project, small_site, status):
     small_site.answer("/robots.txt", status, times=5)

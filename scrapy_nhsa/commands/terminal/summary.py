@@ -13,10 +13,11 @@ from scrapy.crawler import Crawler
 from scrapy.settings import SETTINGS_PRIORITIES
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.listings import Listings
+from scrapy_nhsa.archive.listings import Listings, confirmation
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.leases.admin import is_crawling
 from scrapy_nhsa.leases.replies import RunSnapshot
@@ -96,8 +97,10 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
         steps["nhsa errors" + f" {name}" * (name != "nhsa")] = "see what went wrong"
     if status in ("error", "stopped"):
         steps[_crawl(spider)] = "fetch what is left"
-    if count := len(spider.recorder.held_back):
-        steps[f"{_crawl(spider)} -a withdraw={count}"] = "confirm, if they are really gone"
+    if held_back := spider.recorder.held_back:
+        facts["Gone?"] = f"\n{'':13}".join(redact(each.url or each.title) for each in held_back)
+        words = f"{_crawl(spider)} -a withdraw={confirmation(held_back)}"
+        steps[words] = "confirm, if they are really gone"
     for url in spider.failures.repeated[:_MOST_OFFERED]:
         words = "nhsa retry" + f" {name}" * (name != "nhsa") + f" --forget {shlex.quote(url)}"
         steps[words] = "it keeps failing: drop it, until a list names it again"

@@ -11,6 +11,7 @@ from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.daily.pauses import end_idle_pauses
 from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyResult
+from scrapy_nhsa.sites.arguments import WITHDRAW
 from scrapy_nhsa.web.services import Services
 
 
@@ -30,7 +31,9 @@ class Finish(BaseModel, extra="forbid"):
     """Crawl what a site's last crawl did, in place of the daily run's own columns."""
 
     site: str = Field(DEFAULT_SPIDER, max_length=200, pattern=r"^[^\x00-\x1f{}]+$")
-    withdraw: int = Field(0, ge=0, lt=10**9, description="Confirm so many withdrawals.")
+    withdraw: str = Field(
+        "", pattern=WITHDRAW, description="The `confirmation` of `/archive/runs`."
+    )
 
 
 def router(services: Services) -> APIRouter:

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 from pydantic import BaseModel, Field
 
-from scrapy_nhsa.archive.listings import HeldBack, Listings
+from scrapy_nhsa.archive.listings import HeldBack, Listings, confirmation
 from scrapy_nhsa.archive.model import Change
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.web.dashboard.library import RUNS, Library
@@ -34,6 +34,7 @@ class History(BaseModel):
     lists: dict[int, Listed] = Field(description="The spider's, by column.")
     held_back: int = Field(description="Withdrawals and dead links that await confirmation.")
     to_confirm: list[HeldBack] = Field(description=f"The first {MAX_NAMED} of those.")
+    confirmation: str = Field(description="The `withdraw` that confirms those, and no others.")
 
 
 def history_of(spider: str, library: Library, store: DocumentStore) -> History:
@@ -51,7 +52,13 @@ def history_of(spider: str, library: Library, store: DocumentStore) -> History:
         lists[column] = Listed(documents=len(keys), archived=len(keys & holdings.documents.keys()))
     held_back = listings.held_back()
     named = [_with_title(each, store) for each in held_back[:MAX_NAMED]]
-    return History(runs=runs, lists=lists, held_back=len(held_back), to_confirm=named)
+    return History(
+        runs=runs,
+        lists=lists,
+        held_back=len(held_back),
+        to_confirm=named,
+        confirmation=confirmation(held_back),
+    )
 
 
 def _with_title(held: HeldBack, store: DocumentStore) -> HeldBack:

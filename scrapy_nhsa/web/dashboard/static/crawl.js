@@ -104,7 +104,7 @@ function buttons(run, act, post) {
 const waitingIn = ({ queues }) => queues.url_queue + queues.links_queue;
 
 /** Why a run does not move, and what to do about it. */
-function advice(run, spider, daily, { held_back, to_confirm, runs }, act) {
+function advice(run, spider, daily, { held_back, to_confirm, confirmation, runs }, act) {
   if (run.blocked_by) return blocked(run.blocked_by);
   if (run.status === "waiting") {
     const until = second(run.waits_until).slice(11);
@@ -131,9 +131,9 @@ function advice(run, spider, daily, { held_back, to_confirm, runs }, act) {
       message && `\n${withoutCommand(message)}.`,
       h("ol.to-confirm", { tabindex: 0 }, to_confirm.map(heldBack)),
       more > 0 && t(`另有 ${number(more)} 项。`, `And ${number(more)} more. `),
-      again(t(`确认这 ${total} 项并重新抓取`, `Confirm ${total} and crawl again`), held_back, question));
+      again(t(`确认这 ${total} 项并重新抓取`, `Confirm ${total} and crawl again`), confirmation, question));
   }
-  const finish = again(t("继续这次抓取", "Finish this crawl"), 0);
+  const finish = again(t("继续这次抓取", "Finish this crawl"), "");
   if (waiting) {
     return h("p.notice.warn", null,
       t(`有 ${number(waiting)} 个请求在排队，但没有工作进程。`, `No worker is running to fetch the ${count(waiting, "", "waiting request")}. `), finish);

@@ -94,4 +94,4 @@ export function pager(query, total, length = PAGE) {
 }
 
 /** A run's message without its advice for the terminal: the page has a button for that. */
-export const withoutCommand = (message) => message.replace(/\. If they are really gone.*? -a withdraw=\d+/, "");
+export const withoutCommand = (message) => message.replace(/\. If they are really gone.*? -a withdraw=[\w-]+/, "");

@@ -5,7 +5,7 @@ import { DAILY } from "./daily.js";
 import { h, update } from "./dom.js";
 import { minute, number, t } from "./language.js";
 import { live } from "./live.js";
-import { badge, card, code, empty, field, problem, table } from "./parts.js";
+import { badge, card, code, empty, field, problem, table, withoutCommand } from "./parts.js";
 
 const SITES = "/api/v1/sites";
 
@@ -35,7 +35,7 @@ function lastCrawl({ name, last_run: run }, daily) {
   return [
     h("a", { href: place({ view: "crawl", spider: name }) }, minute(run.ended_at || run.started_at)), " ",
     badge(run.status === "running" && !daily.running ? "unfinished" : run.status),
-    run.message && h("p.hint", null, run.message),
+    run.message && h("p.hint", null, withoutCommand(run.message)),
   ];
 }
 
