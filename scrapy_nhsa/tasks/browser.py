@@ -18,10 +18,12 @@ from typing import TYPE_CHECKING, Any, Literal, cast
 from scrapy import Request
 from scrapy.http import HtmlResponse, Response
 from scrapy.spidermiddlewares.httperror import HttpError
+from w3lib.encoding import html_to_unicode
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.extras import require
 from scrapy_nhsa.core.redact import redact
+from scrapy_nhsa.documents.html.text import content_type
 from scrapy_nhsa.tasks.cookies import Jar
 from scrapy_nhsa.tasks.frames import with_frames
 from scrapy_nhsa.tasks.settings import TaskSettings
@@ -263,6 +265,12 @@ class _Visit:
             for name, value in response.headers.to_unicode_dict().items()
             if name.lower() not in _TRANSPORT
         }
+        if route.request.is_navigation_request() and isinstance(response, HtmlResponse):
+            # Where a page names no charset, Chromium would take UTF-8 for Windows-1252.
+            encoding = html_to_unicode(content_type(response), response.body)[0]
+            if encoding in ("utf-8", "gbk", "gb18030"):
+                media = headers.get("content-type", "text/html").partition(";")[0]
+                headers["content-type"] = f"{media}; charset={encoding}"
         # Without this header, Playwright lets any origin read it.
         headers.setdefault(_CORS, "https://nobody.invalid")
         await route.fulfill(status=response.status, headers=headers, body=response.body)

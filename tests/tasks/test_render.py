@@ -54,6 +54,13 @@ def test_text_that_a_script_fetches_and_builds(shared, pages, wait_for):
     assert len(pages.asked(url)) == 2
 
 
+@pytest.mark.parametrize("charset", ["utf-8", "gbk"])
+def test_a_page_that_names_no_charset(shared, pages, charset):
+    page = re.sub(b"<meta.*?>", b"", scripted("show('脚本写入的示例正文')", charset))
+    result = rendered(shared, pages.add(page, headers={"Content-Type": "text/html"}))
+    assert (result["title"], result["content"]) == ("示例页面", "脚本写入的示例正文")
+
+
 def test_the_browser_has_its_sandbox_even_under_root(shared, pages):
     rendered(shared, pages.add())
     started = psutil.Process(shared.process.process.pid).children(recursive=True)
