@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from scrapy import signals
@@ -97,7 +97,7 @@ class WithdrawalReview:
         await self._catalog.set_checked(holdings, reading)
         withdrawn = find_withdrawn(holdings, reading=reading, gone=gone)
         missing, unlinked = find_missing(holdings, gone), find_unlinked(holdings, reading)
-        lacking = {keys[url]: x for url, x in failed.items() if x.type == "file_error"}
+        lacking = {keys[url]: url for url, x in failed.items() if x.type == "file_error"}
         broken = find_broken(holdings, lacking, reading)
         files = sorted({url for urls in broken.values() for url in urls})
         urls_by_key = {key: url for url, key in keys.items()}
@@ -125,7 +125,7 @@ class WithdrawalReview:
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
         if is_confirmed:
             await self._catalog.set_dead_links({*holdings.dead_links, *missing, *unlinked, *files})
-            await asyncio.to_thread(self._discard, [lacking[key].id for key in broken])
+            await asyncio.to_thread(self._accept, {lacking[x]: failed[lacking[x]] for x in broken})
             settled |= missing
         if urls := [url for url, key in keys.items() if key in settled]:
             await asyncio.to_thread(self._forget, urls)
@@ -136,9 +136,8 @@ class WithdrawalReview:
         if titles := sorted(unlinked.values()):
             reasons.append(f"{len(titles)} row(s) have no link that can be read: {titles[0]!r}")
         if broken:
-            reasons.append(
-                f"{len(files)} file(s) fail run after run: {lacking[min(broken)].message}"
-            )
+            first = failed[lacking[min(broken)]].message
+            reasons.append(f"{len(files)} file(s) fail run after run: {first}")
         if (others := self._run.snapshot.failed - len(gone_urls) - len(broken)) > 0:
             reasons.append(f"{others} other request(s) failed")
         self._refuse("; ".join(reasons), waiting + dead, kind="missing")
@@ -172,9 +171,11 @@ class WithdrawalReview:
         found = {self._site.resolve(json.loads(x.member)["url"]): x for x in wanted}
         return {url: letter for url, letter in found.items() if url}
 
-    def _discard(self, letters: Sequence[str]) -> None:
+    def _accept(self, pages: Mapping[str, DeadLetter]) -> None:
+        """These pages lack only files that are known to be dead, so they count as crawled."""
         with self._run.admin() as admin:
-            admin.discard(letters)
+            admin.count_seen([*pages], "crawled_urls", add=True)
+            admin.discard([letter.id for letter in pages.values()])
 
     def _forget(self, urls: Collection[str]) -> None:
         """These pages are known to be gone, so they no longer count as failed."""

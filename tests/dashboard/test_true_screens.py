@@ -250,11 +250,16 @@ def test_a_dead_link_and_a_mass_withdrawal_are_confirmed_on_the_page(desk, small
 
 
 @in_browser
-def test_old_documents_that_come_late_are_a_first_import_here_and_in_the_digest(desk, small_site):
+def test_old_documents_that_come_late_are_a_first_import_here_and_in_the_digest(
+    desk, small_site, redis
+):
     for each in small_site.expected()[:2]:
         small_site.answer(each["path"], 500, times=3)
     page = desk.open("crawl")
     desk.run_daily(button(page, "Crawl now"), "Failed")
+    redis.flushall()
+    expect(desk.state).to_have_text("Idle")
+    expect(card(page, "Failing now")).to_be_hidden()  # It would say that nothing is.
     desk.run_daily(button(page, "Crawl now"))
     digest = (desk.project.data / "daily.log").read_text()
     assert "已归档 2 份" in digest and "【新增】" not in digest

@@ -18,6 +18,7 @@ from tests.support.checks import (
     assert_complete,
     errors,
     failure,
+    key,
     last_changes,
     pass_days,
     paths,
@@ -154,7 +155,9 @@ def test_a_file_that_redirects_to_itself_fails_the_run_and_is_asked_for_again(
     assert_complete(nhsa_project, small_site)
 
 
-def test_files_that_fail_for_good_are_confirmed_and_still_asked_for(nhsa_project, small_site):
+def test_files_that_fail_for_good_are_confirmed_and_still_asked_for(
+    nhsa_project, small_site, redis
+):
     small_site.answer("/a.pdf", 302, headers={"Location": "/a.pdf"})
     small_site.answer("/b.pdf", 500)
     links = '<a href="/a.pdf">附件1</a><a href="/b.pdf">附件2</a>'
@@ -165,7 +168,7 @@ def test_files_that_fail_for_good_are_confirmed_and_still_asked_for(nhsa_project
 
     for arguments in (line.split()[-2:], []):
         assert ", 0 failed" in nhsa_project.crawl(small_site, *arguments).succeed().stdout
-        nhsa_project.scrapy("nhsa", "verify").succeed()
+        assert redis.scard(key("crawled_urls")) == 9
     small_site.answer("/a.pdf", body="%PDF-1.4 made up", headers={})
     nhsa_project.crawl(small_site).succeed()
     assert [x["size"] for x in nhsa_project.documents()["104_2"]["attachments"]] == [16, 0]

@@ -64,7 +64,8 @@ export function crawlView(context) {
     update(figures, run && totals(run, latest()));
     update(columns, run && progress(run.columns, archive.lists));
     advise();
-    current.hidden = false;
+    // A Redis that has lost the last run knows neither its counts nor its failures.
+    current.hidden = Boolean(run && latest() && !run.started_at && !waitingIn(run) && !run.blocked_by);
   }
 
   function forget() {
