@@ -20,6 +20,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+from benchmarks.rig import ROOT, compile_package
 from benchmarks.rig.figures import check
 from tests.support import wait_until
 from tests.support.checks import assert_complete
@@ -79,6 +80,8 @@ def with_long_body(target, reply):
 
 def cpu(args, folder):
     ours, theirs = [], []
+    for checkout in filter(None, (ROOT, args.checkout)):
+        compile_package(checkout)
     with serve_demo(SIZES) as site:
         site.after = with_long_body
         for number in range(args.rounds):
@@ -88,6 +91,7 @@ def cpu(args, folder):
                 theirs.append(measure(site, folder / f"theirs{number}", PYTHONPATH=path)[1])
     if not theirs:
         return True
+    print(f"Medians: {median(ours):.1f} s of CPU, and {median(theirs):.1f} s for {args.checkout}")
     return check("CPU time, of the other checkout's", median(ours) / median(theirs), most=0.5)
 
 

@@ -5,20 +5,28 @@
 The documents have about 2,000 Chinese characters, in words whose frequencies follow Zipf's law.
 A search gives the total and the best 20 with their snippets; a scan gives only the ids.
 A near search is timed on the same selective phrases, on questions that no document holds as
-typed, and on such questions with a short name in them. All times are CPU time.
+typed, and on such questions with a short name in them. Those times are CPU time. A tenth of the
+documents have a table, and `search --rows` for a common word is timed as a whole command.
 """
 
 import argparse
 import random
+import sys
 import tempfile
 import time
+from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from statistics import median
 
+from benchmarks.rig import compile_package
+from benchmarks.rig.figures import check
 from scrapy_nhsa.archive.search import SearchIndex
+from scrapy_nhsa.archive.store.base import SQLITE_NAME
 from scrapy_nhsa.archive.store.sqlite import SqliteStore
 from scrapy_nhsa.storage.files import FolderFiles
+from tests.support.processes import Scrapy
+from tests.support.sites import Project
 from tests.support.storage import made_up_document
 
 PHRASES = 200
@@ -27,6 +35,7 @@ SELECTIVE = 0.01
 LEAST_RATIO = 10
 QUESTIONS = 100
 MOST_NEAR_RATIO = 10
+MOST_ROWS_SECONDS = 1.5
 NAMES = ["集采", "集中带量采购", "长护险", "长期护理保险", "飞检", "飞行检查", "医疗保障"]
 
 
@@ -40,9 +49,10 @@ def fill(store, chance, documents):
     vocabulary = [characters(chance.choice((2, 2, 2, 3, 4))) for _ in range(30_000)]
     words = zipf(chance, ["。", "医保", "、", *vocabulary[:300], *NAMES, *vocabulary[300:]])
     for number in range(documents):
-        store.put(
-            made_up_document(number, title=words(10), content=words(chance.randrange(100, 1700)))
-        )
+        title, content = words(10), words(chance.randrange(100, 1700))
+        rows = [[content[at : at + 4], content[at + 4 : at + 12]] for at in range(0, 192, 12)]
+        tables = [{"name": "", "rows": rows}] if number % 10 == 0 else []
+        store.put(made_up_document(number, title=title, content=content, tables=tables))
 
 
 def read(store):
@@ -95,11 +105,25 @@ def report_near(index, groups, exact_ms):
     return max(ratios)
 
 
+def time_rows(data):
+    """The median seconds of `search --rows`, from a new interpreter's start to its exit."""
+    compile_package()
+    project = Project(data / "project", partial(Scrapy, cold=True), NHSA_DATA_DIR=data)
+    seconds = []
+    for _ in range(5):
+        began = time.monotonic()
+        search = project.scrapy("nhsa", "search", "医保", "--rows")
+        search.process.wait()  # With a timeout, it would poll.
+        seconds.append(time.monotonic() - began)
+        assert "row(s) found" in search.succeed().stdout
+    return median(seconds)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--documents", type=int, default=15_000)
     documents, chance = parser.parse_args().documents, random.Random(7)
-    with tempfile.TemporaryDirectory() as name, SqliteStore(Path(name, "archive")) as store:
+    with tempfile.TemporaryDirectory() as name, SqliteStore(Path(name, SQLITE_NAME)) as store:
         fill(store, chance, documents)
         texts = list(read(store))
         phrases, sources = [], []
@@ -120,6 +144,7 @@ def main():
             near_ratio = report_near(index, searches, median(rows[at][1] for at in selective))
         store_ms = median(timed(scan, read(store), p)[1] for p in phrases[:STORE_SCANS])
         size = Path(name, "search.sqlite3").stat().st_size
+        rows_seconds = time_rows(Path(name))
     characters = sum(len(content) for _, _, content in texts)
     print(f"{documents:,} documents, {characters:,} characters")
     print(f"Indexed in {build_ms / 1000:.0f} s, into {size / 2**20:.0f} MiB")
@@ -139,11 +164,13 @@ def main():
             f" {ratios[label]:.0f} times as fast as the scan of the archive,"
             f" {memory_ms / search_ms:.1f} times as fast as one in memory ({memory_ms:.0f} ms)"
         )
-    if ratios["selective"] < LEAST_RATIO:
-        raise SystemExit(f"A selective search is not {LEAST_RATIO} times as fast as the scan")
-    if near_ratio > MOST_NEAR_RATIO:
-        raise SystemExit(f"A near search takes over {MOST_NEAR_RATIO} times a selective exact one")
+    met = [
+        check("selective search: times the scan", ratios["selective"], least=LEAST_RATIO),
+        check("near search: times a selective one", near_ratio, most=MOST_NEAR_RATIO),
+        check("search --rows: seconds", rows_seconds, most=MOST_ROWS_SECONDS),
+    ]
+    return not all(met)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -1,5 +1,6 @@
 """The processes that `benchmarks.speed` and `scale` measure with: a site, a relay and workers."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -48,6 +49,11 @@ def environment():
         if not name.startswith(own) and not name.lower().endswith("_proxy")
     }
     return kept | {"PYTHONPATH": str(ROOT)}
+
+
+def compile_package(checkout=ROOT):
+    """Write a checkout's bytecode, as installing it would. Else a start may be spent compiling."""
+    compileall.compile_dir(checkout / "scrapy_nhsa", quiet=1)
 
 
 @contextmanager

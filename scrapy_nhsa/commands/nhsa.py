@@ -6,6 +6,7 @@ code or None.
 """
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -114,6 +115,7 @@ class Command(ScrapyCommand):
         _print_chinese()
         provide_roots()
         name, rest = args[0], args[1:] + ["-h"] * opts.help
+        gc.freeze()  # Spares each collection, those at the exit too, a walk through all of Scrapy.
         try:
             module = import_module(f"{__package__}.{group}.{name}")
             parser = ScrapyArgumentParser(

@@ -25,6 +25,8 @@ def install(settings: BaseSettings) -> None:
     settings.set("METAREFRESH_MAXDELAY", 10, "command")  # A page that stays longer is to be read.
     # A callback yields one thing at most, and Scrapy would start 100 tasks to take it.
     settings.set("CONCURRENT_ITEMS", 1, "command")
+    if not settings.getbool("REMOTE_CONTROL_ENABLED"):  # Scrapy would import aiohttp to learn that.
+        settings["EXTENSIONS_BASE"].pop("scrapy.extensions.remote_control.RemoteControl", None)
 
 
 def _path(cls: type) -> str:
