@@ -20,6 +20,9 @@ from scrapy_nhsa.core.errors import NhsaError, SettingError
 
 class Command(crawl.Command):
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
+        from scrapy_nhsa.engine import spare_imports
+
+        spare_imports()
         super().process_options(args, opts)
         settings = self.settings
         assert settings is not None

@@ -12,6 +12,9 @@ from scrapy_nhsa.storage.filenames import suffix_of
 _PICTURES = "bmp|gif|jpe?g|png|svg|tiff?|webp"
 _OFFICE = "ceb|csv|docx?|dps|et|od[st]|ofd|pdf|pptx?|rtf|txt|wps|xls[mx]?"
 _SUFFIX = re.compile(rf"\.(?:{_PICTURES}|{_OFFICE}|7z|gz|mp[34]|rar|zip)\Z")
+_PLAIN_URL = re.compile(
+    r"(https?://[a-z0-9.-]+(?::[1-9]\d{3}|:[1-5]\d{4})?)(?:/[\w-]+)+\.\w+", re.ASCII
+)
 _SESSION = re.compile(r"(?i);jsessionid=[^/?]*")
 
 
@@ -35,6 +38,12 @@ class Site:
 
         Links to the site itself get the scheme and host of `base`, so that a page has one URL.
         """
+        is_from_root = href.startswith("/") and (
+            not page_url or page_url.startswith(self.base + "/")
+        )
+        plain = _PLAIN_URL.fullmatch(self.base + href if is_from_root else href)
+        if plain and plain[1] == self.base:  # Most links are, and the rest is slow.
+            return plain[0]
         try:
             url = safe_url_string(urljoin(page_url or f"{self.base}/", href.strip()))
             parts = urlsplit(url)

@@ -328,3 +328,15 @@ def test_challenges_and_error_pages_are_told_from_content():
     assert not is_challenge('<script>a()</script><div id="zoom"></div>')
     assert is_web_page(b"\r\n<!DOCTYPE html><p>error")
     assert not is_web_page(b'<html xmlns:o="urn:schemas-microsoft-com:office:office">')
+
+
+@given(
+    st.sampled_from(["https://a.example", "http://127.0.0.1:8000", "https://a.example/mirror"]),
+    st.sampled_from(["", "/", "//b.example/", "https://a.example/", "http://127.0.0.1:8000/"]),
+    st.lists(st.sampled_from(["a", "B-_1", "..", ".", "", "医"]), max_size=2),
+    st.sampled_from(["", "https://a.example/b/c", "https://b.example/"]),
+)
+def test_a_plain_link_resolves_as_any_other(base, start, folders, page):
+    site, href = JcmsSite("https://a.example", base), start + "/".join([*folders, "a.html"])
+
+    assert site.resolve(href, page) == site.resolve(f"{href}#", page)
