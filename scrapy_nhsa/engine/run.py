@@ -15,6 +15,7 @@ from scrapy.exceptions import CloseSpider
 from scrapy.utils.asyncio import is_asyncio_available
 
 from scrapy_nhsa.core.clock import now, stamp
+from scrapy_nhsa.core.command_line import is_crawl_command
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import internals
@@ -40,10 +41,12 @@ from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Problem
 from scrapy_nhsa.leases.ratelimit import HostRateLimiter
 from scrapy_nhsa.leases.replies import Joined, RunSnapshot
-from scrapy_nhsa.leases.scripts import OtherArgumentsError
+from scrapy_nhsa.leases.scripts import NotAloneError, OtherArgumentsError
 from scrapy_nhsa.redis.connection import Connection
 
 logger = logging.getLogger(__name__)
+
+_WAIT_SECONDS = 0.5
 
 
 def run_of(crawler: Crawler) -> "Run":
@@ -268,6 +271,8 @@ class Run:
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
             if self.schedules and not (settings.endless or self._role.order):
                 self._role.solo = solo_terms(crawler)
+            if self._role.solo and self._role.solo.watches and not is_crawl_command():
+                self._role.alone = Gatherers(crawler).are_of_a_script()
             try:
                 if self._may_step_aside(settings) and await asyncio.to_thread(
                     joining.is_unfinished, spider, self._arguments.label, self._role
@@ -294,9 +299,19 @@ class Run:
         assert self._crawler.spider
         spider, arguments = self._crawler.spider, self._arguments.public
         join = partial(joining.join, spider, settings, self._role, arguments, identity)
-        return await asyncio.to_thread(
-            partial(self._supervisor.join, join) if self._supervisor else join
-        )
+        join = partial(self._supervisor.join, join) if self._supervisor else join
+        while True:
+            try:
+                return await asyncio.to_thread(join)
+            except NotAloneError:
+                if not self._crawler.crawling:
+                    raise
+                self.explain(
+                    "script",
+                    "This script collects the items itself, so it waits until the spider's other "
+                    "workers have ended. To join them, set NHSA_STATELESS = True.",
+                )
+                await asyncio.sleep(_WAIT_SECONDS)
 
     def _may_step_aside(self, settings: joining.WorkerSettings) -> bool:
         """Whether it may take keys of its own, if the spider's are busy with other arguments."""

@@ -26,6 +26,12 @@ class Claim:
     cursors: dict[str, int] = field(default_factory=dict)
     is_late: bool = False
     """Whether the journal lacks the items of the run's first pages."""
+    is_retried: bool = False
+    """Whether failed pages were queued again. Only then are the next two filled, for a feed."""
+    doubtful: dict[str, int] = field(default_factory=dict)
+    """The items of pages that are not done since they failed, counted by `digest_of`."""
+    replaced: dict[str, int] = field(default_factory=dict)
+    """Likewise, the items for which a later try of their page has given others."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +86,11 @@ class Journal:
         client = self.client
         args |= {"worker": client.id, "journal": self.name, "watch_keys": client.watch_keys}
         return scripts.call(client.connection, client.keys, script, **args)
+
+
+def digest_of(item: str) -> str:
+    """The name under which `lua/lib/journal.lua` knows an item."""
+    return hashlib.sha1(item.encode(), usedforsecurity=False).hexdigest()[:16]
 
 
 def _split(entry: bytes) -> tuple[int, bytes, bytes]:

@@ -45,10 +45,14 @@ class Items(NamedTuple):
     journal: JournalName
     size: int
     text: str
+    are_all: bool = False
+    """Whether their page has no others, so that they replace those of an earlier try."""
 
     @classmethod
-    def of(cls, journal: JournalName, lines: Sequence[str]) -> Self | None:
-        return cls(journal, len(lines), "\n".join(lines)) if lines else None
+    def of(
+        cls, journal: JournalName, lines: Sequence[str], *, are_all: bool = False
+    ) -> Self | None:
+        return cls(journal, len(lines), "\n".join(lines), are_all) if lines else None
 
 
 class Requeue(Enum):
@@ -337,6 +341,8 @@ class JoinOptions:
     only_run: str | None = None
     """The id of the run to join or resume. If that has ended or was stopped, no other is begun."""
     solo: SoloTerms | None = None
+    alone: bool = False
+    """Whether the worker may join only a run that has no live worker."""
     reads_peers: bool = True
     """Whether to read the other workers' records, which takes time for each of them."""
 

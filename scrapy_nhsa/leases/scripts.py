@@ -45,6 +45,10 @@ class OtherArgumentsError(SettingError):
     """The live workers of the run have other arguments."""
 
 
+class NotAloneError(NhsaError):
+    """The run has live workers, and `JoinOptions.alone` is set."""
+
+
 class RunOverError(NhsaError):
     """The run that `JoinOptions.only_run` names takes no more workers."""
 
@@ -77,6 +81,12 @@ _REFUSALS: dict[str, tuple[type[NhsaError], str]] = {
         "Neither would get all documents. Give every worker the same NHSA_STORE_URL and "
         "NHSA_FILES_URL, or on one machine the same NHSA_DATA_DIR.",
     ),
+    "late_feed": (
+        SettingError,
+        "The run of {prefix} began without a feed, so this one would lack its first {found} "
+        "item(s). Finish the run without it, or begin again after `scrapy nhsa flush SPIDER`.",
+    ),
+    "not_alone": (NotAloneError, "Other workers are running {prefix}."),
     "started_over": (StaleError, "The run starts over, to bring back the spider's state."),
     "late": (UnavailableError, "A call reached Redis twice."),
     "stopping": (

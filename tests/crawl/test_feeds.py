@@ -14,7 +14,23 @@ from hypothesis import strategies as st
 from scrapy.exporters import BaseItemExporter, CsvItemExporter, JsonLinesItemExporter
 from scrapy.extensions.feedexport import BlockingFeedStorage
 
+from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.engine.items.line_file import LineFile
+from scrapy_nhsa.leases import scripts
+from scrapy_nhsa.leases.client import QueueClient
+from scrapy_nhsa.leases.journal import Journal, digest_of
+from scrapy_nhsa.leases.keys import Keys
+from scrapy_nhsa.leases.ops import (
+    Ack,
+    Fail,
+    Items,
+    JoinOptions,
+    LeaseRequest,
+    Leave,
+    MergeStats,
+    Problem,
+    Push,
+)
 from tests.support import wait_until
 
 GZIP = {"postprocessing": ["scrapy.extensions.postprocessing.GzipPlugin"]}
@@ -183,6 +199,69 @@ def test_a_retry_adds_to_the_feed_of_its_run(crawl, tree, tmp_path):
     crawl.run(**exporting(feeds("items.json")))
 
     assert paths_in(tmp_path / "items.json") == sorted(tree.paths) and tree.repeats == {"/3"}
+
+
+def test_an_item_that_lacked_its_file_is_replaced_by_its_retry(crawl, tree, tmp_path):
+    spider = """
+        def parse(self, response):
+            yield from response.follow_all(response.json())
+            path = response.url.removeprefix(self.site)
+            yield {"path": path, "file_urls": [f"{self.site}/file{path}"]}
+    """
+    settings = exporting(feeds("items.json")) | {
+        "ITEM_PIPELINES": '{"scrapy.pipelines.files.FilesPipeline": 1}',
+        "FILES_STORE": tmp_path / "files",
+    }
+    tree.pages, tree.answers = 3, {"/file/1": 403, "/file/2": 403}
+
+    def files():
+        return sorted((item["path"], len(item["files"])) for item in read(tmp_path / "items.json"))
+
+    crawl.fail(spider, **settings)
+    del tree.answers["/file/1"]
+    crawl.command("retry").succeed()
+    crawl.fail(spider, **settings)
+
+    assert files() == [("/0", 1), ("/1", 1), ("/2", 0)]
+
+
+@pytest.mark.parametrize(("are_all", "replaced"), [(True, {digest_of("1"): 1}), (False, {})])
+def test_only_a_try_with_all_its_items_replaces_any(connection, are_all, replaced):
+    client, want = QueueClient(connection, Keys("spider:unit"), 60), LeaseRequest(1, 0, 1)
+    client.join(JoinOptions(journals=["feed"]))
+    [first] = client.exchange([Push("http://site.test/")], want=want).leases
+    items = Items.of("feed", ["1", "2"])
+    client.exchange([Fail(first.id, Problem("spider_error", "", "", fault=True), items=items)])
+    scripts.call(connection, client.keys, "retry", ids=[str(first.id)])
+    [second] = client.exchange(want=want).leases
+
+    client.exchange([Ack(second.id, items=Items.of("feed", ["2", "3"], are_all=are_all))])
+
+    claim = Journal(client, "feed").claim(["items.json"], closing=True)
+    assert (claim.length, claim.replaced, claim.doubtful) == (3, replaced, {})
+
+
+@pytest.mark.parametrize("is_live", [True, False])
+def test_a_feed_is_refused_if_the_run_has_not_kept_its_items(connection, is_live):
+    first, second = (QueueClient(connection, Keys("spider:unit"), 60) for _ in range(2))
+    first.join(JoinOptions(revisit="all"))
+    scraped = MergeStats([("item_scraped_count", "add", "7")])
+    first.exchange([Push("http://site.test/"), scraped], leave=None if is_live else Leave())
+
+    with pytest.raises(SettingError, match="would lack its first 7 item"):
+        second.join(JoinOptions(revisit="all", journals=["feed"]))
+
+
+def test_a_feed_that_comes_before_the_first_item_has_the_pages_in_hand_fetched_again(connection):
+    first, second = (QueueClient(connection, Keys("spider:unit"), 60) for _ in range(2))
+    first.join(JoinOptions(revisit="all"))
+    [lease] = first.exchange(
+        [Push("http://a.test/")], want=LeaseRequest(1, 0, 1, start=True)
+    ).leases
+
+    assert second.join(JoinOptions(revisit="all", journals=["feed"])).snapshot.waiting == 1
+    with pytest.raises(scripts.StaleError):
+        first.exchange([Ack(lease.id)])
 
 
 def test_unfiltered_requests_are_not_doubled_by_a_kill_before_their_page_is_done(crawl, tmp_path):

@@ -166,20 +166,17 @@ results = []
 def collect(item, response):
     results.append({**item, "depth": response.meta["depth"]})
 
-def save():
-    with open("saved.jsonl", "a") as file:
-        print(json.dumps(sorted(item["path"] for item in results)), file=file)
-
-process = AsyncCrawlerProcess({"REDIS_URL": sys.argv[1], "NHSA_LEASE_SECONDS": 3})
+process = AsyncCrawlerProcess({"REDIS_URL": sys.argv[1], "LOG_FILE": "log"})
 crawler = process.create_crawler(type("Tree", (TreeSpider,), {"name": "tree"}))
 crawler.signals.connect(collect, signals.item_scraped)
-crawler.signals.connect(save, signals.spider_closed)
 process.crawl(crawler)
 process.start()
+with open("saved.jsonl", "a") as file:
+    print(json.dumps(sorted(item["path"] for item in results)), file=file)
 """
 
 
-@pytest.mark.parametrize("is_killed", [True, False], ids=["kill and resume", "two workers"])
+@pytest.mark.parametrize("is_killed", [True, False], ids=["kill and resume", "two at once"])
 def test_a_scripts_function_collects_each_item_once(crawl, tree, redis, held, tmp_path, is_killed):
     env = os.environ | {"SITE": tree.url, "ITEMS": str(crawl.item_file)}
     env["PYTHONPATH"] = str(Path(__file__).parents[2])
@@ -199,11 +196,12 @@ def test_a_scripts_function_collects_each_item_once(crawl, tree, redis, held, tm
             scripts.pop().kill()
         scripts.append(start())
         if not is_killed:
-            wait_until(lambda: redis.hlen("spider:tree:workers") == 2, "the workers")
+            wait_until(lambda: "so it waits" in (tmp_path / "log").read_text(), "the second script")
         held.set()
         assert not any(script.wait(60) for script in scripts)
 
-    assert json.loads((tmp_path / "saved.jsonl").read_text()) == sorted(tree.paths)
+    saved = (tmp_path / "saved.jsonl").read_text().splitlines()
+    assert list(map(json.loads, saved)) == [sorted(tree.paths)] * len(scripts)
 
 
 def test_items_that_are_stored_for_good_leave_the_journal(crawl, redis, held):

@@ -130,6 +130,43 @@ def test_a_resumed_run_logs_in_again_once_for_all_its_workers(members, redis):
     assert redis.hget("spider:tree:state", "status") == "completed"
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        "yield request",
+        "yield self.begin(await self.crawler.engine.download_async(request))",
+    ],
+    ids=["by a callback", "by start"],
+)
+def test_a_resumed_run_renews_the_token_in_its_requests_headers(crawl, tree, start):
+    body = f"""
+        async def start(self):
+            request = scrapy.Request(self.site + "/token", self.begin)
+            {start}
+
+        def begin(self, response):
+            token = "Bearer " + response.json()[0]
+            return scrapy.Request(self.site + "/0", headers={{"Authorization": token}})
+
+        def parse(self, response):
+            headers = {{"Authorization": response.request.headers["Authorization"]}}
+            yield from response.follow_all(response.json(), headers=headers)
+            yield {{"path": response.url.removeprefix(self.site)}}
+    """
+    tree.pages, tree.answers, held = 30, {"/token": ["made-up-token-1"]}, tree.hold("/2")
+    first = crawl.start(body, COOKIES_ENABLED=False)
+    wait_until(lambda: len(crawl.items) == 20, "all but the held branch")
+    first.kill()
+    tree.answers["/token"] = ["made-up-token-2"]
+    held.set()
+
+    second = crawl.run(body, COOKIES_ENABLED=False)
+
+    crawl.assert_whole()
+    sent = {hit.headers["Authorization"] for hit in tree.hits if hit.worker == second.name}
+    assert sent == {None, "Bearer made-up-token-2"} and tree.counts["/0"] == 1
+
+
 def test_a_spider_that_logs_in_on_each_worker_keeps_each_session(members, redis):
     workers = [members.start(ON_EACH_WORKER, CONCURRENT_REQUESTS=2) for _ in range(2)]
     wait_for_pages_of(members.site, *workers)

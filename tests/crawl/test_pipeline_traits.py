@@ -60,6 +60,24 @@ class CommitsAndSends(kinds.CommitsEach):
         return super().process_item(item)
 
 
+class CommitsAndTidies:
+    def process_item(self, item):
+        self.database.ping()
+        self.database.items.insert_one(item)
+        self.database.reindex()
+        return item
+
+    def close_spider(self):
+        self.database.close()
+        self.tracker.close()
+
+
+class CommitsAndTracks(CommitsAndTidies):
+    def process_item(self, item):
+        self.tracker.track(item)
+        return super().process_item(item)
+
+
 class AwaitsOneWriteOfTwo:
     async def process_item(self, item):
         await self.collection.insert_one(item)
@@ -107,6 +125,7 @@ class FlushesOnATimer:
         tree_spider.Pipeline,
         NamesItsFiles,
         CleansInSteps,
+        CommitsAndTidies,
         GathersItsTasks,
         RedisPipeline,
         ArchivePipeline,
@@ -133,6 +152,7 @@ def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
         (kinds.LeavesItToAnExecutor, "starts with `submit`", True),
         (SavesItsWorkbookEachTime, "writes a file afresh", True),
         (CallsAnUnknownClient, "calls `enqueue`", True),
+        (CommitsAndTracks, "calls `track`", True),
         (CommitsAndSends, "in a buffer with `send`", True),
         (AwaitsOneWriteOfTwo, "in a buffer with `send`", True),
         (GathersSomethingElse, "starts with `create_task`", True),
@@ -192,3 +212,17 @@ def test_a_function_gathers_items_unless_it_only_shows_or_stores_them(tmp_path):
     appends = partial(lambda into, item: into.append(item), results)
     assert all(map(gathered_by, [lambda item: results.append(item), appends, indexes, adds]))
     assert not any(map(gathered_by, [lambda item: print(item["path"]), stores]))
+
+
+def test_a_progress_bar_holds_no_items():
+    class Progress:
+        def scraped(self, item):
+            self.bar.update(1)
+            self.bar.set_description(item["path"])
+
+    bar = Progress()
+
+    assert not (
+        collects(bar.scraped) or gathered_by(bar.scraped) or gathered_by(lambda: bar.update())
+    )
+    assert gathered_by(lambda item: bar.update(page=1, **item))

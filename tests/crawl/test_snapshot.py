@@ -6,11 +6,14 @@ import queue
 import re
 import sqlite3
 import sys
-from collections import Counter, deque
+from collections import Counter, UserList, deque
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace
+from xml.etree import ElementTree
 
+import openpyxl
 import pytest
 import scrapy
 from hypothesis import given, seed, settings
@@ -123,6 +126,38 @@ def test_an_iterator_or_a_file_that_has_moved_cannot_be_set_back(name, tmp_path)
         spider.file.write("a") if name == "file" else next(getattr(spider, name))
 
         assert snapshot.quick_changes() == snapshot.restore() == [f"self.{name}"]
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (UserList, lambda rows: rows.append(1)),
+        (lambda: bytearray(3), lambda bits: bits.__setitem__(1, 1)),
+        (queue.SimpleQueue, lambda jobs: jobs.put(1)),
+        (openpyxl.Workbook, lambda book: book.active.append([1])),
+        (lambda: openpyxl.Workbook().active, lambda sheet: sheet.append([1])),
+        (lambda: ElementTree.Element("a"), lambda root: ElementTree.SubElement(root, "b")),
+    ],
+)
+def test_a_change_inside_a_librarys_collection_is_seen(make, change):
+    snapshot = Snapshot({"data": [data := make()]}, frozenset())
+    assert snapshot.quick_changes() == []
+
+    change(data)
+
+    assert snapshot.quick_changes()[0].startswith("data")
+
+
+@pytest.mark.parametrize("is_in_memory", [True, False])
+def test_rows_are_state_until_they_are_committed_to_a_file(tmp_path, is_in_memory):
+    with closing(sqlite3.connect(":memory:" if is_in_memory else tmp_path / "rows")) as database:
+        database.execute("create table rows (a)")
+        snapshot = Snapshot({"cursor": database.cursor()}, frozenset())
+
+        database.execute("insert into rows values (1)")
+        assert snapshot.quick_changes() == ["cursor"]
+        database.commit()
+        assert bool(snapshot.quick_changes()) == is_in_memory
 
 
 def test_what_a_spider_without_state_does_is_no_change(monkeypatch):

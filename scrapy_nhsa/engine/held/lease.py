@@ -57,6 +57,7 @@ class Lease:
     handed_back: bool | None = None
     """Whether a local request was given up undone. None until it and its local children end."""
     gave_item: bool = False
+    dropped_item: bool = False
     name: str | None = None
     """Its member of `visited_urls`, if that is not its URL."""
     redirect: Redirect | None = None

@@ -169,6 +169,7 @@ class LocalRequests:
                     # If the parent is fetched again, no filter keeps this from being fetched too.
                     for text in lease.items:
                         parent.add_item(lease.journal, text)
+                    parent.dropped_item |= lease.dropped_item
                     lease.items = []
                 self._send(lease, ending)
                 if isinstance(ending, Ack) and family.is_filtered and family.root:
@@ -187,7 +188,9 @@ class LocalRequests:
 
     def _send(self, lease: Lease, ending: Ending) -> None:
         if lease.items and not isinstance(ending, Release):
-            ending = replace(ending, items=Items.of(lease.journal, lease.items))
+            was_read = not isinstance(ending, Fail) or ending.problem.type == "file_error"
+            are_all = was_read and not lease.dropped_item
+            ending = replace(ending, items=Items.of(lease.journal, lease.items, are_all=are_all))
         lease.items = []
         self._outbox.send(ending)
 

@@ -95,6 +95,12 @@ class Gatherers:
         handler = self._found[0][0]
         return f"`{getattr(handler, '__qualname__', type(handler).__name__)}` collects its items"
 
+    def are_of_a_script(self) -> bool:
+        """Whether any is not an extension's, so that its items may be used after the crawl."""
+        self.why()
+        extensions = self._crawler.extensions.middlewares
+        return any(_owner(handler) not in extensions for handler, _ in self._found)
+
     def mute(self) -> None:
         """On a worker that stands by: keep what would save their empty part from the ending."""
         for signal in _ENDINGS:

@@ -76,7 +76,7 @@ class JournalFeeds(_Feeds):
         self._printer = os.getppid() if is_supervised else os.getpid()
         self.names: Sequence[str] = []
         self.reader = JournalReader(worker, "feed", self)
-        self._is_late = False
+        self._claim = Claim()
         self._files: dict[FeedSlot, IO[bytes] | None] = {}
         """The slots that are begun and not stored, each with its file if that is a local one."""
         connections = worker.crawler.signals
@@ -88,7 +88,7 @@ class JournalFeeds(_Feeds):
             options["uri_params"] = partial(self._uri_params, options["uri_params"])
 
     async def open(self, claim: Claim) -> int:
-        self._is_late = claim.is_late
+        self._claim = claim
         self._failures = self._count_failures()
         self._exporter.slots = []
         self._exporter.open_spider(self._spider)
@@ -164,13 +164,13 @@ class JournalFeeds(_Feeds):
     async def _open_file(self, path: Path, options: Mapping[str, Any]) -> IO[bytes]:
         """Open a local file so that this run's earlier writing of it is replaced."""
         path.parent.mkdir(parents=True, exist_ok=True)
-        if options.get("overwrite") and not self._is_late:
+        if options.get("overwrite") and not self._claim.is_late:
             return path.open("wb")
         size, is_first = await self._size_before(path)
         if self._has_lines(options):
-            in_order = not self._worker.snapshot.attempt
+            in_order = not (self._worker.snapshot.attempt or self._claim.is_retried)
             return cast("IO[bytes]", LineFile(path, replay_from=size, in_order=in_order))
-        if self._is_late and is_first and size:  # Nothing can be added to it.
+        if self._claim.is_late and is_first and size:  # Nothing can be added to it.
             path.rename(next(p for n in count(1) if not (p := _numbered(path, n)).exists()))
             size, _ = await self._size_before(path)
         file = path.open("r+b")

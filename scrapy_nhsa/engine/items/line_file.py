@@ -23,7 +23,7 @@ class LineFile(io.RawIOBase):
 
     An earlier worker's records may follow the first `replay_from` bytes. Those that are written
     again are passed over, and no record in the file is ever removed. They must come `in_order`,
-    unless the run has started over.
+    unless the run has started over or retried pages.
     """
 
     def __init__(

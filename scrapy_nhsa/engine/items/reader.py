@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import ParamSpec, Protocol, TypeVar
@@ -11,7 +12,7 @@ from scrapy_nhsa.core.errors import NhsaError, UnavailableError
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
-from scrapy_nhsa.leases.journal import Claim, Journal
+from scrapy_nhsa.leases.journal import Claim, Journal, digest_of
 from scrapy_nhsa.leases.ops import JournalName, Problem
 
 logger = logging.getLogger(__name__)
@@ -59,6 +60,9 @@ class JournalReader:
         self._owner: str | None = None
         """While the output is open here: the id under which this worker claimed it."""
         self._position = 0
+        self._doubtful: Counter[str] = Counter()
+        self._postponed: list[str] = []
+        """The items that a retry of their page may replace. They are written last, if at all."""
         self._reason: str | None = None
         self._awake = asyncio.Event()
         self._first_answer = asyncio.Event()
@@ -120,7 +124,7 @@ class JournalReader:
                 silence = time.monotonic() - worker.sync.last_reply
                 is_alive = silence < worker.settings.lease_seconds and not worker.has_stalled
                 if is_alive and self._owner == worker.client.id:
-                    await output.close(self._reason or "shutdown")
+                    await self._close(self._reason or "shutdown", Claim())
                 else:
                     output.abandon()
         except Exception as error:
@@ -156,12 +160,14 @@ class JournalReader:
                     await asyncio.sleep(_READ_SECONDS)
                     continue
                 if claim.granted and not self._owner:
+                    self._doubtful = Counter(claim.doubtful) + Counter(claim.replaced)
+                    self._postponed = []
                     self._position, self._owner = await output.open(claim), worker_id
                 length = claim.length if reason else length
             self._first_answer.set()
             self._awake.clear()
             if self._owner and await self._read_up_to(length) and reason:
-                await output.close(reason)
+                await self._close(reason, claim)
                 self._owner = None
                 await self.flush()
                 await self.call(journal.release, output.names, done=length)
@@ -169,6 +175,11 @@ class JournalReader:
                     return
             elif not self._reason:
                 await self._rest(_READ_SECONDS if self._owner else _STANDBY_SECONDS)
+
+    async def _close(self, reason: str, claim: Claim) -> None:
+        if items := _take_out(self._postponed, Counter(claim.replaced), []):
+            await self._output.write(self._position, items)
+        await self._output.close(reason)
 
     async def _rest(self, seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, self._awake.set)
@@ -185,7 +196,8 @@ class JournalReader:
                     return False
                 position = max(first, self._position)
                 if items := items[position - first : max(length - first, 0)]:
-                    await self._output.write(position, items)
+                    sure = _take_out(items, self._doubtful, self._postponed)
+                    await self._output.write(position, sure)
                     self._position = position + len(items)
                 if len(items) > 1:
                     await asyncio.sleep(0)  # A long replay must not hold up the crawl.
@@ -227,3 +239,15 @@ class JournalReader:
         silence = time.monotonic() - max(waiting_since, worker.sync.last_reply)
         if not worker.is_linked or (worker.gate.stopping and silence > _PATIENCE_SECONDS):
             raise _Unreachable
+
+
+def _take_out(items: list[str], digests: Counter[str], taken: list[str]) -> list[str]:
+    """Move to `taken` the items that `digests` counts, count those off, and give the others."""
+    others = []
+    for item in items:
+        if digests and digests[digest := digest_of(item)]:
+            digests[digest] -= 1
+            taken.append(item)
+        else:
+            others.append(item)
+    return others

@@ -62,7 +62,7 @@ _LEAVES_NOTHING = (_ONLY_TIDIES | _CHANGES | _STORES | _FILE_WRITES | _ERASES) |
     "__init__ process_item setattr delattr sort reverse clear discard sleep warn critical "
     "max_value min_value raise_for_status addCallback addCallbacks addErrback addBoth "
     "deferToThread mkdir makedirs write_text write_bytes copy copyfile move rename urlretrieve "
-    "save get request set create index sendmail pprint add_value send_catch_log"
+    "save get request set create index sendmail pprint add_value send_catch_log ping begin"
 )
 """Calls that have done their work when they return, or that another rule judges."""
 _CHECKS = re.compile(r"validat|check|verify|assert|clean", re.IGNORECASE)
@@ -125,7 +125,7 @@ def gathered_by(handler: Any) -> set[str]:
         return set()
     code = _read(cls, [function])
     writes = code.names & _HANDS_OVER and not code.opens_file("a")
-    if not (writes or code.names & _CHANGES or code.sets_keys or code.extends):
+    if not (writes or code.fills or code.sets_keys or code.extends):
         return set()
     return {function.__name__, *code.changed, *function.__code__.co_freevars}
 
@@ -149,11 +149,15 @@ class _Code:
     changed: set[str] = field(default_factory=set)
     calls: set[str] = field(default_factory=set)
     """What it uses of the objects that it keeps, such as `write` of `self.file`."""
+    calls_on: set[tuple[str, str]] = field(default_factory=set)
+    """The same, each after the name of its object."""
     bare: set[str] = field(default_factory=set)
     """The calls whose result it neither uses nor awaits."""
     of_response: set[str] = field(default_factory=set)
     """What it uses of a variable named `response`."""
     awaits: bool = False
+    fills: bool = False
+    """Whether it may put something into a container."""
     sets_keys: bool = False
     extends: bool = False
     """Whether it has a statement such as `results += [item]`."""
@@ -237,7 +241,12 @@ def _examine(cls: type) -> Traits:
         return Traits("may write only as it closes")
     if calls := working.buffered:
         return Traits(f"may leave items in a buffer with `{min(calls)}`")
-    if not (stores or "flush" in working.calls) and (calls := working.unknown(cls)):
+    calls = working.unknown(cls)
+    if stores or "flush" in working.calls:  # Then only a further client, which it closes, may wait.
+        clients = {name for name, call in closing.calls_on if call in _DISCONNECTS}
+        clients -= {name for name, call in working.calls_on if call in _STORES | {"flush"}}
+        calls &= {call for name, call in working.calls_on if name in clients}
+    if calls:
         return Traits(f"calls `{min(calls)}`, which may not store an item at once")
     return Traits(stores=stores, alters=alters)
 
@@ -322,12 +331,22 @@ def _parts(code: CodeType) -> Iterator[CodeType]:
             yield from _parts(constant)
 
 
+def _is_a_count(steps: list[dis.Instruction]) -> bool:
+    """Whether they begin a call with nothing or one whole number, as on a progress bar."""
+    is_number = steps[0].opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(steps[0].argval) is int
+    return steps[is_number].opname in ("PRECALL", "CALL")
+
+
 def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
     """Add to `code` what one block of bytecode does, and give the names that it uses."""
     chain: list[str] = []  # Such as `self.seen.add`, while it begins at `self` or a global name.
     is_empty, previous, variable = False, "", ""
-    for step in dis.get_instructions(part):
+    steps = list(dis.get_instructions(part))
+    for number, step in enumerate(steps):
         op, value = step.opname, step.argval
+        fills = op in ("LOAD_ATTR", "LOAD_METHOD") and value in _CHANGES
+        fills = fills and not (value == "update" and _is_a_count(steps[number + 1 : number + 3]))
+        code.fills |= fills
         if step.starts_line and previous.startswith(("STORE_", "POP_TOP")):  # A new statement.
             is_empty = False
         if op.startswith(("LOAD_FAST", "LOAD_DEREF")):
@@ -339,7 +358,8 @@ def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
             is_empty |= value in _CONTAINERS
             if chain[-1] not in ("self", "cls", "stdout", "stderr"):
                 code.calls.add(value)
-                code.changed |= {chain[-1]} if value in _CHANGES else set()
+                code.calls_on.update((name, value) for name in chain)
+                code.changed |= {chain[-1]} if fills else set()
             chain.append(value)
         elif op in ("LOAD_ATTR", "LOAD_METHOD") and variable == "response":
             code.of_response.add(value)

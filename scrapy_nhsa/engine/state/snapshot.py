@@ -6,10 +6,19 @@ attributes. Comparing those is quick, because equal parts are nearly always the 
 
 import io
 import itertools
+import sqlite3
 import sys
 import sysconfig
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import (
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    MutableSequence,
+    MutableSet,
+)
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from functools import cache, cached_property, partial
@@ -26,9 +35,15 @@ _LIBRARIES = tuple(
     sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")
 )
 _FRAMEWORK = ("scrapy", "scrapy_nhsa")
-_HOLDERS = frozenset({"Item", "ItemLoader", "BaseModel", "SimpleNamespace", "Queue", "UserDict"})
-"""The classes of libraries whose attributes are a project's data."""
+_HOLDERS = frozenset(
+    {"Item", "ItemLoader", "BaseModel", "SimpleNamespace", "Queue", "Workbook", "Worksheet"}
+)
+"""The classes of libraries whose attributes are a project's data, as any collection's are."""
+_COLLECTIONS = (MutableMapping, MutableSequence, MutableSet)
+_MOST_CELLS = 10_000
 _ITERATORS = tuple(type(iter(each)) for each in ([0], (0,), range(1), {0: 0}, {0: 0}.items(), {0}))
+_UNREADABLE = (ValueError, OSError, AttributeError, sqlite3.Error)
+"""What reading an object raises once it has been closed or emptied."""
 _ABSENT = object()
 
 
@@ -77,7 +92,7 @@ class _Reading:
     write: Callable[[Any], None] | None = None
 
     def changes(self) -> list[str]:
-        with suppress(ValueError, OSError, AttributeError):  # It has been closed, or emptied.
+        with suppress(*_UNREADABLE):
             return [] if _equal([self.read()], [self.value]) else [self.name]
         return [self.name]
 
@@ -91,8 +106,8 @@ class Snapshot:
     """The data that `roots` reach, by their names.
 
     The way leads through containers, and through the objects, classes, functions and modules of the
-    project: code that is not installed as a library, and the `packages` named. It never leads into
-    a library's object, such as a connection. With `code` off, it keeps to the data.
+    project: code that is not installed as a library, and the `packages` named. Of a library's
+    objects, it knows collections, tables and SQLite's transactions. With `code` off, it keeps to the data.
     """
 
     def __init__(
@@ -177,8 +192,8 @@ class Snapshot:
             if self._code and self._is_own(value.__module__):
                 yield from self._enter_attributes(value.__name__, value)
                 yield from ((name, base) for base in value.__bases__)
-        elif read := _position_of(value):
-            with suppress(ValueError, OSError):
+        elif read := _position_of(value) or _content_of(value):
+            with suppress(*_UNREADABLE):
                 self._readings.append(_Reading(name, read, read()))
         elif cls is not ModuleType and (id(value) in self._roots or self._holds_data(cls)):
             yield from self._enter_attributes(name, value)
@@ -232,6 +247,7 @@ class Snapshot:
         return (
             self._is_own(cls.__module__)
             or any(base.__name__ in _HOLDERS for base in cls.__mro__)
+            or (issubclass(cls, _COLLECTIONS) and cls.__module__.split(".")[0] not in _FRAMEWORK)
             or (is_dataclass(cls) and not self._code)
         )
 
@@ -270,6 +286,28 @@ def _position_of(value: Any) -> Callable[[], Any] | None:
     if cls is itertools.count:
         return partial(repr, value)
     return partial(length_hint, value) if cls in _ITERATORS else None
+
+
+def _content_of(value: Any) -> Callable[[], Any] | None:
+    """What tells of a change to a library's object that has no attributes to compare."""
+    match type(value).__module__.partition(".")[0], type(value).__name__:
+        case "pandas", "DataFrame" | "Series":
+            copy = value.copy() if value.size <= _MOST_CELLS else None
+            return lambda: (value.shape, copy is None or value.equals(copy))
+        case ("numpy", "ndarray") | ("array", "array") | ("builtins", "bytearray"):
+            size = getattr(value, "size", None) or len(value)
+            return partial(bytes if size <= _MOST_CELLS else len, value)
+        case ("xml", "Element") | ("lxml", "_Element"):
+            return partial(len, value)
+        case "_queue", "SimpleQueue":
+            return partial(type(value).qsize, value)
+        case "sqlite3", "Cursor":
+            return _content_of(value.connection)
+        case "sqlite3", "Connection":  # What it has committed to a file outlives the process.
+            with suppress(sqlite3.Error):
+                has_file = value.execute("PRAGMA database_list").fetchone()[2]
+                return lambda: (value.in_transaction, has_file or value.total_changes)
+    return None
 
 
 def _names_in(code: CodeType) -> set[str]:

@@ -53,7 +53,7 @@ class Acknowledger:
         internals.on_pipelines_close_error(self._crawler, self._close_error)
         self._crawler.signals.connect(self._item_error, signals.item_error)
         self._crawler.signals.connect(self._item_given, signals.item_scraped)
-        self._crawler.signals.connect(self._item_given, signals.item_dropped)
+        self._crawler.signals.connect(self._item_dropped, signals.item_dropped)
 
     def _handle(
         self, handle: internals.Handle, result: internals.DownloadResult, request: Request
@@ -150,6 +150,10 @@ class Acknowledger:
     def _item_given(self) -> None:
         if lease := parent_lease():
             lease.gave_item = True
+
+    def _item_dropped(self) -> None:
+        if lease := parent_lease():
+            lease.gave_item = lease.dropped_item = True
 
     def _item_error(self, failure: Failure, response: Response | Failure | None) -> None:
         if response is not None and response in self._handling:

@@ -108,6 +108,8 @@ class Role:
     journals: Sequence[JournalName] = ()
     solo: SoloTerms | None = None
     """None for a spider that is written for a shared queue, and sees to its own state."""
+    alone: bool = False
+    """Whether it needs every item in its own process, and so cannot stand by."""
     notes: dict[str, Any] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
     """See `Run.explain`."""
@@ -162,6 +164,7 @@ def join(
         binds_arguments=spec.binds_arguments and role.schedules,
         identity=identity,
         solo=role.solo,
+        alone=role.alone,
         journals=role.journals,
         schedules=role.takes_work,
         batch=settings.batch,

@@ -1,7 +1,7 @@
 """Logs a resumed run in again, as its session may have ended meanwhile.
 
-The run notes its first pages, and which of them opened a session. To log in again, a worker follows
-`start()` through those pages, and drops all else that their callbacks yield.
+The run notes its first pages, and which of them opened a session or gave a token. To log in again,
+a worker follows `start()` through those pages, and drops all else that their callbacks yield.
 """
 
 import hashlib
@@ -10,15 +10,18 @@ from collections import deque
 from collections.abc import AsyncIterator
 from typing import Any
 from urllib.parse import parse_qsl, urlparse
+from weakref import WeakKeyDictionary
 
 from scrapy import Request
 from scrapy.http import Response
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.held.lease import parent_lease
+from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.state.cookies import SharedCookies, cookie_names
+from scrapy_nhsa.engine.state.tokens import HeaderTokens
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
+from scrapy_nhsa.leases.ops import Push
 
 logger = logging.getLogger(__name__)
 
@@ -26,14 +29,17 @@ FIRST_PAGES = 50
 _NEEDED = "needed"
 """The value that `lib/solo.lua` looks for."""
 _ON_THE_WAY, _BY_RESPONSE, _BY_CALLBACK = "0", "1", "2"
-"""Whether a page opens a session: not, by its response, or by a download of its callback."""
+"""Whether a page opens a session: not, by its response, or by what its callback does."""
 
 
 class LogIn:
     """A `SharedPart` with one value for each of the run's first pages."""
 
-    def __init__(self, worker: Worker, cookies: SharedCookies) -> None:
+    def __init__(self, worker: Worker, cookies: SharedCookies | None) -> None:
         self._worker, self._cookies = worker, cookies
+        self._tokens = HeaderTokens(worker.held.renewed)
+        self._answers: WeakKeyDictionary[object, list[bytes]] = WeakKeyDictionary()
+        """What the site has sent to each of the first pages, or under `self` to `start()`."""
         self._pages: dict[str, str] = {}
         self._changes: dict[str, str] = {}
         self._names: set[object] = set()
@@ -41,7 +47,8 @@ class LogIn:
         self._is_repeating = False
 
     def install(self) -> None:
-        self._worker.sync.shared.parts["login"] = self
+        self._worker.sync.shared.parts |= {"login": self, "token": self._tokens}
+        self._worker.queue.listeners.append(self._pushed)
         internals.around_transfer(self._worker.crawler, self._transfer)
 
     def take_changes(self) -> dict[str, str]:
@@ -55,17 +62,19 @@ class LogIn:
 
     async def repeat(self, start: AsyncIterator[Any]) -> None:
         """Log in. If that fails, the run goes on with the cookies that it had."""
-        before, self._is_repeating = self._cookies.take_out(), True
+        before, has_failed = self._cookies.take_out() if self._cookies else [], False
+        self._is_repeating = True
         try:
             count = await self._follow(start)
         except Exception as error:
             logger.warning("Could not log in again, so the old session stays: %s", describe(error))
-            self._cookies.put_back(before, replace=True)
+            has_failed = True
         else:
             logger.info("Repeated %d first request(s) of the run, for a new session.", count)
-            self._cookies.put_back(before, replace=False)
         finally:
             self._is_repeating = False
+        if self._cookies:
+            self._cookies.put_back(before, replace=has_failed)
 
     async def _follow(self, start: AsyncIterator[Any]) -> int:
         crawler, count = self._worker.crawler, 0
@@ -77,6 +86,7 @@ class LogIn:
 
         async for value in start:
             if isinstance(value, Request):
+                self._tokens.renew(value)
                 if _name_of(value) not in self._pages:
                     break
                 waiting.append(value)
@@ -88,8 +98,10 @@ class LogIn:
                 if response.status >= 400 and how != _ON_THE_WAY:
                     raise OSError(f"HTTP {response.status}")
                 if response.status < 400 and (how == _BY_CALLBACK or not is_done()):
-                    output = internals.call_callback(crawler, response)
-                    waiting += [each async for each in output if isinstance(each, Request)]
+                    async for each in internals.call_callback(crawler, response):
+                        if isinstance(each, Request):
+                            self._tokens.renew(each)
+                            waiting.append(each)
             if is_done():
                 break
         return count
@@ -101,17 +113,31 @@ class LogIn:
             self._note(request, response)
         return response
 
+    def _pushed(self, request: Request, push: Push, local: Lease | None) -> None:
+        if not (request.headers and self._answers):
+            return
+        page = parent.request if (parent := parent_lease()) else None
+        answers = self._answers.get(page or self)
+        if answers and self._tokens.find(request, answers) and page:
+            self._set(self._first_name(page), _BY_CALLBACK)
+            self._set(_NEEDED, _ON_THE_WAY)
+
     def _note(self, request: Request, response: Response) -> None:
         place = request.meta.get("cookiejar"), urlparse(request.url).hostname
         names = {(repr(place), name) for name in cookie_names(request, response)}
+        names = names if self._cookies else set()
         opens = bool(names - self._names or (names and request.method == "POST"))
         self._names |= names
+        receiver: object = self
         if request in self._worker.held.leases:
-            self._set(self._first_name(request), _BY_RESPONSE if opens else _ON_THE_WAY)
-        elif (parent := parent_lease()) and parent.request:
-            self._set(self._first_name(parent.request), _BY_CALLBACK if opens else _ON_THE_WAY)
-        else:  # `start()` may be getting a token.
-            opens = not request.url.endswith("/robots.txt")
+            self._set(self._first_name(receiver := request), _BY_RESPONSE if opens else _ON_THE_WAY)
+        elif (parent := parent_lease()) and (page := parent.request):
+            self._set(self._first_name(receiver := page), _BY_CALLBACK if opens else _ON_THE_WAY)
+        elif request.url.endswith("/robots.txt"):
+            return
+        else:
+            opens = True  # `start()` may be getting a token.
+        self._answers.setdefault(receiver, []).extend([response.body, response.headers.to_string()])
         if opens:
             self._set(_NEEDED, _ON_THE_WAY)
 

@@ -61,7 +61,7 @@ class Solo:
         self._first: Snapshot | None = None
         self._now: Snapshot | None = None
         """Like `_first`, but with the attributes that `start()` has given to all workers."""
-        self._listeners, self._why_gathered = listeners, ""
+        self._listeners = listeners
         self._renewals = 0
         self._of_pages: dict[Request, Snapshot] = {}
         self._claim: Literal["whole", "late"] | None = None
@@ -86,7 +86,7 @@ class Solo:
         worker.queue.listeners += [self._aliases.pushed, self._pushed]
         worker.held.original_of = self._aliases.delivered
         internals.around_handling(worker.crawler, self._handle)
-        internals.before_closing(worker.crawler, self._mute_standby)
+        internals.before_closing(worker.crawler, self._closing)
         worker.crawler.signals.connect(self._opened, signals.engine_started)
         if worker.snapshot.owner:
             self._owner_is(worker.snapshot.owner, worker.snapshot.why_solo)
@@ -113,8 +113,6 @@ class Solo:
             aliased = self._aliases.of(request)
             why = f"{_name_of(request)} changes `{found[0]}`, which other requests hold too"
             self._changed(why, is_late=bool(aliased and aliased.are_copies))
-        elif (request or by) and not self._has_changed and self._why_gathered:
-            self._changed(self._why_gathered)
         elif self._now and not self._has_changed and (found := self._now.quick_changes()):
             who = _name_of(request) if request else by or "it"
             # A spider that fetches one page at a time may count on each seeing the last one's work.
@@ -171,7 +169,8 @@ class Solo:
 
     def _opened(self) -> None:
         self._first = self._now = self._take_snapshot()
-        self._why_gathered = self._listeners.why()
+        if why := self._listeners.why():
+            self._changed(why, is_late=bool(self._worker.snapshot.starter))
         self._worker.stats.note_opening()
 
     def _pushed(self, request: Request, push: Push, local: Lease | None) -> None:
@@ -286,6 +285,10 @@ class Solo:
             for lease in worker.held.leases.values():
                 lease.was_held_back = True  # Unless its callback has begun.
             worker.held.release_ready()
+
+    def _closing(self) -> None:
+        self._now = None  # No page is left to see what changes from here on.
+        self._mute_standby()
 
     def _mute_standby(self) -> None:
         """Its spider has none of the state, and would save that over the owner's as it closes."""

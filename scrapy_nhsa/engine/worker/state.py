@@ -18,7 +18,7 @@ def install_state(
     assert worker.crawler.spider
     terms, parts, cookies = worker.sync.solo, worker.sync.shared.parts, worker.cookies
     solo = Solo(worker, explain, listeners) if terms and terms.watches else None
-    login = LogIn(worker, cookies) if terms and cookies else None
+    login = LogIn(worker, cookies) if terms else None
     parts["attribute"] = attributes = StartAttributes(worker.crawler.spider, solo)
     SharedStart(worker, attributes, login).install()
     if login:
@@ -29,7 +29,7 @@ def install_state(
         return
 
     def share_no_more() -> None:
-        for kind in ("attribute", "cookie", "login"):
+        for kind in ("attribute", "cookie", "login", "token"):
             parts.pop(kind, None)
 
     def start_over() -> None:

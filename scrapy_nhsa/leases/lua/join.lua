@@ -5,7 +5,8 @@
 --          run, opened  when joining again: its run, and when that was last begun or resumed
 -- Result   a `Joined` of replies.py
 -- Refused  "type", "format", "flushed", "stopping", "arguments", "unfinished", "old_batch",
---          "batch_busy", "old_workers", "own_set", "other_run", "over", "archive"
+--          "batch_busy", "old_workers", "own_set", "other_run", "over", "archive", "not_alone",
+--          "late_feed"
 --! include lib/lifecycle
 --! include lib/solo
 --! extension
@@ -116,6 +117,8 @@ if not (live or is_rolled_back or is_over) and args.binds_arguments and meta.bin
   return cjson.encode({ refused = 'unfinished', found = meta.arguments, wanted = args.arguments })
 end
 
+if live and args.alone and not args.generation then return cjson.encode({ refused = 'not_alone' }) end
+
 local archive, mine = object(meta.archive), args.archive
 if archive and mine then
   local is_same = archive.identity == mine.identity
@@ -199,6 +202,17 @@ local function log_in_again()
 end
 
 local how = live and 'joined' or (args.only_run or has_work()) and 'resumed' or 'new'
+
+-- Without a journal, the items so far are gone. A run that starts over makes them again.
+local adds_feed = table.concat(args.journals):find('feed') and not meta['journal:feed']
+if adds_feed and how ~= 'new' and meta.revisit == 'all' and tonumber(meta.format) == FORMAT then
+  local items = tonumber(call('HGET', K.stats, 'item_scraped_count')) or 0
+  local starts_over = not live and meta.owner and args.solo and args.solo.watches
+  if items > 0 and not starts_over then return cjson.encode({ refused = 'late_feed', found = items }) end
+  -- The live workers would not keep the items of the pages that they hold.
+  for worker in pairs(meta.starter and all_workers() or {}) do remove_worker(worker, false) end
+end
+
 if not live then
   if how == 'new' then begin_run() else resume_run() end
   local starts_again = how == 'resumed' and extension.resume_run()

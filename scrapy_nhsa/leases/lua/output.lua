@@ -53,7 +53,17 @@ for _, name in ipairs(args.names) do
   local record = { owner = args.worker, limit = args.closing and length or nil }
   call('HSET', K.outputs, 'output:' .. name, cjson.encode(record))
 end
+local doubtful, replaced, is_retried = {}, {}, call('HEXISTS', K.outputs, 'retried') == 1
+if is_retried and args.journal == 'feed' then
+  for field, text in pairs(hash(K.outputs)) do
+    if field:find('^replaced:') then replaced[field:sub(10)] = tonumber(text) end
+    for digest in (field:find('^given:') and text or ''):gmatch('%S+') do
+      doubtful[digest] = (doubtful[digest] or 0) + 1
+    end
+  end
+end
 return answer({
+  doubtful = doubtful, replaced = replaced, is_retried = is_retried,
   granted = true, length = length, cursors = object(call('HGET', K.outputs, 'cursors')),
   is_late = call('HEXISTS', K.outputs, 'late:' .. args.journal) == 1,
 })

@@ -12,6 +12,7 @@ end
 for _, id in ipairs(args.ids) do
   if retry(id, needs_start) then count = count + 1 end
 end
+if count > 0 and call('EXISTS', K.feed_journal) == 1 then call('HSET', K.outputs, 'retried', 1) end
 if is_idle and count > 0 then call('HSET', K.meta, 'retried', 1) end
 if is_idle and count > 0 and call('EXISTS', K.after_start) == 1 then
   call('HSET', K.meta, 'log_in_again', 1)

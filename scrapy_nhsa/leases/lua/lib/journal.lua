@@ -9,6 +9,8 @@
 --   cursors           for each pipeline, how many items it has stored for good
 --   failed:<number>   an item for which a pipeline raised
 --   given:<digest>    the digests of the items that a page gave before it failed
+--   replaced:<digest> how many such items a later try of their page has replaced, in "feed"
+--   retried           set once an operator has queued failed pages again
 --   late:<journal>    set if the run had crawled pages before it kept that journal
 -- Defines  journal
 --! include lib/seen
@@ -22,17 +24,25 @@ function journal.add(items)
   call('ZADD', K[name .. '_journal'], length, length .. ':t' .. text)
 end
 
--- Adds the items of the leased `entry`, but for those that it gave in a try that failed.
+-- Adds the items of the leased `entry`, but for those that it gave in a try that failed. The rest
+-- of that try's are replaced, unless this one may have left some out.
 function journal.add_page(items, entry, has_failed)
   local field = 'given:' .. redis.sha1hex(entry.member)
   local given = call('HGET', K.outputs, field)
   if not (given or has_failed) then return journal.add(items) end
-  local counts, new, digests = {}, {}, { given or '' }
-  for digest in digests[1]:gmatch('%S+') do counts[digest] = (counts[digest] or 0) + 1 end
+  local counts, new, digests = {}, {}, {}
+  for digest in (given or ''):gmatch('%S+') do counts[digest] = (counts[digest] or 0) + 1 end
   for line in items[3]:gmatch('[^\n]+') do
     local digest = redis.sha1hex(line):sub(1, 16)
-    counts[digest] = (counts[digest] or 0) - 1
-    if counts[digest] < 0 then new[#new + 1], digests[#digests + 1] = line, digest end
+    counts[digest], digests[#digests + 1] = (counts[digest] or 0) - 1, digest
+    if counts[digest] < 0 then new[#new + 1] = line end
+  end
+  for digest, count in pairs(counts) do
+    if count > 0 and items[1] == 'feed' and items[4] then
+      call('HINCRBY', K.outputs, 'replaced:' .. digest, count)
+    elseif count > 0 then
+      digests[#digests + 1] = string.rep(digest .. ' ', count)
+    end
   end
   if #new > 0 then journal.add({ items[1], #new, table.concat(new, '\n') }) end
   call('HDEL', K.outputs, field)
