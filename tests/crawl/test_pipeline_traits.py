@@ -10,7 +10,7 @@ from scrapy.pipelines.files import FilesPipeline
 from twisted.internet.task import LoopingCall
 
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
-from scrapy_nhsa.engine.items.traits import collects, gathered_by, traits_of
+from scrapy_nhsa.engine.items.traits import collects, gathered_by, stores_as_it_closes, traits_of
 from scrapy_nhsa.pipelines import RedisPipeline
 from tests.support import pipelines as kinds
 from tests.support import tree_spider
@@ -212,6 +212,19 @@ def test_a_function_gathers_items_unless_it_only_shows_or_stores_them(tmp_path):
     appends = partial(lambda into, item: into.append(item), results)
     assert all(map(gathered_by, [lambda item: results.append(item), appends, indexes, adds]))
     assert not any(map(gathered_by, [lambda item: print(item["path"]), stores]))
+
+
+def test_a_spider_that_commits_only_as_it_closes_holds_its_rows():
+    class AtTheEnd(tree_spider.TreeSpider):
+        def closed(self, reason):
+            self.database.commit()
+
+    class OnEachPage(AtTheEnd):
+        def on_page(self, path):
+            self.database.commit()
+
+    spiders = [AtTheEnd, OnEachPage, tree_spider.TreeSpider]
+    assert list(map(stores_as_it_closes, spiders)) == ["commit", None, None]
 
 
 def test_a_progress_bar_holds_no_items():

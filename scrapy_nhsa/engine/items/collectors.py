@@ -14,7 +14,12 @@ from scrapy.http import Response
 from scrapy.signalmanager import SignalManager
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.items.traits import collects, gathered_by, starts_afresh
+from scrapy_nhsa.engine.items.traits import (
+    collects,
+    gathered_by,
+    starts_afresh,
+    stores_as_it_closes,
+)
 
 _ENDINGS = (signals.spider_closed, signals.engine_stopped)
 
@@ -82,7 +87,7 @@ class Gatherers:
         self._found: list[tuple[Any, set[str]]] = []
 
     def why(self) -> str:
-        """Find them once the spider has opened, and name the first, if there is any."""
+        """Find them once the spider has opened, and name the first, or else such a spider."""
         crawler = self._crawler
         self._found = [
             (handler, names)
@@ -91,7 +96,8 @@ class Gatherers:
             if _owner(handler) is not crawler.spider and (names := gathered_by(handler))
         ]
         if not self._found:
-            return ""
+            call = stores_as_it_closes(type(crawler.spider))
+            return f"it calls `{call}` only as it closes" if call else ""
         handler = self._found[0][0]
         return f"`{getattr(handler, '__qualname__', type(handler).__name__)}` collects its items"
 

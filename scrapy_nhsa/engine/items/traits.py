@@ -130,6 +130,12 @@ def gathered_by(handler: Any) -> set[str]:
     return {function.__name__, *code.changed, *function.__code__.co_freevars}
 
 
+def stores_as_it_closes(spider: type) -> str | None:
+    """The call with which a spider stores, only as it closes, what its callbacks have written."""
+    _, working, closing = _phases(spider)
+    return min(closing.names & {"commit", "flush"} - working.names, default=None)
+
+
 def starts_afresh(cls: type) -> bool:
     """Whether it empties a file or a table as it opens, which only one worker may do."""
     opening = _phases(cls)[0]

@@ -107,7 +107,8 @@ class Snapshot:
 
     The way leads through containers, and through the objects, classes, functions and modules of the
     project: code that is not installed as a library, and the `packages` named. Of a library's
-    objects, it knows collections, tables and SQLite's transactions. With `code` off, it keeps to the data.
+    objects, it knows collections, tables and SQLite's transactions. With `code` off, it keeps to
+    the data.
     """
 
     def __init__(
@@ -294,9 +295,10 @@ def _content_of(value: Any) -> Callable[[], Any] | None:
         case "pandas", "DataFrame" | "Series":
             copy = value.copy() if value.size <= _MOST_CELLS else None
             return lambda: (value.shape, copy is None or value.equals(copy))
-        case ("numpy", "ndarray") | ("array", "array") | ("builtins", "bytearray"):
-            size = getattr(value, "size", None) or len(value)
-            return partial(bytes if size <= _MOST_CELLS else len, value)
+        case "numpy", "ndarray":
+            return lambda: value.tobytes() if value.size <= _MOST_CELLS else value.shape
+        case ("array", "array") | ("builtins", "bytearray"):
+            return partial(bytes if len(value) <= _MOST_CELLS else len, value)
         case ("xml", "Element") | ("lxml", "_Element"):
             return partial(len, value)
         case "_queue", "SimpleQueue":
