@@ -81,7 +81,7 @@ class Checked(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holdings:
+class Inventory:
     """What the archive holds of one spider, and what the site lists, at one moment."""
 
     documents: Mapping[str, Known]
@@ -100,10 +100,10 @@ class Holdings:
     """By list key, the URLs of the files that last failed, each with the reading that first did."""
 
     def key(self, id: str) -> str:
-        """The list key by which these holdings know a document, at whichever address."""
+        """The list key by which this inventory knows a document, at whichever address."""
         return self.moved.get(key := list_key(id), key)
 
-    def with_moves(self, moves: Mapping[str, str]) -> "Holdings":
+    def with_moves(self, moves: Mapping[str, str]) -> "Inventory":
         """Two addresses that are listed at once are two documents, whatever they were before."""
         taken, moved = set(self._listed), dict[str, str]()
         for later, first in moves.items():
@@ -162,16 +162,16 @@ class Listings:
     def __init__(self, store: DocumentStore, spider: str) -> None:
         self._store, self._spider = store, spider
 
-    def holdings(self) -> Holdings:
+    def inventory(self) -> Inventory:
         known = self._store.known(Filter(sites=(self._spider,), withdrawn=None))
         notes = self._store.notes()
         dead_links = frozenset(json.loads(notes.get(f"dead-links:{self._spider}", "[]")))
         not_found = self._by_key("not-found", notes)
         documents = {list_key(each.id): each for each in known}
         checked = {column: Checked(**note) for column, note in self._by_column("checked", notes)}
-        holdings = Holdings(documents, self.listings(notes), dead_links, not_found, checked)
+        inventory = Inventory(documents, self.listings(notes), dead_links, not_found, checked)
         broken = {key: json.loads(x) for key, x in self._by_key("broken-files", notes).items()}
-        return replace(holdings, broken_files=broken).with_moves(self._by_key("moved", notes))
+        return replace(inventory, broken_files=broken).with_moves(self._by_key("moved", notes))
 
     def set_moved(self, first: str, later: str) -> None:
         """Note that the document with the id `first` is now at an address with the id `later`."""

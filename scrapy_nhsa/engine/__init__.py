@@ -11,7 +11,7 @@ from scrapy_nhsa.engine.internals import (
     create_crawler,
     scheduler_of,
 )
-from scrapy_nhsa.engine.run import Run, run_of
+from scrapy_nhsa.engine.run import RunHandle, run_of
 from scrapy_nhsa.engine.spec import RunSpec, Source
 from scrapy_nhsa.engine.speed.garbage import spare_imports
 from scrapy_nhsa.engine.state.stats import read_stats
@@ -31,7 +31,7 @@ __all__ = [
     "HandedBack",
     "Lease",
     "Order",
-    "Run",
+    "RunHandle",
     "RunSpec",
     "Source",
     "WorkerStatus",

@@ -32,8 +32,8 @@ from scrapy_nhsa.engine.worker.enqueue import fail_parent
 from scrapy_nhsa.engine.worker.exit_code import ExitCode
 from scrapy_nhsa.engine.worker.gate import DownloadGate
 from scrapy_nhsa.engine.worker.order import Order
-from scrapy_nhsa.engine.worker.solo import solo_terms
 from scrapy_nhsa.engine.worker.state import install_state
+from scrapy_nhsa.engine.worker.watcher import solo_terms
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
@@ -49,15 +49,15 @@ logger = logging.getLogger(__name__)
 _WAIT_SECONDS = 0.5
 
 
-def run_of(crawler: Crawler) -> "Run":
-    """The crawler's `Run`. It may be asked for at any time, even before the spider exists."""
+def run_of(crawler: Crawler) -> "RunHandle":
+    """The crawler's `RunHandle`. It may be asked for at any time, even before the spider exists."""
     if "nhsa_run" not in vars(crawler):
-        vars(crawler)["nhsa_run"] = Run(crawler)
-    run: Run = vars(crawler)["nhsa_run"]
+        vars(crawler)["nhsa_run"] = RunHandle(crawler)
+    run: RunHandle = vars(crawler)["nhsa_run"]
     return run
 
 
-class Run:
+class RunHandle:
     """One crawler's handle on the shared run. Until a component has joined, it is an empty run."""
 
     def __init__(self, crawler: Crawler) -> None:

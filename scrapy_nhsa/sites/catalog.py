@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import date, timedelta
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.listings import Checked, Holdings, Listing, Listings, ListPart, list_key
+from scrapy_nhsa.archive.listings import Checked, Inventory, Listing, Listings, ListPart, list_key
 from scrapy_nhsa.archive.model import Document, Record
 from scrapy_nhsa.archive.revisions import is_same
 from scrapy_nhsa.archive.session import Archive
@@ -32,31 +32,31 @@ def checksum(row: Row) -> str:
 
 
 class Catalog:
-    """Answers from a copy of the archive's holdings, which is loaded once for each `stage`.
+    """Answers from a copy of the archive's inventory, which is loaded once for each `stage`.
 
     A stage is any label for a stretch of the run in which an older answer is good enough.
     """
 
     def __init__(self, archive: Archive, site: Site, spider: str) -> None:
         self._archive, self._site, self._spider = archive, site, spider
-        self._loaded: tuple[str, Holdings] | None = None
+        self._loaded: tuple[str, Inventory] | None = None
         self._retried_until: dict[str, str] | None = None
         self._recent_urls: deque[str] = deque(maxlen=_ROWS_REMEMBERED)
 
-    async def holdings(self, stage: str = "") -> Holdings:
+    async def inventory(self, stage: str = "") -> Inventory:
         """Without a stage, they are loaded afresh."""
 
-        def load() -> Holdings:  # On the archive's one thread, so callers share a load.
+        def load() -> Inventory:  # On the archive's one thread, so callers share a load.
             loaded = self._loaded
             if not (stage and loaded and loaded[0] == stage):
-                self._loaded = loaded = stage, self._listings.holdings()
+                self._loaded = loaded = stage, self._listings.inventory()
             return loaded[1]
 
         if stage and (known := self._loaded) and known[0] == stage:
             return known[1]
         return await self._archive.call(load)
 
-    async def due(self, keys: Iterable[str], column: int, holdings: Holdings) -> set[str]:
+    async def due(self, keys: Iterable[str], column: int, inventory: Inventory) -> set[str]:
         """Those of a column's list keys that the archive lacks, in whole or in part, or whose day
         of refresh has come since the column was last checked."""
 
@@ -68,12 +68,12 @@ class Catalog:
             return self._retried_until
 
         today, until = now().date(), await self._archive.call(imperfect)
-        checked = holdings.checked.get(column)
+        checked = inventory.checked.get(column)
         last = date.fromisoformat(checked.day) if checked else today
         return {
             key
             for key in keys
-            if not holdings.is_current(key)
+            if not inventory.is_current(key)
             or (key in until and (not checked or checked.day <= until[key]))
             or (zlib.crc32(key.encode()) - last.toordinal()) % REFRESH_DAYS < (today - last).days
         }
@@ -114,11 +114,11 @@ class Catalog:
             raise ListError(f"parts of {cursor.subject} are not in this worker's archive")
         self._loaded = None
 
-    async def set_checked(self, holdings: Holdings, reading: str) -> None:
+    async def set_checked(self, inventory: Inventory, reading: str) -> None:
         """Note that all that this reading of the lists made due has been fetched, or has failed."""
-        for column, listing in holdings.listings.items():
+        for column, listing in inventory.listings.items():
             checked = Checked(now().date().isoformat(), listing.rows)
-            if listing.reading == reading and checked != holdings.checked.get(column):
+            if listing.reading == reading and checked != inventory.checked.get(column):
                 await self._archive.call(self._listings.set_checked, column, checked)
 
     async def set_dead_links(self, keys: Iterable[str]) -> None:
@@ -128,12 +128,12 @@ class Catalog:
         await self._archive.call(self._listings.set_not_found, id, since)
 
     async def files_failed(self, id: str, urls: Iterable[str], reading: str, stage: str) -> None:
-        before = (await self.holdings(stage)).broken_files.get(list_key(id), {})
+        before = (await self.inventory(stage)).broken_files.get(list_key(id), {})
         since = {url: before.get(url, reading) for url in urls}
         await self._archive.call(self._listings.set_broken_files, id, since)
 
     async def page_found(self, id: str, stage: str) -> None:
-        if (await self.holdings(stage)).not_found_since(id):
+        if (await self.inventory(stage)).not_found_since(id):
             await self._archive.call(self._listings.set_not_found, id, "")
 
     async def links_to(self, ids: Iterable[str]) -> list[Link]:
@@ -144,10 +144,13 @@ class Catalog:
 
     async def identify(self, link: Link, stage: str) -> tuple[str, Link]:
         """A link's document, and its facts. It stays in the column that first listed it."""
-        id, holdings = self._site.document_id(link.url, link.column_id), await self.holdings(stage)
-        if not (known := holdings.documents.get(key := holdings.key(id))):
+        id, inventory = (
+            self._site.document_id(link.url, link.column_id),
+            await self.inventory(stage),
+        )
+        if not (known := inventory.documents.get(key := inventory.key(id))):
             return id, link
-        first = holdings.listings.get(known.column_id)
+        first = inventory.listings.get(known.column_id)
         is_elsewhere = known.column_id != link.column_id and first and key in first.listed
         if (is_elsewhere or not link.title) and known.url == link.url:
             link = next(iter(await self.links_to([known.id])), link)
@@ -155,13 +158,13 @@ class Catalog:
 
     async def follow_move(self, document: Document, stage: str) -> Document:
         """A new document takes the id of one that says the same and has left the lists."""
-        holdings = await self.holdings(stage)
-        if holdings.key(document.id) in holdings.documents:
+        inventory = await self.inventory(stage)
+        if inventory.key(document.id) in inventory.documents:
             return document
-        left = {key for each in holdings.listings.values() for key in each.left}
-        for key in sorted(left & holdings.documents.keys()):
-            known = holdings.documents[key]
-            if known.publish_date != document.publish_date or holdings.is_listed(key):
+        left = {key for each in inventory.listings.values() for key in each.left}
+        for key in sorted(left & inventory.documents.keys()):
+            known = inventory.documents[key]
+            if known.publish_date != document.publish_date or inventory.is_listed(key):
                 continue
             last = await self._archive.call(self._archive.store.get, known.id)
             if last and not (last.withdrawn or last.damaged) and is_same(last.document, document):
@@ -178,9 +181,9 @@ class Catalog:
             others = [url for url in articles if url not in excluded]
             return random.sample(others, min(SAMPLE_SIZE, len(others)))
 
-        holdings = await self.holdings()
-        known = holdings.documents.values()
-        held = {x.url for x in known if not x.withdrawn and holdings.is_listed(x.id)}
+        inventory = await self.inventory()
+        known = inventory.documents.values()
+        held = {x.url for x in known if not x.withdrawn and inventory.is_listed(x.id)}
         return choose(held) or choose(set(self._recent_urls))
 
     @property

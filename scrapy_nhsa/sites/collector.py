@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from scrapy.http import Response
 
-from scrapy_nhsa.archive.listings import Holdings, Listing
+from scrapy_nhsa.archive.listings import Inventory, Listing
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import Lease
 from scrapy_nhsa.sites import progress
@@ -45,23 +45,23 @@ class Collector:
                 raise
             cursor.take_failure(str(error))
         column, stage = cursor.column, f"link_collection {reading}"
-        holdings = await self.catalog.holdings(stage)
+        inventory = await self.catalog.inventory(stage)
         linked = [row for row in rows if row.url]
-        keys = {self._key(row, column, holdings) for row in linked}
+        keys = {self._key(row, column, inventory) for row in linked}
         if part:
             await self.catalog.add(cursor, part, rows, reading)
-            if cursor.step != "complete" and (last := self._recent_listing(column, holdings)):
+            if cursor.step != "complete" and (last := self._recent_listing(column, inventory)):
                 cursor.new += len(keys - last.listed)
                 if keys <= last.listed:
                     cursor.stop_if_size_is(None if last.size is None else last.size + cursor.new)
-        again = await self._due(linked, column, holdings)
+        again = await self._due(linked, column, inventory)
         category, read = name or cursor.name or str(column), cursor.read
         if complete := cursor.step == "complete":
             await self.catalog.complete(cursor, reading)
-            holdings = await self.catalog.holdings(stage)
-            unread = await self._due_unread(cursor, holdings)
+            inventory = await self.catalog.inventory(stage)
+            unread = await self._due_unread(cursor, inventory)
             linked, again = linked + unread, again | {row.url for row in unread}
-            read = len(holdings.listings[column].listed) if cursor.stopped_early else read
+            read = len(inventory.listings[column].listed) if cursor.stopped_early else read
             logger.info("The list %s has %d documents.", category, read)
         progress.collect(
             lease,
@@ -73,45 +73,45 @@ class Collector:
             category=category,
             page=cursor.pages_read,
             again=again,
-            listing=holdings.listings[column] if complete else None,
+            listing=inventory.listings[column] if complete else None,
         )
 
-    def _key(self, row: Row, column: int, holdings: Holdings) -> str:
-        return holdings.key(self.site.document_id(row.url, column))
+    def _key(self, row: Row, column: int, inventory: Inventory) -> str:
+        return inventory.key(self.site.document_id(row.url, column))
 
-    def _recent_listing(self, column: int, holdings: Holdings) -> Listing | None:
+    def _recent_listing(self, column: int, inventory: Inventory) -> Listing | None:
         """The last listing, if it may stand for the part of the list that has not changed."""
-        last = holdings.listings.get(column)
+        last = inventory.listings.get(column)
         limit = (now() - timedelta(self.full_reading_days)).date().isoformat()
         if not (self.full_reading_days and last and last.read_whole_on > limit):
             return None
-        is_archived = all(holdings.is_current(key) for key in last.listed - holdings.dead_links)
+        is_archived = all(inventory.is_current(key) for key in last.listed - inventory.dead_links)
         return last if is_archived and self.refresh_since != "" else None
 
     def _is_refreshed(self, publish_date: str) -> bool:
         return self.refresh_since is not None and publish_date >= self.refresh_since
 
-    async def _due(self, rows: list[Row], column: int, holdings: Holdings) -> set[str]:
+    async def _due(self, rows: list[Row], column: int, inventory: Inventory) -> set[str]:
         """The URLs to fetch even if Redis has them as crawled."""
         due = await self.catalog.due(
-            (self._key(row, column, holdings) for row in rows), column, holdings
+            (self._key(row, column, inventory) for row in rows), column, inventory
         )
-        checked = holdings.checked.get(column)
+        checked = inventory.checked.get(column)
         return {
             row.url
             for row in rows
-            if self._key(row, column, holdings) in due
+            if self._key(row, column, inventory) in due
             or self._is_refreshed(row.publish_date)
             or (checked and checksum(row) not in checked.rows)
         }
 
-    async def _due_unread(self, cursor: Cursor, holdings: Holdings) -> list[Row]:
+    async def _due_unread(self, cursor: Cursor, inventory: Inventory) -> list[Row]:
         """The due documents on the pages that were not read, or that a capped list has dropped."""
-        listing = holdings.listings[cursor.column]
+        listing = inventory.listings[cursor.column]
         keys = listing.listed if cursor.stopped_early else frozenset()
         keys |= frozenset() if listing.is_proven else listing.left
-        held = {key: holdings.documents[key] for key in keys if holdings.is_current(key)}
-        due = await self.catalog.due(held, cursor.column, holdings)
+        held = {key: inventory.documents[key] for key in keys if inventory.is_current(key)}
+        due = await self.catalog.due(held, cursor.column, inventory)
         ids = [x.id for key, x in held.items() if key in due or self._is_refreshed(x.publish_date)]
         links = await self.catalog.links_to(sorted(ids))
         return [Row(x.url, x.title, x.index, x.document_number, x.publish_date) for x in links]

@@ -16,7 +16,7 @@ from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.withdrawals import find_missing
 from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.documents.html.text import LayoutError
-from scrapy_nhsa.engine import Run
+from scrapy_nhsa.engine import RunHandle
 from scrapy_nhsa.sites import progress
 from scrapy_nhsa.sites.articles import NEXT_PAGE, Article, ArticleReader, FileLink, file_article
 from scrapy_nhsa.sites.catalog import Catalog
@@ -44,7 +44,7 @@ class Details:
     Those that use a store raise StorageError if it fails.
     """
 
-    run: Run
+    run: RunHandle
     site: Site
     read_article: ArticleReader
     catalog: Catalog
@@ -107,9 +107,9 @@ class Details:
         One that is withdrawn or a confirmed dead link is no failure, though each run asks for it.
         """
         id = self.site.document_id(link.url, link.column_id)
-        holdings = await self.catalog.holdings(self.stage())
-        is_missing = bool(find_missing(holdings, [id]))
-        keep = holdings.may_withdraw(id) if holdings.is_current(id) else is_missing
+        inventory = await self.catalog.inventory(self.stage())
+        is_missing = bool(find_missing(inventory, [id]))
+        keep = inventory.may_withdraw(id) if inventory.is_current(id) else is_missing
         self.failures.fail(request, "gone", message, fault=False, keep=keep)
         if not keep:
             progress.drop(self.run.lease(request), link.url)
@@ -149,7 +149,7 @@ class Details:
                 return None
             saved[file] = download
         broken = {file.url for file, download in saved.items() if download.temporary}
-        if broken and (broken := broken - (await self.catalog.holdings(self.stage())).dead_links):
+        if broken and (broken := broken - (await self.catalog.inventory(self.stage())).dead_links):
             reading = progress.reading_of(self.run.snapshot).id
             await self.catalog.files_failed(id, broken, reading, self.stage())
         for file, download in saved.items():

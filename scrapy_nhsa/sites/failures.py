@@ -6,7 +6,7 @@ from scrapy.spidermiddlewares.httperror import HttpError
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.documents.html.text import LayoutError
-from scrapy_nhsa.engine import Run
+from scrapy_nhsa.engine import RunHandle
 from scrapy_nhsa.leases.ops import Requeue
 from scrapy_nhsa.sites.cursor import ListError
 from scrapy_nhsa.sites.politeness import Refused, describe
@@ -24,7 +24,7 @@ _TYPES = (  # Each before its base class.
 
 
 class Failures:
-    def __init__(self, run: Run, recorder: RunRecorder, page_limit: int) -> None:
+    def __init__(self, run: RunHandle, recorder: RunRecorder, page_limit: int) -> None:
         self._run, self._recorder, self._page_limit = run, recorder, page_limit
         self.repeated: list[str] = []
         """The URLs that an earlier run queued, and that have failed in this one."""

@@ -17,7 +17,7 @@ from scrapy_nhsa.core.http import retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import certificate_advice
 from scrapy_nhsa.documents.html.text import page_text
-from scrapy_nhsa.engine import Run, RunSpec, run_of
+from scrapy_nhsa.engine import RunHandle, RunSpec, run_of
 from scrapy_nhsa.proxies.settings import is_pool_on
 from scrapy_nhsa.sites.probes import PROBE, serves_any
 from scrapy_nhsa.sites.replies import is_challenge, is_web_page
@@ -52,7 +52,7 @@ class PolitenessMiddleware:
     alone: the run stops only if the site also fails a probe for a page that it ought to serve.
     """
 
-    def __init__(self, run: Run, *, backoff: float, pooled: bool) -> None:
+    def __init__(self, run: RunHandle, *, backoff: float, pooled: bool) -> None:
         self._run = run
         self._backoff = backoff
         self._pooled = pooled  # Then a failed connection says nothing about the site.

@@ -10,7 +10,7 @@ from scrapy import signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
 
-from scrapy_nhsa.archive.listings import HeldBack, Holdings, confirmation, list_key
+from scrapy_nhsa.archive.listings import HeldBack, Inventory, confirmation, list_key
 from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.archive.withdrawals import (
     doubt,
@@ -90,15 +90,15 @@ class WithdrawalReview:
     async def _review(self) -> None:
         failed = await asyncio.to_thread(self._failed_pages) if self._run.snapshot.failed else {}
         gone_urls = {url: x.message for url, x in failed.items() if x.type == "gone"}
-        holdings = await self._catalog.holdings()
-        keys = {url: holdings.key(self._site.document_id(url, 0)) for url in failed}
+        inventory = await self._catalog.inventory()
+        keys = {url: inventory.key(self._site.document_id(url, 0)) for url in failed}
         gone = {keys[url]: why for url, why in gone_urls.items()}
         reading = reading_of(self._run.snapshot).id
-        await self._catalog.set_checked(holdings, reading)
-        withdrawn = find_withdrawn(holdings, reading=reading, gone=gone)
-        missing, unlinked = find_missing(holdings, gone), find_unlinked(holdings, reading)
+        await self._catalog.set_checked(inventory, reading)
+        withdrawn = find_withdrawn(inventory, reading=reading, gone=gone)
+        missing, unlinked = find_missing(inventory, gone), find_unlinked(inventory, reading)
         lacking = {keys[url]: url for url, x in failed.items() if x.type == "file_error"}
-        broken = find_broken(holdings, lacking, reading)
+        broken = find_broken(inventory, lacking, reading)
         files = sorted({url for urls in broken.values() for url in urls})
         urls_by_key = {key: url for url, key in keys.items()}
         dead = [HeldBack(url=urls_by_key.get(key, "")) for key in sorted(missing)]
@@ -107,7 +107,7 @@ class WithdrawalReview:
         doubted = [HeldBack(each.id, each.url) for each in withdrawn] + dead
         is_confirmed = self._is_confirmed(doubted)
         if not is_confirmed and (
-            reason := doubt(withdrawn, holdings) or await self._outage(gone_urls)
+            reason := doubt(withdrawn, inventory) or await self._outage(gone_urls)
         ):
             self._refuse(f"{reason}, so nothing is withdrawn" if withdrawn else reason, doubted)
             return
@@ -115,7 +115,7 @@ class WithdrawalReview:
         for document in withdrawn:
             why = gone.get(list_key(document.id), "")
             is_sure = is_confirmed or why == "HTTP 410"
-            if not is_sure and (state := await self._may_be_a_slip(document, holdings, why)):
+            if not is_sure and (state := await self._may_be_a_slip(document, inventory, why)):
                 waiting.append(HeldBack(document.id, document.url))
                 message = "%s %s, so it is withdrawn only if that lasts for %d hours."
                 logger.info(message, document.id, state, SLIP_HOURS)
@@ -124,7 +124,7 @@ class WithdrawalReview:
             if await self._recorder.archive.withdraw(document.id):
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
         if is_confirmed:
-            await self._catalog.set_dead_links({*holdings.dead_links, *missing, *unlinked, *files})
+            await self._catalog.set_dead_links({*inventory.dead_links, *missing, *unlinked, *files})
             await asyncio.to_thread(self._accept, {lacking[x]: failed[lacking[x]] for x in broken})
             settled |= missing
         if urls := [url for url, key in keys.items() if key in settled]:
@@ -147,17 +147,17 @@ class WithdrawalReview:
             return 0 < len(doubted) <= int(self._confirmed)
         return self._confirmed == confirmation(doubted)
 
-    async def _may_be_a_slip(self, document: Known, holdings: Holdings, gone: str) -> str:
+    async def _may_be_a_slip(self, document: Known, inventory: Inventory, gone: str) -> str:
         """Why a withdrawal must wait, if it must: the list and the page disagree, and not for long.
 
         It is asked only of a site that seems well, so the 404s of an outage start no count.
         """
         long_ago = stamp(now() - timedelta(hours=SLIP_HOURS))
-        if holdings.is_listed(document.id):
-            if not (since := holdings.not_found_since(document.id)):
+        if inventory.is_listed(document.id):
+            if not (since := inventory.not_found_since(document.id)):
                 await self._catalog.page_not_found(document.id, since := stamp())
             return "answers 404 but is still listed" * (since > long_ago)
-        if gone or holdings.unlisted_since(document.id) <= long_ago:
+        if gone or inventory.unlisted_since(document.id) <= long_ago:
             return ""
         is_ours = self._site.has_content(url := self._site.resolve(document.url) or "")
         is_gone = is_ours and await status_at(self._crawler, url) in GONE

@@ -163,8 +163,8 @@ class SiteSpider(Spider):
         link = request.cb_kwargs.get("link")
         if isinstance(link, Link) and link.collected_at and self._run.snapshot.phase == DETAILS:
             with self.recorder.storing():
-                holdings = await self._catalog.holdings(self._stage())
-                return holdings.has_left(self.site.document_id(link.url, link.column_id))
+                inventory = await self._catalog.inventory(self._stage())
+                return inventory.has_left(self.site.document_id(link.url, link.column_id))
         return False
 
     async def sample_articles(self, excluded: Container[str]) -> list[str]:

@@ -7,7 +7,7 @@ from scrapy import Spider
 from scrapy.settings import Settings
 from scrapy.utils.misc import load_object
 
-from scrapy_nhsa.archive.listings import Holdings, Listing
+from scrapy_nhsa.archive.listings import Inventory, Listing
 from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.engine.codec.classes import loaded_class
 from scrapy_nhsa.jcms.spider import JcmsSpider
@@ -127,17 +127,17 @@ def test_a_document_that_is_listed_at_a_new_address_keeps_its_id(nhsa_project, s
 
 
 def test_two_addresses_that_are_listed_at_once_are_two_documents():
-    def holdings(*listed):
+    def inventory(*listed):
         known = {"1_1": Known("1_1", "/1", 1, "", False)}
         listing = Listing("r", frozenset(listed), frozenset({"1_1", "1_2"} - {*listed}))
-        return Holdings(known, {1: listing}).with_moves({"1_2": "1_1"})
+        return Inventory(known, {1: listing}).with_moves({"1_2": "1_1"})
 
-    assert [holdings(*x).key("1_2") for x in (["1_2"], ["1_1"], ["1_1", "1_2"])] == [
+    assert [inventory(*x).key("1_2") for x in (["1_2"], ["1_1"], ["1_1", "1_2"])] == [
         "1_1",
         "1_1",
         "1_2",
     ]
-    moved = holdings("1_2")
+    moved = inventory("1_2")
     assert moved.has_left("1_1") and not (moved.has_left("1_2") or moved.listings[1].left)
 
 

@@ -15,7 +15,7 @@ from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.held.prefetch import Prefetch
 from scrapy_nhsa.engine.spec import RunSpec, Source
-from scrapy_nhsa.leases.ops import Fail, LeaseRequest, Push, Release
+from scrapy_nhsa.leases.ops import Ending, Fail, LeaseRequest, Push, Release
 from scrapy_nhsa.leases.replies import Delivery, Reply
 
 logger = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class HeldRequests:
         self.limits_start = False
         """Whether to lease no start request ahead, so that none passes another's links."""
         self.original_of: Callable[[Request, bytes | None], Request] = lambda copy, payload: copy
-        """Gives what to use for a stored request that has just been read."""
+        """Gives what to use for a stored request that was just read. `StateWatcher` sets it."""
         self.renewed: dict[bytes, bytes] = {}
         """The tokens that are outdated, and what to put in their place in a stored request."""
         self._spec = RunSpec.of(spider)
@@ -86,8 +86,7 @@ class HeldRequests:
         """End the lease of `request` with its verdict."""
         lease = self.leases.pop(request)
         self._prefetch.dropped(request)
-        self.finished += not (lease.revoked or isinstance(lease.end(), Release))
-        self.local.end(lease)
+        self.finished += not (isinstance(self._send_ending(lease), Release) or lease.revoked)
         if not self.leases:
             self._outbox.due.set()  # It may have been the run's last.
         self._refill()
@@ -136,6 +135,14 @@ class HeldRequests:
         if reply.leases:
             self._refill()
 
+    def _send_ending(self, lease: Lease) -> Ending:
+        ending = lease.end()
+        if self.local.has(lease):
+            self.local.end(lease)
+        elif not lease.revoked:
+            self._outbox.send(lease.with_items(ending))
+        return ending
+
     def _accept(self, delivery: Delivery, sources: Sequence[Source]) -> None:
         lease = Lease(None, delivery)
         try:
@@ -156,8 +163,7 @@ class HeldRequests:
         if lease.request is not None:
             self.add(lease.request, lease)
             return
-        self.local.end(lease)
-        if isinstance(ending := lease.end(), Fail):
+        if isinstance(ending := self._send_ending(lease), Fail):
             logger.error("%s: %r", ending.problem.message, ending.problem.url)
 
     def _read_message(self, delivery: Delivery, sources: Sequence[Source]) -> Request | None:

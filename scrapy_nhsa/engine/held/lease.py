@@ -16,6 +16,7 @@ from scrapy_nhsa.leases.ops import (
     Effect,
     Ending,
     Fail,
+    Items,
     JournalName,
     LeaseId,
     Problem,
@@ -145,6 +146,15 @@ class Lease:
             self.redirect,
             self.logged_in or None,
         )
+
+    def with_items(self, ending: Ending) -> Ending:
+        """Move the items into `ending`, unless that hands the request back."""
+        items, self.items = self.items, []
+        if not items or isinstance(ending, Release):
+            return ending
+        was_read = not isinstance(ending, Fail) or ending.problem.type == "file_error"
+        are_all = was_read and not self.dropped_item
+        return replace(ending, items=Items.of(self.journal, items, are_all=are_all))
 
     def _failure(self, kind: str, message: str, fault: bool, requeue: Requeue) -> Fail:
         request, delivery = self.request, self.delivery

@@ -24,7 +24,6 @@ from scrapy_nhsa.leases.ops import (
     Ending,
     EndStart,
     Fail,
-    Items,
     Problem,
     Push,
     Release,
@@ -148,14 +147,14 @@ class LocalRequests:
             lease.release()
             self.end(lease)
 
+    def has(self, lease: Lease) -> bool:
+        """Whether `lease` is a local request's, or has local children."""
+        return lease in self._families
+
     def end(self, lease: Lease) -> None:
-        """Send the ending of any lease that Scrapy is done with, once its children have ended."""
-        ending = lease.end()
-        if (family := self._families.get(lease)) is None:
-            if not lease.revoked:
-                self._send(lease, ending)
-            return
-        family.ending = ending
+        """Send the ending of such a lease, once its children have ended."""
+        family = self._families[lease]
+        family.ending = lease.end()
         lease.request = None  # What it carries may be large, and its children may take long.
         while family.ending and not family.open_children:
             del self._families[lease]
@@ -171,7 +170,7 @@ class LocalRequests:
                         parent.add_item(lease.journal, text)
                     parent.dropped_item |= lease.dropped_item
                     lease.items = []
-                self._send(lease, ending)
+                self._outbox.send(lease.with_items(ending))
                 if isinstance(ending, Ack) and family.is_filtered and family.root:
                     self._reset_crash_count(family.root)
             lease.handed_back = lease.revoked or isinstance(ending, Release)
@@ -185,14 +184,6 @@ class LocalRequests:
             family.open_children -= 1
             if not isinstance(family.overruled, Release):
                 family.overruled = _inherited(ending, lease) or family.overruled
-
-    def _send(self, lease: Lease, ending: Ending) -> None:
-        if lease.items and not isinstance(ending, Release):
-            was_read = not isinstance(ending, Fail) or ending.problem.type == "file_error"
-            are_all = was_read and not lease.dropped_item
-            ending = replace(ending, items=Items.of(lease.journal, lease.items, are_all=are_all))
-        lease.items = []
-        self._outbox.send(ending)
 
     def _reset_crash_count(self, root: Lease) -> None:
         """Keep deaths from counting against `root`: this try has finished a child of it."""

@@ -25,7 +25,7 @@ _PARTS_COMPARED = 100
 
 
 class Keeper(Protocol):
-    """What keeps a spider with state on one worker: see `worker/solo.py`."""
+    """What keeps a spider with state on one worker: see `worker/watcher.py`."""
 
     def sharing(self, names: set[str]) -> AbstractContextManager[None]: ...
 
@@ -35,11 +35,11 @@ class Keeper(Protocol):
 class StartAttributes:
     """A `SharedPart` with one value for each attribute that `start()` assigns or changes.
 
-    Each worker gets a copy. One that cannot be copied is state, for `solo` to keep in its worker.
+    Each worker gets a copy. One that cannot be copied is state, for `keeper` to keep in its worker.
     """
 
-    def __init__(self, spider: Spider, solo: Keeper | None = None) -> None:
-        self._spider, self._solo = spider, solo
+    def __init__(self, spider: Spider, keeper: Keeper | None = None) -> None:
+        self._spider, self._keeper = spider, keeper
         classes = type(spider).__mro__
         framework = [cls for cls in classes if _is_framework(cls)]
         members = {
@@ -131,11 +131,11 @@ class StartAttributes:
         return text
 
     def _sharing(self, names: set[str]) -> AbstractContextManager[None]:
-        return self._solo.sharing(names) if self._solo else nullcontext()
+        return self._keeper.sharing(names) if self._keeper else nullcontext()
 
     def _cannot_share(self, name: str, reason: str, *, is_here: bool = False) -> None:
-        if self._solo:
-            self._solo.keep(name, is_here=is_here)
+        if self._keeper:
+            self._keeper.keep(name, is_here=is_here)
             return
         logger.warning(
             "start() sets the attribute %r, which cannot be shared: %s. Only the worker that ran "

@@ -9,7 +9,7 @@ class ExitCode:
     """Counts a crawl as failed until it is known not to be.
 
     So it holds for a signal that comes before Scrapy's engine runs, which closes no spider.
-    A script that runs its own crawlers has no command, and reads `Run.has_failed`.
+    A script that runs its own crawlers has no command, and reads `RunHandle.has_failed`.
     """
 
     def __init__(self) -> None:

@@ -112,7 +112,7 @@ class Role:
     """Whether it needs every item in its own process, and so cannot stand by."""
     notes: dict[str, Any] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
-    """See `Run.explain`."""
+    """See `RunHandle.explain`."""
 
 
 def read_rate(options: Options) -> float:

@@ -6,8 +6,8 @@ from scrapy_nhsa.engine.state.attributes import StartAttributes
 from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.kept import KeptResponses
 from scrapy_nhsa.engine.worker.login import LogIn
-from scrapy_nhsa.engine.worker.solo import Listeners, Solo
 from scrapy_nhsa.engine.worker.start import SharedStart
+from scrapy_nhsa.engine.worker.watcher import Listeners, StateWatcher
 from scrapy_nhsa.engine.worker.worker import Worker
 
 
@@ -17,13 +17,13 @@ def install_state(
     """For a worker under our Scheduler."""
     assert worker.crawler.spider
     terms, parts, cookies = worker.sync.solo, worker.sync.shared.parts, worker.cookies
-    solo = Solo(worker, explain, listeners) if terms and terms.watches else None
+    watcher = StateWatcher(worker, explain, listeners) if terms and terms.watches else None
     login = LogIn(worker, cookies) if terms else None
-    parts["attribute"] = attributes = StartAttributes(worker.crawler.spider, solo)
+    parts["attribute"] = attributes = StartAttributes(worker.crawler.spider, watcher)
     SharedStart(worker, attributes, login).install()
     if login:
         login.install()
-    if not solo:
+    if not watcher:
         if terms:
             explain("workers", "Every worker takes pages, as NHSA_STATELESS is set.")
         return
@@ -37,7 +37,7 @@ def install_state(
         if cookies:
             cookies.take_out()
 
-    parts["stored"] = worker.stored = StoredItems(lambda: worker.snapshot, lambda: solo.is_known)
-    kept = KeptResponses(worker, lambda: solo.is_known)
+    parts["stored"] = worker.stored = StoredItems(lambda: worker.snapshot, lambda: watcher.is_known)
+    kept = KeptResponses(worker, lambda: watcher.is_known)
     kept.install()
-    solo.install(on_solo=share_no_more, on_start_over=start_over)
+    watcher.install(on_owner=share_no_more, on_start_over=start_over)

@@ -38,7 +38,7 @@ _RATE_SAMPLES = 20
 
 
 class Watcher(Protocol):
-    """What watches the spider for state: see `solo.py`."""
+    """What watches the spider for state: see `watcher.py`."""
 
     @property
     def may_pass(self) -> bool: ...
@@ -78,6 +78,7 @@ class SyncLoop:
         self.shared = SharedValues()
         self.solo = role.solo
         self.watcher: Watcher | None = None
+        """The `StateWatcher`, once that has installed itself."""
         self._crawler, self._client, self._role = crawler, client, role
         self._outbox, self._held, self._gate = outbox, held, gate
         self._spec = RunSpec.of(crawler.spider)

@@ -69,7 +69,7 @@ class Worker:
         """Whether `start()` is under way here."""
         self.has_stalled = False
         self.backlog: Callable[[], int | None] = lambda: None
-        """While the journaled pipelines have work in this worker: how far they have got."""
+        """How far the journaled pipelines have got, while they have work. `ItemRouter` sets it."""
         self.outbox = Outbox()
         self.held = HeldRequests(crawler.spider, self.outbox)
         by_slot = delay_as_rate(crawler.spider) if settings.shares_delay else None
@@ -83,6 +83,7 @@ class Worker:
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
         self.queue = Enqueuer(self.held, settings.order)
         self.stored: StoredItems | None = None
+        """Set by `install_state`, unless the run never starts over."""
         self.cookies: SharedCookies | None = None
         self._role = role
         self._start_is_over = not role.schedules

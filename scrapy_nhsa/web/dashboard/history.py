@@ -46,10 +46,10 @@ def history_of(spider: str, library: Library, store: DocumentStore) -> History:
         found = library.changes(query)
         runs.append(PastRun(**asdict(run), counts=found.counts, imported=found.imported))
     listings = Listings(store, spider)
-    holdings, lists = listings.holdings(), {}
-    for column, listing in holdings.listings.items():
-        keys = listing.listed - (holdings.dead_links - holdings.documents.keys())
-        lists[column] = Listed(documents=len(keys), archived=len(keys & holdings.documents.keys()))
+    inventory, lists = listings.inventory(), {}
+    for column, listing in inventory.listings.items():
+        keys = listing.listed - (inventory.dead_links - inventory.documents.keys())
+        lists[column] = Listed(documents=len(keys), archived=len(keys & inventory.documents.keys()))
     held_back = listings.held_back()
     named = [_with_title(each, store) for each in held_back[:MAX_NAMED]]
     return History(

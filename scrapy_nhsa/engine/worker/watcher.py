@@ -48,7 +48,7 @@ class Listeners(Protocol):
     def mute(self) -> None: ...
 
 
-class Solo:
+class StateWatcher:
     """Watches one worker's spider for state, and has the worker go on alone or stand by."""
 
     def __init__(
@@ -79,9 +79,9 @@ class Solo:
         limits = ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN")
         self._is_serial = 1 in map(worker.crawler.settings.getint, limits)
 
-    def install(self, on_solo: Callable[[], None], on_start_over: Callable[[], None]) -> None:
+    def install(self, on_owner: Callable[[], None], on_start_over: Callable[[], None]) -> None:
         """The two are called when the run has an owner, and before it begins again here."""
-        worker, self._on_solo, self._on_start_over = self._worker, on_solo, on_start_over
+        worker, self._on_owner, self._on_start_over = self._worker, on_owner, on_start_over
         worker.sync.watcher = self
         worker.queue.listeners += [self._aliases.pushed, self._pushed]
         worker.held.original_of = self._aliases.delivered
@@ -274,7 +274,7 @@ class Solo:
         if not owner:
             return
         self._explain(_TOPIC, why)
-        self._on_solo()
+        self._on_owner()
         if self.is_owner and was_ready:
             logger.info("Starting over from start(), to bring back the spider's state.")
             for request in self._of_opening:
