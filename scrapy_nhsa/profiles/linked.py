@@ -11,10 +11,11 @@ from scrapy_nhsa.documents.html.links import target_of
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.sites.cursor import ListReply
 from scrapy_nhsa.sites.paging import PAGE, Paged, Pager, UnknownPaging, stated_counts
-from scrapy_nhsa.sites.rows import Found
+from scrapy_nhsa.sites.rows import Found, find_rows
 
 _COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
 _WORD = r"""\s*['"]([^'"]*)['"]\s*"""
+_STYLE = r"""(?:,\s*['"][a-zA-Z]\w*['"]\s*)?"""
 _OF_PAGES = re.compile(r"\s*[0-9]{1,6}\s*/\s*([0-9]{1,6})\s*")
 _NEXT = re.compile(
     r"(?i)\W*(?:(?:[下后後] ?一? ?[页頁]|[下后]翻|next(?: ?page)?|older(?: \w+)?)\W*)+"
@@ -29,6 +30,11 @@ _SCRIPT_COUNT = re.compile(
 )
 _ONWARD = re.compile(r"\W*[下后後] ?一? ?[页頁].*|(?:点击)?加载更多.*|第2页|2")
 _PLUGIN = re.compile(r"(?i)\.(?:pagination|paging|createPage)\(|\blaypage(?:\.render)?\(")
+_PAGER_NAME = re.compile(
+    r"(?i)(?<![a-z])(?:(?:create|list|news)?pag(?:es?|er|ing|inat(?:ion|or))"
+    r"(?:div|bar|nav|box|list|area|num|new)?|fenye)(?![a-z])"
+)
+_LEAST_PAGE_SIZE = 5
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,9 @@ class Trs(Paged):
     """TRS WCM. It counts from 0, so the second page is `index_1.html`."""
 
     def pager(self, reply: ListReply) -> Pager | None:
-        call = rf"\bcreatePage(?:HTML)?\({_COUNT},\s*\w+\s*,{_WORD},{_WORD}(?:,{_COUNT})?[,)]"
+        call = (
+            rf"\bcreatePage(?:HTML)?\({_COUNT},\s*\w+\s*,{_WORD},{_WORD}(?:{_STYLE},{_COUNT})?[,)]"
+        )
         if found := re.search(call, reply.text):
             pages, stem, suffix, rows = found.groups()
         elif found := re.search(r"\bPager\(\s*\{([^{}]*\bsize\s*:\s*\d[^{}]*)\}", reply.text):
@@ -196,6 +204,8 @@ def _has_script_pager(reply: ListReply, links: list[tuple[str, str, HtmlElement]
         return pages > 1
     if _PLUGIN.search(" ".join(reply.root.xpath("//script/text()"))):
         return True
+    if not any(_ONWARD.fullmatch(label) for label, _, _ in links):
+        return _awaits_pager(reply)
     for label, url, link in links:
         if url or not _ONWARD.fullmatch(label):
             continue
@@ -208,6 +218,16 @@ def _has_script_pager(reply: ListReply, links: list[tuple[str, str, HtmlElement]
         if not is_off and ("pag" in marks.lower() if label == "2" else has_call or not is_dead):
             return True
     return False
+
+
+def _awaits_pager(reply: ListReply) -> bool:
+    """Whether a page that may be full has an empty place for a pager, or loads a script for one."""
+    scripts = [url.rpartition("/")[2] for url in reply.root.xpath("//script/@src")]
+    empty = "//body//*[not(text()[normalize-space()] or *[not(self::script)])]"
+    names = [*scripts, *reply.root.xpath(f"{empty}/@id | {empty}/@class")]
+    if not (scripts and any(map(_PAGER_NAME.search, names))):
+        return False
+    return len(find_rows(reply).rows) >= _LEAST_PAGE_SIZE
 
 
 def _is_marked_next(label: str, link: HtmlElement) -> bool:

@@ -1,6 +1,7 @@
 """Works out a site from the addresses of its lists, and tries what it found."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlsplit
 
@@ -22,6 +23,7 @@ from scrapy_nhsa.sites.visitor import LeadsAway, RefusedVisit, VisitError, Visit
 ARTICLES = 2
 _MOST_OPENED = 4
 _MOST_LINKS_SHOWN = 12
+_PAGE_SIZES = (10, 12, 15, 16, 18, 20, 24, 25, 30, 40, 50)
 REFUSED = (
     "The site does not serve crawlers, and a challenge is never answered. Save its pages from"
     " a browser, and archive them with `scrapy nhsa import`"
@@ -49,6 +51,7 @@ class ScoutedSite:
     body_problem: str = ""
     other_hosts: set[str] = field(default_factory=set)
     """Hosts with its pages or files that are not taken into `hosts` unasked."""
+    taken: Sequence[str] = ()
 
 
 def site_at(url: str) -> Site:
@@ -73,13 +76,16 @@ def obstacle(found: Survey) -> str:
     return ""
 
 
-async def scout(addresses: list[str], visitor: Visitor) -> ScoutedSite:
-    """Raises NhsaError, with the address, for what no line of a spider could mend."""
+async def scout(addresses: list[str], visitor: Visitor, taken: Sequence[str] = ()) -> ScoutedSite:
+    """`taken` are the names of the lists that the site has already.
+
+    Raises NhsaError, with the address, for what no line of a spider could mend.
+    """
     scouted = None
     for address in addresses:
         try:
             response = await visitor.fetch(Request(address.partition("#")[0]))
-            scouted = scouted or ScoutedSite(site_at(response.url))
+            scouted = scouted or ScoutedSite(site_at(response.url), taken=taken)
             if not scouted.site.owns(scouted.site.resolve(response.url) or ""):
                 raise NhsaError(f"it is not on {scouted.site.home}; add each site by itself")
             reply = ListReply(page_text(response), response.url, scouted.site)
@@ -158,6 +164,12 @@ async def _confirm(result: ScoutedList, cursor: Cursor, site: Site, visitor: Vis
             "its rows have no dates and no pager, so they may be a menu beside a list that a script"
             ' fills. If the list is elsewhere in the page, select it: NextLink(rows="ul.x li")'
         )
+    elif (
+        is_alone and isinstance(result.column.profile, NextLink) and len(result.rows) in _PAGE_SIZES
+    ):
+        raise UnknownPaging(
+            f"it has no pager, but just {len(result.rows)} rows, as a full page has"
+        )
     if cursor.step != "complete":
         rows = await visitor.next_rows(cursor, site)
         result.confirmed.append(f"page 2 has {len(rows)} more")
@@ -210,5 +222,5 @@ def _name(reply: ListReply, found: Survey, scouted: ScoutedSite) -> str:
     pieces = [x for title in titles for x in re.split(r"[\s_|｜－-]+", clean(title))]
     names = (meta(reply.root, "ColumnName"), *(x for x in pieces if x != scouted.title), "文件")
     name = re.sub(r"[\s,;、，；]+", "", next(filter(None, names)))[:30]
-    is_taken = any(each.column.name == name for each in scouted.lists)
-    return f"{name}{len(scouted.lists) + 1}" if is_taken else name
+    taken = [*scouted.taken, *(each.column.name for each in scouted.lists)]
+    return f"{name}{len(taken) + 1}" if name in taken else name

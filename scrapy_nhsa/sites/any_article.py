@@ -26,6 +26,7 @@ from scrapy_nhsa.sites.urls import Site
 _OPENING_LINES = 6
 _DOWNLOADS = re.compile(r" ?[（(【](?:已下载|下载次数|下载量)[:： ]{0,2}\d+ ?次?[）)】]")
 """The counter beside an attachment, which our own download would raise."""
+_FIGURE = re.compile(r"\d|[一二三四五六七八九十]号")
 _DECREE = re.compile(r"[\u4e00-\u9fff]{0,20}令?\s*第\s*\d{1,4}\s*号")
 
 
@@ -51,9 +52,8 @@ def _read(html: str, url: str, site: Site, title: str) -> Article:
     check_size(html)
     page = _with_marked_body(without_end_tags(html), site.body or "")
     own_title = clean(re.sub(r"</?[a-zA-Z][^<>]*>", "", meta(page, "ArticleTitle")))
-    heading = own_title or clean(page.xpath("string((//h1[normalize-space()])[last()])"))
     in_head, pages = clean(page.xpath("string(//title)")), _further_pages(page, url, site)
-    heading = heading or _shown_part(in_head, page)
+    heading = own_title or _heading(in_head, page) or _shown_part(in_head, page)
     base = site.resolve(page.xpath("string(//base/@href)"), url) or url
     expected = title.rstrip(".…") or heading
     main = find_main_body(page, own_title if expected[:8] in own_title else expected)
@@ -61,7 +61,8 @@ def _read(html: str, url: str, site: Site, title: str) -> Article:
         raise LayoutError(f"the page is not the article that the list names, {title!r}")
     article = article_of(main.element, url=base, site=site, around=main.around)
     facts, opening = _facts(main.above), article.text.split("\n")[:_OPENING_LINES]
-    stated = (facts.get(name, "") for name in ("发文字号", "文号", "文件编号"))
+    # After an empty field stands the next one's label, which has no figure.
+    stated = filter(_FIGURE.search, (facts.get(x, "") for x in ("发文字号", "文号", "文件编号")))
     lines = (line.strip("（）() ") for line in [*main.above[-_OPENING_LINES:], *opening])
     alone = (line for line in lines if DOCUMENT_NUMBER.fullmatch(line) or _DECREE.fullmatch(line))
     dated = [facts.get(name, "") for name in ("发布日期", "发布时间", "公开日期")]
@@ -86,6 +87,12 @@ def _read(html: str, url: str, site: Site, title: str) -> Article:
         yields_to_row=True,
         further_pages=pages,
     )
+
+
+def _heading(in_head: str, page: HtmlElement) -> str:
+    """The last `h1`, but for the label of a box, such as 相关信息."""
+    texts = (clean(each.text_content()) for each in reversed([*page.iter("h1")]))
+    return next((text for text in texts if len(text) > 4 or (text and text in in_head)), "")
 
 
 def _shown_part(in_head: str, page: HtmlElement) -> str:

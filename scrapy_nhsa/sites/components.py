@@ -29,5 +29,12 @@ def install(settings: BaseSettings) -> None:
         settings["EXTENSIONS_BASE"].pop("scrapy.extensions.remote_control.RemoteControl", None)
 
 
+def guard(settings: BaseSettings) -> None:
+    """Send every request through the task service's check of its address."""
+    handlers = dict.fromkeys(("http", "https"), "scrapy_nhsa.tasks.download.SpiderGuardedHandler")
+    priority = (settings.getpriority("DOWNLOAD_HANDLERS") or 0) + 1
+    settings.set("DOWNLOAD_HANDLERS", settings.getdict("DOWNLOAD_HANDLERS") | handlers, priority)
+
+
 def _path(cls: type) -> str:
     return f"{cls.__module__}.{cls.__name__}"

@@ -56,6 +56,8 @@ class SiteSpider(Spider):
     """Further hosts whose pages and files are archived. All others are only linked."""
     only_linked: ClassVar[Sequence[str]] = ()
     """Rows whose URL holds one of these lead to no article, and are archived as links."""
+    guarded: ClassVar[bool] = False
+    """Whether it reaches a private address only if `NHSA_TASK_ALLOW_HOSTS` names it."""
     full_reading_days: ClassVar[int] = 7
     """How often every page of a list is read. In between, its new rows and its length are."""
     read_article = staticmethod(any_article.read_article)
@@ -99,6 +101,8 @@ class SiteSpider(Spider):
     def update_settings(cls, settings: BaseSettings) -> None:
         super().update_settings(settings)
         components.install(settings)
+        if cls.guarded:
+            components.guard(settings)
 
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:

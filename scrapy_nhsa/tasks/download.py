@@ -114,6 +114,16 @@ class GuardedHandler(HTTP11DownloadHandler):
         return addresses
 
 
+class SpiderGuardedHandler(GuardedHandler):
+    """The same for one spider. It installs the resolver, which no spider's settings can name."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        from twisted.internet import reactor  # To import it earlier would install one.
+
+        super().__init__(crawler)
+        PinnedResolver(reactor).install_on_reactor()
+
+
 GUARDED_SETTINGS: dict[str, Any] = {
     "TWISTED_REACTOR_ENABLED": True,
     "TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor",

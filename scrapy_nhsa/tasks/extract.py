@@ -89,6 +89,7 @@ def generic(response: Response) -> Result:
     page = parse_html(markup_of(response))
     meta = meta_of(page)
     base = next(iter(absolute(response.url, page.xpath("//base/@href"))), response.url)
+    strip_elements(page, "base", with_tail=False)  # lxml would apply it again, and unchecked.
     links = absolute(base, page.xpath("//a/@href"))
     images = absolute(base, page.xpath(_PICTURES))
     document = _main_text(page, response.url)

@@ -86,6 +86,7 @@ RENAMED = "示例门诊共济保障办法"
         ("", f"一、将《{RULES}》的名称修改为《{RENAMED}》。", True),
         ("", f"三、修改《{RULES}》\n1.将名称修改为：\n“{RENAMED}”。", True),
         ("", f"决定对《{RULES}》作如下修改：\n一、将名称修改为“{RENAMED}”。", True),
+        ("", f"对《{RULES}》作如下修改：\n一、将《{RULES}》修改为：“《{RENAMED}》。”", True),
         ("", f"将第三条中的《{RULES}》修改为《{RENAMED}》。", False),
         ("", f"拟对《{RULES}》进行修订，形成《{RENAMED}》。", False),
         (f"对《{RULES}》第三条进行修订，形成《{RENAMED}》。", "", False),

@@ -101,11 +101,12 @@ def test_what_is_no_list_gets_its_own_message(status, body, message):
         (LIST, page(ROWS + '<a href="javascript:go(2)">下一页</a>'), 'Numbered("")', "a script"),
         (LIST, page(ROWS + "<script>draw({totalPage: 5})</script>"), 'Numbered("")', "a script"),
         (LIST, page(ROWS + "共30条"), 'Numbered("")', "the address of page 2 is not known"),
+        (LIST, page(bureau("trs").site._list(1)), 'Numbered("")', "just 10 rows"),
         (LIST, page("<script>load()</script>"), "NextLink()", "a list that a script fills"),
         ("index_4", page(""), "Trs()", "the last page holds no rows"),
         ("/zcwj/20", page("<p>请登录</p>"), 'body = ""', "is not the article"),
     ],
-    ids=["script", "plug-in", "count", "menu", "last page", "body"],
+    ids=["script", "plug-in", "count", "full page", "menu", "last page", "body"],
 )
 def test_what_cannot_be_worked_out_is_named_with_its_line(match, body, line, message):
     site = bureau("trs")
@@ -164,11 +165,28 @@ def test_a_site_is_added_checked_and_crawled(nhsa_project):
         asked = nhsa_project.scrapy(*add)
         assert asked.wait() == 1 and "The site counts 23 rows" in asked.stdout and not file.exists()
         assert json.loads(nhsa_project.scrapy(*add, "--yes", "--json").succeed().stdout)["written"]
-        assert "is taken" in failure(nhsa_project.scrapy(*add, "--yes"))
+        assert "is taken" in failure(nhsa_project.scrapy(*add[:-1], "nhsa", "--yes"))
         twice = nhsa_project.scrapy(*add[:-1], "again", "--yes")
         assert "the site sheng follows this list already" in failure(twice)
         assert "No check failed" in nhsa_project.scrapy("nhsa", "check", "sheng").succeed().stdout
+        site.answer("/tzgg/", body=page(ROWS))
+        nhsa_project.scrapy("nhsa", "add", f"{site.url}/tzgg/", "--yes").succeed()
+        assert [x.url for x in spider_in(file.read_text("utf-8")).lists] == [LIST, "/tzgg/"]
         assert "23 new" in nhsa_project.scrapy("crawl", "sheng").succeed().stdout
+
+
+def test_a_further_list_joins_the_file_as_it_was_edited():
+    first = scouted(bureau("ucap"))
+    text = draft("sheng", first)[0].replace("Ucap()),", "Ucap())")
+    text += '    hosts = ["a.gov.cn"]\n    body = "div.x"\n'
+    site = replace(first.site, hosts=("a.gov.cn", "b.gov.cn"))
+    more = ScoutedSite(site, "", [ScoutedList(Column("通知", "/tz/", Trs()))], body_problem="?")
+    both, gaps = draft("sheng", more, text)
+    spider = spider_in(both)
+    assert spider.lists == [first.lists[0].column, more.lists[0].column] and not gaps
+    assert (sorted(spider.hosts), spider.body) == (["a.gov.cn", "b.gov.cn"], "div.x")
+    with pytest.raises(NhsaError, match=r'Column\("通知", "/tz/", Trs\(\)\)'):
+        draft("sheng", more, text.replace("lists = [", "lists = OTHERS + ["))
 
 
 def test_the_dashboard_follows_no_redirect_to_an_address_that_is_not_allowed(
@@ -191,6 +209,16 @@ def test_the_dashboard_follows_no_redirect_to_an_address_that_is_not_allowed(
             assert refused.status_code == 422 and "NHSA_TASK_ALLOW_HOSTS" in refused.text
         assert not other.requests
         assert "Trs()" in look(allowed.url + LIST).json()["spider"]
+        assert TestClient(app).post("/api/v1/sites", json={"name": "sheng"}).status_code == 201
+        assert TestClient(app).post("/api/v1/sites", json={"name": "sheng"}).status_code == 409
+
+        # Nor does a crawl of the site that it has added.
+        allowed.answer("/P047", 302, headers={"Location": f"{other.url}/a.pdf"})
+        allow = f"NHSA_TASK_ALLOW_HOSTS={settings['NHSA_TASK_ALLOW_HOSTS']}"
+        nhsa_project.scrapy("crawl", "sheng", "-s", allow).wait()
+        errors = [x["attachments"][0].get("error") for x in nhsa_project.documents().values()]
+        assert not other.requests and errors.count(None) == 46
+        assert "NHSA_TASK_ALLOW_HOSTS" in next(filter(None, errors))
 
 
 def test_no_command_acts_on_a_project_that_pythonpath_puts_first(nhsa_project, tmp_path):

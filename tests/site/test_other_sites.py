@@ -112,6 +112,18 @@ def test_a_further_host_that_wants_a_long_rest_does_not_stop_the_site(nhsa_proje
     assert sizes[1] == 0 < sizes[2]
 
 
+def test_a_file_on_a_host_that_is_not_asked_is_named_with_the_remedy(nhsa_project):
+    with serve_bureau("trs", 1) as site, serve_bureau("trs", 1) as files:
+        write_spider(nhsa_project, "sheng", site)
+        link = f'"{files.url}/P'.encode()
+        site.after = lambda _, x: replace(x, body=x.body.replace(b'"./P', link))
+        summary = crawl(nhsa_project).succeed().stdout
+        print(summary)
+        print(nhsa_project.scrapy("nhsa", "errors", "sheng").succeed().stdout)
+        print(nhsa_project.scrapy("nhsa", "search", "--unread").succeed().stdout)
+    assert not files.requests and "`hosts`" in summary
+
+
 def test_a_row_that_is_no_article_fails_until_the_spider_says_so(nhsa_project):
     with serve_bureau("trs", 3) as site:
         write_spider(nhsa_project, "sheng", site)

@@ -221,6 +221,23 @@ def test_a_list_of_one_page_may_have_an_idle_pager(pager):
 
 
 @pytest.mark.parametrize(
+    "pager",
+    [
+        '<div id="pageDiv"></div><script src="/js/common.js"></script>',
+        '<p class="fenye"><script>draw()</script></p><script src="/js/common.js"></script>',
+        '<script src="/js/createpage.js"></script>',
+    ],
+)
+def test_a_pager_that_lives_in_another_file_is_noticed_once_the_page_may_be_full(pager):
+    full = bureau("trs", 7).site._list(1)
+    with pytest.raises(LayoutError, match="the address of page 2"):
+        NextLink().cursor({"column": 0}).take(html(full + pager))
+    for body in (ROWS + pager, f'{full}<p class="homepage"></p><script src="a.js"></script>'):
+        cursor = NextLink().cursor({"column": 0})
+        assert cursor.take(html(body))[0] and cursor.step == "complete"
+
+
+@pytest.mark.parametrize(
     "row",
     [
         '<li><a href="/c/">[政策文件]</a><a href="/{n}.html">{title}</a><i>2026-01-0{n}</i></li>',

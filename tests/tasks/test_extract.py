@@ -152,6 +152,11 @@ def test_broken_markup_gives_a_result_or_a_plain_error(parts):
         assert "文" in result.content
 
 
+def test_a_governments_article_may_have_a_broken_base_in_its_body():
+    html = "<meta name=ArticleTitle content=题><div id=zoom><base href='//['><a href=a>文</a>。"
+    assert "文" in extract("any", HtmlResponse(URL, body=html.encode())).content
+
+
 def test_extractors_are_registered_by_a_setting():
     own = Extractors(options_of(NHSA_TASK_EXTRACTORS="mine=scrapy_nhsa.jcms.extractor.nhsa"))
     with pytest.raises(NhsaError, match="no body"):

@@ -12,13 +12,14 @@ from scrapy_nhsa.archive.validity.origins import History
 from scrapy_nhsa.archive.validity.sentences import Sentence, Statement, quoted
 
 # The patterns read folded text.
-_OLD = rf"(?P<old>{TITLE}(?:\((?:[^()]|\([^()]*\)){{1,100}}\))*)"
-_NEW = rf':?(?:本?(?P<new>{TITLE}|"[^"]{{4,200}}"))'
+_OLD = rf"(?P<old>(?P<title>{TITLE})(?:\((?:[^()]|\([^()]*\)){{1,100}}\))*)"
+_NEW = rf':?(?:"(?={TITLE}[。"]))?(?P<new>{TITLE}|"[^"]{{4,200}}")'
 _REVISED = "(?:的?基础上)?(?:进行|予以|作)?了?(?:全面)?修订[,后]*[并现]?"
 _FIRST_CHANGE = r"(?:[作做]出?[如以]下修改:)?(?:[1一][.、]|\(一\))将?(?:法规|规章|文件)?"
 _RENAMES = re.compile(
     rf"{_OLD}(?:{_REVISED}(?:形成了?|为)|(?:{_REVISED}|[已现])?[更改]名为"
-    rf"|(?:的|{_FIRST_CHANGE})?(?:名称|标题)(?:修?改|变更|调整)为){_NEW}"
+    rf"|(?:的|{_FIRST_CHANGE})?(?:名称|标题)(?:修?改|变更|调整)为"
+    rf"|{_FIRST_CHANGE}(?P=title)修改为){_NEW}"
 )
 _AMENDS_ONE = re.compile("[^〈《]*关于修改[〈《]((?:(?![〉》][和及、〈《]).)+)[〉》]的决定")
 

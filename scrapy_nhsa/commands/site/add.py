@@ -1,6 +1,7 @@
 """`scrapy nhsa add URL`: works out a site's lists, shows what it found, and writes its spider."""
 
 import argparse
+import inspect
 import json
 import keyword
 import re
@@ -8,8 +9,9 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
+from scrapy import Spider
 from scrapy.spiderloader import get_spider_loader
 
 from scrapy_nhsa.commands.runs.steer import printable
@@ -18,7 +20,7 @@ from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import refuse_shadowed
 from scrapy_nhsa.documents.html.text import decode_page
-from scrapy_nhsa.profiles.drafting import draft
+from scrapy_nhsa.profiles.drafting import draft, write_spider
 from scrapy_nhsa.profiles.scouting import REFUSED, ScoutedSite, obstacle, scout, site_at
 from scrapy_nhsa.profiles.survey import survey
 from scrapy_nhsa.sites.cursor import Column, ListReply, Row
@@ -46,24 +48,29 @@ def run(args: argparse.Namespace, options: Options) -> int:
     urls = [_address(text) for text in args.urls]
     if args.page:
         return _read_saved_page(args, urls)
-    name = (args.name or _name_of(urls[0])).strip().lower()
-    path = _spider_file(name, options)
-    scouted, _ = visit(lambda visitor: scout(urls, visitor), options, guarded=args.guarded)
-    _refuse_followed(scouted, options)
-    text, gaps = draft(name, scouted)
+    folder, spiders = _project(options)
+    name = (args.name or "").strip().lower()
+    known = _spider_of(urls[0], name, spiders)
+    name = known.name if known else name or _name_of(urls[0])
+    path = Path(inspect.getfile(known)) if known else _new_file(name, folder, spiders)
+    path = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    existing = path.read_text(encoding="utf-8") if known else ""
+    taken = [column.name for column in known.lists] if known else []
+    guarded = args.guarded or bool(known and known.guarded)
+    scouted, _ = visit(lambda visitor: scout(urls, visitor, taken), options, guarded=guarded)
+    if known and not _is_at(known, scouted.site.home):
+        raise NhsaError(f"{urls[0]} leads to {scouted.site.home}, which is not the site {name}")
+    _refuse_followed(scouted, spiders, options)
+    text, gaps = draft(name, scouted, existing, guarded=guarded)
     report = [printable(line) for line in _report(scouted)]
     problems = [printable(f"{path}, line {number}: {why}") for number, why in gaps.items()]
     if not args.json:
         print(*report, "", text, *problems, sep="\n", flush=True)
     if is_written := args.yes or (not args.json and _agrees(f"Write {path}? [y/N] ")):
-        try:
-            with path.open("x", encoding="utf-8") as file:
-                file.write(text)
-        except OSError as error:
-            raise disk_error(error, path) from error
+        write_spider(path, text, existing)
     if args.json:
         value = {"name": name, "title": scouted.title, "file": str(path), "written": is_written}
-        value |= {"spider": text, "report": report, "problems": problems}
+        value |= {"spider": text, "existing": existing, "report": report, "problems": problems}
         print(json.dumps(value, ensure_ascii=False))
     elif not is_written:
         print("Nothing is written. Answer y, or give --yes.")
@@ -90,28 +97,42 @@ def _name_of(url: str) -> str:
     return re.sub(r"(\.(gov|org|com|net|edu))?\.[a-z]+$", "", host).rpartition(".")[2]
 
 
-def _spider_file(name: str, options: Options) -> Path:
-    if not re.fullmatch("[a-z][a-z0-9_]{0,29}", name) or keyword.iskeyword(name):
-        raise SettingError(f"{name!r} cannot name a site; give --name a word such as shanxi")
+def _project(options: Options) -> tuple[Path, list[type[Spider]]]:
+    """The folder of the project's spiders, and those spiders."""
     if not (modules := options.settings.getlist("SPIDER_MODULES")):
         raise NhsaError("a site is added inside a project; write one with `scrapy nhsa init DIR`")
     try:
         folder = Path(next(iter(import_module(modules[0]).__path__)))
-        taken = get_spider_loader(options.settings).list()
+        loader = get_spider_loader(options.settings)
     except Exception as error:  # Importing runs the project's own code.
         raise SettingError(f"the project's spiders cannot be imported: {error}") from error
     refuse_shadowed(options)
+    return folder, [*map(loader.load, loader.list())]
+
+
+def _spider_of(url: str, name: str, spiders: list[type[Spider]]) -> type[SiteSpider] | None:
+    """The spider that declares other lists of this site, and has this name if one is given."""
+    sites = (x for x in spiders if issubclass(x, SiteSpider) and "lists" in vars(x))
+    return next((x for x in sites if name in ("", x.name) and _is_at(x, url)), None)
+
+
+def _is_at(spider: type[SiteSpider], url: str) -> bool:
+    site = Site(home := getattr(spider, "home", "").rstrip("/"), home)
+    return site.owns(site.resolve(urljoin(url, "/")) or "")
+
+
+def _new_file(name: str, folder: Path, spiders: list[type[Spider]]) -> Path:
+    if not re.fullmatch("[a-z][a-z0-9_]{0,29}", name) or keyword.iskeyword(name):
+        raise SettingError(f"{name!r} cannot name a site; give --name a word such as shanxi")
     path = folder / f"{name}.py"
-    if name in taken or path.exists():
-        raise SettingError(f"{name!r} is taken; add the list in its file, or give another --name")
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    if path.exists() or any(spider.name == name for spider in spiders):
+        raise SettingError(f"{name!r} is taken; give another --name")
+    return path
 
 
-def _refuse_followed(scouted: ScoutedSite, options: Options) -> None:
+def _refuse_followed(scouted: ScoutedSite, spiders: list[type[Spider]], options: Options) -> None:
     """Under a second name, each document would be archived and announced twice."""
-    loader = get_spider_loader(options.settings)
-    spiders = (x for x in map(loader.load, loader.list()) if issubclass(x, SiteSpider))
-    for spider in spiders:
+    for spider in (each for each in spiders if issubclass(each, SiteSpider)):
         with suppress(SettingError):  # A spider that is wrongly written follows nothing.
             site = spider.make_site(options)
             followed = {_list_key(site, column.url, column) for column in spider.lists}

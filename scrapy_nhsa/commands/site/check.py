@@ -47,7 +47,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
         verifies = settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
         await SiteCheck(site, spider.read_article, visitor, report, verifies=verifies).run(cursors)
 
-    _, replies = visit(check, options)
+    _, replies = visit(check, options, guarded=spider.guarded)
     failed = sum(finding.verdict == "FAILED" for finding in findings)
     print(f"\n{failed} check(s) failed." if failed else "\nNo check failed.")
     if args.save:

@@ -88,7 +88,7 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
     facts = {"Documents": ", ".join(f"{n} {what}" for what, n in counts.items()), **places}
     for number in spider.columns:
         if (listing := listings.get(number)) and not listing.is_proven:
-            doubt = "looks capped" if listing.capped else "states no count of rows or pages"
+            doubt = "looks capped" if listing.capped else "states no count and may be longer"
             note = f"{spider.column(number).name} {doubt}, so nothing is withdrawn from it"
             facts["Lists"] = "; ".join(filter(None, [facts.get("Lists"), note]))
     status = "error" if has_problem else view.status

@@ -42,9 +42,11 @@ _COUNTER = re.compile(
 _TOOLS = re.compile(
     r"^(?:\W|[大中小]|字体|字号|[放缩][大小]|打印|关闭|收藏|分享|纠错|下载|我要|本页|窗口|返回|顶部)+$"
     r"|^\W*(?:作者|编辑|信息来源)\s*[:：].{0,60}$|^\W*(?:(?:日期|时间)\W+)?\d{4}-\d\d-\d\d\b"
+    r"|^.{0,4}扫一扫.{0,6}打开.{0,4}$"
 )
 _FOOTER = re.compile(
     r"(?:ICP备|公网安备|网站标识码)\W{0,2}[a-z]*\d|版权所有\s*[:：©]|本网?站.{0,16}不得(?:转载|复制)"
+    r"|凡本网?站.{0,10}注明|^\W*版权[与和及]?(?:免责)?声明\W*$"
 )
 _PICTURE_WEIGHT, _LABEL_WEIGHT = 30, 10
 _SHOWN = """following::*[self::p or self::center]//img | following::embed | following::object

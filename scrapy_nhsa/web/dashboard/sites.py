@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import typed_settings
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.profiles.drafting import ChangedFileError, write_spider
 from scrapy_nhsa.tasks.guard import Guard
 from scrapy_nhsa.web.services import Services
 
@@ -31,6 +31,7 @@ class Draft(BaseModel):
     title: str
     file: str
     spider: str = Field(description="What the file will hold.")
+    existing: str = Field(description="What it holds now, if the site has other lists.")
     report: list[str]
     problems: list[str] = Field(description="Lines to fill in by hand. It cannot be added here.")
 
@@ -62,12 +63,9 @@ def router(services: Services) -> APIRouter:
         if not (draft := drafts.get(name)) or draft.problems:
             raise HTTPException(409, f"there is no whole draft of {name!r}; look at it again")
         try:
-            with Path(draft.file).open("x", encoding="utf-8") as file:
-                file.write(draft.spider)
-        except FileExistsError:
-            raise HTTPException(409, f"{draft.file} is there already") from None
-        except OSError as error:
-            raise disk_error(error, Path(draft.file)) from error
+            write_spider(Path(draft.file), draft.spider, draft.existing)
+        except ChangedFileError as error:
+            raise HTTPException(409, str(error)) from None
         return draft
 
     return routes
