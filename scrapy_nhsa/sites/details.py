@@ -31,6 +31,8 @@ from scrapy_nhsa.sites.recorder import RunRecorder
 from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site, is_file
 
+FILES_NOT_SAVED = "files/not_saved"
+"""The stat of the files that are missing, although that does not fail the run."""
 _SHORT_PAGE = 32 * 1024
 _NO_DOCUMENT = re.compile(r"(?i)\b(?:log-?in|sso|error|40[34]|maintenance|weihu|captcha|waf)\b")
 
@@ -160,5 +162,7 @@ class Details:
                 else:
                     self.recorder.log(f"{file.url}: {message}", fault=False)
                     self.run.report("file_missing", file.url, message)
+                    if stats := self.run.crawler.stats:
+                        stats.inc_value(FILES_NOT_SAVED)
         lease.crawled(link.url)
         return assemble(id, link, article, saved)

@@ -113,6 +113,8 @@ def is_file(url: str, label: str = "") -> bool:
     parts = urlsplit(url)
     if re.search(r"(?i)(\.s?html?|/)$", parts.path or "/"):
         return False
+    if "share" in parts.path and "url=" in parts.query and is_picture(url):
+        return False  # A button that shares the page, with a picture of it.
     is_named = label.strip().startswith("附件") or known_suffix(label)
     is_script = parts.query and (is_named or re.search("(?i)down|attach", parts.path))
     return bool(is_script or file_name(url))

@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import card, download, in_browser, link, search
-from tests.support.catalogues import EDITIONS, PRICES, edition
+from tests.support.catalogues import EDITIONS, PRICES, add_provincial, edition
 from tests.support.dashboard import MARKUP, Board
 from tests.support.indexed import open_archive
 
@@ -54,6 +54,28 @@ def test_a_drugs_page_shows_the_list_in_force_and_leads_to_each_row(visit, width
     link(first, "目录.xlsx · 西药 · row 4").click()
     expect(page.get_by_role("heading", name="1 row")).to_be_visible()
     expect(page.locator("td[data-label=医保支付标准]")).to_have_text("60元")
+
+
+@in_browser
+def test_one_site_can_be_chosen(visit, tmp_path):
+    with Board(tmp_path) as board:
+        with open_archive(board.data) as archive:
+            archive.add(1, **edition(2025))
+            add_provincial(archive)
+            archive.index.update()
+
+        def ids(**site):
+            reply = board.client.get("/api/v1/archive/drugs", params={"q": "示例替尼片", **site})
+            return sorted(each["source"]["id"] for each in reply.json()[0]["listings"])
+
+        assert (ids(), ids(site="nhsa")) == (["104_1", "sheng_1"], ["104_1"])
+        phone = {"viewport": {"width": 360, "height": 800}}
+        page = visit("/?view=drug&q=示例替尼片", url=board.url, token=board.api.token, **phone)
+        expect(page.locator(".found")).to_have_count(2)
+        page.get_by_label("Site").select_option("sheng")
+        expect(page.locator(".found")).to_have_count(1)
+        expect(page.locator(".found")).to_contain_text("This period has ended")
+        assert "site=sheng" in link(page, "Download Excel").get_attribute("href") and fits(page)
 
 
 @in_browser

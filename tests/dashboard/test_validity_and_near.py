@@ -83,7 +83,7 @@ def test_a_repealed_document_shows_the_quote_and_leads_to_what_repeals_it(visit,
     page.go_back()
     page.go_back()
     page.get_by_label("Hide what has lapsed or not yet begun").check()
-    expect(page.get_by_role("heading", name="2 documents")).to_be_visible()
+    expect(page.locator(".entries h2")).to_have_text([NEW])
 
 
 @in_browser

@@ -13,6 +13,8 @@ from mcp.client.stdio import stdio_client
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.storage.files import open_files
 from scrapy_nhsa.web.mcp import PAGE_CHARACTERS
+from tests.support.catalogues import add_provincial, edition
+from tests.support.indexed import open_archive
 from tests.support.storage import made_up_document, options_of
 from tests.support.tasks import article
 
@@ -79,6 +81,16 @@ def test_a_task_is_submitted_and_its_result_read(tmp_path, scrapy, redis_server,
         assert (status["status"], status["details_crawled"]) == ("completed", 2)
         redis_server.stop()
         assert "Redis" in mcp.refusal("crawl_status")
+
+
+def test_a_drug_is_looked_up_in_the_sites_that_are_named(tmp_path):
+    with open_archive(tmp_path / "data") as archive:
+        archive.add(1, **edition(2025))
+        add_provincial(archive)
+    with session(tmp_path, "--read-only") as mcp:
+        for sites, ids in ((None, {"104_1", "sheng_1"}), (["sheng"], {"sheng_1"})):
+            [drug] = mcp.call("look_up_drugs", names=["示例替尼片"], sites=sites)["drugs"]
+            assert {each["source"]["id"] for each in drug["listings"]} == ids
 
 
 @pytest.fixture

@@ -38,9 +38,11 @@ def test_only_the_body_is_read_so_a_second_visit_reads_the_same():
 def test_a_box_a_disclaimer_and_an_empty_field_are_not_the_articles():
     facts = "<table><tr><td>文号<td><td>关键词<td></table>"
     below = "<p>手机扫一扫打开此页<p>版权与免责声明<p>凡本站注明原创的，转载时须注明出处。"
+    below += '<p><a href="http://share.test/share.php?url=x&pic=/a.jpg">微博</a>'
     html = page(f"<div><h1>{TITLE}</h1>{facts}<p>{PROSE * 3}</p>{below}</div><h1>相关信息</h1>")
     read = read_article(html, url=f"{BASE}/a/1.html", site=SITE)
     assert (read.title, read.document_number) == (TITLE, "") and read.text.endswith(PROSE)
+    assert not read.attachments
 
 
 @pytest.mark.parametrize("wrapper", ["{}", "<div>{}</div>", '<div class="TRS_Editor">{}</div>'])

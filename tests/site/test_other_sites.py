@@ -117,11 +117,13 @@ def test_a_file_on_a_host_that_is_not_asked_is_named_with_the_remedy(nhsa_projec
         write_spider(nhsa_project, "sheng", site)
         link = f'"{files.url}/P'.encode()
         site.after = lambda _, x: replace(x, body=x.body.replace(b'"./P', link))
-        summary = crawl(nhsa_project).succeed().stdout
-        print(summary)
-        print(nhsa_project.scrapy("nhsa", "errors", "sheng").succeed().stdout)
-        print(nhsa_project.scrapy("nhsa", "search", "--unread").succeed().stdout)
-    assert not files.requests and "`hosts`" in summary
+        assert "1 of their files not saved" in crawl(nhsa_project).succeed().stdout
+        [file] = by_number(nhsa_project)[1]["attachments"]
+        assert not files.requests and "`hosts`" in file["error"]
+        with (nhsa_project.path / "spiders/sheng.py").open("a") as spider:
+            spider.write(f"    hosts = [{files.url.removeprefix('http://')!r}]\n")
+        assert "not saved" not in crawl(nhsa_project).succeed().stdout
+    assert by_number(nhsa_project)[1]["attachments"][0]["size"]
 
 
 def test_a_row_that_is_no_article_fails_until_the_spider_says_so(nhsa_project):

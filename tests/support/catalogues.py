@@ -8,6 +8,7 @@ from xml.sax.saxutils import escape
 import openpyxl
 
 from tests.support.annexes import saved, xlsx
+from tests.support.storage import made_up_document
 
 SHEETS = ("西药部分", "协议西药")
 FORMS = ("口服常释剂型", "注射剂", "颗粒剂")
@@ -206,6 +207,18 @@ PRICES = {
         )
     },
 }
+
+
+def add_provincial(archive):
+    """A catalogue of the site `sheng`, with a period that has ended."""
+    rows = [
+        ["药品名称", "剂型", "协议有效期"],
+        ["示例替尼片", None, "2020年1月1日至2021年12月31日"],
+    ]
+    file = archive.files.save("sheng_1", xlsx(rows), url="http://127.0.0.1/1", name="省目录.xlsx")
+    title = "关于印发《示例省药品目录（2025年）》的通知"
+    document = made_up_document(1, id="sheng_1", title=title, attachments=[file])
+    archive.store.put(document, spider="sheng")
 
 
 def edition(year, **more_files):

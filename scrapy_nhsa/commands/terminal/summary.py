@@ -21,6 +21,7 @@ from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.leases.admin import is_crawling
 from scrapy_nhsa.leases.replies import RunSnapshot
+from scrapy_nhsa.sites.details import FILES_NOT_SAVED
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.storage.files import open_files
 
@@ -86,6 +87,8 @@ def _summary(spider: SiteSpider, view: RunSnapshot, *, has_problem: bool) -> lis
         **({"waiting": view.links_waiting} if view.links_waiting else {}),
     }
     facts = {"Documents": ", ".join(f"{n} {what}" for what, n in counts.items()), **places}
+    if spider.crawler.stats and (lacking := spider.crawler.stats.get_value(FILES_NOT_SAVED)):
+        facts["Documents"] += f"; {lacking} of their files not saved"
     for number in spider.columns:
         if (listing := listings.get(number)) and not listing.is_proven:
             doubt = "looks capped" if listing.capped else "states no count and may be longer"

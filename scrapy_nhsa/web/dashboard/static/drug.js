@@ -42,6 +42,8 @@ const statusOf = ({ status }, drug) =>
   label(status === "not_listed" && !drug.is_known ? ["未列入此名称", "Not listed under this name", "warn"] : STATUSES[status]);
 const drugLink = (name, site) => h("a", { href: place({ view: "drug", q: name, site }), lang: "zh-CN" }, name);
 const notNational = (scope) => t(`非国家目录：${scope}`, `Not the national catalogue: ${scope}`);
+/** The catalogues in force, the national one first. */
+const inForce = (drug) => drug.listings.filter((each) => each.in_force).sort((a, b) => Boolean(a.scope) - Boolean(b.scope));
 const ended = () => t("有效期已过，请查看是否续约或有更新的清单。", "This period has ended. Look for a renewal or a newer list.");
 
 export async function drugView({ query, signal, setTitle }) {
@@ -86,13 +88,13 @@ function form(query, { sites }) {
 
 function overviewOf(drugs, site) {
   const verdict = (drug) => {
-    const current = drug.listings.filter((each) => each.in_force);
+    const current = inForce(drug);
     return current.length ? current.map((each) => h("div", null,
       statusOf(each, drug), " ",
       current.length > 1 && documentLink(each.source), " ",
       h("span.hint", null, [siteTitle(each.source.site), each.scope && notNational(each.scope)].filter(Boolean).join(" · ")),
       each.status === "unknown" ? each.caveats.map(({ reason }) => h("p.hint", null, whyUnread(reason)))
-        : !drug.is_known && h("span.hint", null, t("若是商品名，请改用通用名", "If it is a brand, try the generic name")),
+        : !drug.is_known && h("p.hint", null, t("若是商品名，请改用通用名", "If it is a brand, try the generic name")),
       each.rows.map((row) => h("p", { lang: "zh-CN" },
         h("a", { href: rowPlace(row) }, [row.name, row.form, row.drug_class && `${row.drug_class}类`].filter(Boolean).join(" · ")),
         [row.payment, row.restriction, row.has_ended && ended()].map((text) => text && h("span.hint", null, " ", text))))))
@@ -105,7 +107,7 @@ function overviewOf(drugs, site) {
 }
 
 function page(drug, site) {
-  const current = drug.listings.filter((each) => each.in_force);
+  const current = inForce(drug);
   const sources = Object.fromEntries(drug.listings.map(({ source }) => [source.id, source]));
   return [
     drug.generic_names.length > 0 && h("p.notice.plain", null,
