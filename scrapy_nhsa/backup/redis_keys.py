@@ -10,6 +10,7 @@ from redis.exceptions import ResponseError
 from scrapy_nhsa.backup.bundle import Bundle
 from scrapy_nhsa.backup.part import Part
 from scrapy_nhsa.core.errors import FormatError, NhsaError, UnavailableError
+from scrapy_nhsa.core.project import spider_names
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.machine import dead_workers
 from scrapy_nhsa.proxies.pool import ProxyPool
@@ -51,11 +52,13 @@ class RedisKeys(Part):
             return any(connection.client.exists(*keys) for keys in _saved(bundle).values())
 
     def refuse_live_workers(self) -> None:
-        """They write to the other stores too. Without Redis, none can be at work."""
+        """They and the API write to the other stores too. Without Redis, none can be at work."""
         with suppress(UnavailableError), connect(self.options) as redis, redis.explained():
             for keys in [*self._crawls(redis), TaskKeys.from_options(self.options, redis)]:
                 if _has_workers(redis, keys):
                     raise NhsaError(f"workers of {keys.prefix} are running; stop them first")
+            if TaskQueue(self.options, redis).is_api_running():
+                raise NhsaError("the web service is running; stop it first")
 
     def restore(self, bundle: Bundle) -> None:
         members = set(bundle.below("redis"))
@@ -107,8 +110,16 @@ class RedisKeys(Part):
         keys = connection.client.scan_iter(_pattern(f"{prefix}:{_ANY}"), count=_SCAN)
         split = (key.decode(errors="replace").rpartition(":") for key in keys)
         heads = {head for head, _, end in split if end in _MARKS}
-        # One with more colons has another prefix, which merely begins like this one.
-        return [Keys(head) for head in sorted(heads) if head.count(":") == prefix.count(":")]
+        # One with more colons has another prefix, unless they are in a name of this project's.
+        odd = {head for head in heads if head.count(":") != prefix.count(":")}
+        names = [name for name in spider_names(self.options) if ":" in name] if odd else []
+        foreign = {head for head in odd if not any(_is_of(name, head, prefix) for name in names)}
+        return [Keys(head) for head in sorted(heads - foreign)]
+
+
+def _is_of(spider: str, head: str, prefix: str) -> bool:
+    """Whether `head` begins the keys of this spider, or of one of its jobs."""
+    return re.sub(r"@[\w.-]+", "", head) == prefix.replace(_ANY, spider)
 
 
 def _saved(bundle: Bundle) -> dict[int, list[str]]:

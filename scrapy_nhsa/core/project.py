@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,6 +25,13 @@ def default_spider(options: Options) -> str:
             f"Name the spider, as the project's spiders cannot be imported: {error}"
         ) from error
     return names[0] if len(names) == 1 else "nhsa"
+
+
+def spider_names(options: Options) -> list[str]:
+    """The names of the project's spiders; none, if they cannot be imported."""
+    with suppress(Exception):  # Importing runs the project's own code.
+        return get_spider_loader(options.settings).list()
+    return []
 
 
 def load_spider(options: Options, name: str) -> type[Spider]:

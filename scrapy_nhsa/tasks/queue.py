@@ -1,6 +1,7 @@
 """The task service's side of Redis. Leases, delays and recovery are those of `leases`."""
 
 import json
+import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,7 +26,7 @@ REPEAT_SECONDS = 120
 """For so long, the same submission may be a repeat after a lost reply."""
 
 _BATCH = 1000
-_ANNOUNCED_SECONDS = 10
+_ANNOUNCED_SECONDS, _RENEWED_SECONDS = 10, 3
 _OFFER, _NOTE, _WAITING, _RECENT = (
     Script(__package__, name) for name in ("offer", "note", "waiting", "recent")
 )
@@ -120,6 +121,15 @@ class TaskQueue:
         """The `identity` and `address` of the API's store; nothing, if no API is running."""
         with self._explained():
             return _object(cast("bytes | None", self._client.get(self.keys.store)))
+
+    def is_api_running(self) -> bool:
+        """Whether an API renews its announcement. If there is one, this takes a few seconds."""
+        with self._explained():
+            if not self._client.exists(self.keys.store):
+                return False
+            time.sleep(_RENEWED_SECONDS)
+            left = cast("int", self._client.pttl(self.keys.store)) / 1000
+        return left > _ANNOUNCED_SECONDS - _RENEWED_SECONDS
 
     def key_for(self, request: str, connection: str) -> str:
         """An idempotency key for a submission that has none: a new one, unless it is a repeat."""

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from zipfile import ZipFile
 
 import pytest
+from scrapy import Spider
 
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.validity.marks import set_mark
@@ -164,6 +165,21 @@ def test_other_programs_keys_are_neither_saved_nor_touched(site, redis, tmp_path
     assert redis.mget(theirs) == ["changed"] * 3
 
 
+class Colon(Spider):
+    name = "shop:books"
+
+
+def test_a_spider_with_a_colon_in_its_name_is_saved(redis_server, redis, tmp_path):
+    site = Site(tmp_path, REDIS_URL=redis_server.url, SPIDER_MODULES=__name__)
+    keys = [f"spider:shop:{name}:visited_urls" for name in ("books", "books@job", "theirs")]
+    for key in keys:
+        redis.sadd(key, "http://site.test/")
+    site.command("backup", path := tmp_path / "backup.zip")
+    redis.flushall()
+    site.command("restore", path, "--force")
+    assert [*map(redis.exists, keys)] == [1, 1, 0]
+
+
 def test_crawls_that_the_backup_does_not_hold_are_left_alone(site, backup, redis):
     redis.sadd("spider:theirs:visited_urls", "http://site.test/")
     site.command("restore", backup, "--force")
@@ -275,6 +291,15 @@ def test_a_restore_is_refused_while_a_worker_lives(site, backup):
         for skip in ([], ["--skip", "redis"]):
             with pytest.raises(NhsaError, match="workers of spider:s1 are running"):
                 site.command("restore", backup, "--force", *skip)
+
+
+def test_a_restore_is_refused_while_the_service_runs(site, backup, serve, redis_server, redis):
+    service = serve(REDIS_URL=redis_server.url)
+    wait_until(lambda: redis.exists("task_queue:store"), "the service's announcement")
+    with pytest.raises(NhsaError, match="the web service is running"):
+        site.command("restore", backup, "--force")
+    service.kill()
+    assert site.command("restore", backup, "--force") == 0
 
 
 def test_a_backup_made_in_mid_crawl_resumes_elsewhere_with_its_settings(
