@@ -128,7 +128,7 @@ class TaskQueue:
             if not self._client.exists(self.keys.store):
                 return False
             time.sleep(_RENEWED_SECONDS)
-            left = cast("int", self._client.pttl(self.keys.store)) / 1000
+            left = self._client.pttl(self.keys.store) / 1000
         return left > _ANNOUNCED_SECONDS - _RENEWED_SECONDS
 
     def key_for(self, request: str, connection: str) -> str:
