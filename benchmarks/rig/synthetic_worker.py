@@ -32,8 +32,9 @@ def work(port, pages, batch, journal, checkout=None, **_):
 
     def push(number, parent=None):
         url = f"http://shop.test/{client.id}/page/{number}"
-        payload = {"callback": "parse", "headers": {"Referer": [url]}, "meta": {"depth": 3}}
-        return ops.Push(url, json.dumps(payload), seen=url, parent=parent)
+        referer = parent.member.decode() if parent else url
+        payload = {"callback": "parse", "headers": {"Referer": [referer]}, "meta": {"depth": 3}}
+        return ops.Push(url, json.dumps(payload), seen=url, parent=parent and parent.id)
 
     def ack(lease):
         url = lease.member.decode()
@@ -50,7 +51,7 @@ def work(port, pages, batch, journal, checkout=None, **_):
     while done < pages:
         sending = [stats]
         for number, lease in enumerate(leases, 1000 + done):
-            sending += [push(number, lease.id), push(0, lease.id), ack(lease)]
+            sending += [push(number, lease), push(number - 1000, lease), ack(lease)]
         done += len(leases)
         leases = (reply := client.exchange(sending, want=want)).leases
     figures = {"began": began, "ended": time.monotonic(), "errors": reply.snapshot.errors}

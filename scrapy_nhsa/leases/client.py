@@ -86,7 +86,7 @@ class QueueClient:
         self.sequence += 1
         reply = self._call(
             "exchange",
-            ops=[to_wire(op) for op in ops],
+            ops=list(to_wire(ops)),
             sequence=self.sequence,
             answered=self.answered,
             want=want and scripts.given({name: getattr(want, name) for name in want.__slots__}),
@@ -102,7 +102,7 @@ class QueueClient:
         )
         self.answered = self.sequence
         reply["snapshot"] = RunSnapshot(**reply["snapshot"])
-        reply["leases"] = [Delivery.read(record) for record in reply["leases"]]
+        reply["leases"] = [Delivery.read(record) for record in reply.get("leases", ())]
         if "shared" in reply:
             reply["shared"] = Shared(**reply["shared"])
         return Reply(**reply)

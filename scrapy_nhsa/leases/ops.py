@@ -1,9 +1,10 @@
 """What a worker tells Redis. `lua/exchange.lua` applies the operations, in order."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from enum import Enum, auto
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from scrapy_nhsa.core.archive_id import ArchiveId
@@ -229,8 +230,68 @@ _NAMES = {
 }
 
 
-def to_wire(op: Op) -> dict[str, Any]:
-    """The operation as the script reads it. Fields that are None are left out."""
+def to_wire(ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
+    """The operations as the script reads them.
+
+    A stretch of ordinary pushes and acks becomes two groups: see `lua/lib/groups.lua`. A push so
+    passes only the acks of other pages, which it does not depend on. No ack passes a push.
+    """
+    pushes: list[Push] = []
+    acks: list[Ack] = []
+    ended: set[LeaseId] = set()  # The leases and the names of `acks`.
+    for op in ops:
+        is_ordinary = _is_ordinary(op)
+        subjects = (op.seen, op.parent) if isinstance(op, Push) else (getattr(op, "lease", None),)
+        if not (is_ordinary and ended.isdisjoint(subjects)):
+            yield from _groups(pushes, acks)
+            pushes, acks, ended = [], [], set()
+        if is_ordinary and isinstance(op, Push):
+            pushes.append(op)
+        elif is_ordinary and isinstance(op, Ack):
+            acks.append(op)
+            ended.update(filter(None, (op.lease, op.crawled, op.name)))
+        else:
+            yield _single(op)
+    yield from _groups(pushes, acks)
+
+
+def _is_ordinary(op: Op) -> bool:
+    if isinstance(op, Ack):
+        return isinstance(op.lease, int) and not (op.effects or op.redirect or op.logged_in)
+    return isinstance(op, Push) and not (
+        op.alias or op.local or op.start_order or op.starter or op.unfiltered is not None
+    )
+
+
+def _groups(pushes: Sequence[Push], acks: Sequence[Ack]) -> Iterator[dict[str, Any]]:
+    if pushes:
+        payloads = pairwise([None, *(push.payload for push in pushes)])
+        yield _group(pushes, "member", "priority", "parent") | {
+            "seen": [push.seen == push.member or _or_false(push.seen) for push in pushes],
+            "payload": [payload == above or payload for above, payload in payloads],
+        }
+    if acks:
+        leases = [str(ack.lease) for ack in acks]  # Redis takes long to write a number as text.
+        yield _group(acks, "crawled", "gave_item", "name", "items") | {"lease": leases}
+
+
+def _group(ops: Sequence[Op], *names: str) -> dict[str, Any]:
+    """A list of values for each field, unless they are all None or 0."""
+    group: dict[str, Any] = {"op": _NAMES[type(ops[0])], "count": len(ops)}
+    for name in names:
+        values = [_or_false(getattr(op, name)) for op in ops]
+        if values.count(False) < len(ops):
+            group[name] = values
+    return group
+
+
+def _or_false(value: object) -> object:
+    """False in place of None: in Lua, JSON's null is true."""
+    return False if value is None else value
+
+
+def _single(op: Op) -> dict[str, Any]:
+    """One operation as the script reads it. Fields that are None are left out."""
     fields: dict[str, Any]
     match op:
         case _ if type(op) in _NAMES:

@@ -12,12 +12,11 @@ from scrapy_nhsa.leases.replies import SUSPECT_DEATHS
 from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.redis.scripts import Script
 
-_HEADER = "local FORMAT, SUSPECT, PUBLIC, LAYOUT = {}, {}, {}, {{ {} }}".format(
-    FORMAT,
-    SUSPECT_DEATHS,
-    len(PUBLIC),
-    ", ".join(f"{{ '{part}', '{kind}' }}" for part, kind in LAYOUT.items()),
-)
+_HEADER = f"""\
+local FORMAT, SUSPECT, PUBLIC = {FORMAT}, {SUSPECT_DEATHS}, {len(PUBLIC)}
+local LAYOUT = {{ {", ".join(map(repr, LAYOUT))} }}
+local TYPES = {{ {", ".join(map(repr, LAYOUT.values()))} }}
+local K = {{ {", ".join(f"{part} = KEYS[{number}]" for number, part in enumerate(LAYOUT, 1))} }}"""
 
 
 class Extension(NamedTuple):
@@ -164,6 +163,8 @@ def call(
             [*keys.all, *(lane.key for lane in lanes)],
             [text.encode(errors="replace")],
         )
+    if isinstance(reply, list):  # An exchange gives its leases apart, as they are stored.
+        reply = b'%b,"leases":[%b]}' % (reply[0][:-1], b",".join(reply[1]))
     result: dict[str, Any] = json.loads(reply.decode(errors="surrogateescape"))
     if "refused" in result:
         error, message = _REFUSALS[result["refused"]]

@@ -155,6 +155,29 @@ class Transitions(RuleBasedStateMachine):
             assert self.redis.hexists(KEYS["failed"], parent.id)
             assert not self.admin.count_seen([bad])
 
+    @precondition(lambda self: any(self.held))
+    @rule(data=st.data(), lose_reply=st.booleans(), is_full=st.booleans())
+    def finish_pages_with_their_links(self, data, lose_reply, is_full):
+        worker = data.draw(st.sampled_from([n for n, held in enumerate(self.held) if held]))
+        pages = {entry.id: url_of(entry.member.decode()) for entry in self.held[worker][:3]}
+        del self.held[worker][:3]
+        ops = []
+        for lease, page in pages.items():
+            links = data.draw(st.lists(urls, max_size=3))
+            ops += [Push(url, seen=url, parent=lease) for url in links * 2]
+            ops += [Ack(lease, page)] * data.draw(st.integers(1, 2))
+        links = [op.member for op in ops if isinstance(op, Push)]
+        if is_full and links:  # Redis postpones the batch, and the worker sends it again.
+            self.redis.config_set("maxmemory", 1)
+            is_member = self.exchange(worker, ops)
+            self.redis.config_set("maxmemory", 0)
+            if not is_member:
+                return
+        if self.exchange(worker, ops, lose_reply=lose_reply):
+            self.reached["postponed"] += is_full and bool(links)
+            self.accepted.update(links)
+            self.done.update(pages.values())
+
     @rule(worker=workers)
     def settle_a_lease_of_another(self, worker):
         for entry in self.held[worker - 1]:
@@ -239,5 +262,5 @@ def test_each_accepted_request_is_waiting_leased_done_or_failed(connection, redi
     )
 
     cases = {"done", "failed", "released", "delayed", "raising", "broken", "stale", "recovered"}
-    cases |= {"hosts", "resting", "compact"}
+    cases |= {"hosts", "resting", "compact", "postponed"}
     assert set(+Transitions.reached) == cases

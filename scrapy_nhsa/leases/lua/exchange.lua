@@ -4,7 +4,7 @@
 -- args     worker, generation, lease_ms, info, lanes, two_phase, lifo, interval
 --          sequence  a number that grows with every attempt
 --          answered  the last attempt whose reply arrived. Until one does, `ops` stay the same
---          ops       those of ops.py
+--          ops       those of ops.py, the ordinary ones in groups: see lib/groups.lua
 --          sharing   a `Sharing`
 --          solo      a `SoloTerms`
 --          want      a `LeaseRequest`
@@ -12,7 +12,7 @@
 --          force     whether to queue requests even if Redis is full
 --          totals    whether to give the run's stats. If false, they are given once it is drained
 --          leave     a `Leave`
--- Result   a `Reply` of replies.py
+-- Result   a `Reply` of replies.py. Its leases follow it, as their records in `leases`
 -- Refused  "type", "format", "flushed"
 --          "stale"  the worker was removed, or Redis has lost calls that it answered. Its leases
 --                   are back in the queue, which is whole as of some earlier call; join again
@@ -20,8 +20,7 @@
 --          "late"   an attempt that the worker has already given up on
 --! include lib/heartbeat
 --! include lib/lifecycle
---! include lib/push
---! include lib/ack
+--! include lib/groups
 --! include lib/lease
 --! include lib/solo
 --! include lib/stats
@@ -40,7 +39,7 @@ if not before.call or before.call < args.answered then
 end
 if before.call >= args.sequence then return cjson.encode({ refused = 'late' }) end
 
-local reply = { repeats = 0, leases = granted, full = full }
+local reply = { repeats = 0, full = full }
 local OPERATIONS = {
   ack = ack, fail = fail, release = release, reset_crash_count = reset_crash_count,
   stats = merge_stats, save_progress = journal.save_progress,
@@ -89,6 +88,22 @@ local function apply(op)
   end
 end
 
+local function apply_all()
+  local stands_by = solo.stands_by()
+  for _, given in ipairs(args.ops) do
+    local ops, repeats = { given }, 0
+    if given.count and given.op == 'push' then
+      ops, repeats = push_group(given, stands_by)
+    elseif given.count then
+      ops = ack_group(given)
+    end
+    reply.repeats = reply.repeats + repeats
+    for _, op in ipairs(ops) do
+      if not (stands_by and solo.is_void(op)) then apply(op) end
+    end
+  end
+end
+
 local function needs_room()
   for _, op in ipairs(args.ops) do
     if op.op == 'push' or op.items and op.op ~= 'save_progress' then return true end
@@ -110,12 +125,7 @@ local is_sorting, is_converting = hosts.sort_some(), seen.convert_some()
 reply.tidying = is_sorting or is_converting
 solo.claim()
 reply.shared = args.sharing and share(args.sharing)
-if not (already_applied or reply.postponed) then
-  local stands_by = solo.stands_by()
-  for _, op in ipairs(args.ops) do
-    if not (stands_by and solo.is_void(op)) then apply(op) end
-  end
-end
+if not (already_applied or reply.postponed) then apply_all() end
 reply['local'] = {}
 for _, op in ipairs(reply.postponed and {} or args.ops) do
   if op['local'] then reply['local'][op['local']] = call('HEXISTS', K.leases, op['local']) == 1 end
@@ -133,8 +143,8 @@ end
 
 wake_delayed()
 retry_some()
-local run = snapshot()
-if release_after_start(run) then run = snapshot() end
+release_after_start()
+local run = standing()
 local is_taking = advance(run) and args.want and not (reply.shared and reply.shared.more)
 if is_taking and solo.needs_start_over(run) then
   solo.start_over()
@@ -154,4 +164,4 @@ reply.snapshot.drained = solo.is_drained(reply.snapshot)
 if args.publish then publish(reply.snapshot) end
 if args.totals or args.totals == false and reply.snapshot.drained then reply.stats = hash(K.stats) end
 note_keys()
-return cjson.encode(reply)
+return { cjson.encode(reply), granted }

@@ -40,7 +40,7 @@ local ack = ending(function(op, entry)
   if op.crawled then
     seen.add('crawled_urls', op.crawled)
     call('HINCRBY', K.meta, 'pages', 1)
-    revisit.crawled(op)
+    revisit.crawled(op.crawled, op.name, op.gave_item)
   end
   if op.logged_in then call('HSET', K.meta, 'logged_in', 1) end
   if op.redirect and entry then record_redirect(entry, op.redirect) end

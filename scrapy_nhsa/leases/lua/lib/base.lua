@@ -1,15 +1,14 @@
 -- base.lua: what every script of a run begins with.
--- `scripts.py` puts FORMAT, SUSPECT, LAYOUT and PUBLIC above it, from the Python constants.
+-- `scripts.py` puts FORMAT, SUSPECT and PUBLIC above it, from the Python constants; LAYOUT and
+-- TYPES, the keys' names and types; and K, each key by its name.
 -- KEYS     the keys of LAYOUT, in order; then one key for each of `args.lanes`
 -- ARGV[1]  the call's arguments, as one JSON object
 -- Result   one JSON object. {"refused": why, ...} means that nothing was changed
--- Defines  call, args, K, now, timestamp, extension, readable, object, hash, wrong_type, unusable,
---          begin_writing, wipe
+-- Defines  call, args, now, timestamp, extension, readable, object, hash, call_with, wrong_type,
+--          unusable, begin_writing, wipe
 --! include lib/calendar
 local call = redis.call
 local args = cjson.decode(ARGV[1])
-local K = {}
-for i, key in ipairs(LAYOUT) do K[key[1]] = KEYS[i] end
 
 local clock = call('TIME')
 local now = args.now or clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -39,8 +38,25 @@ local function hash(key)
   return fields
 end
 
+-- Calls a command that takes many members, or many pairs, with all of `values`. Gives HMGET's result.
+local function call_with(command, key, values)
+  local MOST, found = 1000, {} -- `unpack` fails on a few thousand.
+  for from = 1, #values, MOST do
+    local result = call(command, key, unpack(values, from, math.min(#values, from + MOST - 1)))
+    if from == 1 then
+      found = result
+    elseif command == 'HMGET' then
+      for i, value in ipairs(result) do found[from + i - 1] = value end
+    end
+  end
+  return found
+end
+
+local existed = {} -- For each key whose type was checked: whether it was there.
+
 local function wrong_type(key, wanted)
   local found = call('TYPE', key).ok
+  existed[key] = found ~= 'none'
   if found ~= 'none' and found ~= wanted then
     return cjson.encode({ refused = 'type', key = key, found = found, wanted = wanted })
   end
@@ -53,8 +69,8 @@ local function unusable()
   if format and format > FORMAT then
     return cjson.encode({ refused = 'format', key = K.meta, found = format, wanted = FORMAT })
   end
-  for i, key in ipairs(LAYOUT) do
-    local refusal = wrong_type(KEYS[i], key[2])
+  for i = 1, #LAYOUT do
+    local refusal = wrong_type(KEYS[i], TYPES[i])
     if refusal then return refusal end
   end
 end

@@ -24,20 +24,11 @@ do
     table.insert(queues, low, queue)
   end
 
-  -- The two kinds of `take` return a queue's first entry, and the next one's score.
-  local function take_from_host(queue)
-    local entry, text, next_score = hosts.first(queue.host)
-    if entry then call('ZREM', K.host_queues, text) end
-    return entry, next_score
-  end
-
-  -- The members leave url_queue together, once all are taken.
-  local function take_from_home(queue)
-    queue.taken = queue.taken + 1
-    local entry, following = queue.entries[queue.taken], queue.entries[queue.taken + 1]
-    entry.payload = call('HGET', K.requests, entry.member) or nil
-    call('HDEL', K.requests, entry.member)
-    return entry, following and following.score
+  -- A queue's first entry that is not taken yet, its member of host_queues, and the next one's score.
+  local function first_of(queue)
+    if not queue.entries then return hosts.first(queue.host, queue.taken) end
+    local entry, following = queue.entries[queue.taken + 1], queue.entries[queue.taken + 2]
+    return entry, nil, following and following.score
   end
 
   -- The home host's entries among the first `count` of url_queue. The others are sent away.
@@ -51,7 +42,7 @@ do
     return entries
   end
 
-  -- Enough queues to fill `count` from, the best one last.
+  -- Enough queues to fill `count` from, the best one last; and the home host's, ready or not.
   local function ready_queues(want, count)
     local queues = {}
     local function offer(host, score, queue)
@@ -59,28 +50,24 @@ do
       queue.room, queue.load = want.room[host] or want.default_room, want.load[host] or 0
       if queue.room > 0 then insert_sorted(queues, queue) end
     end
-    local entries = home_entries(count)
-    local home = entries[1] and hosts.of(entries[1].member)
-    if home and not call('ZSCORE', K.turns, home) then
-      offer(home, entries[1].score, { take = take_from_home, entries = entries, taken = 0, place = 0 })
+    local home = { entries = home_entries(count), place = 0, taken = 0 }
+    local first = home.entries[1]
+    if first and not call('ZSCORE', K.turns, hosts.of(first.member)) then
+      offer(hosts.of(first.member), first.score, home)
     end
     for host, room in pairs(want.room) do -- Busy hosts may stand in front.
       if room <= 0 or (want.load[host] or 0) > 0 then count = count + 1 end
     end
     local ready = call('ZRANGE', K.hosts, 0, count - 1, 'WITHSCORES')
     for i = #ready - 1, 1, -2 do
-      offer(ready[i], ready[i + 1], { take = take_from_host, place = i })
+      offer(ready[i], ready[i + 1], { place = i, taken = 0 })
     end
-    return queues
-  end
-
-  local function first_of(queue)
-    return queue.entries and queue.entries[queue.taken + 1] or hosts.first(queue.host)
+    return queues, home
   end
 
   -- Start requests have the upper half of their priority's scores: see push.lua.
   local function is_start(entry)
-    return entry and tonumber(entry.score) % 1 >= 0.5
+    return tonumber(entry.score) % 1 >= 0.5
   end
 
   local function next_turn(turn, interval)
@@ -88,37 +75,77 @@ do
     return turn + interval
   end
 
-  -- Takes up to `count` entries out of their queues, and gives each to `grant`.
-  function choose_requests(want, count, grant)
-    local interval, unpaced = args.interval, { [''] = true }
-    for _, host in ipairs(want.unused_turns) do unpaced[host] = true end
-    local turns = hosts.wake(unpaced)
-    local queues, served, start_room = ready_queues(want, count), {}, want.start_room or math.huge
-    while count > 0 and #queues > 0 do
+  -- Both ways to choose return the entries, and raise `taken` of the queues that they come from.
+  -- `start_room` is how many start requests may be among them, or nil for any number.
+  local function choose_from_home(home, count, start_room)
+    local chosen = {}
+    for i = 1, math.min(count, home.room, #home.entries) do
+      if start_room and is_start(home.entries[i]) then
+        if start_room <= 0 then break end
+        start_room = start_room - 1
+      end
+      chosen[i] = home.entries[i]
+    end
+    home.taken = #chosen
+    return chosen
+  end
+
+  -- Also returns the queues that it has looked at, and the entries' members of host_queues.
+  local function choose_from_all(queues, count, start_room, turns, unpaced)
+    local chosen, served, members = {}, {}, {}
+    while #chosen < count and #queues > 0 do
       local queue = table.remove(queues)
-      local is_held_back = start_room <= 0 and is_start(first_of(queue))
-      local entry, next_score
-      if is_held_back then queue.room = 0 else entry, next_score = queue:take() end
-      if not queue.served then served[#served + 1] = queue end
-      queue.served = true
-      if not is_held_back then queue.level = next_score and math.floor(next_score) end
-      if entry then
-        if is_start(entry) then start_room = start_room - 1 end
-        grant(entry)
-        count, queue.room, queue.load = count - 1, queue.room - 1, queue.load + 1
-        if interval > 0 and not unpaced[queue.host] then
-          queue.turn = next_turn(queue.turn or turns[queue.host], interval)
+      if queue.taken == 0 then served[#served + 1] = queue end
+      local entry, member, next_score = first_of(queue)
+      local needs_start_room = entry and start_room and is_start(entry)
+      if not entry then
+        queue.level = nil
+      elseif not needs_start_room or start_room > 0 then
+        if needs_start_room then start_room = start_room - 1 end
+        chosen[#chosen + 1], members[#members + 1] = entry, member
+        queue.taken, queue.room, queue.load = queue.taken + 1, queue.room - 1, queue.load + 1
+        queue.level = next_score and math.floor(next_score)
+        if args.interval > 0 and not unpaced[queue.host] then
+          queue.turn = next_turn(queue.turn or turns[queue.host], args.interval)
+        end
+        if queue.level and queue.room > 0 and (queue.turn or now) <= now then
+          insert_sorted(queues, queue)
         end
       end
-      if queue.level and queue.room > 0 and (queue.turn or now) <= now then
-        insert_sorted(queues, queue)
-      end
     end
+    return chosen, served, members
+  end
+
+  -- Gives the entries that were taken from `home` their payloads, and returns their members.
+  local function read_payloads(home)
+    local members = {}
+    for i = 1, home.taken do members[i] = home.entries[i].member end
+    local payloads = call_with('HMGET', K.requests, members)
+    for i = 1, home.taken do home.entries[i].payload = payloads[i] or nil end
+    return members
+  end
+
+  -- Takes up to `count` entries out of their queues, once `grant` has leased them.
+  function choose_requests(want, count, grant)
+    local unpaced = { [''] = true }
+    for _, host in ipairs(want.unused_turns) do unpaced[host] = true end
+    local turns = hosts.wake(unpaced)
+    local queues, home = ready_queues(want, count)
+    local chosen, served, from_hosts = nil, {}, {}
+    if #queues == 1 and queues[1] == home and args.interval == 0 then -- There is nothing to weigh.
+      chosen = choose_from_home(home, count, want.start_room)
+    else
+      chosen, served, from_hosts = choose_from_all(queues, count, want.start_room, turns, unpaced)
+    end
+    local from_home = read_payloads(home)
+    grant(chosen)
+    if home.taken > 0 then call('ZREMRANGEBYRANK', K.url_queue, 0, home.taken - 1) end
+    call_with('HDEL', K.requests, from_home)
+    call_with('ZREM', K.host_queues, from_hosts)
     for _, queue in ipairs(served) do
-      if (queue.taken or 0) > 0 then call('ZREMRANGEBYRANK', K.url_queue, 0, queue.taken - 1) end
       if queue.turn then
         hosts.rest(queue.host, queue.turn)
-      elseif not queue.taken then
+      elseif queue ~= home then
         hosts.rank(queue.host, queue.level)
       end
     end

@@ -15,8 +15,8 @@ do
   function note_keys()
     if not args.watch_keys or call('EXISTS', K.meta) == 0 then return end
     local present = {}
-    for i, key in ipairs(LAYOUT) do
-      if not EXPENDABLE[key[1]] and call('EXISTS', KEYS[i]) == 1 then present[#present + 1] = key[1] end
+    for i, name in ipairs(LAYOUT) do
+      if not EXPENDABLE[name] and call('EXISTS', KEYS[i]) == 1 then present[#present + 1] = name end
     end
     call('HSET', K.meta, 'present', table.concat(present, ' '))
   end
@@ -27,6 +27,14 @@ do
     return type(info) ~= 'string' or not info:find('\nevicted_keys:0\r')
   end
 
+  -- Without its links a run would be "complete" over documents that it has listed. Between
+  -- workers (only a join has `dead`), a restart may have reset Redis's count of evictions.
+  local function is_lost(name)
+    local is_unattended = WORK[name] and (args.dead or call('EXISTS', K.heartbeats) == 0)
+    local is_needed = (name == 'links_queue' or is_unattended) and call('EXISTS', K.state) == 1
+    return is_needed or may_have_evicted()
+  end
+
   -- Ends the run as `error` if a key that was noted is gone.
   function check_keys()
     local present = redis.pcall('HGET', K.meta, 'present')
@@ -35,11 +43,8 @@ do
     local watched = {}
     for name in present:gmatch('%S+') do
       if WORK[name] then watched[#watched + 1] = name end
-      -- Without its links a run would be "complete" over documents that it has listed. Between
-      -- workers (only a join has `dead`), a restart may have reset Redis's count of evictions.
-      local is_unattended = WORK[name] and (args.dead or call('EXISTS', K.heartbeats) == 0)
-      local is_needed = (name == 'links_queue' or is_unattended) and call('EXISTS', K.state) == 1
-      if K[name] and call('EXISTS', K[name]) == 0 and (is_needed or may_have_evicted()) then
+      local is_gone = K[name] and not existed[K[name]] and call('EXISTS', K[name]) == 0
+      if is_gone and is_lost(name) then
         local message = 'The key ' .. K[name] .. EVICTED
         call('HSET', K.meta, 'evicted', 1, 'aborted', message)
         return call('HSET', K.state, 'status', 'error', 'last_error', message)

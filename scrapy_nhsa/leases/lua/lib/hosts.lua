@@ -8,8 +8,10 @@
 -- Defines  next_id, hosts: of, is_home, add, first, rank, rest, wake, send_away, sort_some,
 --          record_size
 --! include lib/base
-local function next_id()
-  return call('HINCRBY', K.meta, 'serial', 1)
+
+-- A new number; or the last of `count` new ones.
+local function next_id(count)
+  return call('HINCRBY', K.meta, 'serial', count or '1')
 end
 
 local hosts = {}
@@ -30,12 +32,17 @@ do
     return (struct.unpack('>d', struct.pack('>I4I4', high, low)))
   end
 
-  local function front(host, count)
-    return call('ZRANGEBYLEX', K.host_queues, '[' .. host .. ' ', '(' .. host .. '!', 'LIMIT', 0, count)
+  local function front(host, count, skipped)
+    return call('ZRANGEBYLEX', K.host_queues, '[' .. host .. ' ', '(' .. host .. '!',
+      'LIMIT', skipped or 0, count)
   end
 
+  local last_start, last_host = '/', '' -- Matching is slow, and most URLs begin as the last did.
   function hosts.of(member)
-    return member:match('^%a+://([^/?# ]*)') or ''
+    if member:sub(1, #last_start) == last_start then return last_host end
+    local start, host = member:match('^(%a+://([^/?# ]*)/)')
+    if start then last_start, last_host = start, host end
+    return host or member:match('^%a+://([^/?# ]*)') or ''
   end
 
   -- Whether the requests of `host` wait in url_queue. While that has no host, the first to ask
@@ -70,9 +77,10 @@ do
     end
   end
 
-  -- The first entry of `host`, its text in host_queues, and the score of the second. Or nothing.
-  function hosts.first(host)
-    local text, second = unpack(front(host, 2))
+  -- The first entry of `host` after `skipped` others, its text in host_queues, and the score of the
+  -- next. Or nothing.
+  function hosts.first(host, skipped)
+    local text, second = unpack(front(host, 2, skipped))
     if not text then return end
     local from = #host + 18
     local gap = from + (tonumber(text:sub(-8), 16) or #text)

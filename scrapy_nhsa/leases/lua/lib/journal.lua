@@ -9,6 +9,7 @@
 --   cursors           for each pipeline, how many items it has stored for good
 --   failed:<number>   an item for which a pipeline raised
 --   given:<digest>    the digests of the items that a page gave before it failed
+--   given             how many pages have such a field
 --   replaced:<digest> how many such items a later try of their page has replaced, in "feed"
 --   retried           set once an operator has queued failed pages again
 --   late:<journal>    set if the run had crawled pages before it kept that journal
@@ -22,6 +23,26 @@ function journal.add(items)
   if call('HEXISTS', K.meta, 'journal:' .. name) == 0 then return end
   local length = call('HINCRBY', K.meta, 'journal:' .. name, count)
   call('ZADD', K[name .. '_journal'], length, length .. ':t' .. text)
+end
+
+-- Adds the `Items` of the first `count` of `pages`, where they are not false. Those for the feeds
+-- make one entry; the pipelines' entries are dropped one by one as they are stored.
+function journal.add_pages(pages, count)
+  local size, texts = 0, {}
+  for i = 1, count do
+    local items = pages[i]
+    if items and items[1] == 'feed' then
+      size, texts[#texts + 1] = size + items[2], items[3]
+    elseif items then
+      journal.add(items)
+    end
+  end
+  if size > 0 then journal.add({ 'feed', size, table.concat(texts, '\n') }) end
+end
+
+-- Whether any page has given items in a try that failed.
+function journal.has_given()
+  return (tonumber(call('HGET', K.outputs, 'given')) or 0) > 0
 end
 
 -- Adds the items of the leased `entry`, but for those that it gave in a try that failed. The rest
@@ -45,8 +66,9 @@ function journal.add_page(items, entry, has_failed)
     end
   end
   if #new > 0 then journal.add({ items[1], #new, table.concat(new, '\n') }) end
-  call('HDEL', K.outputs, field)
-  if has_failed then call('HSET', K.outputs, field, table.concat(digests, ' ')) end
+  local change = has_failed and call('HSET', K.outputs, field, table.concat(digests, ' '))
+    or 0 - call('HDEL', K.outputs, field)
+  call('HINCRBY', K.outputs, 'given', change)
 end
 
 function journal.has_items()

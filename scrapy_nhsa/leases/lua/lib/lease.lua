@@ -1,18 +1,35 @@
 -- lease.lua: waiting -> leased.
 -- want     a `LeaseRequest` of ops.py
--- Defines  granted (the entries leased by this call), wake_delayed, lease
+-- Defines  granted (the records of the leases that this call grants), wake_delayed, lease
 --! include lib/workers
 --! include lib/choose
 local SCAN, BATCH = 500, 200
 
 local granted = {}
 
-local function grant(entry)
-  entry.id, entry.worker, entry.call = next_id(), args.worker, args.sequence
+local ORDINARY = AS_GRANTED .. ',"call":' .. args.sequence .. ',"lane":"url_queue","deaths":0,"id":'
+
+-- The entry of the lease `id`, as JSON. That of an ordinary request takes half the time this way.
+local function record_of(entry, id)
+  if entry.payload and not entry.deaths then
+    return ORDINARY .. id .. ',"score":"' .. entry.score .. '","member":' .. cjson.encode(entry.member)
+      .. ',"payload":' .. cjson.encode(entry.payload) .. '}'
+  end
+  entry.id, entry.worker, entry.call = tonumber(id), args.worker, args.sequence
   entry.deaths = entry.deaths or 0
-  call('HSET', K.leases, entry.id, cjson.encode(entry))
-  count_leases(1)
-  granted[#granted + 1] = entry
+  return cjson.encode(entry)
+end
+
+local function grant(entries)
+  if #entries == 0 then return end
+  local before, fields = next_id(#entries) - #entries, {}
+  for i, entry in ipairs(entries) do
+    local id = string.format('%d', before + i)
+    local record = record_of(entry, id)
+    fields[2 * i - 1], fields[2 * i], granted[#granted + 1] = id, record, record
+  end
+  call_with('HSET', K.leases, fields)
+  count_leases(#entries)
 end
 
 local function wake_delayed()
@@ -31,7 +48,7 @@ local function take_recovered(want)
     local suspect = tonumber(deaths) >= SUSPECT
     if suspect and (want.holding or #granted > 0) then return true end
     local entry = read_entry(text)
-    if entry then grant(entry) end
+    if entry then grant({ entry }) end
     call('ZREM', K.recovered, text)
     if suspect then return true end
   end
@@ -51,7 +68,7 @@ local function take_messages(name, limit, skip)
     local member, score = call(lane.kind.take, lane.key), nil
     if lane.kind == KINDS.zset then member, score = unpack(member) end
     if not member then return end
-    if not (skip and skip(member)) then grant({ lane = name, member = member, score = score }) end
+    if not (skip and skip(member)) then grant({ { lane = name, member = member, score = score } }) end
   end
 end
 

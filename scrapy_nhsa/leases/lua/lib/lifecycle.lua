@@ -1,5 +1,5 @@
 -- lifecycle.lua: the run's status and phase, decided from the queues and the live workers.
--- run      a result of `snapshot`
+-- run      a result of `snapshot`; for `advance`, of `standing`
 -- Defines  set_phase, reopen, drop_work, advance, publish, record_run, leave
 --! include lib/workers
 --! include lib/snapshot

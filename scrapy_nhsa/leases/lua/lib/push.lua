@@ -1,8 +1,16 @@
 -- push.lua: new -> waiting, unless seen. Marking and queueing are one step.
 -- op       a `Push` of ops.py
--- Defines  push, push_failed
+-- Defines  score_of, push, push_failed
 --! include lib/workers
 local ORDER = 2 ^ 32 -- With priorities up to 2^20, every score is exact.
+
+-- A request's place in its queue: by priority, and then by `id`. Start requests come last.
+local function score_of(id, priority, lifo, start_order)
+  local half = ORDER / 2
+  if start_order then lifo = start_order == 'lifo' end
+  local arrival = lifo and half - 1 - id % half or id % half
+  return (start_order and half + arrival or arrival) / ORDER - priority
+end
 
 -- Its `call` is 0, so that it stays leased if the reply is lost: the push is not applied again.
 local function lease_locally(op)
@@ -31,11 +39,7 @@ local function push(op)
     lease_locally(op)
     return true
   end
-  local half, lifo = ORDER / 2, op.start_order == 'lifo' or not op.start_order and args.lifo
-  local arrival = next_id() % half
-  if lifo then arrival = half - 1 - arrival end
-  if op.start_order then arrival = half + arrival end
-  enqueue(op.member, op.payload, arrival / ORDER - op.priority)
+  enqueue(op.member, op.payload, score_of(next_id(), op.priority or 0, args.lifo, op.start_order))
   return true
 end
 

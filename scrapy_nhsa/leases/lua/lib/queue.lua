@@ -34,13 +34,17 @@ local function unusable_lane()
 end
 
 -- Puts a request into its host's queue. In url_queue it gets a suffix if an equal URL waits there.
-local function enqueue(member, payload, score)
+-- With `for_home`, the caller makes one ZADD to url_queue of that list, if this returns true.
+local function enqueue(member, payload, score, for_home)
   local host = hosts.of(member)
   if not hosts.is_home(host) then return hosts.add(host, member, payload, score) end
   while call('HSETNX', K.requests, member, payload or '{}') == 0 do
     member = member:match('^[^#]*') .. '#' .. next_id()
   end
-  call('ZADD', K.url_queue, score, member)
+  if not for_home then return call('ZADD', K.url_queue, score, member) end
+  local size = #for_home
+  for_home[size + 1], for_home[size + 2] = score, member
+  return true
 end
 
 -- Puts an entry where it is taken soonest: the front of its lane, or `recovered`.

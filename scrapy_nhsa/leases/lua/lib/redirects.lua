@@ -5,6 +5,7 @@
 -- start requests, which may log in, and all that follows from them are done.
 -- Defines  record_redirect, release_after_start
 --! include lib/workers
+--! include lib/snapshot
 
 -- `redirect` is a `Redirect` of ops.py, which the request of `entry` has met.
 local function record_redirect(entry, redirect)
@@ -29,11 +30,11 @@ local function record_redirect(entry, redirect)
 end
 
 -- after_start -> waiting, once nothing else is left. A page that a link has led to
--- meanwhile is dropped. Returns true if it took any.
-local function release_after_start(run)
+-- meanwhile is dropped.
+local function release_after_start()
   local BATCH, count = 500, call('LLEN', K.after_start)
-  if count == 0 or run.waiting > count then return false end
-  if not run.started or run.leased > 0 then return false end
+  local run = count > 0 and snapshot()
+  if not run or run.waiting > count or not run.started or run.leased > 0 then return end
   for _ = 1, math.min(count, BATCH) do
     local entry = read_entry(call('LPOP', K.after_start))
     if entry and not revisit.has_queued(entry)
@@ -41,5 +42,4 @@ local function release_after_start(run)
       give_back(entry)
     end
   end
-  return true
 end

@@ -3,7 +3,8 @@
 -- A page's history is twice a time, plus 1 if the page then gave an item. Under `lists`
 -- and an age, the time is when it was last queued or gave an item. Under `never` and `all`, only
 -- the pages that gave no item have a history, which is enough for a later run under `lists`.
--- Defines  revisit: begin, begin_lists, is_all, is_on, is_selective, is_new, has_queued, crawled
+-- Defines  revisit: begin, begin_lists, is_all, is_on, is_selective, is_new, marker, has_queued,
+--          crawled
 --! include lib/seen
 local revisit = {}
 do
@@ -78,6 +79,14 @@ do
     return is_new
   end
 
+  -- A function of a name that does what `is_new` does with `mark`, at less cost for many names.
+  function revisit.marker()
+    if read_rule().is_selective or seen.is_compact() then
+      return function(name) return revisit.is_new(name, nil, true) end
+    end
+    return function(name) return call('SADD', K.visited_urls, name) == 1 end
+  end
+
   -- Whether a link has led to the page of a dead letter from before this run, which replaces it.
   function revisit.has_queued(entry)
     if not (entry.page and revisit.is_on() and entry.ms < rule.since) then return false end
@@ -85,12 +94,12 @@ do
       and (rule.name == 'all' or seen.history(entry.page) >= rule.since * 2)
   end
 
-  -- Records in its history what the page of an `Ack` gave.
-  function revisit.crawled(op)
-    if read_rule().is_selective and op.gave_item then
-      seen.set_history(op.name or op.crawled, now * 2 + 1)
-    elseif rule.name and not op.gave_item and seen.history(op.crawled) == 0 then
-      seen.set_history(op.crawled, LONG_AGO * 2)
+  -- Records in its history what a page gave. The arguments are those fields of an `Ack`.
+  function revisit.crawled(crawled, name, gave_item)
+    if read_rule().is_selective and gave_item then
+      seen.set_history(name or crawled, now * 2 + 1)
+    elseif rule.name and not gave_item and seen.history(crawled) == 0 then
+      seen.set_history(crawled, LONG_AGO * 2)
     end
   end
 end

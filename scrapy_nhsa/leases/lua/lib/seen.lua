@@ -2,8 +2,8 @@
 -- set      'visited_urls' or 'crawled_urls'
 -- A compact crawl keeps a flag for each set in the name's record of `digests`. Members that are
 -- still in the sets count too, until `convert_some` has moved them.
--- Defines  seen: is_compact, make_compact, has, add, remove, count, history, set_history, clear,
---          convert_some
+-- Defines  seen: is_compact, make_compact, has, add, add_all, remove, count, history, set_history,
+--          clear, convert_some
 --! include lib/digests
 local seen = {}
 do
@@ -36,6 +36,11 @@ do
   function seen.add(set, name)
     if not seen.is_compact() then return call('SADD', K[set], name) == 1 end
     return call('SISMEMBER', K[set], name) == 0 and set_flag(set, name, true)
+  end
+
+  function seen.add_all(set, names)
+    if not seen.is_compact() then return call_with('SADD', K[set], names) end
+    for _, name in ipairs(names) do seen.add(set, name) end
   end
 
   -- Returns true if `name` was in the set.

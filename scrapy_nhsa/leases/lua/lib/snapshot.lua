@@ -1,5 +1,5 @@
 -- snapshot.lua: the run as it stands, as `RunSnapshot` in replies.py reads it.
--- Defines  snapshot
+-- Defines  snapshot, standing
 --! include lib/queue
 local function snapshot()
   local state, meta = hash(K.state), hash(K.meta)
@@ -21,9 +21,12 @@ local function snapshot()
     redirected = meta.redirected, closed = meta.closed, pages = tonumber(meta.pages),
   }
   for field, text in pairs(meta) do
-    if field:find('^stalled:') then run.stalled[field:sub(9)] = text end
-    if field:find('^journal:') then run.journals[field:sub(9)] = tonumber(text) end
-    if field:find('^packed:') then run.packed[field:sub(8)] = tonumber(text) end
+    if field:find(':', 1, true) then
+      local kind, name = field:match('(.-):(.*)')
+      if kind == 'stalled' then run.stalled[name] = text end
+      if kind == 'journal' then run.journals[name] = tonumber(text) end
+      if kind == 'packed' then run.packed[name] = tonumber(text) end
+    end
   end
   for _, lane in ipairs(args.lanes) do
     run.messages_waiting = run.messages_waiting + call(KINDS[lane.kind].size, lanes[lane.name].key)
@@ -34,4 +37,16 @@ local function snapshot()
   run.drained = run.collected and not run.converting
     and run.links_waiting + run.messages_waiting == 0
   return run
+end
+
+-- The fields of `snapshot` that decide a run's next step. While requests wait, it reads no others.
+local function standing()
+  if call('EXISTS', K.url_queue, K.host_queues) == 0 then return snapshot() end
+  local status, phase, paused = unpack(call('HMGET', K.state, 'status', 'phase', 'paused'))
+  local aborted, started, starter, owner, opener =
+    unpack(call('HMGET', K.meta, 'aborted', 'started', 'starter', 'owner', 'opener'))
+  return {
+    status = status, phase = phase, paused = paused == '1', aborted = aborted, started = started == '1',
+    starter = starter, owner = owner, opener = opener, collected = false, drained = false,
+  }
 end

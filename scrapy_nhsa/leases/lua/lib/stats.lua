@@ -17,7 +17,10 @@ end
 local function merge_stats(op)
   for _, change in ipairs(op.changes) do
     local name, rule, new = unpack(change)
-    local old = call('HGET', K.stats, name)
-    call('HSET', K.stats, name, old and merged(rule, old, new) or new)
+    -- Nearly all are counts, which Redis adds itself. It refuses any other numbers.
+    if rule ~= 'add' or type(redis.pcall('HINCRBY', K.stats, name, new)) ~= 'number' then
+      local old = call('HGET', K.stats, name)
+      call('HSET', K.stats, name, old and merged(rule, old, new) or new)
+    end
   end
 end

@@ -4,10 +4,13 @@
 --   call, heard   the sequence number and the time of its latest exchange
 --   postponed     whether that exchange may have left its operations undone
 --   leases        how many it holds; absent if that is not known
--- Defines  me, worker_record, all_workers, count_leases, save_me, reclaim, remove_worker,
---          expire_workers
+-- Defines  me, AS_GRANTED, worker_record, all_workers, count_leases, save_me, reclaim,
+--          remove_worker, expire_workers
 --! include lib/failures
 local me = args.info
+
+-- How the record of this worker's ordinary lease begins, until it is changed: cjson writes no space.
+local AS_GRANTED = '{ "worker":' .. cjson.encode(args.worker or '')
 
 local function worker_record(worker)
   return object(call('HGET', K.workers, worker)) or {}
