@@ -70,7 +70,9 @@ def ceiling(args):
     for name, pages in most.items():
         print(f"{name}: {pages:,.0f} pages for each second of Redis's CPU time")
     if args.checkout:
-        yield check("times the other checkout", most["no journal"] / most[rig.CHECKOUT], least=1.5)
+        theirs = most[rig.CHECKOUT]  # Without a journal, which release 0.2.0 does not have.
+        yield check("times the other checkout", most["no journal"] / theirs, least=1.5)
+        yield check("the same, with our journal on", most["journal"] / theirs)
 
 
 def backlog(args):
