@@ -327,3 +327,54 @@ def test_what_start_cannot_share_keeps_the_spider_on_one_worker(crawl):
 
     assert "because `start` changes `self.lock`" in crawl.run(body).log
     crawl.assert_once()
+
+
+def test_a_pause_gives_no_request_twice_to_a_middleware_that_drops_repeats(crawl, tree):
+    body = """
+        class Once:
+            seen = set()
+
+            def process_request(self, request):
+                if request.url in self.seen:
+                    raise scrapy.exceptions.IgnoreRequest
+                self.seen.add(request.url)
+
+        custom_settings = tree_spider.TreeSpider.custom_settings | {
+            "DOWNLOADER_MIDDLEWARES": {Once: 50}
+        }
+    """
+    held = tree.hold("/1"), tree.hold("/10")
+    worker = crawl.start(body, CONCURRENT_REQUESTS_PER_DOMAIN=1)
+    wait_until(lambda: tree.counts.keys() & {"/1", "/10"}, "a page that holds up the others")
+    crawl.command("pause").succeed()
+    worker.wait_for_log("Paused.")
+    for page in held:
+        page.set()
+    crawl.command("resume").succeed()
+
+    worker.succeed()
+
+    crawl.assert_once()
+
+
+def test_the_set_of_a_subclass_of_our_filter_is_state(crawl):
+    body = """
+        from scrapy_nhsa.dupefilter import DupeFilter
+
+        class ByNumber(DupeFilter):
+            def __init__(self, crawler):
+                super().__init__(crawler)
+                self.numbers = set()
+
+            def request_seen(self, request):
+                is_seen = (number := request.url.rpartition("/")[2]) in self.numbers
+                self.numbers.add(number)
+                return is_seen
+
+        custom_settings = tree_spider.TreeSpider.custom_settings | {"DUPEFILTER_CLASS": ByNumber}
+    """
+
+    log = crawl.run(body).log
+
+    assert "changes `ByNumber.numbers`" in log
+    crawl.assert_whole()

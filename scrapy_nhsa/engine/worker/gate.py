@@ -37,7 +37,8 @@ def delay_as_rate(spider: Spider) -> Callable[[str], float] | None:
 class DownloadGate:
     """Lets requests onto the wire. During a pause or a stop, it hands leased ones back.
 
-    A local request waits out a pause, because only its parent could be handed back.
+    A local request waits out a pause, because only its parent could be handed back. So do those
+    of a spider that keeps state, as a middleware might drop one that it is given twice.
     Others, such as a page's files, belong to a request in progress. They wait out a pause, and
     have a few seconds after a stop; then the worker hands back all that it has not finished.
     """
@@ -58,6 +59,8 @@ class DownloadGate:
         self.transfers = 0
         """How many requests are on the wire."""
         self.passed = 0
+        self.keeps_state: Callable[[], bool] = lambda: False
+        """Whether the spider's state has changed on this worker. `StateWatcher` sets it."""
         self._crawler, self._held, self._limiter = crawler, held, limiter
         self._waiting = 0
         self._stopped = False
@@ -81,8 +84,8 @@ class DownloadGate:
     def check(self, request: Request, *, waited: bool = False) -> None:
         """Raise `HandedBack` if the request must not be sent."""
         lease, stopping = self._held.leases.get(request), self.stopping
-        gives_way = lease and (stopping or lease.revoked or (self.paused and not lease.is_local))
-        if lease and lease.delivery and gives_way:
+        pausing = self.paused and lease and not (lease.is_local or self.keeps_state())
+        if lease and lease.delivery and (stopping or lease.revoked or pausing):
             lease.was_held_back = True
             raise HandedBack("the worker is pausing or stopping")
         if stopping and waited:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any, Literal, Protocol
 
 from scrapy import Request, signals
@@ -25,6 +26,7 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.aliases import Aliases
+from scrapy_nhsa.engine.state.arguments import assigned_names
 from scrapy_nhsa.engine.state.snapshot import Snapshot, is_own, packages_of
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import Push, SoloTerms
@@ -85,6 +87,7 @@ class StateWatcher:
         worker.sync.watcher = self
         worker.queue.listeners += [self._aliases.pushed, self._pushed]
         worker.held.original_of = self._aliases.delivered
+        worker.gate.keeps_state = lambda: self._has_changed
         internals.around_handling(worker.crawler, self._handle)
         internals.before_closing(worker.crawler, self._closing)
         worker.crawler.signals.connect(self._opened, signals.engine_started)
@@ -336,10 +339,17 @@ def _roots(crawler: Crawler, packages: frozenset[str]) -> dict[str, Any]:
             if is_own(type(each).__module__, packages)
         ),
     ]
+    roots = {"self": crawler.spider} | {type(each).__name__: each for each in components}
     df = getattr(internals.scheduler_of(crawler), "df", None)
-    if not any(cls.__module__.startswith("scrapy_nhsa.") for cls in type(df).__mro__):
-        components.append(df)
-    return {"self": crawler.spider} | {type(each).__name__: each for each in components}
+    return roots | {type(df).__name__: _own_part(df)}
+
+
+def _own_part(df: object) -> object:
+    """A duplicate filter, or only what it adds to ours, whose marks the run sees to."""
+    if not (ours := [cls for cls in type(df).__mro__ if cls.__module__.startswith("scrapy_nhsa.")]):
+        return df
+    added = vars(df).keys() - set(assigned_names(ours))
+    return SimpleNamespace(**{name: vars(df)[name] for name in added})
 
 
 def _is_framework(component: object) -> bool:
