@@ -43,7 +43,7 @@ class HeldRequests:
         self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
         self._prefetch = Prefetch(self._concurrency)
         self._ready: deque[Request] = deque()
-        self._queue_has_work = self._has_peers = False
+        self._queue_has_work = self._has_peers = self._takes_links = False
 
     @property
     def has_ready(self) -> bool:
@@ -133,6 +133,7 @@ class HeldRequests:
         for delivery in reply.leases:
             self._accept(delivery, sources)
         if reply.leases:
+            self._takes_links = reply.leases[-1].lane == "links_queue"
             self._refill()
 
     def _send_ending(self, lease: Lease) -> Ending:
@@ -182,5 +183,6 @@ class HeldRequests:
         return self.codec.read(link["url"].encode(), None).replace(meta={"link": link})
 
     def _refill(self) -> None:
-        if self._queue_has_work and self._prefetch.is_low:
+        has_room = not self._takes_links or self._prefetch.has_room_for_messages
+        if self._queue_has_work and self._prefetch.is_low and has_room:
             self._outbox.due.set()

@@ -36,6 +36,11 @@ class Prefetch:
         """Whether so few requests are in hand that it is time to ask for more."""
         return len(self._backlog) <= self._low_water
 
+    @property
+    def has_room_for_messages(self) -> bool:
+        """Whether a batch of messages would fit. Unlike a request, each counts until it ends."""
+        return len(self._held) <= self._concurrency + self._low_water
+
     def leased(self, request: Request) -> None:
         host = _HOST.match(request.url)
         self._held[request] = self._backlog[request] = host[1] if host else ""
