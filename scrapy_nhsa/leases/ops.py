@@ -1,5 +1,6 @@
 """What a worker tells Redis. `lua/exchange.lua` applies the operations, in order."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -266,7 +267,8 @@ def _is_ordinary(op: Op) -> bool:
 def _groups(pushes: Sequence[Push], acks: Sequence[Ack]) -> Iterator[dict[str, Any]]:
     if pushes:
         payloads = pairwise([None, *(push.payload for push in pushes)])
-        yield _group(pushes, "member", "priority", "parent") | {
+        yield _group(pushes, "member", "priority") | {
+            "parents": json.dumps([_or_false(push.parent) for push in pushes]),
             "seen": [push.seen == push.member or _or_false(push.seen) for push in pushes],
             "payload": [payload == above or payload for above, payload in payloads],
         }

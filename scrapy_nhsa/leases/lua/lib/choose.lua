@@ -52,9 +52,8 @@ do
     end
     local home = { entries = home_entries(count), place = 0, taken = 0 }
     local first = home.entries[1]
-    if first and not call('ZSCORE', K.turns, hosts.of(first.member)) then
-      offer(hosts.of(first.member), first.score, home)
-    end
+    local host = first and hosts.of(first.member)
+    if host and not call('ZSCORE', K.turns, host) then offer(host, first.score, home) end
     for host, room in pairs(want.room) do -- Busy hosts may stand in front.
       if room <= 0 or (want.load[host] or 0) > 0 then count = count + 1 end
     end

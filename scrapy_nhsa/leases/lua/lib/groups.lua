@@ -3,7 +3,7 @@
 -- error here is passed over. It comes again there, and is reported for its own operation.
 -- group    `count` operations, as a list of values for each field: see `to_wire` in ops.py.
 --          false stands for none. In `seen`, true stands for the member; in `payload`, for the one
---          above
+--          above. `parents` is the list for `parent` as JSON, as the short way need not read it
 -- Defines  push_group, ack_group. Each returns the operations that it has left undone
 --! include lib/push
 --! include lib/ack
@@ -56,6 +56,7 @@ local function push_group(group, one_by_one)
     call('ZREM', K.url_queue, for_home[i])
     call('HDEL', K.requests, for_home[i])
   end
+  group.parent = cjson.decode(group.parents)
   return rows(group, 1, queued), 0
 end
 
@@ -65,12 +66,13 @@ local function end_as_done(group)
   if group.items and journal.has_given() then return 0 end
   local crawled, names, gave_item = group.crawled or {}, group.name or {}, group.gave_item or {}
   local records, ids, pages = call_with('HMGET', K.leases, group.lease), {}, {}
+  local is_selective = revisit.is_selective()
   for i = 1, group.count do
     if not records[i] or records[i]:sub(1, #AS_GRANTED) ~= AS_GRANTED then break end
     ids[i] = group.lease[i]
     if crawled[i] then
       pages[#pages + 1] = crawled[i]
-      revisit.crawled(crawled[i], names[i], gave_item[i])
+      if is_selective or not gave_item[i] then revisit.crawled(crawled[i], names[i], gave_item[i]) end
     end
   end
   seen.add_all('crawled_urls', pages)

@@ -5,7 +5,7 @@
 --   hosts        those of them that are ready, scored by the whole part of their first request's
 --                score, plus a fraction that sends a host to the back once it is served
 --   turns        hosts that are not ready, scored by their next turn under the rate limit
--- Defines  next_id, hosts: of, is_home, add, first, rank, rest, wake, send_away, sort_some,
+-- Defines  next_id, hosts: of, away, add, first, rank, rest, wake, send_away, sort_some,
 --          record_size
 --! include lib/base
 
@@ -37,18 +37,14 @@ do
       'LIMIT', skipped or 0, count)
   end
 
-  local last_start, last_host = '/', '' -- Matching is slow, and most URLs begin as the last did.
   function hosts.of(member)
-    if member:sub(1, #last_start) == last_start then return last_host end
-    local start, host = member:match('^(%a+://([^/?# ]*)/)')
-    if start then last_start, last_host = start, host end
-    return host or member:match('^%a+://([^/?# ]*)') or ''
+    return member:match('^%a+://([^/?# ]*)') or ''
   end
 
   -- Whether the requests of `host` wait in url_queue. While that has no host, the first to ask
   -- that has no queue elsewhere gets it. In keys of format 1 every host does.
   local format, home
-  function hosts.is_home(host)
+  local function is_home(host)
     if not format then
       format, home = unpack(call('HMGET', K.meta, 'format', 'home_host'))
       format = tonumber(format) or 1
@@ -59,6 +55,15 @@ do
       call('HSET', K.meta, 'home_host', host)
     end
     return host == home
+  end
+
+  -- The host of `member`, or nil if that is at home. Matching is slow, and most URLs begin alike.
+  local home_start
+  function hosts.away(member)
+    if home_start and member:sub(1, #home_start) == home_start then return nil end
+    local host = hosts.of(member)
+    if not is_home(host) then return host end
+    home_start = member:match('^%a+://[^/?# ]*/')
   end
 
   -- Puts `host` behind the ready hosts of its priority. `score` is its first request's, if any.
@@ -125,8 +130,8 @@ do
 
   -- Moves a member of url_queue to its host's queue, unless it is at home. Says whether it did.
   function hosts.send_away(member, score)
-    local host = hosts.of(member)
-    if hosts.is_home(host) then return false end
+    local host = hosts.away(member)
+    if not host then return false end
     hosts.add(host, member, call('HGET', K.requests, member), score)
     call('ZREM', K.url_queue, member)
     call('HDEL', K.requests, member)

@@ -36,8 +36,8 @@ end
 -- Puts a request into its host's queue. In url_queue it gets a suffix if an equal URL waits there.
 -- With `for_home`, the caller makes one ZADD to url_queue of that list, if this returns true.
 local function enqueue(member, payload, score, for_home)
-  local host = hosts.of(member)
-  if not hosts.is_home(host) then return hosts.add(host, member, payload, score) end
+  local host = hosts.away(member)
+  if host then return hosts.add(host, member, payload, score) end
   while call('HSETNX', K.requests, member, payload or '{}') == 0 do
     member = member:match('^[^#]*') .. '#' .. next_id()
   end
