@@ -14,6 +14,8 @@ from scrapy_nhsa.leases.scripts import script
 from scrapy_nhsa.redis.connection import REDIS_ERRORS, Connection
 
 _RETRY_MS = 500
+_IDLE_SECONDS = 0.0001
+_GATHER_SECONDS = 0.02  # Well within the time for which a turn keeps its place.
 
 
 class HostRateLimiter:
@@ -69,6 +71,7 @@ class HostRateLimiter:
 
     async def _dispatch(self) -> None:
         while self._due:
+            await _until_idle()
             due, self._due = self._due, []
             wanted = {
                 host: sum(not turn.done() for turn in self._waiting[host])
@@ -122,3 +125,13 @@ class HostRateLimiter:
             reply = script("rate_limit")(self._connection.client, keys, args)
             answers.update(zip(hosts, json.loads(reply), strict=True))
         return answers
+
+
+async def _until_idle() -> None:
+    """Let a busy event loop go on for a moment, so that one round trip serves more requests."""
+    began = before = time.perf_counter()
+    while before - began < _GATHER_SECONDS:
+        await asyncio.sleep(0)
+        if (now := time.perf_counter()) - before < _IDLE_SECONDS:  # Nothing else has run.
+            return
+        before = now

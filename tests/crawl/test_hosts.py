@@ -1,5 +1,6 @@
 """The queue of each host, on the scripts themselves."""
 
+import asyncio
 import math
 from collections import Counter
 from urllib.parse import urlsplit
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.leases import ratelimit
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import FORMAT, Keys
@@ -123,6 +125,22 @@ def test_workers_share_the_rate_at_which_a_host_is_leased(join):
     assert leased == {"home": 20, "other": 20}
 
     assert hosts(lease(clients[0], 10, unused_turns=["other"]))["other"] >= 9
+
+
+async def test_a_busy_worker_asks_for_many_turns_at_once(connection, redis, monkeypatch):
+    monkeypatch.setattr(ratelimit, "_GATHER_SECONDS", math.inf)
+    limiter, turns = ratelimit.HostRateLimiter(connection, 1), []
+    await limiter.wait("first")
+    redis.config_resetstat()
+
+    for number in range(16):
+        turns.append(limiter.wait(f"host{number}"))
+        sum(range(200_000))  # As a callback does.
+        await asyncio.sleep(0)
+    await asyncio.gather(*turns)
+    limiter.close()
+
+    assert redis.info("commandstats")["cmdstat_evalsha"]["calls"] == 1
 
 
 def test_a_crawl_with_only_other_hosts_left_resumes_even_without_its_set_of_hosts(join, redis):
