@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
@@ -127,18 +128,22 @@ def test_workers_share_the_rate_at_which_a_host_is_leased(join):
     assert hosts(lease(clients[0], 10, unused_turns=["other"]))["other"] >= 9
 
 
-async def test_a_busy_worker_asks_for_many_turns_at_once(connection, redis, monkeypatch):
+def test_a_busy_worker_asks_for_many_turns_in_one_round_trip(connection, redis, monkeypatch):
     monkeypatch.setattr(ratelimit, "_GATHER_SECONDS", math.inf)
-    limiter, turns = ratelimit.HostRateLimiter(connection, 1), []
-    await limiter.wait("first")
-    redis.config_resetstat()
 
-    for number in range(16):
-        turns.append(limiter.wait(f"host{number}"))
-        sum(range(200_000))  # As a callback does.
-        await asyncio.sleep(0)
-    await asyncio.gather(*turns)
-    limiter.close()
+    async def send_requests():
+        limiter, turns = ratelimit.HostRateLimiter(connection, 1), []
+        await limiter.wait("first")
+        redis.config_resetstat()
+        for number in range(16):
+            turns.append(limiter.wait(f"host{number}"))
+            sum(range(200_000))  # As a callback does.
+            await asyncio.sleep(0)
+        await asyncio.gather(*turns)
+        limiter.close()
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, send_requests()).result()
 
     assert redis.info("commandstats")["cmdstat_evalsha"]["calls"] == 1
 
