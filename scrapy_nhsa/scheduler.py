@@ -72,7 +72,7 @@ class Scheduler(ScrapyRedisScheduler):
         if self._early is not None:
             self._early.append(request)
             return True
-        return self._hand_over(request)
+        return self._filter_and_push(request)
 
     def next_request(self) -> Request | None:
         if request := self._run.worker.dequeue():
@@ -109,13 +109,13 @@ class Scheduler(ScrapyRedisScheduler):
         worker = await self._run.join(getattr(df, "identity", "url"))
         await self._tidy_after_joining()
         await ensure_awaitable(df.open())
-        worker.queue.filter_keeps_marks = is_scrapy_redis_filter(df)
+        worker.enqueuer.filter_keeps_marks = is_scrapy_redis_filter(df)
         # A project's own rule may read what the spider middlewares add to a request.
         is_ours = type(self).enqueue_request is Scheduler.enqueue_request
         if is_ours and isinstance(df, DupeFilter) and df.is_standard:
             worker.drop_repeats_early(df.has_lately_queued, self._log_repeat)
 
-    def _hand_over(self, request: Request) -> bool:
+    def _filter_and_push(self, request: Request) -> bool:
         df = self.df
         if not request.dont_filter and isinstance(df, DupeFilter) and df.is_known_repeat(request):
             self._log_repeat(request)

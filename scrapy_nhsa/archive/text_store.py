@@ -76,7 +76,7 @@ class StoredTexts:
         """The stored reading of a file that OCR has been through; empty for any other."""
         return self._load(file, by_ocr=True)
 
-    def finish(self, file: File, on_picture: Callable[[], object]) -> list[FileText]:
+    def read_fully(self, file: File, on_picture: Callable[[], object]) -> list[FileText]:
         """As `read`, but try again what was interrupted, and run OCR if it is installed.
 
         `on_picture` is called after each picture or page. It may raise, which loses no work.

@@ -47,7 +47,7 @@ class Archive(Part):
         bundle.zip.write(path, path.name)
         return count
 
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         _refuse_newer(bundle, "archive", ARCHIVE_FORMAT)
         if not (url := mongo_url(self.options)):
             return _has_rows(self.options.data_dir / SQLITE_NAME, "records")
@@ -77,7 +77,7 @@ class SqliteTasks(Part):
         bundle.manifest["tasks"] = {"format": TASKS_FORMAT, "store": "SQLite"}
         return count
 
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         _check_tasks(bundle, "SQLite")
         return _has_rows(self.options.data_dir / _TASKS_FILE, "crawl_tasks")
 
@@ -102,7 +102,7 @@ class MongoTasks(Part):
         bundle.manifest["tasks"] = {"format": TASKS_FORMAT, "store": "MongoDB"}
         return counts["crawl_tasks"]
 
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         _check_tasks(bundle, "MongoDB")
         with closing(self._open()) as mongo, mongo.guard():
             return mongo.db.crawl_tasks.find_one() is not None

@@ -35,7 +35,7 @@ class StoredFiles(Part):
         bundle.manifest["missing"] += sorted(bundle.named.keys() - bundle.below("stored"))
         return len(bundle.below("stored"))
 
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         """Never: a path belongs to one content, and files that came later are left."""
         with open_files(self.options) as files:
             files.ping()
@@ -56,7 +56,7 @@ class Secrets(Part):
                 bundle.zip.write(self.options.data_dir / name, f"secrets/{name}")
         return len(bundle.below("secrets"))
 
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         return _KEY in bundle.below("secrets") and _differs(bundle, self.options.data_dir / _KEY)
 
     def restore(self, bundle: Bundle) -> None:

@@ -15,7 +15,7 @@ class Part(ABC):
         """Add this part to the backup, and count what it holds. The service may be running."""
 
     @abstractmethod
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         """Whether `restore` would replace something. Raises NhsaError if it could not work."""
 
     @abstractmethod

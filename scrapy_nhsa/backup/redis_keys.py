@@ -39,7 +39,7 @@ class RedisKeys(Part):
             bundle.manifest["redis"] = {"names": self._names(connection), "groups": groups}
         return len(bundle.below("redis"))
 
-    def in_the_way(self, bundle: Bundle) -> bool:
+    def would_overwrite(self, bundle: Bundle) -> bool:
         with connect(self.options) as connection, connection.explained():
             then, names = bundle.manifest["redis"]["names"], self._names(connection)
             if differing := [

@@ -71,7 +71,7 @@ def restore(options: Options, bundle: Bundle, skip: Collection[str], *, force: b
     parts = _parts(options, UNITS.keys() - counts)
     if parts.keys() - {"files"}:
         RedisKeys(options).refuse_live_workers()
-    taken = [UNITS[name] for name, part in parts.items() if part.in_the_way(bundle)]
+    taken = [UNITS[name] for name, part in parts.items() if part.would_overwrite(bundle)]
     if taken and not force:
         raise NhsaError(
             f"there are {', '.join(taken)} here already, and nothing was changed; "

@@ -116,14 +116,14 @@ class ScrapyRedisScheduler(BaseScheduler):
             await self._open_once()
             self._early = None
             for request in early:
-                self._hand_over(request)
+                self._filter_and_push(request)
 
         return deferred_from_coro(open_both())
 
     def _open_once(self) -> asyncio.Task[None]:
         raise NotImplementedError
 
-    def _hand_over(self, request: Request) -> bool:
+    def _filter_and_push(self, request: Request) -> bool:
         raise NotImplementedError
 
     def _prepare_filter(self) -> None:

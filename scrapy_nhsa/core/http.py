@@ -1,4 +1,4 @@
-"""Reads the HTTP headers that both the site spiders and the task worker obey."""
+"""What an HTTP status or header means, for the engine, the site spiders and the task worker."""
 
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -6,6 +6,9 @@ from email.utils import parsedate_to_datetime
 from scrapy.http import Response
 
 from scrapy_nhsa.core.clock import now
+
+GONE = (404, 410)
+"""The statuses of a page that the site does not have."""
 
 
 def retry_after(response: Response) -> float:

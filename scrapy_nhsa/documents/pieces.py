@@ -63,7 +63,7 @@ TABLE_ROOM = 4
 """Tables repeat their merged cells, so they may hold this many times the limit of characters."""
 
 
-class Collector:
+class TextBuilder:
     """Gathers one file's pieces. What came before a fault stays in `text` and `tables`."""
 
     def __init__(self, read_picture: Callable[[Picture], str]) -> None:

@@ -24,7 +24,7 @@ _GRACE_SECONDS = 10
 _NO_MEMORY = re.compile(r"(?i)out of memory|memory alloc|bad.alloc|(can.?n?o?t|to) allocate")
 
 
-class Child:
+class ChildProcess:
     """Runs a module as a program, from the first `start` until `close`. For one thread.
 
     The module says `null` once it is ready.

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from typing import Self
 
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, UnreadableError
-from scrapy_nhsa.documents.process import Child, StoppedError, line
+from scrapy_nhsa.documents.process import ChildProcess, StoppedError, line
 
 MAX_PICTURES = 3_000
 """How many pictures and pages of one attachment are read by OCR."""
@@ -22,7 +22,7 @@ class TextReader:
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
-        self._child = Child(
+        self._child = ChildProcess(
             f"{__package__}.child",
             json.dumps(asdict(self.limits)),
             job="the reader of attachments",
@@ -63,7 +63,7 @@ class TextReader:
 class _Reading:
     """One attachment on its way through the child. After a crash, a new child reads the rest."""
 
-    def __init__(self, child: Child, limits: Limits, recognize: Recognize | None) -> None:
+    def __init__(self, child: ChildProcess, limits: Limits, recognize: Recognize | None) -> None:
         self._child, self._limits, self._recognize = child, limits, recognize
         self._texts: list[FileText] = []
         self._current = ""

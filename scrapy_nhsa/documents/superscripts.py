@@ -39,6 +39,11 @@ def join_struck(text: str) -> str:
     return re.sub("(?<!~)~~~~(?!~)", "", text)
 
 
+def bracketed(term: str) -> str:
+    """Put a term of a fraction or a root in brackets, unless it is one word or number."""
+    return term if term.replace(".", "").isalnum() else f"({term})"
+
+
 class Baseline:
     """Follows a paragraph's runs, to find scripts that are only shifted and made smaller."""
 

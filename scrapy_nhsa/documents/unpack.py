@@ -21,7 +21,7 @@ from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, Status
 from scrapy_nhsa.documents.package import open_package
 from scrapy_nhsa.documents.packed.members import Archive, open_rar_or_7z, open_zip
 from scrapy_nhsa.documents.pictures import Picture, PictureTally, is_picture
-from scrapy_nhsa.documents.pieces import Collector, Embedded, Piece
+from scrapy_nhsa.documents.pieces import Embedded, Piece, TextBuilder
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.documents.process import is_out_of_memory, out_of_memory
 from scrapy_nhsa.documents.sheets.ods import MIMETYPE, read_ods
@@ -71,7 +71,7 @@ class Unpacker:
         status: Status = "no_text"
         reason, retry = "", False
         pictures = PictureTally(self._recognize)
-        found = Collector(pictures.text)
+        found = TextBuilder(pictures.text)
         try:
             content = self._open(PurePosixPath(name).suffix[1:].upper(), load())
             if isinstance(content, Archive):

@@ -274,15 +274,15 @@ class RunHandle:
             if self._role.solo and self._role.solo.watches and not is_crawl_command():
                 self._role.alone = Gatherers(crawler).are_of_a_script()
             try:
-                if self._may_step_aside(settings) and await asyncio.to_thread(
+                if self._may_use_own_job(settings) and await asyncio.to_thread(
                     joining.is_unfinished, spider, self._arguments.label, self._role
                 ):
-                    settings = self._step_aside(settings)
+                    settings = self._use_own_job(settings)
                 client, joined = await self._join_job(settings, identity)
             except OtherArgumentsError:
-                if not self._may_step_aside(settings):
+                if not self._may_use_own_job(settings):
                     raise
-                settings = self._step_aside(settings)
+                settings = self._use_own_job(settings)
                 client, joined = await self._join_job(settings, identity)
         except NhsaError as error:
             raise self.abort_startup(error) from None
@@ -313,12 +313,12 @@ class RunHandle:
                 )
                 await asyncio.sleep(_WAIT_SECONDS)
 
-    def _may_step_aside(self, settings: joining.WorkerSettings) -> bool:
+    def _may_use_own_job(self, settings: joining.WorkerSettings) -> bool:
         """Whether it may take keys of its own, if the spider's are busy with other arguments."""
         has_own_result = self._role.solo or (self._role.keys and not settings.endless)
         return bool(has_own_result) and not (settings.job or self._supervisor)
 
-    def _step_aside(self, settings: joining.WorkerSettings) -> joining.WorkerSettings:
+    def _use_own_job(self, settings: joining.WorkerSettings) -> joining.WorkerSettings:
         self._arguments.job = job = self._arguments.label
         self.explain(
             "job",

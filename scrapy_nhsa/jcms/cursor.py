@@ -91,7 +91,7 @@ class ColumnCursor(Cursor):
     def rows_of(self, reply: ListReply) -> list[Row]:
         return parse_window(reply.text, url=reply.url, site=reply.site).rows
 
-    def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
+    def advance(self, reply: ListReply) -> tuple[list[Row], Part | None]:
         if self.step == "page":
             page = parse_column(reply.text, url=reply.url, site=reply.site)
             return page.rows, self.take_page(page, [row.key for row in page.rows])
@@ -105,7 +105,7 @@ class ColumnCursor(Cursor):
             return None
         self.per_page, self.window = page.per_page, page.window
         self.set_total(page.total)
-        return self._advance(ids)
+        return self._move_past(ids)
 
     def take_window(self, window: Window, ids: list[str]) -> Part | None:
         if window.total and window.total != self.total:
@@ -115,18 +115,18 @@ class ColumnCursor(Cursor):
             if not was_at_the_top:
                 return None
         if ids[:_OPENING] in self.openings:
-            self.take_failure("the site sends the same rows again")
+            self.recover("the site sends the same rows again")
         elif self.read + len(ids) > (self.total or 0):
-            self.take_failure("the site sends more rows than that")
+            self.recover("the site sends more rows than that")
         elif self.expected and len(ids) >= self._due and self.expected not in ids:
             self._restart(self.total or 0)  # Rows have moved up, past the part already read.
-        elif part := self._advance(ids):
+        elif part := self._move_past(ids):
             return part
         else:
-            self.take_failure(f"the site sends {'too few' if ids else 'no further'} rows")
+            self.recover(f"the site sends {'too few' if ids else 'no further'} rows")
         return None
 
-    def take_failure(self, problem: str) -> None:
+    def recover(self, problem: str) -> None:
         """Try the window again with fresh tokens, then with plain numbers, and then give up."""
         self.misses += 1
         if self.misses == 1:
@@ -140,7 +140,7 @@ class ColumnCursor(Cursor):
     def _due(self) -> int:
         return min(self.window, (self.total or 0) - self.read)
 
-    def _advance(self, ids: list[str]) -> Part | None:
+    def _move_past(self, ids: list[str]) -> Part | None:
         """Move past the windows that a reply fills, if it fills any."""
         start, count = self.read, len(ids)
         if not self._due <= count <= (self.total or 0) - start:

@@ -7,6 +7,7 @@ from scrapy import Request
 from scrapy.http import Response
 
 from scrapy_nhsa.core.filetypes import file_type
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.engine import HandedBack, run_of
 from scrapy_nhsa.jcms.spider import JcmsSpider
@@ -57,7 +58,7 @@ class JcmsProxyMiddleware(ProxyMiddleware):
         if response.status < 300:
             return self._is_substitute(request, response, text)
         # The site and a proxy may refuse in the same words, but a proven proxy does not refuse.
-        if response.status in (404, 410) or self.is_proven(request):
+        if response.status in GONE or self.is_proven(request):
             return False
         return None
 

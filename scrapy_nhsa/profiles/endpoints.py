@@ -10,7 +10,7 @@ from scrapy_nhsa.documents.html.text import LayoutError, meta
 from scrapy_nhsa.sites.cursor import ListReply
 from scrapy_nhsa.sites.json_rows import json_count, json_rows, load
 from scrapy_nhsa.sites.paging import PAGE, Paged, Pager, stated_counts
-from scrapy_nhsa.sites.rows import Found
+from scrapy_nhsa.sites.rows import PageRows
 
 PAGE_SIZE = "20"
 
@@ -41,8 +41,8 @@ class _Json(Paged):
     def later(self, reply: ListReply, page: int) -> Pager:
         return Pager(rows=json_count(load(reply), *self.total))
 
-    def read(self, reply: ListReply, place: str) -> Found:
-        return Found(json_rows(load(reply), reply))
+    def read(self, reply: ListReply, place: str) -> PageRows:
+        return PageRows(json_rows(load(reply), reply))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Jpaas(Paged):
         count = self._html(reply).root.xpath("string(//*[@count]/@count)")
         return Pager(rows=int(count) if re.fullmatch("[0-9]{1,9}", count) else None)
 
-    def read(self, reply: ListReply, place: str) -> Found:
+    def read(self, reply: ListReply, place: str) -> PageRows:
         return super().read(self._html(reply), place)
 
     def _html(self, reply: ListReply) -> ListReply:
@@ -133,14 +133,14 @@ class UcapQuery(_Json):
             has_first=False,
         )
 
-    def read(self, reply: ListReply, place: str) -> Found:
+    def read(self, reply: ListReply, place: str) -> PageRows:
         if not (found := re.search(r"\barticleList\W{1,4}(?=\[)", reply.text)):
             return super().read(reply, place)
         try:
             data, _ = json.JSONDecoder(strict=False).raw_decode(reply.text, found.end())
         except (ValueError, RecursionError):
-            return Found()
-        return Found(json_rows(data, reply))
+            return PageRows()
+        return PageRows(json_rows(data, reply))
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ class Lonsun(_Json):
         pages = _in_script("pageCount", reply.text)
         return Pager(pages=int(pages) if pages.isdecimal() else None)
 
-    def read(self, reply: ListReply, place: str) -> Found:
+    def read(self, reply: ListReply, place: str) -> PageRows:
         is_json = reply.text.lstrip().startswith(("{", "["))
         return super().read(reply, place) if is_json else Paged.read(self, reply, place)
 

@@ -11,7 +11,7 @@ from scrapy_nhsa.documents.html.links import target_of
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.sites.cursor import ListReply
 from scrapy_nhsa.sites.paging import PAGE, Paged, Pager, UnknownPaging, stated_counts
-from scrapy_nhsa.sites.rows import Found, find_rows
+from scrapy_nhsa.sites.rows import PageRows, find_rows
 
 _COUNT = r"""\s*['"]?(\d{1,9})['"]?\s*"""
 _WORD = r"""\s*['"]([^'"]*)['"]\s*"""
@@ -90,7 +90,7 @@ class CountDown(Paged):
         pages, url = max(map(int, counts)), urljoin(reply.url, f"{link[1]}{PAGE}.html")
         return Pager(None, pages, url, second=pages - 1, step=-1)
 
-    def read(self, reply: ListReply, place: str) -> Found:
+    def read(self, reply: ListReply, place: str) -> PageRows:
         return super().read(reply, "")  # The later pages are only the list, with no page around it.
 
 

@@ -125,7 +125,7 @@ async def _scout_list(
     result = ScoutedList(Column(_name(reply, found, scouted), url, found.profile), found.rows)
     cursor = result.column.cursor(0, site)
     try:
-        rows, part = cursor.take(reply)
+        rows, part = cursor.advance(reply)
         result.rows = rows if part else await visitor.next_rows(cursor, site)
         result.count = cursor.stated_length
         await _confirm(result, cursor, site, visitor)

@@ -10,8 +10,8 @@ from scrapy_nhsa.archive.listings import Inventory, Listing
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import Lease
 from scrapy_nhsa.sites import progress
-from scrapy_nhsa.sites.catalog import Catalog, checksum
 from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
+from scrapy_nhsa.sites.known import KnownDocuments, checksum
 from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site
 
@@ -19,15 +19,15 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Collector:
+class LinkCollector:
     site: Site
-    catalog: Catalog
+    known: KnownDocuments
     refresh_since: str | None
     """Archived documents of this `publish_date` or later are read again."""
     full_reading_days: int
     """For so long after a list was read whole, its new rows and its length are enough."""
 
-    async def take(
+    async def collect(
         self, reply: Response | str, cursor: Cursor, lease: Lease, *, name: str, reading: str
     ) -> None:
         """Move the cursor past a reply or a failure, and have links queued with the lease's ack.
@@ -37,19 +37,19 @@ class Collector:
         rows, part = list[Row](), None
         try:
             if isinstance(reply, str):
-                cursor.take_failure(reply)
+                cursor.recover(reply)
             else:
-                rows, part = cursor.take(ListReply(whole_text(reply), reply.url, self.site))
+                rows, part = cursor.advance(ListReply(whole_text(reply), reply.url, self.site))
         except CutOffError as error:
             if cursor.step == "page":
                 raise
-            cursor.take_failure(str(error))
+            cursor.recover(str(error))
         column, stage = cursor.column, f"link_collection {reading}"
-        inventory = await self.catalog.inventory(stage)
+        inventory = await self.known.inventory(stage)
         linked = [row for row in rows if row.url]
         keys = {self._key(row, column, inventory) for row in linked}
         if part:
-            await self.catalog.add(cursor, part, rows, reading)
+            await self.known.add(cursor, part, rows, reading)
             if cursor.step != "complete" and (last := self._recent_listing(column, inventory)):
                 cursor.new += len(keys - last.listed)
                 if keys <= last.listed:
@@ -57,8 +57,8 @@ class Collector:
         again = await self._due(linked, column, inventory)
         category, read = name or cursor.name or str(column), cursor.read
         if complete := cursor.step == "complete":
-            await self.catalog.complete(cursor, reading)
-            inventory = await self.catalog.inventory(stage)
+            await self.known.complete(cursor, reading)
+            inventory = await self.known.inventory(stage)
             unread = await self._due_unread(cursor, inventory)
             linked, again = linked + unread, again | {row.url for row in unread}
             read = len(inventory.listings[column].listed) if cursor.stopped_early else read
@@ -93,7 +93,7 @@ class Collector:
 
     async def _due(self, rows: list[Row], column: int, inventory: Inventory) -> set[str]:
         """The URLs to fetch even if Redis has them as crawled."""
-        due = await self.catalog.due(
+        due = await self.known.due(
             (self._key(row, column, inventory) for row in rows), column, inventory
         )
         checked = inventory.checked.get(column)
@@ -111,7 +111,7 @@ class Collector:
         keys = listing.listed if cursor.stopped_early else frozenset()
         keys |= frozenset() if listing.is_proven else listing.left
         held = {key: inventory.documents[key] for key in keys if inventory.is_current(key)}
-        due = await self.catalog.due(held, cursor.column, inventory)
+        due = await self.known.due(held, cursor.column, inventory)
         ids = [x.id for key, x in held.items() if key in due or self._is_refreshed(x.publish_date)]
-        links = await self.catalog.links_to(sorted(ids))
+        links = await self.known.links_to(sorted(ids))
         return [Row(x.url, x.title, x.index, x.document_number, x.publish_date) for x in links]

@@ -88,7 +88,7 @@ class Cursor(ABC):
         """The request for the next step."""
 
     @abstractmethod
-    def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
+    def advance(self, reply: ListReply) -> tuple[list[Row], Part | None]:
         """Move past the reply to `request`, and give its rows. Raises LayoutError or ListError."""
 
     @abstractmethod
@@ -99,7 +99,7 @@ class Cursor(ABC):
     def rows_of(self, reply: ListReply) -> list[Row]:
         """The rows of a reply that is not the list's own page. The cursor stays where it is."""
 
-    def take_failure(self, problem: str) -> None:
+    def recover(self, problem: str) -> None:
         """Find another way after a step has failed, or raise ListError."""
         raise self.stops(problem)
 

@@ -19,11 +19,11 @@ from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import RunHandle
 from scrapy_nhsa.sites import progress
 from scrapy_nhsa.sites.articles import NEXT_PAGE, Article, ArticleReader, FileLink, file_article
-from scrapy_nhsa.sites.catalog import Catalog
 from scrapy_nhsa.sites.documents import assemble, link_document
 from scrapy_nhsa.sites.downloads import MAX_FILES, Download, Downloader
-from scrapy_nhsa.sites.failures import Failures
+from scrapy_nhsa.sites.failures import FailureReporter
 from scrapy_nhsa.sites.forwarding import PAGE
+from scrapy_nhsa.sites.known import KnownDocuments
 from scrapy_nhsa.sites.links import Link
 from scrapy_nhsa.sites.pages import keep_page
 from scrapy_nhsa.sites.politeness import describe
@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Details:
+class DocumentBuilder:
     """Each method settles the request's lease, and gives the document to archive, if any.
 
     Those that use a store raise StorageError if it fails.
@@ -49,19 +49,19 @@ class Details:
     run: RunHandle
     site: Site
     read_article: ArticleReader
-    catalog: Catalog
+    known: KnownDocuments
     downloader: Downloader
     recorder: RunRecorder
-    failures: Failures
+    failures: FailureReporter
     stage: Callable[[], str]
 
-    async def of_page(self, response: Response, link: Link) -> Document | None:
+    async def from_page(self, response: Response, link: Link) -> Document | None:
         request = response.request
         assert request
-        id, link = await self.catalog.identify(link, self.stage())
-        await self.catalog.page_found(id, self.stage())
+        id, link = await self.known.identify(link, self.stage())
+        await self.known.page_found(id, self.stage())
         if file_type(response.body) and not isinstance(response, TextResponse):
-            return await self.of_row(request, link, is_a_file=True)
+            return await self.from_row(request, link, is_a_file=True)
         read = partial(self.read_article, title=link.title)
         try:
             article = await self._read(response, read)
@@ -77,21 +77,21 @@ class Details:
         page = await archive.call(
             keep_page, archive.store, archive.files, id, response, article, self.site, read
         )
-        return await self.catalog.follow_move(replace(document, page=page), self.stage())
+        return await self.known.follow_move(replace(document, page=page), self.stage())
 
-    async def of_row(
+    async def from_row(
         self, request: Request, link: Link, *, target: str = "", is_a_file: bool = False
     ) -> Document | None:
         """For a row that leads to no article, at once or by forwarding to `target`.
 
         A file is its attachment, and all else only a link.
         """
-        id, link = await self.catalog.identify(link, self.stage())
+        id, link = await self.known.identify(link, self.stage())
         url = target or link.url
         if self.site.has_content(url) and (is_a_file or is_file(url)):
             article = file_article(FileLink(url, link.title))
             document = await self._with_files(request, id, link, article)
-            return document and await self.catalog.follow_move(document, self.stage())
+            return document and await self.known.follow_move(document, self.stage())
         if target and _NO_DOCUMENT.search(urlsplit(target).path):
             self.failures.fail(request, "request_error", f"it forwards to {target}")
             return None
@@ -101,7 +101,7 @@ class Details:
         if last and not (last.damaged or last.document.is_link):
             logger.info("%s now forwards to %s. The archived copy stays.", link.url, target)
             return last.document
-        return await self.catalog.follow_move(link_document(id, link, url), self.stage())
+        return await self.known.follow_move(link_document(id, link, url), self.stage())
 
     async def gone(self, request: Request, link: Link, message: str) -> None:
         """Keep the page as failed, for the review. A list may name one before it is built.
@@ -109,7 +109,7 @@ class Details:
         One that is withdrawn or a confirmed dead link is no failure, though each run asks for it.
         """
         id = self.site.document_id(link.url, link.column_id)
-        inventory = await self.catalog.inventory(self.stage())
+        inventory = await self.known.inventory(self.stage())
         is_missing = bool(find_missing(inventory, [id]))
         keep = inventory.may_withdraw(id) if inventory.is_current(id) else is_missing
         self.failures.fail(request, "gone", message, fault=False, keep=keep)
@@ -151,9 +151,9 @@ class Details:
                 return None
             saved[file] = download
         broken = {file.url for file, download in saved.items() if download.temporary}
-        if broken and (broken := broken - (await self.catalog.inventory(self.stage())).dead_links):
+        if broken and (broken := broken - (await self.known.inventory(self.stage())).dead_links):
             reading = progress.reading_of(self.run.snapshot).id
-            await self.catalog.files_failed(id, broken, reading, self.stage())
+            await self.known.files_failed(id, broken, reading, self.stage())
         for file, download in saved.items():
             if error := download.file.get("error"):
                 message = f"the file {file.name!r} of {id} is not saved: {error}"

@@ -12,6 +12,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import File
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.documents.html.text import content_type, page_text
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.sites.articles import FileLink
@@ -21,7 +22,6 @@ from scrapy_nhsa.sites.replies import is_web_page, is_whole_file
 from scrapy_nhsa.sites.urls import Site, known_suffix
 from scrapy_nhsa.storage.files import MissingFileError
 
-GONE = (404, 410)
 TIMEOUT_SECONDS = 600
 MAX_FILES = 2000
 """Of one document."""

@@ -23,7 +23,7 @@ _TYPES = (  # Each before its base class.
 )
 
 
-class Failures:
+class FailureReporter:
     def __init__(self, run: RunHandle, recorder: RunRecorder, page_limit: int) -> None:
         self._run, self._recorder, self._page_limit = run, recorder, page_limit
         self.repeated: list[str] = []

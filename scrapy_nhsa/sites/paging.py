@@ -19,7 +19,7 @@ from scrapy_nhsa.sites.cursor import (
     Row,
     form_request,
 )
-from scrapy_nhsa.sites.rows import Found, find_rows
+from scrapy_nhsa.sites.rows import PageRows, find_rows
 from scrapy_nhsa.sites.urls import digest
 
 PAGE = "{page}"
@@ -79,7 +79,7 @@ class Paged(Profile):
         """Read the counts, and any plain links, of a page that was asked for by the pager."""
         return Pager()
 
-    def read(self, reply: ListReply, place: str) -> Found:
+    def read(self, reply: ListReply, place: str) -> PageRows:
         """A page's rows. `place` is where the first page had them."""
         return find_rows(reply, place=place, selector=self.rows)
 
@@ -161,7 +161,7 @@ class PageCursor(Cursor):
     def rows_of(self, reply: ListReply) -> list[Row]:
         return self.profile.read(reply, self.place).rows
 
-    def take(self, reply: ListReply) -> tuple[list[Row], Part | None]:
+    def advance(self, reply: ListReply) -> tuple[list[Row], Part | None]:
         if self.step == "last":
             self._take_last(len(self.rows_of(reply)))
             return [], None
@@ -204,7 +204,7 @@ class PageCursor(Cursor):
             return rows, None
         return rows, Part(start, self.read)
 
-    def take_failure(self, problem: str) -> None:
+    def recover(self, problem: str) -> None:
         if self.step == "last":
             self.step = "window"
         elif problem in ("HTTP 404", "HTTP 410"):

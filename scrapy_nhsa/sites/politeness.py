@@ -13,7 +13,7 @@ from scrapy.exceptions import DownloadCancelledError, IgnoreRequest, NotConfigur
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
 
-from scrapy_nhsa.core.http import retry_after
+from scrapy_nhsa.core.http import GONE, retry_after
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import certificate_advice
 from scrapy_nhsa.documents.html.text import page_text
@@ -226,7 +226,7 @@ def describe(error: BaseException) -> str:
 def _refusal(response: Response) -> str:
     if response.status in REFUSING:
         return f"HTTP {response.status}"
-    is_page = response.status not in (404, 410) and is_web_page(response.body)
+    is_page = response.status not in GONE and is_web_page(response.body)
     if is_page and is_challenge(page_text(response)):
         return "a page of scripts only"
     return ""

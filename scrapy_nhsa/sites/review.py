@@ -21,10 +21,10 @@ from scrapy_nhsa.archive.withdrawals import (
 )
 from scrapy_nhsa.core.clock import now, stamp
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.leases.replies import DeadLetter
-from scrapy_nhsa.sites.catalog import Catalog
-from scrapy_nhsa.sites.downloads import GONE
+from scrapy_nhsa.sites.known import KnownDocuments
 from scrapy_nhsa.sites.probes import serves_any, status_at
 from scrapy_nhsa.sites.progress import reading_of
 from scrapy_nhsa.sites.recorder import RunRecorder
@@ -47,10 +47,15 @@ class WithdrawalReview:
     """
 
     def __init__(
-        self, crawler: Crawler, site: Site, catalog: Catalog, recorder: RunRecorder, confirmed: str
+        self,
+        crawler: Crawler,
+        site: Site,
+        known: KnownDocuments,
+        recorder: RunRecorder,
+        confirmed: str,
     ) -> None:
         """`confirmed` is the argument `withdraw`."""
-        self._crawler, self._site, self._catalog = crawler, site, catalog
+        self._crawler, self._site, self._known = crawler, site, known
         self._recorder, self._confirmed = recorder, confirmed
         self._run = run_of(crawler)
         self._task: asyncio.Task[None] | None = None
@@ -90,11 +95,11 @@ class WithdrawalReview:
     async def _review(self) -> None:
         failed = await asyncio.to_thread(self._failed_pages) if self._run.snapshot.failed else {}
         gone_urls = {url: x.message for url, x in failed.items() if x.type == "gone"}
-        inventory = await self._catalog.inventory()
+        inventory = await self._known.inventory()
         keys = {url: inventory.key(self._site.document_id(url, 0)) for url in failed}
         gone = {keys[url]: why for url, why in gone_urls.items()}
         reading = reading_of(self._run.snapshot).id
-        await self._catalog.set_checked(inventory, reading)
+        await self._known.set_checked(inventory, reading)
         withdrawn = find_withdrawn(inventory, reading=reading, gone=gone)
         missing, unlinked = find_missing(inventory, gone), find_unlinked(inventory, reading)
         lacking = {keys[url]: url for url, x in failed.items() if x.type == "file_error"}
@@ -124,7 +129,7 @@ class WithdrawalReview:
             if await self._recorder.archive.withdraw(document.id):
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
         if is_confirmed:
-            await self._catalog.set_dead_links({*inventory.dead_links, *missing, *unlinked, *files})
+            await self._known.set_dead_links({*inventory.dead_links, *missing, *unlinked, *files})
             await asyncio.to_thread(self._accept, {lacking[x]: failed[lacking[x]] for x in broken})
             settled |= missing
         if urls := [url for url, key in keys.items() if key in settled]:
@@ -155,7 +160,7 @@ class WithdrawalReview:
         long_ago = stamp(now() - timedelta(hours=SLIP_HOURS))
         if inventory.is_listed(document.id):
             if not (since := inventory.not_found_since(document.id)):
-                await self._catalog.page_not_found(document.id, since := stamp())
+                await self._known.page_not_found(document.id, since := stamp())
             return "answers 404 but is still listed" * (since > long_ago)
         if gone or inventory.unlisted_since(document.id) <= long_ago:
             return ""
@@ -185,7 +190,7 @@ class WithdrawalReview:
     async def _outage(self, gone_urls: Collection[str]) -> str:
         """Why the missing pages look like a fault of the site; nothing, if they do not."""
         if gone_urls and not self._last_page_was_served:
-            others = await self._catalog.sample(gone_urls)
+            others = await self._known.sample(gone_urls)
             is_up = await serves_any(self._crawler, others) if others else len(gone_urls) == 1
             if not is_up:
                 return f"{len(gone_urls)} listed page(s) are missing, and the site serves no other"

@@ -25,7 +25,7 @@ _INLINE = ("b", "br", "em", "font", "i", "strong", "sub", "sup", "u")
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class PageRows:
     rows: list[Row] = field(default_factory=list)
     place: str = ""
     """Where in the page they stand, so that the list's other pages are read at the same place."""
@@ -33,18 +33,18 @@ class Found:
     """If they are only the first rows of several lists: the links to those lists."""
 
 
-def find_rows(reply: ListReply, *, place: str = "", selector: str = "") -> Found:
+def find_rows(reply: ListReply, *, place: str = "", selector: str = "") -> PageRows:
     """The rows that `selector` matches, or those at `place`, or else the likeliest on the page."""
     root = _without_code(reply.root)
     base = reply.site.resolve(root.xpath("string(//base/@href)"), reply.url) or reply.url
     reply = ListReply("", base, reply.site)
     if selector:
-        return Found([*_read(select(root, selector), reply).values()])
+        return PageRows([*_read(select(root, selector), reply).values()])
     groups: dict[str, dict[HtmlElement, None]] = defaultdict(dict)
     for link in root.xpath("//a | //*[@onclick or @data-href or @data-url]"):
         for element in (link, *islice(link.iterancestors(), _LEVELS)):
             groups[_place(element)][element] = None
-    best, found = (0.0, False, 0), Found()
+    best, found = (0.0, False, 0), PageRows()
     for at, elements in groups.items():
         if place and at != place:
             continue
@@ -55,7 +55,7 @@ def find_rows(reply: ListReply, *, place: str = "", selector: str = "") -> Found
         if worth and (score := (float(worth), first.tag in ("li", "tr"), -depth)) > best:
             best, found = (
                 score,
-                Found(_with_unlinked(rows, reply), at, _hub_links(rows, root, reply)),
+                PageRows(_with_unlinked(rows, reply), at, _hub_links(rows, root, reply)),
             )
     return found
 

@@ -14,19 +14,20 @@ from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import SettingError
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.folder import refuse_demo_folder
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import RunSpec, run_of
 from scrapy_nhsa.sites import any_article, components, progress
 from scrapy_nhsa.sites.arguments import origin_of, read_columns, read_refresh, read_withdraw
-from scrapy_nhsa.sites.catalog import Catalog
-from scrapy_nhsa.sites.collector import Collector
+from scrapy_nhsa.sites.collector import LinkCollector
 from scrapy_nhsa.sites.cursor import Column, Cursor, ListError, Profile
-from scrapy_nhsa.sites.details import Details
-from scrapy_nhsa.sites.downloads import GONE, Downloader
-from scrapy_nhsa.sites.failures import Failures, request_of, status_of
+from scrapy_nhsa.sites.details import DocumentBuilder
+from scrapy_nhsa.sites.downloads import Downloader
+from scrapy_nhsa.sites.failures import FailureReporter, request_of, status_of
 from scrapy_nhsa.sites.forwarding import PAGE, Forwarded
+from scrapy_nhsa.sites.known import KnownDocuments
 from scrapy_nhsa.sites.links import Link
 from scrapy_nhsa.sites.outdated import Outdated
 from scrapy_nhsa.sites.recorder import RunRecorder
@@ -88,14 +89,14 @@ class SiteSpider(Spider):
         )
         self._run = run = run_of(crawler)
         self.recorder = recorder = RunRecorder(crawler, self.name)
-        self.failures = failures = Failures(run, recorder, page_limit)
-        self._catalog = catalog = Catalog(Archive.of(crawler), site, self.name)
-        self._collector = Collector(site, catalog, since, self.full_reading_days)
+        self.failures = failures = FailureReporter(run, recorder, page_limit)
+        self._known = known = KnownDocuments(Archive.of(crawler), site, self.name)
+        self._collector = LinkCollector(site, known, since, self.full_reading_days)
         downloader = Downloader(crawler, site, recorder, file_limit)
-        self._details = Details(
-            run, site, self.read_article, catalog, downloader, recorder, failures, self._stage
+        self._builder = DocumentBuilder(
+            run, site, self.read_article, known, downloader, recorder, failures, self._stage
         )
-        self.review = WithdrawalReview(crawler, site, catalog, recorder, confirmed)
+        self.review = WithdrawalReview(crawler, site, known, recorder, confirmed)
 
     @classmethod
     def update_settings(cls, settings: BaseSettings) -> None:
@@ -167,13 +168,13 @@ class SiteSpider(Spider):
         link = request.cb_kwargs.get("link")
         if isinstance(link, Link) and link.collected_at and self._run.snapshot.phase == DETAILS:
             with self.recorder.storing():
-                inventory = await self._catalog.inventory(self._stage())
+                inventory = await self._known.inventory(self._stage())
                 return inventory.has_left(self.site.document_id(link.url, link.column_id))
         return False
 
     async def sample_articles(self, excluded: Container[str]) -> list[str]:
         with self.recorder.storing():
-            return await self._catalog.sample(excluded)
+            return await self._known.sample(excluded)
         return []
 
     # Link collection. Each list has one request at a time, which carries its cursor.
@@ -200,7 +201,7 @@ class SiteSpider(Spider):
         assert response.request
         if await self.is_outdated(response.request):
             return None
-        return await self._advance(response.request, self._cursor(state), response)
+        return await self._read_list_reply(response.request, self._cursor(state), response)
 
     async def list_failed(self, failure: Failure) -> Request | None:
         """No list request is kept as failed: the next run reads the lists anyway."""
@@ -211,7 +212,7 @@ class SiteSpider(Spider):
         cursor = self._cursor(request.cb_kwargs["state"])
         kind, message = self.failures.explain(failure.value)
         if kind == "http_error" and cursor.step != "page":
-            return await self._advance(request, cursor, message)
+            return await self._read_list_reply(request, cursor, message)
         if status_of(failure) in GONE:
             message = f"the site has no column {cursor.label}: its page answers {message}"
         else:
@@ -219,14 +220,14 @@ class SiteSpider(Spider):
         self._fail_list(request, cursor, kind, message)
         return None
 
-    async def _advance(
+    async def _read_list_reply(
         self, request: Request, cursor: Cursor, reply: Response | str
     ) -> Request | None:
         """Take a list's reply, or the words of its failure, and give the list's next request."""
         lease, name = self._run.lease(request), self.column(cursor.column).name
         try:
             with self.recorder.storing():
-                await self._collector.take(
+                await self._collector.collect(
                     reply, cursor, lease, name=name, reading=self._reading.id
                 )
         except (LayoutError, ListError) as error:
@@ -264,7 +265,7 @@ class SiteSpider(Spider):
         assert response.request
         if number := self.site.listed_column(response.url):
             cursor = self.column(number).cursor(number, self.site)
-            return await self._advance(response.request, cursor, response)
+            return await self._read_list_reply(response.request, cursor, response)
         try:
             link = self._read_link({"url": response.url})
         except ValueError as error:
@@ -274,24 +275,24 @@ class SiteSpider(Spider):
 
     async def parse_document(self, response: Response, link: Link) -> Item | None:
         self.review.page_served()
-        return await self._item(self._details.of_page(response, link))
+        return await self._item(self._builder.from_page(response, link))
 
     async def parse_row(self, response: Response, link: Link) -> Item | None:
         assert response.request
-        return await self._item(self._details.of_row(response.request, link))
+        return await self._item(self._builder.from_row(response.request, link))
 
     async def document_failed(self, failure: Failure) -> Item | None:
         request, error = request_of(failure), failure.value
         link: Link = request.cb_kwargs["link"]
         self._run.lease(request).handled()
         if isinstance(error, Forwarded):
-            return await self._item(self._details.of_row(request, link, target=error.url))
+            return await self._item(self._builder.from_row(request, link, target=error.url))
         if isinstance(error, Outdated):
             self.logger.info("No list names %s any more, so it is dropped.", link.url)
             progress.drop(self._run.lease(request), link.url)
         elif status_of(failure) in GONE:
             self.review.page_gone()
-            await self._item(self._details.gone(request, link, self.failures.explain(error)[1]))
+            await self._item(self._builder.gone(request, link, self.failures.explain(error)[1]))
         else:
             self.failures.fail(request, *self.failures.explain(error))
         return None

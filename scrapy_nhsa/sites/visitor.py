@@ -9,6 +9,7 @@ from scrapy.robotstxt import ProtegoRobotParser
 from scrapy.utils.response import get_meta_refresh
 
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.documents.html.links import forwarding_target
 from scrapy_nhsa.documents.html.text import page_text
 from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
@@ -64,7 +65,7 @@ class Visitor:
         response = await self._follow(request, send)
         if response.status in REFUSING:
             raise RefusedVisit(f"the site refused access (HTTP {response.status})")
-        is_page = response.status not in (404, 410) and is_web_page(response.body)
+        is_page = response.status not in GONE and is_web_page(response.body)
         if is_page and is_challenge(page_text(response)):
             raise RefusedVisit("the site refused access (a page of scripts only)")
         if response.status != 200:
@@ -84,9 +85,9 @@ class Visitor:
             except VisitError as error:
                 if cursor.step == "page" or isinstance(error, RefusedVisit):
                     raise
-                cursor.take_failure(str(error))
+                cursor.recover(str(error))
                 continue
-            rows, part = cursor.take(reply)
+            rows, part = cursor.advance(reply)
             if part and part.end > read:  # After a bad page, the cursor begins again at the top.
                 return rows
         return []

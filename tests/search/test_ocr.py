@@ -12,7 +12,7 @@ from scrapy_nhsa.archive.text import TextReader
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.ocr import reader as ocr
-from scrapy_nhsa.documents.process import Child
+from scrapy_nhsa.documents.process import ChildProcess
 from tests.support import SHARED, needs_shared
 from tests.support.pictures import NOTICE, NOTICE_TEXT, drawn, encoded, needs_ocr, scanned_pdf
 
@@ -162,7 +162,10 @@ def test_a_hang_costs_one_picture_and_is_worth_another_try(engine, monkeypatch):
 
 
 def test_a_broken_install_is_named():
-    with closing(Child("no_such_engine", job="OCR")) as child, pytest.raises(NhsaError) as raised:
+    with (
+        closing(ChildProcess("no_such_engine", job="OCR")) as child,
+        pytest.raises(NhsaError) as raised,
+    ):
         child.start()
     assert raised.match("OCR does not start: .*No module named no_such_engine")
 

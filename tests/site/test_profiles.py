@@ -38,8 +38,8 @@ def read(site, profile=None, between=lambda: None):
     while cursor.step != "complete":
         request = cursor.request()
         if isinstance(reply := reply_to(site, request.url, request.body.decode()), int):
-            cursor.take_failure(f"HTTP {reply}")
-        elif (taken := cursor.take(reply))[1]:
+            cursor.recover(f"HTTP {reply}")
+        elif (taken := cursor.advance(reply))[1]:
             seen[taken[1].start :] = taken[0]
         cursor = profile.cursor(cursor.state)
         between()
@@ -199,7 +199,7 @@ def test_a_next_page_that_only_a_script_knows_is_not_taken_for_the_end(pager):
     with pytest.raises((LayoutError, ListError), match="the address of page 2"):
         read(site)
     cursor = OnePage().cursor({"column": 0})
-    assert cursor.take(html(ROWS + pager))[0] and cursor.step == "complete"
+    assert cursor.advance(html(ROWS + pager))[0] and cursor.step == "complete"
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def test_a_next_page_that_only_a_script_knows_is_not_taken_for_the_end(pager):
 )
 def test_a_list_of_one_page_may_have_an_idle_pager(pager):
     cursor = NextLink().cursor({"column": 0})
-    assert cursor.take(html(ROWS + pager))[0] and cursor.step == "complete"
+    assert cursor.advance(html(ROWS + pager))[0] and cursor.step == "complete"
 
 
 @pytest.mark.parametrize(
@@ -231,10 +231,10 @@ def test_a_list_of_one_page_may_have_an_idle_pager(pager):
 def test_a_pager_that_lives_in_another_file_is_noticed_once_the_page_may_be_full(pager):
     full = bureau("trs", 7).site._list(1)
     with pytest.raises(LayoutError, match="the address of page 2"):
-        NextLink().cursor({"column": 0}).take(html(full + pager))
+        NextLink().cursor({"column": 0}).advance(html(full + pager))
     for body in (ROWS + pager, f'{full}<p class="homepage"></p><script src="a.js"></script>'):
         cursor = NextLink().cursor({"column": 0})
-        assert cursor.take(html(body))[0] and cursor.step == "complete"
+        assert cursor.advance(html(body))[0] and cursor.step == "complete"
 
 
 @pytest.mark.parametrize(
@@ -285,7 +285,7 @@ def test_a_list_is_read_to_its_end_by_its_drop_down():
         url = cursor.request().url
         assert number == 1 or url == f"{BASE}/zcwj/p{number}.html"
         rows = ROWS.replace(".html", f"{number}.html")
-        cursor.take(ListReply(page(f"{rows}<select>{menu}</select>"), url, SITE))
+        cursor.advance(ListReply(page(f"{rows}<select>{menu}</select>"), url, SITE))
     assert (cursor.step, cursor.stated_length) == ("complete", "3 pages")
 
 

@@ -11,7 +11,7 @@ from scrapy_nhsa.archive.listings import Inventory, Listing
 from scrapy_nhsa.archive.model import Known
 from scrapy_nhsa.engine.codec.classes import loaded_class
 from scrapy_nhsa.jcms.spider import JcmsSpider
-from scrapy_nhsa.sites.catalog import REFRESH_DAYS
+from scrapy_nhsa.sites.known import REFRESH_DAYS
 from scrapy_nhsa.sites.links import Link
 from tests.support.checks import (
     articles,

@@ -32,7 +32,7 @@ WAITING_DAYS = 365
 """For so long, a change is looked at again whenever more of its files have been read."""
 
 
-class Waiting(NamedTuple):
+class PendingChange(NamedTuple):
     """A change with unread files, and what has been told of it."""
 
     id: str
@@ -42,7 +42,7 @@ class Waiting(NamedTuple):
     """Watched words, and the ids of repealed documents."""
 
     @classmethod
-    def of(cls, news: News) -> Waiting:
+    def of(cls, news: News) -> PendingChange:
         told = [*news.words, *(each.id for each in news.repeals)] if news.is_wanted else []
         return cls(news.record.id, news.record.seq, _states(news.unread), told)
 
@@ -56,12 +56,12 @@ class Cursor:
     counted: int = 0
     """The `seq` up to which a first crawl's documents are summed up."""
     runs: list[str] = field(default_factory=list)
-    waiting: dict[int, Waiting] = field(default_factory=dict)
+    waiting: dict[int, PendingChange] = field(default_factory=dict)
     """By `seq`."""
 
     @classmethod
     def load(cls, notes: dict[str, str], name: str) -> Cursor:
-        waiting = (Waiting(*each) for each in json.loads(notes.get(f"{name}:waiting", "[]")))
+        waiting = (PendingChange(*each) for each in json.loads(notes.get(f"{name}:waiting", "[]")))
         return cls(**json.loads(notes[name]), waiting={each.seq: each for each in waiting})
 
     def save(self, store: DocumentStore, name: str) -> None:
@@ -69,7 +69,7 @@ class Cursor:
         position = {"listed": self.listed, "counted": self.counted, "runs": self.runs}
         store.set_note(name, json.dumps(position))
 
-    def wait_for(self, change: Waiting) -> None:
+    def wait_for(self, change: PendingChange) -> None:
         self.waiting[change.seq] = change
         if not change.unread:
             del self.waiting[change.seq]
@@ -92,7 +92,7 @@ class Item:
     counted: int = 0
     run: str = ""
     change: dict[str, str] | None = None
-    late: Waiting | None = None
+    late: PendingChange | None = None
 
 
 @dataclass(slots=True)
@@ -182,7 +182,7 @@ class Digest:
                 continue
             news = self.interest.judge(self.index, record)
             if not old:
-                cursor.wait_for(Waiting.of(news))
+                cursor.wait_for(PendingChange.of(news))
             if not news.is_wanted:
                 if news.unread and not old and self.interest.where.matches(record):
                     items.append(Item(wording.unsearched(news), listed=record.seq))
@@ -208,7 +208,7 @@ class Digest:
                 del cursor.waiting[waiting.seq]
             elif _states(unread_files(self.index, record)) != waiting.unread:
                 news = self.interest.judge(self.index, record)
-                if {*(late := Waiting.of(news)).told} - {*waiting.told}:
+                if {*(late := PendingChange.of(news)).told} - {*waiting.told}:
                     item = self._item(news)
                     yield replace(item, text=f"{item.text}\n{wording.LATE}", late=late)
                 else:

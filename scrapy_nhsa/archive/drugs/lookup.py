@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from scrapy_nhsa.archive.drugs import catalogues, groups
 from scrapy_nhsa.archive.drugs.model import Drug, Facts, Kind, Listing, Status
-from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugTable, Found, Wanted
+from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugMatch, DrugQuery, DrugTable
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.rows.comparison import caveats_of
@@ -28,7 +28,7 @@ _PROCUREMENT = re.compile("集采|带量|集中采购|中选")
 
 @dataclass(slots=True)
 class _Answer:
-    wanted: Wanted
+    wanted: DrugQuery
     generic_names: dict[str, Row | None]
     listings: list[Listing] = field(default_factory=list)
     similar: dict[str, None] = field(default_factory=dict)
@@ -78,7 +78,7 @@ def _check(names: Sequence[str]) -> None:
 
 def _with_generic_names(index: SearchIndex, names: list[str]) -> list[_Answer]:
     answers = [
-        _Answer(Wanted.of(name), dict.fromkeys(index.synonyms.variants(fold(name))))
+        _Answer(DrugQuery.of(name), dict.fromkeys(index.synonyms.variants(fold(name))))
         for name in names
     ]
     ids = [each.id for each in _holding(index, [BRAND], answers)]
@@ -90,7 +90,7 @@ def _with_generic_names(index: SearchIndex, names: list[str]) -> list[_Answer]:
                 for name, row in table.generic_names(answer.wanted) if table else ():
                     answer.generic_names.setdefault(name, row)
     for answer in answers:
-        answer.wanted = Wanted.of(answer.wanted.text, *answer.generic_names)
+        answer.wanted = DrugQuery.of(answer.wanted.text, *answer.generic_names)
     return answers
 
 
@@ -186,7 +186,9 @@ class _Reading:
             is_tender = self.series is None and any(map(_PROCUREMENT.search, labels))
             yield self._listing("procurement" if is_tender else "other", rows, [], self._caveats)
 
-    def _find(self, tables: list[DrugTable], answer: _Answer) -> tuple[list[Facts], list[Found]]:
+    def _find(
+        self, tables: list[DrugTable], answer: _Answer
+    ) -> tuple[list[Facts], list[DrugMatch]]:
         """The drug's rows, and those of its other forms."""
         found = [each for table in tables for each in table.find(answer.wanted)]
         same = [each for each in found if each.likeness.is_same]
@@ -199,7 +201,7 @@ class _Reading:
         answer.similar |= {name: None for each in tables for name in each.similar(answer.wanted)}
         return [each.facts for each in same], [each for each in found if each not in same]
 
-    def _doubts(self, wanted: Wanted, others: list[Found]) -> Iterator[Caveat]:
+    def _doubts(self, wanted: DrugQuery, others: list[DrugMatch]) -> Iterator[Caveat]:
         """Why the catalogue may cover a drug that has no row."""
         id = self.source.id
         has_form = any(name.forms for name in wanted.names)

@@ -32,7 +32,7 @@ _CLASS = re.compile("([甲乙丙])类?")
 _LINE_BREAK = re.compile(r" (?=[^\x00-\x7f])|(?<=[^\x00-\x7f]) ")
 
 
-class Wanted(NamedTuple):
+class DrugQuery(NamedTuple):
     """A name that was typed, and the ways to read it or what it stands for."""
 
     text: str
@@ -48,7 +48,7 @@ class Wanted(NamedTuple):
         return cls(text, names, drug_names.needles(names), cores)
 
 
-class Found(NamedTuple):
+class DrugMatch(NamedTuple):
     likeness: drug_names.Likeness
     facts: Facts
 
@@ -79,7 +79,7 @@ class DrugTable:
         entries = [_tidy(row[named[0]]) for row in section.rows if groups.MARK in row]
         return cls(id, attachment, section, named, names, entries)
 
-    def find(self, wanted: Wanted) -> Iterator[Found]:
+    def find(self, wanted: DrugQuery) -> Iterator[DrugMatch]:
         section = self.section
         holding = {at for each in wanted.needles for at, x in enumerate(self.names) if each in x}
         for at in sorted(holding):
@@ -93,9 +93,9 @@ class DrugTable:
                 continue
             near = explain(wanted.text, likeness, name, form) if likeness.is_same else []
             row = Row.of(self.id, self.attachment, section, at, *near)
-            yield Found(likeness, self._facts(row, name, form))
+            yield DrugMatch(likeness, self._facts(row, name, form))
 
-    def similar(self, wanted: Wanted) -> Iterator[str]:
+    def similar(self, wanted: DrugQuery) -> Iterator[str]:
         """The listed names that hold the wanted one, or that it holds."""
         typed = bare(wanted.text)
         parts = {typed[a:b] for a, b in combinations(range(len(typed) + 1), 2) if b - a > 2}
@@ -105,7 +105,7 @@ class DrugTable:
         for at in (*held, *holding):
             yield from drug_names.several(self.section.rows[at][self.name_columns[0]])
 
-    def generic_names(self, wanted: Wanted) -> Iterator[tuple[str, Row]]:
+    def generic_names(self, wanted: DrugQuery) -> Iterator[tuple[str, Row]]:
         """The names of the rows that give the wanted one as their brand."""
         section, stems = self.section, {name.stem for name in wanted.names}
         for column, heading in enumerate(section.columns.headings):

@@ -21,7 +21,7 @@ from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.search.cells import holding
 from scrapy_nhsa.archive.search.coverage import Coverage, measure
 from scrapy_nhsa.archive.search.indexer import Indexer, Progress
-from scrapy_nhsa.archive.search.matches import NEWEST, Finder, Found, parse_for
+from scrapy_nhsa.archive.search.matches import NEWEST, DocumentMatch, Finder, parse_for
 from scrapy_nhsa.archive.search.model import Entry, Hit, Related, Repeal, Results, Validity
 from scrapy_nhsa.archive.search.query import Query, QueryError
 from scrapy_nhsa.archive.search.related import find_related
@@ -127,7 +127,7 @@ class SearchIndex:
             self._updating.release()
         if ocr:
             with self._indexer() as indexer:
-                indexer.finish(deadline, ocr_progress)
+                indexer.run_slow_pass(deadline, ocr_progress)
 
     @contextmanager
     def _indexer(self) -> Iterator[Indexer]:
@@ -210,9 +210,9 @@ class SearchIndex:
         """Which documents are in force today: `validities().of(id)` is one's `Validity`."""
         self.update(seconds=self._patience)
         state, marks = self._tables.state(), marks_in(self.store.notes())
-        events = _kept(self._events, state, lambda: Events(self._tables))
+        events = _cached(self._events, state, lambda: Events(self._tables))
         day, is_chosen = self.day or now().date(), self.day is not None
-        return _kept(
+        return _cached(
             self._validities,
             (state, day, is_chosen, *marks.items()),
             lambda: Validities(events, marks, day, is_chosen=is_chosen),
@@ -300,7 +300,7 @@ class SearchIndex:
         with self._indexer() as indexer:
             return [file for _, file in indexer.read(document)]
 
-    def _hit(self, row: sqlite3.Row, found: Found, validity: Validity) -> Hit:
+    def _hit(self, row: sqlite3.Row, found: DocumentMatch, validity: Validity) -> Hit:
         snippets = self._snippets(row, found)
         return Hit.from_row(
             row,
@@ -311,7 +311,7 @@ class SearchIndex:
             validity=validity,
         )
 
-    def _snippets(self, row: sqlite3.Row, found: Found) -> list[Snippet]:
+    def _snippets(self, row: sqlite3.Row, found: DocumentMatch) -> list[Snippet]:
         """The best passages of the page and of each file, those with the most words first."""
         body = [FileText("", "ok", self._tables.body(row["id"]))]
         files = [file for _, file in self._tables.parts(row["id"])]
@@ -329,7 +329,7 @@ class SearchIndex:
         return snippets
 
 
-def _kept(cache: dict[object, T], key: object, make: Callable[[], T]) -> T:
+def _cached(cache: dict[object, T], key: object, make: Callable[[], T]) -> T:
     if (value := cache.get(key)) is None:
         cache.clear()
         value = cache[key] = make()

@@ -69,7 +69,7 @@ class Indexer:
             if time.monotonic() <= deadline:
                 self._read_again(id, self._texts.read)
 
-    def finish(self, deadline: float, progress: Progress | None = None) -> None:
+    def run_slow_pass(self, deadline: float, progress: Progress | None = None) -> None:
         """Do the slow work, newest document first: OCR, and another try at what timed out."""
         waiting = self._tables.query(
             "SELECT id, sum(pictures) FROM files JOIN documents USING (id) WHERE pictures OR retry"
@@ -90,7 +90,7 @@ class Indexer:
             advance(0)
             for id, pictures in waiting:
                 goal = done + pictures
-                self._read_again(id, lambda file: self._texts.finish(file, advance))
+                self._read_again(id, lambda file: self._texts.read_fully(file, advance))
                 advance(goal - done)  # Another machine may have read them.
 
     def _read_again(self, id: str, read: Callable[[File], list[FileText]]) -> None:

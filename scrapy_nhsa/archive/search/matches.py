@@ -32,7 +32,7 @@ _EXPLAINED = """
 _ALSO_MATCHES = "key IN (SELECT rowid FROM words WHERE words MATCH ?)"
 
 
-class Found(NamedTuple):
+class DocumentMatch(NamedTuple):
     id: str
     match: Match
     weights: Weights
@@ -59,19 +59,21 @@ class Finder(NamedTuple):
     newest: bool
     in_force: bool
 
-    def find(self, words: str, synonyms: Synonyms | None, in_part: bool = True) -> list[Found]:
+    def find(
+        self, words: str, synonyms: Synonyms | None, in_part: bool = True
+    ) -> list[DocumentMatch]:
         """The exact matches. With `synonyms`, then those by other names and the partial ones."""
         query = parse_for(self.db, words)
         seen = set(self.validities.out_of_force if self.in_force else ())
         widened = query.with_synonyms(synonyms) if synonyms else query
-        found: list[Found] = []
+        found: list[DocumentMatch] = []
 
         def add(query: Query, match: Match) -> None:
             ids = [id for id in self._ids(query) if id not in seen]
             shown = widened if len(query.terms) > 1 else query
             weights = {term.spellings: 1.0 for term in shown.terms}
             ids = ids if self.newest else self._lifted(query, ids)
-            found.extend(Found(id, match, weights) for id in ids)
+            found.extend(DocumentMatch(id, match, weights) for id in ids)
             seen.update(ids)
 
         add(query, "exact")
@@ -81,7 +83,9 @@ class Finder(NamedTuple):
             clues, demerits = find_clues(query, synonyms), partial(self._demerits, query)
             held = partial_matches(self.db, clues, self.where, seen, demerits)
             for id in self._lifted(query, held):
-                found.append(Found(id, "partial", {c.spellings: w for c, w in held[id].items()}))
+                found.append(
+                    DocumentMatch(id, "partial", {c.spellings: w for c, w in held[id].items()})
+                )
         return found
 
     def _lifted(self, query: Query, ranked: Iterable[str]) -> list[str]:

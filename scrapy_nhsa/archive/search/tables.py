@@ -57,7 +57,6 @@ _DOCUMENT_TABLES = ("documents", "bodies", "cells", "files", "names", "statement
 _DROP_ALL = [f"DROP TABLE IF EXISTS {name}" for name in ("position", "words", *_DOCUMENT_TABLES)]
 # The index holds nothing that the archive lacks, so an older one is emptied and filled again.
 MIGRATIONS: SqliteMigrations = {2: [], 3: [*_DROP_ALL, *SCHEMA]}
-_OWN_NAMES = "SELECT name FROM names WHERE id = ? AND role = 'own' ORDER BY name"
 
 
 class Position(NamedTuple):

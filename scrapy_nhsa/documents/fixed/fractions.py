@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
 from scrapy_nhsa.documents.fixed.rulings import Rule
+from scrapy_nhsa.documents.superscripts import bracketed
 
 # Distances as shares of the font's size.
 _REACH, _OFF_CENTRE, _MARGIN, _LEVEL, _BESIDE = 1.2, 0.4, 0.8, 0.3, 1.5
@@ -35,7 +36,7 @@ def join_fractions(runs: list[TextRun], bars: list[Rule]) -> list[TextRun]:
         is_simple = all(text.isdigit() and len(text) < 3 for text, _ in (above, below))
         if slack > 2 * _MARGIN * size or not (beside or is_simple):
             continue
-        text = "/".join(_bracketed(text) for text, _ in (above, below))
+        text = "/".join(bracketed(text) for text, _ in (above, below))
         if any(x.text[-1].isdigit() and x.right <= bar.start + 1 for x in beside):
             text = f" {text}"  # One and a half is not eleven halves.
         baseline, size = (
@@ -54,7 +55,3 @@ def _term(runs: list[TextRun], bar: Rule) -> tuple[str, float] | None:
     (text, left, right), size = lines[0].phrases[0], lines[0].size
     is_centred = abs(left + right - bar.start - bar.end) / 2 < _OFF_CENTRE * size
     return (text, right - left) if is_centred and bar.start - left < _OFF_CENTRE * size else None
-
-
-def _bracketed(term: str) -> str:
-    return term if term.replace(".", "").isalnum() else f"({term})"

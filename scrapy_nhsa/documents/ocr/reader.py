@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib.util import find_spec
 
 from scrapy_nhsa.documents.model import MIB, UnreadableError
-from scrapy_nhsa.documents.process import Child, StoppedError, line
+from scrapy_nhsa.documents.process import ChildProcess, StoppedError, line
 
 SLICE_SECONDS = 300
 """The time limit for a page, or for each page-sized slice of a taller picture."""
@@ -20,7 +20,7 @@ class Ocr:
     """Blocking, and for one thread. The models are loaded with the first picture."""
 
     def __init__(self) -> None:
-        self._child = Child(f"{__package__}.child", job="OCR")
+        self._child = ChildProcess(f"{__package__}.child", job="OCR")
 
     def close(self) -> None:
         self._child.close()

@@ -16,7 +16,14 @@ from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_lab
 from scrapy_nhsa.documents.package import attribute, local_name, parse, relationships
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, is_picture
 from scrapy_nhsa.documents.pieces import Embedded, Piece
-from scrapy_nhsa.documents.superscripts import Baseline, join_struck, lowered, raised, struck
+from scrapy_nhsa.documents.superscripts import (
+    Baseline,
+    bracketed,
+    join_struck,
+    lowered,
+    raised,
+    struck,
+)
 from scrapy_nhsa.documents.symbols import in_font, inserted
 from scrapy_nhsa.documents.tables import Cell, Grid, as_text, read_grid
 from scrapy_nhsa.documents.word.fields import PAGE_FIELD, drawn_by_field
@@ -329,12 +336,12 @@ def _equation(element: Element, terms: dict[Element, str]) -> str:
     texts = [*terms.values()]
     match local_name(element):
         case "f":
-            return "/".join(map(_bracketed, filter(None, texts)))
+            return "/".join(map(bracketed, filter(None, texts)))
         case "d":
             return sign("begChr", "(") + sign("sepChr", "|").join(texts) + sign("endChr", ")")
         case "rad":  # The space keeps its degree from reading as a power of what stands before.
             degree = raised("".join(texts[:-1]))
-            return f"{degree and ' '}{degree}√{_bracketed(texts[-1])}"
+            return f"{degree and ' '}{degree}√{bracketed(texts[-1])}"
         case "nary":
             scripts = (_equation_script(local_name(term), text) for term, text in terms.items())
             return sign("chr", "∫") + "".join(scripts)
@@ -345,10 +352,6 @@ def _equation_script(name: str, text: str) -> str:
     if name == "sup":
         return f"^({text})" if re.search("[./]", text) else raised(text)
     return text if name == "e" else lowered(text)
-
-
-def _bracketed(term: str) -> str:
-    return term if term.replace(".", "").isalnum() else f"({term})"
 
 
 def _continues(cell: Element, merge: str) -> bool:

@@ -54,7 +54,7 @@ class HeldRequests:
         """Whether Scrapy has a request to begin or to finish."""
         return bool(self.leases or self.local.waiting)
 
-    def push(self, push: Push, *, with_parent: bool = False) -> None:
+    def send_push(self, push: Push, *, with_parent: bool = False) -> None:
         (self._outbox.send_with_parent if with_parent else self._outbox.send)(push)
         self.pushed += 1
         self._queue_has_work = True

@@ -59,7 +59,7 @@ class Lease:
     """Whether a local request was given up undone. None until it and its local children end."""
     gave_item: bool = False
     dropped_item: bool = False
-    name: str | None = None
+    fingerprint: str | None = None
     """Its member of `visited_urls`, if that is not its URL."""
     redirect: Redirect | None = None
     logged_in: bool = False
@@ -142,7 +142,7 @@ class Lease:
             self._crawled,
             effects,
             self.gave_item or None,
-            self.name,
+            self.fingerprint,
             self.redirect,
             self.logged_in or None,
         )
@@ -163,7 +163,7 @@ class Lease:
             return Fail(self.id, Problem(kind, text, message, fault), requeue)
         failure = Fail(self.id, Problem(kind, request.url, message, fault), requeue)
         identity = url_identity(request)
-        failure.name = self.name or identity
+        failure.name = self.fingerprint or identity
         if delivery and delivery.payload:
             failure.payload = reset_retries(delivery.payload)
         # Each run may make these anew, and each failure must not add a record.

@@ -237,7 +237,7 @@ class JournalReader:
     def _check_link(self, waiting_since: float) -> None:
         worker = self._worker
         silence = time.monotonic() - max(waiting_since, worker.sync.last_reply)
-        if not worker.is_linked or (worker.gate.stopping and silence > _PATIENCE_SECONDS):
+        if not worker.is_syncing or (worker.gate.stopping and silence > _PATIENCE_SECONDS):
             raise _Unreachable
 
 

@@ -12,6 +12,7 @@ from scrapy.spidermiddlewares.httperror import HttpError, HttpErrorMiddleware
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec.identity import url_identity
 from scrapy_nhsa.engine.held.held import HeldRequests
@@ -23,7 +24,6 @@ from scrapy_nhsa.leases.ops import Problem, Requeue
 
 logger = logging.getLogger(__name__)
 
-GONE = (404, 410)
 _FILTERED_RETRY = (
     "A retry, or a redirect to the same URL, was dropped as a duplicate. Give it dont_filter=True."
 )
@@ -44,7 +44,7 @@ class Acknowledger:
         """Gives a request's member of `visited_urls`, if the filter does not go by URL."""
         self._crawler = crawler
         self._held, self._report = held, report
-        self._judges_pages = not RunSpec.of(crawler.spider).manual_outcomes
+        self._records_pages = not RunSpec.of(crawler.spider).manual_outcomes
         self._handling: dict[Response | Failure, Lease] = {}
 
     def install(self) -> None:
@@ -52,7 +52,7 @@ class Acknowledger:
         internals.on_callback_error(self._crawler, self._callback_error)
         internals.on_pipelines_close_error(self._crawler, self._close_error)
         self._crawler.signals.connect(self._item_error, signals.item_error)
-        self._crawler.signals.connect(self._item_given, signals.item_scraped)
+        self._crawler.signals.connect(self._item_scraped, signals.item_scraped)
         self._crawler.signals.connect(self._item_dropped, signals.item_dropped)
 
     def _handle(
@@ -76,9 +76,9 @@ class Acknowledger:
                 # A message keeps its lease, and with it its lane, until it has an answer.
                 held.add(result, held.leases.pop(request))
                 return None
-            self._judge(result, request, lease)
+            self._set_default_outcome(result, request, lease)
         else:
-            self._judge(result, request, lease)
+            self._set_default_outcome(result, request, lease)
             self._handling[result] = lease
 
         def finish(outcome: Any) -> Any:
@@ -92,14 +92,16 @@ class Acknowledger:
         with lease.as_parent():
             return handle(result, request).addBoth(finish)
 
-    def _judge(self, result: internals.DownloadResult, request: Request, lease: Lease) -> None:
+    def _set_default_outcome(
+        self, result: internals.DownloadResult, request: Request, lease: Lease
+    ) -> None:
         """Give the verdict that stands unless the callback, errback or a pipeline gives another."""
         try:
             lease.logged_in = logs_in(request)
-            if self._judges_pages and self.fingerprint:
-                lease.name = self.fingerprint(request)
+            if self._records_pages and self.fingerprint:
+                lease.fingerprint = self.fingerprint(request)
             if isinstance(result, Request):
-                if self._judges_pages:
+                if self._records_pages:
                     lease.redirect = redirect_of(request, result, self.fingerprint or url_identity)
                     if self._is_filtered_retry(request, result):
                         lease.fail("request_error", _FILTERED_RETRY)
@@ -109,7 +111,7 @@ class Acknowledger:
                 if not isinstance(error, IgnoreRequest) or internals.is_redirect_loop(error):
                     lease.fail_unless_handled("request_error", describe(error))
             elif not self._is_http_error(result):
-                if self._judges_pages:
+                if self._records_pages:
                     lease.crawled(url_identity(request))
             elif result.status in GONE:
                 message = f"HTTP {result.status}"
@@ -124,8 +126,8 @@ class Acknowledger:
         """Whether the filter will drop `retry` because it has seen `request`, which is unread."""
         if not self.drops_repeats or request.dont_filter or retry.dont_filter:
             return False
-        name_of = self.fingerprint or url_identity
-        return name_of(retry) == name_of(request)
+        fingerprint = self.fingerprint or url_identity
+        return fingerprint(retry) == fingerprint(request)
 
     def _is_http_error(self, response: Response) -> bool:
         """Whether Scrapy keeps the response from its callback."""
@@ -147,7 +149,7 @@ class Acknowledger:
         else:
             lease.fail("spider_error", describe(failure.value))
 
-    def _item_given(self) -> None:
+    def _item_scraped(self) -> None:
         if lease := parent_lease():
             lease.gave_item = True
 

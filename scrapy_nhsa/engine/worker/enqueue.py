@@ -50,7 +50,7 @@ class Enqueuer:
             # The filter's own store may have marked it, and would then drop it when it comes again.
             push.unfiltered = "its duplicate filter could not be reached"
             if not is_local:
-                held.push(push)
+                held.send_push(push)
             raise
         if parent := parent_lease():
             push.parent = parent.id
@@ -65,7 +65,9 @@ class Enqueuer:
             listener(request, push, local)
         if parent_is_revoked() and request.dont_filter:
             return None
-        held.push(push, with_parent=request.dont_filter and not local and push.parent is not None)
+        held.send_push(
+            push, with_parent=request.dont_filter and not local and push.parent is not None
+        )
         return "memory" if local else "redis"
 
 

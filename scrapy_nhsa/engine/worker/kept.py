@@ -57,7 +57,7 @@ class KeptResponses:
         if internals.allows(crawler, "replay"):
             internals.around_download(crawler, self._download)
             internals.around_handling(crawler, self._handle)
-            self._worker.queue.listeners.append(self._pushed)
+            self._worker.enqueuer.listeners.append(self._pushed)
 
     def start_over(self) -> None:
         self._written, self._cookies, sizes = set(), set(), {}

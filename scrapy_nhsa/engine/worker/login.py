@@ -48,7 +48,7 @@ class LogIn:
 
     def install(self) -> None:
         self._worker.sync.shared.parts |= {"login": self, "token": self._tokens}
-        self._worker.queue.listeners.append(self._pushed)
+        self._worker.enqueuer.listeners.append(self._pushed)
         internals.around_transfer(self._worker.crawler, self._transfer)
 
     def take_changes(self) -> dict[str, str]:

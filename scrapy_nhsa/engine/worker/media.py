@@ -15,8 +15,9 @@ from scrapy.pipelines import files, media
 from twisted.internet.defer import maybeDeferred
 from twisted.python.failure import Failure
 
+from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
-from scrapy_nhsa.engine.worker.ack import GONE, describe
+from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.leases.ops import Problem
 
 # Scrapy has moved it.

@@ -43,7 +43,7 @@ class SharedStart:
         self._latest: tuple[Request | None, str, str] = (None, "", "")
 
     def install(self) -> None:
-        self._worker.queue.listeners.append(self._add_cursor)
+        self._worker.enqueuer.listeners.append(self._add_cursor)
         internals.around_start(self._worker.crawler, self._output)
 
     def _add_cursor(self, request: Request, push: Push, local: Lease | None) -> None:

@@ -33,7 +33,7 @@ _BUSY_SECONDS = 0.1
 _TIDYING_SECONDS = 0.005
 _PUBLISH_SECONDS = 0.5
 _RETRY_SECONDS = 0.25
-_COMPLAIN_SECONDS = 30
+_WARN_SECONDS = 30
 _RATE_SAMPLES = 20
 
 
@@ -87,12 +87,12 @@ class SyncLoop:
         self._totals_are_due = True
         self._leave: Leave | None = None
         self._redis_is_full = False
-        self._complained: float | None = None
+        self._warned_at: float | None = None
         self._history: deque[tuple[float, int]] = deque([(time.monotonic(), 0)], _RATE_SAMPLES)
 
     @property
     def is_waiting_for_redis(self) -> bool:
-        return self._complained is not None
+        return self._warned_at is not None
 
     def leave(self, how: Leave) -> None:
         """Send all that is left in the outbox, and then leave the run."""
@@ -150,7 +150,7 @@ class SyncLoop:
                 self._outbox.forget_leases()
                 self._held.revoke_all(release=False)
             except UnavailableError as error:
-                self._complain(str(error))
+                self._warn_of_outage(str(error))
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def _prepare_exchange(self) -> dict[str, Any]:
@@ -194,11 +194,11 @@ class SyncLoop:
         self.last_reply = time.monotonic()
         if reply.full and self._outbox.has_more:
             address = self._client.connection.address
-            self._complain(
+            self._warn_of_outage(
                 f"Redis at {address} is full, so new requests and items wait; raise its maxmemory."
             )
-        elif self._complained is not None and not reply.full:
-            self._complained = None
+        elif self._warned_at is not None and not reply.full:
+            self._warned_at = None
             logger.info("Redis is back.")
         if reply.repeats:
             self._crawler.stats.inc_value("dupefilter/filtered", reply.repeats)
@@ -210,8 +210,8 @@ class SyncLoop:
         if self._role.shares_stats and (op := self._stats.changes(has_ops=has_ops, now=now)):
             self._outbox.send(op)
 
-    def _complain(self, trouble: str) -> None:
+    def _warn_of_outage(self, trouble: str) -> None:
         now = time.monotonic()
-        if self._complained is None or now - self._complained > _COMPLAIN_SECONDS:
-            self._complained = now
+        if self._warned_at is None or now - self._warned_at > _WARN_SECONDS:
+            self._warned_at = now
             logger.warning("Waiting for Redis; nothing is lost. %s", trouble)

@@ -85,7 +85,7 @@ class StateWatcher:
         """The two are called when the run has an owner, and before it begins again here."""
         worker, self._on_owner, self._on_start_over = self._worker, on_owner, on_start_over
         worker.sync.watcher = self
-        worker.queue.listeners += [self._aliases.pushed, self._pushed]
+        worker.enqueuer.listeners += [self._aliases.pushed, self._pushed]
         worker.held.original_of = self._aliases.delivered
         worker.gate.keeps_state = lambda: self._has_changed
         internals.around_handling(worker.crawler, self._handle)
@@ -161,7 +161,7 @@ class StateWatcher:
     async def settle(self) -> bool:
         """Wait for the answer to a claim. If it is lost, hand back the page, and give False."""
         worker = self._worker
-        while self._claim and worker.is_linked:
+        while self._claim and worker.is_syncing:
             if worker.gate.stopping and worker.sync.is_waiting_for_redis:
                 break
             with suppress(TimeoutError):

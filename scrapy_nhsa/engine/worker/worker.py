@@ -81,7 +81,7 @@ class Worker:
             crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate, self.stats
         )
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
-        self.queue = Enqueuer(self.held, settings.order)
+        self.enqueuer = Enqueuer(self.held, settings.order)
         self.stored: StoredItems | None = None
         """Set by `install_state`, unless the run never starts over."""
         self.cookies: SharedCookies | None = None
@@ -130,7 +130,7 @@ class Worker:
         return bool(is_busy or not self.snapshot.drained)
 
     @property
-    def is_linked(self) -> bool:
+    def is_syncing(self) -> bool:
         """False once it makes no more round trips."""
         return not self._syncing.done()
 
@@ -151,7 +151,7 @@ class Worker:
 
     def enqueue(self, request: Request, is_repeat: Filter) -> Place | None:
         """Queue `request`, and say where it waits. None if it is dropped."""
-        return self.queue.enqueue(request, is_repeat)
+        return self.enqueuer.enqueue(request, is_repeat)
 
     def dequeue(self) -> Request | None:
         """The next of the requests that this worker has leased."""
@@ -210,7 +210,7 @@ class Worker:
     async def _sync(self) -> None:
         try:
             async for reply in self.sync.replies():
-                self._obey(reply.snapshot)
+                self._apply_snapshot(reply.snapshot)
                 self._wake_engine(reply)
         except Exception as error:
             if not isinstance(error, NhsaError):
@@ -219,7 +219,7 @@ class Worker:
             if not (flushed and self._may_be_flushed):
                 self.give_up(str(error), "flushed" if flushed else "redis_error")
 
-    def _obey(self, snapshot: RunSnapshot) -> None:
+    def _apply_snapshot(self, snapshot: RunSnapshot) -> None:
         gate = self.gate
         if snapshot.paused != gate.paused:
             gate.paused = snapshot.paused

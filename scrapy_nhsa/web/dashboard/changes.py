@@ -11,7 +11,7 @@ from scrapy_nhsa.archive.model import REAL_CHANGES, Change, Record
 from scrapy_nhsa.archive.store import DocumentStore
 
 
-class Noticed(NamedTuple):
+class ChangeSummary(NamedTuple):
     """One change of the archive, without its document."""
 
     seq: int
@@ -35,10 +35,10 @@ class ChangeLog:
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._noticed: list[Noticed] = []
+        self._noticed: list[ChangeSummary] = []
         self._seq = 0
 
-    def select(self, where: Filter) -> list[Noticed]:
+    def select(self, where: Filter) -> list[ChangeSummary]:
         """The changes that match, by the day of the change and not of publication."""
         first, last, columns = where.since or date.min, where.until or date.max, {*where.columns}
         with self._lock:
@@ -55,7 +55,7 @@ class ChangeLog:
     def _first_crawls(self) -> FirstCrawls:
         return FirstCrawls(self._store)
 
-    def record(self, noticed: Noticed) -> Record:
+    def record(self, noticed: ChangeSummary) -> Record:
         return self._store.as_of(noticed.id, noticed.seq)
 
     def _catch_up(self) -> None:
@@ -71,5 +71,5 @@ class ChangeLog:
                 facts = record.seq, record.id, record.change, record.at.date()
                 column = record.document.column_id, record.document.category, record.site
                 imported = self._first_crawls.holds(record)
-                self._noticed.append(Noticed(*facts, *column, record.run, imported))
+                self._noticed.append(ChangeSummary(*facts, *column, record.run, imported))
             self._seq = record.seq

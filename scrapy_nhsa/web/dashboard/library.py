@@ -20,7 +20,7 @@ from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.validity.marks import set_mark
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.model import FileText
-from scrapy_nhsa.web.dashboard.changes import ChangeLog, Noticed
+from scrapy_nhsa.web.dashboard.changes import ChangeLog, ChangeSummary
 from scrapy_nhsa.web.dashboard.links import links_of
 from scrapy_nhsa.web.dashboard.model import (
     ChangeQuery,
@@ -204,7 +204,7 @@ class Library:
     def _latest(self, ids: Iterable[str]) -> Iterator[Record]:
         return filter(None, map(self._store.get, ids))
 
-    def _noticed(self, selection: ChangeSelection) -> list[Noticed]:
+    def _noticed(self, selection: ChangeSelection) -> list[ChangeSummary]:
         where = selection.filter()
         self._store.check(where)
         noticed = self._log.select(where)

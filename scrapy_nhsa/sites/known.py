@@ -31,7 +31,7 @@ def checksum(row: Row) -> str:
     return digest(f"{path} {row.title} {row.document_number} {row.publish_date}")[:12]
 
 
-class Catalog:
+class KnownDocuments:
     """Answers from a copy of the archive's inventory, which is loaded once for each `stage`.
 
     A stage is any label for a stretch of the run in which an older answer is good enough.
