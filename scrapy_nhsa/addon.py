@@ -16,7 +16,7 @@ _SCHEDULER = "scrapy_nhsa.scheduler.Scheduler"
 
 
 class Addon:
-    """Sets the four components. Whatever the project sets itself wins."""
+    """The Scrapy add-on that turns on the four components. The project's own settings win."""
 
     @classmethod
     def update_pre_crawler_settings(cls, settings: BaseSettings) -> None:

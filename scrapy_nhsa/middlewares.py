@@ -39,7 +39,7 @@ _REFUSALS = (403, 429)
 
 
 class ProxyMiddleware:
-    """A downloader middleware for priority 585, where it sees bodies unzipped.
+    """Gives each request a proxy. Set it at priority 585, where it sees bodies unzipped.
 
     Override `response_is_ban` and `exception_is_ban` to say what is a proxy's fault.
     """

@@ -36,7 +36,7 @@ _PASSING_ERRORS = (ConnectionError, TimeoutError, ReadOnlyError, OutOfMemoryErro
 
 
 class RedisPipeline:
-    """Appends each item to `<spider>:items` before it lets the item go, and waits out an outage."""
+    """Appends each item to `<spider>:items` before passing it on, and waits out an outage."""
 
     crawler: Crawler | None = None
 

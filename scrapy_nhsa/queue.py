@@ -6,6 +6,8 @@ from scrapy_nhsa.core.errors import NhsaError
 
 
 class Base:
+    """The base of the queue classes. Its two flags name an order."""
+
     by_priority: ClassVar[bool] = True
     lifo: ClassVar[bool] = False
 

@@ -33,7 +33,10 @@ _WATCH_SECONDS = 0.1
 
 
 class RedisMixin(_Base):
-    """A start message is leased, and acknowledged only after its requests are queued."""
+    """Makes a spider take its start messages from Redis.
+
+    A start message is leased, and acknowledged only after its requests are queued.
+    """
 
     redis_key: str | None = None
     redis_batch_size: int | None = None
@@ -192,6 +195,8 @@ class RedisMixin(_Base):
 
 
 class RedisSpider(RedisMixin, Spider):
+    """A spider that takes its start messages from a Redis key."""
+
     @classmethod
     def from_crawler(cls, crawler: Crawler, *args: Any, **kwargs: Any) -> Self:
         spider = super().from_crawler(crawler, *args, **kwargs)

@@ -14,6 +14,8 @@ from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, FileStore
 
 @dataclass(slots=True)
 class Copied:
+    """The counts of one copy."""
+
     records: int = 0
     left_out: int = 0
     """Versions that the target lacks, but that are older than its own copy of the document."""

@@ -1,4 +1,4 @@
-"""What counts as the same text, and the tokens that let FTS5 find any part of it.
+"""Normalises (folds) text for comparison, and makes the tokens by which FTS5 finds any part of it.
 
 The index removes a document by making its tokens again, so a change here needs a new index format.
 """

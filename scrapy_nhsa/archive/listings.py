@@ -21,7 +21,10 @@ _NEW_ROWS = 20
 
 @dataclass(frozen=True, slots=True)
 class HeldBack:
-    """An archived document has an `id`, a dead link only a `url`, a row without one a `title`."""
+    """A withdrawal or a dead link that waits for the operator's confirmation.
+
+    An archived document has an `id`, a dead link only a `url`, a row without one a `title`.
+    """
 
     id: str = ""
     url: str = ""
@@ -147,7 +150,7 @@ class Inventory:
 
 @dataclass(frozen=True, slots=True)
 class ListPart:
-    """What one `attempt` at a list met from some position to `end`; see `Listing`."""
+    """A stretch of a list's rows, up to `end`, that one `attempt` has read; see `Listing`."""
 
     attempt: str
     end: int

@@ -150,7 +150,7 @@ class Record:
 
 
 class Known(NamedTuple):
-    """A document without its body."""
+    """The summary of an archived document: its main fields, without its body."""
 
     id: str
     url: str

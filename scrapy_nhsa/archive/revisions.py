@@ -1,4 +1,4 @@
-"""What a fresh reading of a document means for the archived copy."""
+"""Decides whether a newly fetched document is a revision of its archived copy."""
 
 import hashlib
 import re

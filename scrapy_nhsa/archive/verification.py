@@ -24,7 +24,7 @@ _LINK_FIELDS = ("url", "title", "category", "index", "document_number", "publish
 
 @dataclass(frozen=True, slots=True)
 class Crawl:
-    """What Redis says. Read it before the archive, which a live crawl writes to first."""
+    """A crawl's URLs in Redis. Read them before the archive, which a live crawl writes to first."""
 
     crawled: set[str]
     stranded: set[str]
@@ -32,6 +32,8 @@ class Crawl:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Finding:
+    """One inconsistency that a verification found."""
+
     kind: Kind
     id: str = ""
     url: str = ""
@@ -42,6 +44,8 @@ class Finding:
 
 @dataclass(slots=True)
 class VerifyReport:
+    """What a verification checked, and what it found."""
+
     documents: int = 0
     files: int = 0
     pages: int = 0

@@ -28,6 +28,8 @@ _DAMAGE = (BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError)
 
 @dataclass(frozen=True)
 class Bundle:
+    """An open backup file and its manifest."""
+
     zip: ZipFile
     scratch: Path
     """An empty folder on a real disk, for databases on their way in or out."""

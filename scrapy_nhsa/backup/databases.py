@@ -27,8 +27,9 @@ _BATCH = 100
 
 
 class Archive(Part):
-    """Kept as a SQLite archive, from either store: a replayed log is consistent without a lock.
+    """Backs up the archive's documents, from either store, as a SQLite archive.
 
+    Its log is replayed, which is consistent without a lock.
     A restored archive has a new identity, so every search index that knew the old one is rebuilt.
     """
 
@@ -68,6 +69,8 @@ class Archive(Part):
 
 
 class SqliteTasks(Part):
+    """Backs up the tasks of a SQLite store."""
+
     def save(self, bundle: Bundle) -> int:
         tasks.open_task_store(self.options).close()  # Makes it if absent, and checks its format.
         path = bundle.scratch / _TASKS_FILE
@@ -87,7 +90,7 @@ class SqliteTasks(Part):
 
 
 class MongoTasks(Part):
-    """Each task is one document, so each is consistent in itself."""
+    """Backs up the tasks of a MongoDB store. Each is one document, and so is consistent."""
 
     def save(self, bundle: Bundle) -> int:
         counts = dict.fromkeys(_TASK_COLLECTIONS, 0)

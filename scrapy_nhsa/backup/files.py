@@ -22,7 +22,7 @@ _SPIDERS = "spiders"
 
 
 class StoredFiles(Part):
-    """Attachments, pictures and fetched pages, from a folder or S3 into either."""
+    """Backs up attachments, pictures and fetched pages, from a folder or S3 into either."""
 
     def save(self, bundle: Bundle) -> int:
         with open_files(self.options) as files:

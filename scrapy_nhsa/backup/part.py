@@ -7,6 +7,8 @@ from scrapy_nhsa.core.options import Options
 
 
 class Part(ABC):
+    """One kind of data that a backup saves and restores."""
+
     def __init__(self, options: Options) -> None:
         self.options = options
 

@@ -29,6 +29,8 @@ Groups = dict[str, list[str]]
 
 
 class RedisKeys(Part):
+    """Backs up this package's Redis keys."""
+
     def save(self, bundle: Bundle) -> int:
         with connect(self.options) as connection, connection.explained():
             groups = self._groups(connection)

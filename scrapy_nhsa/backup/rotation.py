@@ -15,7 +15,7 @@ _ARCHIVED_FILES = (f"stored/{FOLDER}/", f"stored/{PAGES_FOLDER}/")
 
 @dataclass(frozen=True)
 class Contents:
-    """What a backup holds of the things that only grow. A damaged one holds nothing."""
+    """The counts by which backups are compared. Those of a damaged one are zero."""
 
     path: Path
     parts: frozenset[str]

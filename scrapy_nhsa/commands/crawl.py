@@ -1,4 +1,4 @@
-"""The NHSA project's `scrapy crawl`: progress, a summary, and an exit code that tells the truth.
+"""The NHSA project's `scrapy crawl`, with progress, a summary, and an exit code for failure.
 
 A project that names this module in `COMMANDS_MODULE` imports it on every run of `scrapy`, so the
 rest is imported when it is needed.
@@ -19,6 +19,8 @@ from scrapy_nhsa.core.errors import NhsaError, SettingError
 
 
 class Command(crawl.Command):
+    """Scrapy's `crawl` command, with progress bars and a summary."""
+
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
         from scrapy_nhsa.engine import spare_imports
 

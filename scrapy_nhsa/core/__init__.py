@@ -1,1 +1,1 @@
-"""What every part needs: settings, errors, the Redis connection, and a few small helpers."""
+"""What every part needs: settings, errors and small helpers."""

@@ -6,7 +6,7 @@ from typing import Self
 
 @dataclass(frozen=True, slots=True)
 class ArchiveId:
-    """What two workers have in common if, and only if, they write to the same archive."""
+    """An archive's identity. Two workers have the same one only if they share an archive."""
 
     identity: str
     """The document store's own, which a copy of it has too."""

@@ -1,4 +1,4 @@
-"""A pause holds up the daily run and its digest. That must not pass for a day without news."""
+"""Reports a pause that holds up the daily run, so that it is not taken for a day without news."""
 
 import logging
 from collections.abc import Sequence

@@ -17,6 +17,8 @@ from scrapy_nhsa.sites.spider import SiteSpider
 
 @dataclass(slots=True)
 class Sites:
+    """The site spiders of a project."""
+
     spiders: dict[str, type[SiteSpider]]
     """By name, with NHSA first."""
     broken: dict[str, str] = field(default_factory=dict)

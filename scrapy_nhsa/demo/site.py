@@ -16,6 +16,8 @@ UNIT = "2464"
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """An HTTP response of the demo site."""
+
     status: int = 200
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=lambda: {"Content-Type": "text/html"})

@@ -1,4 +1,4 @@
-"""What reading a file gives, and the limits that it keeps to."""
+"""The results of reading a file, and the limits on it."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class FileText:
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Each holds for one attachment, with all that is packed inside it."""
+    """The limits on reading one attachment, with all that is packed inside it."""
 
     seconds: int = 60
     memory_bytes: int = 1536 * MIB

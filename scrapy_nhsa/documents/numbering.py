@@ -39,7 +39,7 @@ class Level:
 
 @dataclass(slots=True)
 class WordList:
-    """What a paragraph names as its list.
+    """A numbered list of Word's, which a paragraph refers to.
 
     Lists of one `family` count on from each other. `restarts` holds the levels that begin again
     when this list first uses them.

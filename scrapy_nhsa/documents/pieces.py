@@ -45,12 +45,12 @@ class Unaligned(Embedded):
 
 
 class Recognized:
-    """Says that some of the file's text comes from another program's OCR."""
+    """A mark that some of the file's text comes from another program's OCR."""
 
 
 @dataclass(frozen=True)
 class PageStart:
-    """What follows stands on this page; or, for 0, on no one page."""
+    """A mark that the following pieces are on the page `number`; 0 stands for no page."""
 
     number: int
 
@@ -64,7 +64,7 @@ TABLE_ROOM = 4
 
 
 class TextBuilder:
-    """Gathers one file's pieces. What came before a fault stays in `text` and `tables`."""
+    """Builds a file's text and tables from its pieces. What came before an error is kept."""
 
     def __init__(self, read_picture: Callable[[Picture], str]) -> None:
         self.tables: list[Table] = []

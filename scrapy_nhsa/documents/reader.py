@@ -1,4 +1,4 @@
-"""Hands files to the child process that parses them, and outlives whatever they do to it."""
+"""Hands files to the child process that parses them, and replaces that if it hangs or crashes."""
 
 from __future__ import annotations
 

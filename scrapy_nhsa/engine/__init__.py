@@ -1,4 +1,4 @@
-"""The lease queue's adapter for Scrapy. This module is its front door.
+"""The lease queue's adapter for Scrapy. Other packages import the engine only from here.
 
 A spider says what it needs in a `RunSpec`, and it or any component gets its part in the run from
 `run_of(crawler)`. The Scheduler hands requests to that run's `Worker`.

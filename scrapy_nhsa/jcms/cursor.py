@@ -43,7 +43,7 @@ class Jcms(Profile):
 
 @dataclass
 class ColumnCursor(Cursor):
-    """It counts positions, as the site's total does: a list may name a page twice.
+    """A `Cursor` for a JCMS list. It counts positions, as a list may name a page twice.
 
     It moves by whole windows, since the endpoint answers only for those that the page's own pager
     asks for. `take_page` and `take_window` are given the keys of a reply's rows.

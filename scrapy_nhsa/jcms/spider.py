@@ -14,7 +14,7 @@ from scrapy_nhsa.sites.spider import SiteSpider
 
 
 class JcmsSpider(SiteSpider):
-    """A subclass gives a `name`, the site's `home` and its `categories`."""
+    """The spider of a JCMS site. A subclass gives a `name`, the site's `home` and `categories`."""
 
     categories: ClassVar[Mapping[int, str]]
     """The columns to read by default: the name of each, by its number."""

@@ -1,4 +1,4 @@
-"""All that a site's spider is written with: `SiteSpider`, `Column` and the ways of paging."""
+"""The public names for writing a site's spider: `SiteSpider`, `Column` and the paging profiles."""
 
 from scrapy_nhsa.jcms.cursor import Jcms
 from scrapy_nhsa.profiles.endpoints import (

@@ -32,6 +32,8 @@ REFUSED = (
 
 @dataclass
 class ScoutedList:
+    """What `add` found out about one list."""
+
     column: Column
     rows: list[Row] = field(default_factory=list)
     """Those of the first page."""
@@ -44,6 +46,8 @@ class ScoutedList:
 
 @dataclass
 class ScoutedSite:
+    """What `add` found out about a site: its lists, and some sample articles."""
+
     site: Site
     title: str = ""
     lists: list[ScoutedList] = field(default_factory=list)

@@ -16,6 +16,8 @@ from scrapy_nhsa.sites.rows import find_rows
 
 @dataclass(frozen=True, slots=True)
 class Survey:
+    """What a list's first page shows: its paging profile, its rows and its pager."""
+
     profile: Profile
     rows: list[Row]
     """Those in the page itself. An endpoint may have others."""

@@ -140,7 +140,7 @@ async def is_made_up(
 
 
 class OwnPageDetector:
-    """Checks those of a crawl's responses that may be a proxy's own.
+    """Checks the responses that a proxy may have sent in place of the site's.
 
     They are the first with each set of headers through each proxy, since a notice comes from
     another server than the site's pages, and every short page in a vendor's words.

@@ -35,6 +35,8 @@ _NAME_WITH_ID = re.compile(rf"(?:.*:\d+~)?([0-9a-f]{{{_ID_LENGTH}}})")
 
 
 class Added(NamedTuple):
+    """The counts of one addition to the pool."""
+
     new: int
     left_out: int
     """New proxies that did not fit under the pool's limit."""

@@ -111,6 +111,8 @@ class BaseCrawler:
 
 
 class UrlSource(BaseCrawler):
+    """A list of proxies at a URL."""
+
     def __init__(self, url: str) -> None:
         self.urls = [url]
 
@@ -147,6 +149,8 @@ class FileSource(BaseCrawler):
 
 
 class StdinSource(BaseCrawler):
+    """A list of proxies on standard input."""
+
     @property
     def name(self) -> str:
         return "standard input"
@@ -156,6 +160,8 @@ class StdinSource(BaseCrawler):
 
 
 class SettingSource(BaseCrawler):
+    """A list of proxies in a setting."""
+
     def __init__(self, name: str, lines: Sequence[str]) -> None:
         self._name, self._lines = name, lines
 

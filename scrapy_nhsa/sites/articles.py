@@ -38,6 +38,8 @@ _ICON = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class FileLink:
+    """A link from an article to an attachment or a picture."""
+
     url: str
     name: str
 

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class LinkCollector:
+    """Reads the rows of a list's reply, and decides which of their links to fetch."""
+
     site: Site
     known: KnownDocuments
     refresh_since: str | None

@@ -26,6 +26,8 @@ class ListError(NhsaError):
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One entry of a list: a document's link, and the facts shown beside it."""
+
     url: str
     """Empty if the row has no link that can be read."""
     title: str
@@ -152,7 +154,7 @@ class Cursor(ABC):
 
 
 class Profile(ABC):
-    """One way of paging."""
+    """One way in which sites page their lists, usually that of one content system."""
 
     @property
     def part(self) -> str:

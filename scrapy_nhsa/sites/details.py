@@ -41,8 +41,9 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class DocumentBuilder:
-    """Each method settles the request's lease, and gives the document to archive, if any.
+    """Builds the document of a link, with its files.
 
+    Each method sets the outcome of the request's lease, and gives the document to archive, if any.
     Those that use a store raise StorageError if it fails.
     """
 
@@ -56,6 +57,7 @@ class DocumentBuilder:
     stage: Callable[[], str]
 
     async def from_page(self, response: Response, link: Link) -> Document | None:
+        """Parse an article's page, save its files, and keep its HTML."""
         request = response.request
         assert request
         id, link = await self.known.identify(link, self.stage())

@@ -32,6 +32,8 @@ _NOT_FOUND = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Download:
+    """A file that was saved, or the `error` that prevented it."""
+
     file: File
     text: str = ""
     temporary: bool = False
@@ -45,6 +47,8 @@ class _Missing(Exception):
 
 
 class Downloader:
+    """Downloads attachments and pictures into the file store."""
+
     def __init__(self, crawler: Crawler, site: Site, recorder: RunRecorder, limit: int) -> None:
         self._crawler, self._site, self._recorder, self._limit = crawler, site, recorder, limit
 

@@ -24,6 +24,8 @@ _TYPES = (  # Each before its base class.
 
 
 class FailureReporter:
+    """Explains a request's failure, logs it, and fails its lease."""
+
     def __init__(self, run: RunHandle, recorder: RunRecorder, page_limit: int) -> None:
         self._run, self._recorder, self._page_limit = run, recorder, page_limit
         self.repeated: list[str] = []

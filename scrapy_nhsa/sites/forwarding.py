@@ -24,7 +24,10 @@ class Forwarded(IgnoreRequest):
 
 
 class ForwardingMiddleware:
-    """Its place is just above MetaRefreshMiddleware (580), which does the following."""
+    """Makes a page that forwards by script look like one that forwards by `meta` refresh.
+
+    Its place is just above MetaRefreshMiddleware (580), which does the following.
+    """
 
     def __init__(self, crawler: Crawler) -> None:
         self._site: Site = vars(crawler.spider)["site"]

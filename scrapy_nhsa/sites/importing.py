@@ -53,6 +53,8 @@ def files_in(path: Path) -> Iterator[Path]:
 
 @dataclass(frozen=True, slots=True)
 class Importer:
+    """Adds a user's own files to the archive, and removes them."""
+
     store: DocumentStore
     files: FileStore
     texts: StoredTexts

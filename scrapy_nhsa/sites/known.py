@@ -32,9 +32,10 @@ def checksum(row: Row) -> str:
 
 
 class KnownDocuments:
-    """Answers from a copy of the archive's inventory, which is loaded once for each `stage`.
+    """A spider's cached view of the archive: which documents it has, and which are due again.
 
-    A stage is any label for a stretch of the run in which an older answer is good enough.
+    The inventory is loaded once for each `stage`: any label for a stretch of the run in which an
+    older answer is good enough.
     """
 
     def __init__(self, archive: Archive, site: Site, spider: str) -> None:
@@ -44,7 +45,7 @@ class KnownDocuments:
         self._recent_urls: deque[str] = deque(maxlen=_ROWS_REMEMBERED)
 
     async def inventory(self, stage: str = "") -> Inventory:
-        """Without a stage, they are loaded afresh."""
+        """The archive's documents and listings. Without a stage, they are loaded afresh."""
 
         def load() -> Inventory:  # On the archive's one thread, so callers share a load.
             loaded = self._loaded

@@ -11,6 +11,8 @@ from scrapy_nhsa.sites.urls import Site
 
 @dataclass(frozen=True, slots=True)
 class Link:
+    """A document's address, with the facts that its list gave."""
+
     url: str
     column_id: int
     category: str

@@ -11,6 +11,8 @@ from scrapy_nhsa.core.errors import NhsaError
 
 
 class LogFormatter(logformatter.LogFormatter):
+    """Scrapy's log formatter, without the traceback of an archive's error."""
+
     def item_error(
         self,
         item: Any,

@@ -16,13 +16,18 @@ class Outdated(IgnoreRequest):
 
 @runtime_checkable
 class KnowsOutdated(Protocol):
+    """What `OutdatedListMiddleware` needs of a spider."""
+
     site: Site
 
     async def is_outdated(self, request: Request) -> bool: ...
 
 
 class OutdatedListMiddleware:
-    """Its place is below RobotsTxtMiddleware (100), so that such a host is asked for nothing."""
+    """Drops outdated and off-site requests.
+
+    Its place is below RobotsTxtMiddleware (100), so that such a host is asked for nothing.
+    """
 
     def __init__(self, spider: KnowsOutdated) -> None:
         self._spider = spider

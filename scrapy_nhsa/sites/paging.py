@@ -100,7 +100,10 @@ def stated_counts(reply: ListReply) -> Pager:
 
 @dataclass(kw_only=True)
 class PageCursor(Cursor):
-    """A page that is due and is missing, holds no rows or repeats another is a ListError."""
+    """A `Cursor` for a list that comes page by page.
+
+    A page that is due and is missing, holds no rows or repeats another is a ListError.
+    """
 
     profile: Paged
     pager: Pager = field(default_factory=Pager)

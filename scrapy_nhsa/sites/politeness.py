@@ -42,12 +42,15 @@ class Refused(IgnoreRequest):
 
 @runtime_checkable
 class KnowsArticles(Protocol):
+    """What `PolitenessMiddleware` needs of a spider."""
+
     async def sample_articles(self, excluded: Container[str]) -> list[str]: ...
 
 
 class PolitenessMiddleware:
-    """Its place is just above RetryMiddleware (550), so that it sees each try.
+    """Backs off when the site asks, and stops the run when it refuses or is down.
 
+    Its place is just above RetryMiddleware (550), so that it sees each try.
     Every wait holds for all workers. A refusal is never worked around. Pages that fail do so
     alone: the run stops only if the site also fails a probe for a page that it ought to serve.
     """

@@ -31,7 +31,7 @@ class ColumnProgress:
 
 
 class Reading(NamedTuple):
-    """One reading of all the lists. Every worker that starts alone begins another."""
+    """One pass over all the lists. Every worker that starts alone begins another."""
 
     id: str = ""
     began_at: str = ""

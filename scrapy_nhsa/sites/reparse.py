@@ -26,6 +26,8 @@ _MEND = "run `scrapy nhsa verify --repair`"
 
 @dataclass(frozen=True, slots=True)
 class Reparsed:
+    """The outcome of parsing one kept page again."""
+
     id: str
     outcome: ReparseResult
     reason: str = ""

@@ -26,6 +26,8 @@ _INLINE = ("b", "br", "em", "font", "i", "strong", "sub", "sup", "u")
 
 @dataclass(frozen=True, slots=True)
 class PageRows:
+    """The rows found in one page of a list."""
+
     rows: list[Row] = field(default_factory=list)
     place: str = ""
     """Where in the page they stand, so that the list's other pages are read at the same place."""

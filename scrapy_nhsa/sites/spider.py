@@ -40,7 +40,7 @@ DETAILS = "detail_crawling"
 
 
 class SiteSpider(Spider):
-    """A subclass gives a `name`, the site's `home` and its `lists`.
+    """Archives a site's documents. A subclass gives a `name`, the site's `home` and its `lists`.
 
     Arguments: `columns`, by name; `refresh`, `all` or a number of days; `withdraw`, the
     withdrawals and dead links that the operator confirms.
@@ -244,6 +244,7 @@ class SiteSpider(Spider):
     # Detail crawling
 
     def request_for_link(self, entry: Mapping[str, Any]) -> Request:
+        """Make the request for a leased entry of `links_queue`."""
         link = self._read_link(entry)
         has_page = self.site.has_content(link.url) and not is_file(link.url)
         return Request(

@@ -41,7 +41,10 @@ class LeadsAway(VisitError):
 
 
 class Visitor:
-    """`user_agent` is the name under which robots.txt is obeyed, or None to ignore that file."""
+    """Fetches single pages of a site.
+
+    `user_agent` is the name under which robots.txt is obeyed, or None to ignore that file.
+    """
 
     def __init__(self, download: Download, user_agent: str | None) -> None:
         self._download, self.user_agent = download, user_agent

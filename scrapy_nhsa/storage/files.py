@@ -38,6 +38,8 @@ def open_files(options: Options) -> FileStore:
 
 
 class FolderFiles(FileStore):
+    """A `FileStore` in the data folder."""
+
     local = True
 
     def __init__(self, root: Path) -> None:

@@ -39,7 +39,10 @@ def checked(path: str) -> str:
 
 
 class FileStore(ABC):
-    """Blocking, and safe for threads and processes. Paths are relative, with `/` between parts."""
+    """A store of files by path. It blocks, and is safe for threads and processes.
+
+    Paths are relative, with `/` between parts.
+    """
 
     address: str
     """Where it is, fit to show: it holds no secret."""

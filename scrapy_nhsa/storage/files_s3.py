@@ -28,7 +28,7 @@ _VIRTUAL_HOSTED = (".aliyuncs.com", ".myqcloud.com", ".tencentcos.cn")
 
 
 class S3Files(FileStore):
-    """The bucket is made at the first write, if it is not there."""
+    """A `FileStore` in an S3 bucket, which is made at the first write if it is not there."""
 
     local = False
 

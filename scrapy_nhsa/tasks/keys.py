@@ -14,7 +14,10 @@ LANES = ("high", "normal", "low")
 
 @dataclass(frozen=True)
 class TaskKeys(Keys):
-    """Those of the lease mechanism lie under `task_queue:`, but for its delayed set."""
+    """The task service's Redis keys.
+
+    Those of the lease mechanism lie under `task_queue:`, but for its delayed set.
+    """
 
     deployment: str
     """What every key begins with; often nothing."""

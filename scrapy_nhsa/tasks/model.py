@@ -60,7 +60,7 @@ TaskId = Annotated[str, Field(max_length=200, pattern=r"^\w[\w.:@-]*$")]
 
 
 class Input(BaseModel):
-    """What comes from outside: no unknown field, and no guessing of types."""
+    """The base of callers' models: an unknown field or a wrong type is an error."""
 
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 

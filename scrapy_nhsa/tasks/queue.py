@@ -35,6 +35,8 @@ _WITHDRAW, _REPEAT = Script(__package__, "withdraw"), Script(__package__, "repea
 
 @dataclass(frozen=True)
 class TaskWorker:
+    """A live task worker, with how many of its `slots` are `held`."""
+
     id: str
     host: str
     pid: int
@@ -44,6 +46,8 @@ class TaskWorker:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The task queue's figures at one moment."""
+
     queued: dict[str, int]
     retrying: int
     dead_letters: int

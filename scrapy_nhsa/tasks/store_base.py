@@ -35,7 +35,10 @@ Slot = tuple[str, int, str]
 
 
 class HourlyMetrics(BaseModel):
-    """Tasks count in the hour, in Beijing, in which they were submitted, ended or put off."""
+    """One platform's task figures for one hour.
+
+    Tasks count in the hour, in Beijing, in which they were submitted, ended or put off.
+    """
 
     date: str
     hour: int

@@ -18,6 +18,8 @@ MIGRATIONS: MongoMigrations = {}
 
 
 class MongoTasks(TaskStore):
+    """A `TaskStore` in MongoDB."""
+
     def __init__(self, url: str) -> None:
         self._mongo = Mongo(url, store="tasks", version=store_base.FORMAT, migrations=MIGRATIONS)
         self._guard, self.address = self._mongo.guard, self._mongo.address

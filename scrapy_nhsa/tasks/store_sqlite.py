@@ -87,6 +87,8 @@ class _TaskFile(Sqlite):
 
 
 class SqliteTasks(TaskStore):
+    """A `TaskStore` in one SQLite file."""
+
     def __init__(self, path: Path) -> None:
         self._db, self.address = _TaskFile(path), str(path.absolute())
         file = path.stat()  # Containers that share the file may differ in its path.

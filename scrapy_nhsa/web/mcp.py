@@ -41,6 +41,8 @@ Offset = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 
 class Tools:
+    """The MCP server's tools, one to a method."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._comparer = Comparer(services.index)

@@ -59,11 +59,15 @@ class TaskQuery(BaseModel, extra="forbid"):
 
 
 class Range(BaseModel, extra="forbid"):
+    """One page of a list, by its offset."""
+
     limit: Limit = 10
     offset: int = Field(0, ge=0, lt=2**31)
 
 
 class Oldest(BaseModel, extra="forbid"):
+    """How many of the oldest dead letters to queue again."""
+
     limit: Limit = MAX_PAGE
 
 
@@ -72,15 +76,21 @@ class Day(BaseModel, extra="forbid"):
 
 
 class Claimant(Input):
+    """The worker that claims a task over HTTP."""
+
     worker_id: Name | None = Field(None, description="By default, the name in the JWT.")
 
 
 class Heartbeat(Claimant):
+    """A worker's renewal of its lease on a task."""
+
     status: Literal["processing"] = "processing"
     updated_at: datetime | None = Field(None, strict=False, description="Not used.")
 
 
 class TryReport(Claimant):
+    """A worker's report of how its try ended."""
+
     status: Literal["completed", "failed"]
     result: Result | None = None
     error: str | None = Field(None, description="Why the try failed.")

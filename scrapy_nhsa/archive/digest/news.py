@@ -17,7 +17,7 @@ RECENT_RUNS = 5
 
 
 class News(NamedTuple):
-    """A change, with what makes it of interest and what may yet do so."""
+    """A change that a digest may report, with the reasons why it is of interest."""
 
     record: Record
     is_wanted: bool
@@ -31,7 +31,9 @@ class News(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Interest:
-    """Documents that pass `where` and, if there are `words`, that any of these searches finds.
+    """A subscriber's choice of documents.
+
+    Documents that pass `where` and, if there are `words`, that any of these searches finds.
 
     A word is also found under its other names. A document that repeals one of interest is of
     interest too.
@@ -90,7 +92,7 @@ def _new_repeals(index: SearchIndex, record: Record) -> list[Repeal]:
 
 
 class FirstCrawls:
-    """Tells what a column already held, when it was first crawled, from what is really new.
+    """Separates a column's backlog, found by its first crawl, from documents that are really new.
 
     A column's first crawl lasts until a run completes, since one that fails leaves documents to
     the next. What is listed or dated later is new all the same. Imported files are never news.

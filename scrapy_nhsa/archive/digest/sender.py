@@ -33,7 +33,7 @@ WAITING_DAYS = 365
 
 
 class PendingChange(NamedTuple):
-    """A change with unread files, and what has been told of it."""
+    """A change whose files are not all read yet, and what a digest has already said of it."""
 
     id: str
     seq: int
@@ -49,7 +49,7 @@ class PendingChange(NamedTuple):
 
 @dataclass(slots=True)
 class Cursor:
-    """What a destination has had. It is a note in the store, so it moves with the archive."""
+    """How far a destination has got. It is a note in the store, and moves with the archive."""
 
     listed: int = 0
     """The `seq` up to which changes are listed."""
@@ -85,7 +85,7 @@ class Cursor:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A block of a message, with where its delivery brings the cursor."""
+    """A block of a message, and the cursor's position once it is delivered."""
 
     text: str
     listed: int = 0
@@ -97,6 +97,8 @@ class Item:
 
 @dataclass(slots=True)
 class Report:
+    """What one digest delivered to one destination, or why it failed."""
+
     destination: str
     messages: int = 0
     changes: list[dict[str, str]] = field(default_factory=list)
@@ -106,6 +108,8 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Digest:
+    """Sends a destination the changes of interest that it has not received yet."""
+
     index: SearchIndex
     interest: Interest = field(default_factory=Interest)
     title: str = wording.DEFAULT_TITLE

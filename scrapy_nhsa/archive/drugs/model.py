@@ -14,7 +14,7 @@ FACTS = ("drug_class", "form", "strength", "restriction", "payment", "period", "
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Facts:
-    """What one row says. A fact that its table does not give is empty."""
+    """What one table row says of a drug. A fact that its table does not give is empty."""
 
     name: str
     drug_class: str
@@ -69,6 +69,8 @@ class Event:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Drug:
+    """The result of looking up one drug."""
+
     name: str
     """As typed."""
     generic_names: list[str]

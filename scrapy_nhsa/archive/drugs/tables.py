@@ -33,7 +33,7 @@ _LINE_BREAK = re.compile(r" (?=[^\x00-\x7f])|(?<=[^\x00-\x7f]) ")
 
 
 class DrugQuery(NamedTuple):
-    """A name that was typed, and the ways to read it or what it stands for."""
+    """A drug's name as typed, with its possible readings and the names that it stands for."""
 
     text: str
     names: list[drug_names.Name]
@@ -49,12 +49,16 @@ class DrugQuery(NamedTuple):
 
 
 class DrugMatch(NamedTuple):
+    """A row that matches a `DrugQuery`: how closely, and what it says."""
+
     likeness: drug_names.Likeness
     facts: Facts
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class DrugTable:
+    """A section of a table that lists drugs, ready to be searched by name."""
+
     id: str
     attachment: str
     section: Section

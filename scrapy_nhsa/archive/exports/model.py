@@ -11,6 +11,8 @@ from scrapy_nhsa.documents.model import FileText
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Exported(Record):
+    """A document's record, with its validity and its files' text."""
+
     validity: Validity | None = None
     """None if the index could not be asked."""
     label: str = ""

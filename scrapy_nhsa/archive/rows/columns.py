@@ -30,6 +30,8 @@ Rows = Sequence[Sequence[str]]
 
 @dataclass(frozen=True, slots=True)
 class Columns:
+    """The roles of a table's columns: data, codes, dosage form and name."""
+
     headings: list[str]
     """The `wording` of each."""
     data: list[int]

@@ -34,7 +34,7 @@ def compare(index: SearchIndex, old: str, new: str) -> Comparison:
 
 
 class Comparer:
-    """Compares for a service. Threads may share it.
+    """Compares pairs of documents for the web service and the MCP server. Threads may share it.
 
     It works on one pair at a time, which bounds its memory, and keeps the latest results, so that
     turning a page computes nothing.

@@ -15,6 +15,8 @@ _UNNAMED_SHEET = re.compile(r"(?:Sheet|工作表) ?\d*")
 
 @dataclass(slots=True)
 class Contents:
+    """The sentences and table sections of one document, gathered for a comparison."""
+
     id: str
     prose: list[list[Sentence]] = field(default_factory=list)
     """Of the page and of each file."""

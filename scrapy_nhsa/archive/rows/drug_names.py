@@ -46,6 +46,8 @@ Difference = Literal["salt", "form", "other_name"]
 
 
 class Name(NamedTuple):
+    """A drug's name, split into its stem, dosage forms and variant."""
+
     stem: str
     forms: frozenset[str]
     """Empty if none is given."""
@@ -55,7 +57,7 @@ class Name(NamedTuple):
 
 
 class Likeness(NamedTuple):
-    """How a listed name answers a typed one. If not `is_same`, the form or the variant differs."""
+    """How closely a listed name matches a typed one. Unless `is_same`, form or variant differs."""
 
     is_same: bool
     hows: tuple[Difference, ...]

@@ -61,6 +61,8 @@ class Row:
 
 @dataclass(frozen=True, slots=True)
 class FoundRows:
+    """The result of a row search."""
+
     total: int
     complete: bool
     """If not, the search stopped well past the rows that were asked for, and more may match."""
@@ -80,6 +82,8 @@ class FoundRows:
 
 @dataclass(frozen=True, slots=True)
 class CellChange:
+    """A cell whose value differs between two documents."""
+
     column: str
     old: str
     new: str
@@ -87,6 +91,8 @@ class CellChange:
 
 @dataclass(frozen=True, slots=True)
 class RowChange:
+    """A table row that was added, removed or changed."""
+
     change: Edit
     name: str
     old: Row | None
@@ -106,6 +112,8 @@ class RowChange:
 
 @dataclass(frozen=True, slots=True)
 class SentenceChange:
+    """A sentence that was added, removed or changed."""
+
     change: Edit
     attachment: str
     """The file of the new sentence, or of a removed one; empty for the page itself."""
@@ -124,6 +132,8 @@ class Caveat:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """The differences between two documents."""
+
     old: Source
     new: Source
     counts: dict[str, dict[str, int]]

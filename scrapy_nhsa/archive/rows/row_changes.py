@@ -25,6 +25,8 @@ ColumnPair = tuple[int | None, int | None]
 
 
 class RowChanges(NamedTuple):
+    """The rows that differ between two documents, and what could not be compared."""
+
     changes: list[RowChange]
     """The added and the changed in the new document's order, and then the removed."""
     caveats: list[Caveat]

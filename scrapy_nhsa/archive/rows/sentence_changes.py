@@ -29,6 +29,8 @@ _NUMBERING = re.compile(
 
 
 class Sentence(NamedTuple):
+    """A sentence to compare, and the file that it stands in."""
+
     attachment: str
     text: str
     wording: str

@@ -22,7 +22,7 @@ _CLASS = re.compile("(?:医保)?([甲乙丙])类(?:药品?)?")
 
 
 class Word:
-    """It remembers its verdicts on cells, which repeat, and so serves one search."""
+    """One word of a row search. It caches its matches by cell, so it serves only one search."""
 
     def __init__(self, term: Term, synonyms: Synonyms | None) -> None:
         self._typed = typed = term.spellings[0]

@@ -1,4 +1,4 @@
-"""The search index, as its users see it."""
+"""The search index's public interface."""
 
 from __future__ import annotations
 
@@ -63,8 +63,9 @@ def open_index(options: Options, *, rebuild: bool = False) -> Iterator[SearchInd
 
 
 class SearchIndex:
-    """Blocking, and safe for threads and processes. Every answer first catches up with the store.
+    """Searches the archive's documents, first indexing whatever is new in the store.
 
+    It blocks, and is safe for threads and processes.
     With `patience`, an answer spends about so many seconds on that, and then makes do with what
     is indexed. `rebuild` starts from an empty index. Closing it leaves the stores open.
     """

@@ -33,6 +33,8 @@ _ALSO_MATCHES = "key IN (SELECT rowid FROM words WHERE words MATCH ?)"
 
 
 class DocumentMatch(NamedTuple):
+    """A document that a search matches, before its `Hit` is built."""
+
     id: str
     match: Match
     weights: Weights

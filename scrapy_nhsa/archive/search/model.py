@@ -1,4 +1,4 @@
-"""What the index answers with. `dataclasses.asdict` makes JSON of each."""
+"""The results of the search index. `dataclasses.asdict` makes JSON of each."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class Amendment:
 
 @dataclass(frozen=True, slots=True)
 class Marker:
-    """The status that a user has set by hand, with who did so and on which day."""
+    """A status that a user has set by hand: who did so, and on which day."""
 
     status: str
     user: str
@@ -111,6 +111,8 @@ _FACTS = [each.name for each in fields(Entry) if each.name not in ("site", "with
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hit(Entry):
+    """A document that a search found, with the passages that match."""
+
     title_highlights: tuple[Span, ...]
     """As `Snippet.highlights`, for `title`."""
     snippets: tuple[Snippet, ...]
@@ -131,6 +133,8 @@ class Repeal(Entry):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Related(Entry):
+    """A document that cites or explains another, or is cited or explained by it."""
+
     relation: Relation
     """What the document that was asked about is to this one: it `cites` this one."""
     via: tuple[Via, ...]
@@ -139,6 +143,8 @@ class Related(Entry):
 
 @dataclass(frozen=True, slots=True)
 class Results:
+    """One page of a search's hits."""
+
     total: int
     hits: list[Hit]
     behind: int = 0

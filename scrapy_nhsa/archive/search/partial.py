@@ -55,6 +55,8 @@ _TEXTS = "SELECT text FROM bodies WHERE id = :id UNION ALL SELECT text FROM file
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Clue:
+    """A piece of a search that counts toward a partial match."""
+
     spellings: tuple[str, ...]
     """A piece of the search, then its other names."""
     places: range

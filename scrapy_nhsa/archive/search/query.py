@@ -64,6 +64,8 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Query:
+    """A parsed search."""
+
     terms: tuple[Term, ...]
     names: tuple[str, ...]
     """The names that the search may stand for. A document that goes by one is ranked first."""

@@ -96,6 +96,8 @@ def file_text(row: sqlite3.Row, text: str = "", places: str = "[]") -> FileText:
 
 
 class Tables(Sqlite):
+    """The search index's SQLite database."""
+
     def __init__(self, path: Path) -> None:
         try:
             super().__init__(

@@ -1,4 +1,4 @@
-"""Tells texts of one title apart: which one a citation means, and which are editions or copies."""
+"""Tells documents of one title apart: which a citation means, and which are editions or copies."""
 
 from __future__ import annotations
 

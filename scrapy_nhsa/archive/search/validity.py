@@ -32,7 +32,7 @@ SAME_DECISION_DAYS = 45
 
 
 class Event(NamedTuple):
-    """What holds for a document from `day`, with the other document that says so, if any."""
+    """A change of a document's validity from `day`, with the document that causes it, if any."""
 
     day: str | None
     by: str | None
@@ -40,7 +40,7 @@ class Event(NamedTuple):
 
 
 class Events:
-    """All that the indexed statements say of each document, on whatever day."""
+    """The dates, repeals and amendments that the index holds for each document."""
 
     def __init__(self, db: Sqlite) -> None:
         self.db = db

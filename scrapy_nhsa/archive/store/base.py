@@ -80,7 +80,7 @@ class DocumentStore(ABC):
         spider: str = DEFAULT_SPIDER,
         at: datetime | None = None,
     ) -> PutResult:
-        """Archive a reading. The same reading again is `unchanged`, and writes nothing.
+        """Archive a fetched document. The same one again is `unchanged`, and writes nothing.
 
         A withdrawn document that is read again is `new`, and one whose record is damaged is
         `amended`. A blank one is a DocumentError.

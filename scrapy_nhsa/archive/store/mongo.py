@@ -35,6 +35,8 @@ _KEPT = {"change": {"$ne": "removed"}}
 
 
 class MongoStore(DocumentStore):
+    """A `DocumentStore` in MongoDB."""
+
     local = False
 
     def __init__(self, url: str) -> None:

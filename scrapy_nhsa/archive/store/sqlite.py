@@ -34,6 +34,8 @@ MIGRATIONS: SqliteMigrations = {2: [], 3: []}
 
 
 class SqliteStore(DocumentStore):
+    """A `DocumentStore` in one SQLite file."""
+
     local = True
 
     def __init__(self, path: Path) -> None:

@@ -23,6 +23,8 @@ class MarkError(NhsaError):
 
 
 class Mark(NamedTuple):
+    """A status that a user has set by hand, as the archive stores it."""
+
     at: str
     status: Marked
     reason: str

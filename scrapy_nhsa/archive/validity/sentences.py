@@ -43,6 +43,8 @@ class Statement(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """A sentence and its citations. `masked` is it folded, with `MARK` for each citation."""
+
     text: str
     masked: str
     citations: list[Citation]

@@ -73,6 +73,8 @@ def _sending(path: Path) -> AbstractContextManager[object]:
 
 
 class Terminal(Channel):
+    """A digest's destination that prints the messages."""
+
     limit = 10_000_000
 
     def __init__(self, stream: TextIO) -> None:

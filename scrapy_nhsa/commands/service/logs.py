@@ -13,6 +13,8 @@ FIELDS = ("task_id", "worker_id", "action", "status", "duration", "error")
 
 
 class JsonFormatter(logging.Formatter):
+    """Formats a log record as one line of JSON."""
+
     def format(self, record: logging.LogRecord) -> str:
         moment = datetime.fromtimestamp(record.created, BEIJING)
         entry: dict[str, object] = {

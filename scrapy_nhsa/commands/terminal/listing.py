@@ -8,6 +8,8 @@ from rich.text import Text
 
 
 class Listing(NamedTuple):
+    """A command's results, ready to print."""
+
     data: object
     """For --json."""
     entries: list[list[Text]]

@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 
 class Phase(NamedTuple):
+    """The progress of one phase of a crawl."""
+
     name: str
     done: int
     total: int | None

@@ -64,6 +64,8 @@ class Phrase(NamedTuple):
 
 @dataclass(slots=True)
 class Line:
+    """One line of text on a page."""
+
     middle: float
     size: float
     phrases: list[Phrase]

@@ -34,6 +34,8 @@ class _Row:
 
 @dataclass(slots=True)
 class UnruledTable:
+    """A table whose columns were found from the gaps in its text."""
+
     grid: Grid
     pages: list[int]
     is_doubtful: bool

@@ -29,6 +29,8 @@ _ROW = "\x1e"  # Marks a table row's line, whose tabs are kept. `tidy` leaves no
 
 @dataclass(frozen=True, slots=True)
 class Body:
+    """An article's body, in each of its three forms."""
+
     text: str
     markdown: str
     tables: tuple[BodyTable, ...]

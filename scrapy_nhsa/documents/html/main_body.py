@@ -1,4 +1,4 @@
-"""Finds an article's body in a page of any layout, and takes the page's furniture out of it.
+"""Finds an article's body in a page of any layout, and removes the boilerplate from it.
 
 It rests on the page alone, and on no library's guess: an archive would take a guess that changes
 with the library's version for a change of the text.
@@ -56,6 +56,8 @@ _MOST_TRAILING_LETTERS = 200
 
 @dataclass(frozen=True, slots=True)
 class MainBody:
+    """The element that holds an article's body, and what stands around it."""
+
     element: HtmlElement
     around: list[HtmlElement]
     """The elements beside it that may link to its files."""

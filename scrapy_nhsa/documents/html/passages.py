@@ -84,6 +84,8 @@ class Passage:
 
 @dataclass(frozen=True)
 class MainText:
+    """A page's main text, plain and as Markdown."""
+
     content: str
     markdown: str
     unread: list[str]

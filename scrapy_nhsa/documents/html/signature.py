@@ -29,6 +29,8 @@ _SIGNER = re.compile(r"(?:局 *长|部 *长|主 *任|总 *理)[: ]+[\u4e00-\u9ff
 
 @dataclass(frozen=True, slots=True)
 class Signature:
+    """A document's issuer and date of signing."""
+
     issuer: str = ""
     """Several issuers have a space between them, as in a joint document's title."""
     signed_date: str = ""

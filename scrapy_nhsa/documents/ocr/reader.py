@@ -17,7 +17,10 @@ def is_installed() -> bool:
 
 
 class Ocr:
-    """Blocking, and for one thread. The models are loaded with the first picture."""
+    """Recognises the text of pictures. It blocks, and is for one thread.
+
+    The models are loaded with the first picture.
+    """
 
     def __init__(self) -> None:
         self._child = ChildProcess(f"{__package__}.child", job="OCR")

@@ -43,6 +43,8 @@ _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 
 
 class Recognizer:
+    """Runs RapidOCR on one picture at a time."""
+
     def __init__(self) -> None:
         # Given their paths, RapidOCR never tries to download the models that its wheel holds.
         models = Path(rapidocr.__file__).with_name("models")

@@ -47,6 +47,8 @@ class Formats:
 
 
 class XlsxFormats:
+    """Reads the `Formats` of an XLSX workbook's sheets."""
+
     def __init__(self, package: ZipFile) -> None:
         self._package = package
         self._styles: dict[int, str] = {}
@@ -102,6 +104,8 @@ def _ignoring_damage() -> Iterator[None]:
 
 
 class XlsFormats:
+    """Reads the `Formats` of an XLS workbook's sheets."""
+
     def __init__(self, data: bytes, sheets: list[str]) -> None:
         self._sheets, self._uncalculated = sheets, uncalculated(data)
         self._book: Any = None

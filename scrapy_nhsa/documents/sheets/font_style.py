@@ -10,6 +10,8 @@ from scrapy_nhsa.documents.symbols import in_font, is_symbol_font
 
 @dataclass(frozen=True, slots=True)
 class FontStyle:
+    """The font of a cell, or of a run of text in one."""
+
     font: str = ""
     shift: float = 0
     """Above 0 for a superscript, and below for a subscript."""

@@ -12,6 +12,8 @@ from olefile import OleFileIO
 
 
 class Kind(IntEnum):
+    """The record types that are read."""
+
     FORMULA = 0x06
     END = 0x0A
     PASSWORD = 0x2F

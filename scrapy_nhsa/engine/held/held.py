@@ -55,6 +55,7 @@ class HeldRequests:
         return bool(self.leases or self.local.waiting)
 
     def send_push(self, push: Push, *, with_parent: bool = False) -> None:
+        """Put a new request's push into the outbox. See `Outbox.send_with_parent`."""
         (self._outbox.send_with_parent if with_parent else self._outbox.send)(push)
         self.pushed += 1
         self._queue_has_work = True
@@ -63,6 +64,7 @@ class HeldRequests:
         self._refill()
 
     def pop(self) -> Request | None:
+        """The next request for Scrapy to download, if any."""
         if self._outbox.refuses_pages:
             return None
         if (lease := self.local.pop(self._ready[0] if self._ready else None)) and lease.request:
@@ -127,6 +129,7 @@ class HeldRequests:
         return replace(want, holding=True) if self.local.waiting else want
 
     def receive(self, reply: Reply, sources: Sequence[Source]) -> None:
+        """Decode the requests that a reply has leased to this worker, and make them ready."""
         self._queue_has_work |= reply.snapshot.queued > 0
         self._has_peers = reply.snapshot.workers > 1
         self.local.receive(reply.local)

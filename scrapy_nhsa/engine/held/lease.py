@@ -43,7 +43,11 @@ def parent_is_revoked() -> bool:
 
 @dataclass(eq=False, slots=True)
 class Lease:
-    """Gathers a verdict and effects, which reach Redis in one step, or not at all."""
+    """A worker's hold on one request, on which its outcome, items and effects are gathered.
+
+    They reach Redis in one step when the lease ends, or not at all. An *effect* is a change that a
+    spider's own Lua extension makes in that step.
+    """
 
     request: Request | None
     """The leased request. None for a message that needs none of its own."""
@@ -133,6 +137,7 @@ class Lease:
         self.fail("child_error", message)
 
     def end(self) -> Ending:
+        """Give the operation that ends the lease: an `Ack`, unless it failed or was released."""
         self.ended = True
         verdict, effects = self._verdict or self._unhandled, self._effects or None
         if isinstance(verdict, Fail):

@@ -1,4 +1,4 @@
-"""The operations that a worker has yet to get into Redis."""
+"""The operations that a worker has yet to send to Redis."""
 
 import asyncio
 import time
@@ -86,6 +86,7 @@ class Outbox:
             self.due.set()
 
     def fill_batch(self, *, park_pushes: bool) -> None:
+        """Move waiting operations into `batch`. `park_pushes` is for a Redis that is full."""
         if not park_pushes:
             self._unpark()
         for parent, (since, _) in list(self._held_back.items()):
@@ -101,6 +102,7 @@ class Outbox:
             self.due.set()
 
     def close_batch(self, *, applied: bool) -> None:
+        """End the round trip. A batch that was not `applied` is sent again."""
         if not applied:
             self._waiting.extendleft(reversed(self.batch))
             self.due.set()

@@ -25,7 +25,7 @@ _ENDINGS = (signals.spider_closed, signals.engine_stopped)
 
 
 class Collectors:
-    """Takes their handlers off the crawler's signals, for the worker with the pipelines to call.
+    """The extensions that collect items. Only the worker with the pipelines calls their handlers.
 
     The other workers never close them, as each would write its own part over the whole.
     """

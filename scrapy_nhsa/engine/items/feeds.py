@@ -69,7 +69,7 @@ class _Feeds:
 
 
 class JournalFeeds(_Feeds):
-    """The `Output` that is all the feeds of one worker."""
+    """Writes all of one worker's feeds from the journal, as one `Output`."""
 
     def __init__(self, worker: Worker, exporter: FeedExporter, *, is_supervised: bool) -> None:
         super().__init__(worker, exporter)

@@ -93,7 +93,7 @@ class _Stage:
 
 
 class JournaledPipelines:
-    """The `Output` that is the journaled pipelines. They are built only where they are fed."""
+    """The pipelines that the journal feeds, as one `Output`. They are built only where they run."""
 
     title = "the pipelines' items"
     names: Sequence[str] = ("pipelines",)

@@ -27,7 +27,7 @@ _ITEMS_TO_PACK = 128
 
 
 class Output(Protocol):
-    """What holds items until it closes: a worker's feeds, or the pipelines."""
+    """A consumer of the journal, which holds items until it closes: feeds, or pipelines."""
 
     title: str
     """What to call it in an error."""

@@ -25,7 +25,7 @@ _PARTS_COMPARED = 100
 
 
 class Keeper(Protocol):
-    """What keeps a spider with state on one worker: see `worker/watcher.py`."""
+    """The interface of `StateWatcher`, which keeps a spider with state on one worker."""
 
     def sharing(self, names: set[str]) -> AbstractContextManager[None]: ...
 
@@ -33,7 +33,7 @@ class Keeper(Protocol):
 
 
 class StartAttributes:
-    """A `SharedPart` with one value for each attribute that `start()` assigns or changes.
+    """Shares the attributes that `start()` assigns or changes, as one shared value each.
 
     Each worker gets a copy. One that cannot be copied is state, for `keeper` to keep in its worker.
     """

@@ -22,7 +22,7 @@ _REMOVED = ""
 
 
 class SharedCookies:
-    """A `SharedPart` with one value for each cookie of each jar.
+    """Shares the cookie jars between workers, as one shared value for each cookie.
 
     A site that sets a cookie while the spider is opening is one that the spider logs in to on each
     worker. That site's cookies in that jar stay the worker's own.

@@ -103,7 +103,7 @@ class _Reading:
 
 
 class Snapshot:
-    """The data that `roots` reach, by their names.
+    """A copy of the data that `roots` reach, to compare with and to restore.
 
     The way leads through containers, and through the objects, classes, functions and modules of the
     project: code that is not installed as a library, and the `packages` named. Of a library's

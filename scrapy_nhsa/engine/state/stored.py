@@ -21,7 +21,7 @@ _JUST_NOW_SECONDS = 60
 
 
 class StoredItems:
-    """A `SharedPart` with a digest for each item that a pipeline has stored for good."""
+    """The items that a pipeline has stored for good, as one shared digest each."""
 
     def __init__(self, run: Callable[[], RunSnapshot], keeps_state: Callable[[], bool]) -> None:
         self._run, self._keeps_state = run, keeps_state

@@ -12,7 +12,7 @@ _MOST = 50
 
 
 class HeaderTokens:
-    """A `SharedPart` with one value for each token that the site gave: all its forms, in order.
+    """The tokens that the site gave, as one shared value each: all its forms, in order.
 
     A token is named after the first request and header that carried it.
     """

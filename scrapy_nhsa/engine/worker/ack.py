@@ -58,6 +58,7 @@ class Acknowledger:
     def _handle(
         self, handle: internals.Handle, result: internals.DownloadResult, request: Request
     ) -> Deferred[None] | None:
+        """Wrap Scrapy's handling of a download's result, and end the lease when that is done."""
         held = self._held
         lease = held.leases.get(request) or held.leases.setdefault(request, Lease(request))
         # A project's middleware may have turned `HandedBack` into a retry or a response.
@@ -95,7 +96,7 @@ class Acknowledger:
     def _set_default_outcome(
         self, result: internals.DownloadResult, request: Request, lease: Lease
     ) -> None:
-        """Give the verdict that stands unless the callback, errback or a pipeline gives another."""
+        """Set the outcome that stands unless the callback, errback or a pipeline sets another."""
         try:
             lease.logged_in = logs_in(request)
             if self._records_pages and self.fingerprint:

@@ -1,4 +1,4 @@
-"""A new request's way from the Scheduler into the outbox."""
+"""Takes a new request from the Scheduler to the outbox."""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The last step before the wire: where the rate limit, a pause and a stop take effect."""
+"""The last step before a download, where the rate limit, a pause and a stop take effect."""
 
 import asyncio
 import time
@@ -35,7 +35,7 @@ def delay_as_rate(spider: Spider) -> Callable[[str], float] | None:
 
 
 class DownloadGate:
-    """Lets requests onto the wire. During a pause or a stop, it hands leased ones back.
+    """Lets downloads begin. During a pause or a stop, it hands leased requests back.
 
     A local request waits out a pause, because only its parent could be handed back. So do those
     of a spider that keeps state, as a middleware might drop one that it is given twice.

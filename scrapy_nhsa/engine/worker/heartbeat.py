@@ -17,7 +17,7 @@ _CLOSE_SECONDS = 10
 
 
 class Heartbeat:
-    """Renews on a thread of its own, so that a callback that blocks the loop costs no lease.
+    """Renews a worker's leases on its own thread, so a callback that blocks the loop loses none.
 
     A worker that holds requests and moves none for a lease period is reported as stalled. After
     `stall_seconds`, unless that is 0, it loses its leases and `on_stall` is called on the loop.

@@ -37,7 +37,7 @@ _OF_ANY_DOWNLOAD = {"download_latency", "download_slot"}
 
 
 class KeptResponses:
-    """One file for each response, in the data folder, until the run has ended."""
+    """A cache of responses, one file each in the data folder, until the run has ended."""
 
     def __init__(self, worker: Worker, is_wanted: Callable[[], bool]) -> None:
         self._worker, self._is_wanted = worker, is_wanted

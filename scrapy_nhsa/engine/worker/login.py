@@ -33,7 +33,7 @@ _ON_THE_WAY, _BY_RESPONSE, _BY_CALLBACK = "0", "1", "2"
 
 
 class LogIn:
-    """A `SharedPart` with one value for each of the run's first pages."""
+    """Records a run's first pages, as one shared value each, and repeats those that log in."""
 
     def __init__(self, worker: Worker, cookies: SharedCookies | None) -> None:
         self._worker, self._cookies = worker, cookies

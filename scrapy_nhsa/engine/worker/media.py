@@ -1,4 +1,4 @@
-"""Makes a failure of a file that Scrapy's `FilesPipeline` or `ImagesPipeline` could not get.
+"""Fails a page if Scrapy's `FilesPipeline` or `ImagesPipeline` could not get one of its files.
 
 Scrapy only logs it, and lets the item go on without the file. The item still does, and its page
 is kept as failed.

@@ -11,6 +11,8 @@ from scrapy_nhsa.leases.ops import Push, StartOrder
 
 @dataclass(frozen=True, slots=True)
 class Order:
+    """A queue's order: by priority or not, and first or last in, first out."""
+
     lifo: bool = False
     by_priority: bool = True
     start: StartOrder | None = None

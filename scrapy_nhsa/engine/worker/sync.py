@@ -38,7 +38,7 @@ _RATE_SAMPLES = 20
 
 
 class Watcher(Protocol):
-    """What watches the spider for state: see `watcher.py`."""
+    """The interface of `StateWatcher`, which watches the spider for state."""
 
     @property
     def may_pass(self) -> bool: ...
@@ -55,7 +55,7 @@ class Watcher(Protocol):
 
 
 class SyncLoop:
-    """Makes one round trip after another. Operations take effect in order, and once each."""
+    """Makes one exchange with Redis after another. Operations take effect in order, once each."""
 
     def __init__(
         self,
@@ -132,7 +132,11 @@ class SyncLoop:
             thread.close()
 
     async def _exchange(self, thread: Background) -> Reply:
-        """Wait out an outage. If the leases were lost meanwhile, forget them and join again."""
+        """Send the outbox's batch to Redis on `thread`, and give the reply.
+
+        This waits out an outage. If the leases were lost meanwhile, it forgets them and joins
+        again.
+        """
         stale = False
         while True:
             try:

@@ -44,7 +44,7 @@ _INTERRUPTIONS = ("shutdown", "stopped", "memusage_exceeded")
 
 
 class Worker:
-    """Sets up the parts through which a request passes, and obeys the run's orders.
+    """One crawler in a run. It sets up the parts below, and obeys a pause, stop or abort.
 
     A request goes by `enqueue` into the `outbox`, with `sync` to Redis and back, waits in
     `held`, passes the `gate` to the wire, and has its lease ended by the `Acknowledger`.
@@ -220,6 +220,7 @@ class Worker:
                 self.give_up(str(error), "flushed" if flushed else "redis_error")
 
     def _apply_snapshot(self, snapshot: RunSnapshot) -> None:
+        """Pause, resume, stop or abort as the run's latest state says."""
         gate = self.gate
         if snapshot.paused != gate.paused:
             gate.paused = snapshot.paused

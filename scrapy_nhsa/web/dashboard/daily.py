@@ -16,6 +16,8 @@ from scrapy_nhsa.web.services import Services
 
 
 class Daily(BaseModel):
+    """The daily run's schedule and state."""
+
     available: bool = Field(description="Whether the service runs in a project that it can crawl.")
     sites: list[str] = Field(description="The names of the project's sites.")
     columns: list[str] = Field(description="What a daily run crawls: columns, or several sites.")

@@ -14,6 +14,8 @@ MAX_NAMED = 500
 
 
 class PastRun(BaseModel):
+    """A run, as the archive has recorded it."""
+
     id: str
     spider: str
     started_at: str
@@ -25,11 +27,15 @@ class PastRun(BaseModel):
 
 
 class Listed(BaseModel):
+    """How many of a list's documents are archived."""
+
     documents: int = Field(description="That the list names, each once, without dead links.")
     archived: int
 
 
 class History(BaseModel):
+    """A spider's past runs, its lists, and what waits for confirmation."""
+
     runs: list[PastRun] = Field(description="The latest, and each site's last; newest first.")
     lists: dict[int, Listed] = Field(description="The spider's, by column.")
     held_back: int = Field(description="Withdrawals and dead links that await confirmation.")

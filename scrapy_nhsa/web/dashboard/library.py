@@ -1,4 +1,4 @@
-"""Answers the questions that people ask of the archive. It never needs Redis."""
+"""The archive's queries, for the dashboard's routes. They never need Redis."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""What the archive's routes are asked, and what they answer."""
+"""The parameters and replies of the archive's routes."""
 
 from datetime import date, datetime
 from typing import Any, Literal, Self
@@ -16,6 +16,8 @@ MAX_PAGE = 100
 
 
 class Selection(BaseModel, extra="forbid"):
+    """The filters that the archive's routes share."""
+
     q: str = Field("", description="Words that a document must all hold.")
     site: str = Field("", max_length=1000, description="Names: `nhsa,shanxi`.")
     column: str = Field("", max_length=1000, description="Numbers or names: `104,政策解读`.")
@@ -37,6 +39,8 @@ class Selection(BaseModel, extra="forbid"):
 
 
 class DocumentSelection(Selection):
+    """The filters for documents."""
+
     current: bool = Field(False, description="Leave out what the site has withdrawn.")
     in_force: bool = Field(False, description="Leave out what has lapsed or not yet begun.")
     on: str = Field("", max_length=100, description="Judge each status as of this day.")
@@ -48,6 +52,8 @@ class DocumentSelection(Selection):
 
 
 class ChangeSelection(Selection):
+    """The filters for changes."""
+
     change: Literal["new", "revised", "withdrawn"] | None = None
     run: str = Field(
         "", max_length=200, description="Only this run's: its id, or `last` for each site's."
@@ -75,6 +81,8 @@ class ChangeQuery(ChangeSelection, Paging):
 
 
 class NewMark(BaseModel, extra="forbid"):
+    """A status to set on a document by hand."""
+
     id: str = Field(max_length=1000)
     status: Marked = Field(description="`auto` takes the mark back.")
     reason: str = Field("", max_length=MAX_REASON)
@@ -98,6 +106,8 @@ class Site(BaseModel):
 
 
 class Overview(BaseModel):
+    """The archive's sites, columns and latest runs."""
+
     sites: list[Site]
     columns: list[Column]
     runs: list[CrawlRun] = Field(description="The latest, newest first.")
@@ -147,7 +157,7 @@ class Changes(BaseModel):
 
 
 class Text(BaseModel):
-    """Of a file, or of one inside a ZIP. Unless it is `ok`, `reason` says why."""
+    """The text of a file, or of one inside a ZIP. Unless it is `ok`, `reason` says why."""
 
     name: str
     status: Status
@@ -165,6 +175,8 @@ class UnreadFile(BaseModel):
 
 
 class Unread(BaseModel):
+    """The files that search cannot see into, or only in part."""
+
     total: int
     files: list[UnreadFile] = Field(description="Of the newest documents first.")
 

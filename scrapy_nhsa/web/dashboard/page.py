@@ -27,6 +27,8 @@ _TYPES = {
 
 
 class Session(BaseModel):
+    """The signed-in user."""
+
     name: str
     role: Role
 

@@ -27,6 +27,8 @@ class NewSite(BaseModel, extra="forbid", str_strip_whitespace=True):
 
 
 class Draft(BaseModel):
+    """The spider that would be written for a site, for the operator to confirm."""
+
     name: str
     title: str
     file: str

@@ -13,6 +13,8 @@ from scrapy_nhsa.web.tasks import TaskQuery
 
 
 class Queue(BaseModel):
+    """The task queue's figures."""
+
     waiting: int
     retrying: int
     dead_letters: int
