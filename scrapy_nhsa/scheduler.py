@@ -68,7 +68,10 @@ class Scheduler(ScrapyRedisScheduler):
         return deferred_from_coro(close_all())
 
     def enqueue_request(self, request: Request) -> bool:
-        """False for a repeat that this worker knows of; Redis drops the others without a signal."""
+        """Queue a request, or return False for a repeat that this worker knows of.
+
+        Redis drops the other repeats later, without a signal.
+        """
         if self._early is not None:
             self._early.append(request)
             return True

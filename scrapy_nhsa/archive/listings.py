@@ -132,7 +132,10 @@ class Inventory:
         return max((x.left_at.get(self.key(id), "") for x in self.listings.values()), default="")
 
     def may_withdraw(self, id: str) -> bool:
-        """Not if a list that has, or had, the document lacks a proof or looks capped."""
+        """Whether the document's lists are trusted enough to withdraw it.
+
+        Not if a list that has, or had, the document lacks a proof or looks capped.
+        """
         key = self.key(id)
         return all(x.is_proven for x in self.listings.values() if key in x.listed or key in x.left)
 

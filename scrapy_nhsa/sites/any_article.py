@@ -31,7 +31,7 @@ _DECREE = re.compile(r"[\u4e00-\u9fff]{0,20}令?\s*第\s*\d{1,4}\s*号")
 
 
 def read_article(html: str, *, url: str, site: Site, title: str = "") -> Article:
-    """`html` may be several pages of one article, with `NEXT_PAGE` between them."""
+    """Parse an article. `html` may be several of its pages, with `NEXT_PAGE` between them."""
     first, *others = (_read(part, url, site, title) for part in html.split(NEXT_PAGE))
     parts = (first, *others)
     text = _DOWNLOADS.sub("", "\n".join(part.text for part in parts))

@@ -48,7 +48,7 @@ class SiteCheck:
         self._read_article, self._verifies = read_article, verifies
 
     async def run(self, cursors: Sequence[Cursor]) -> None:
-        """`cursors` stand at the top of the lists to try."""
+        """Run every check. `cursors` stand at the top of the lists to try."""
         if not await self._connection_and_robots():
             return
         rows = [await self._newest_rows(cursor) for cursor in cursors]

@@ -84,7 +84,7 @@ class DocumentBuilder:
     async def from_row(
         self, request: Request, link: Link, *, target: str = "", is_a_file: bool = False
     ) -> Document | None:
-        """For a row that leads to no article, at once or by forwarding to `target`.
+        """Build the document of a row that leads to no article, or that forwards to `target`.
 
         A file is its attachment, and all else only a link.
         """

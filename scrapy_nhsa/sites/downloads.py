@@ -53,7 +53,7 @@ class Downloader:
         self._crawler, self._site, self._recorder, self._limit = crawler, site, recorder, limit
 
     async def save(self, link: FileLink, *, id: str, referer: str, read: bool) -> Download | None:
-        """With `read`, give the file's text too. None means that the store has failed."""
+        """Download and store a file; with `read`, give its text too. None if the store fails."""
         try:
             response = await self._fetch_whole(link.url, id, referer)
         except _Missing as missing:

@@ -26,7 +26,7 @@ _ROWS_REMEMBERED = 500
 
 
 def checksum(row: Row) -> str:
-    """Of what a row says of its document. Its host may be a mirror's, and does not count."""
+    """A checksum of a row's facts. Its host may be a mirror's, and does not count."""
     path = row.url.split("/", 3)[-1]
     return digest(f"{path} {row.title} {row.document_number} {row.publish_date}")[:12]
 

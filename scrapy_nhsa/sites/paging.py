@@ -140,7 +140,7 @@ class PageCursor(Cursor):
 
     @property
     def looks_capped(self) -> bool:
-        """It ends exactly on a page, or at a round number."""
+        """Whether the list ends exactly on a page, or at a round number."""
         size = self.size or 0
         is_round = size % 100 == 0 or size % 1000 == 999
         return size > 0 and (is_round or (self.page > 1 and size % self.page_size == 0))

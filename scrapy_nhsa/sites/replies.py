@@ -81,7 +81,7 @@ def whole_text(response: Response) -> str:
 
 
 def is_whole_file(response: Response) -> bool | None:
-    """None if the reply states no length, and the file's format does not mark its own end."""
+    """Whether a file is complete. None if neither a stated length nor its format can tell."""
     body = response.body
     if "dataloss" in response.flags:
         return False

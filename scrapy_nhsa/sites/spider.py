@@ -198,13 +198,14 @@ class SiteSpider(Spider):
         return self.column(state["column"]).profile.cursor(state)
 
     async def parse_list(self, response: Response, state: dict[str, Any]) -> Request | None:
+        """Collect the links of a list's reply, and give the list's next request."""
         assert response.request
         if await self.is_outdated(response.request):
             return None
         return await self._read_list_reply(response.request, self._cursor(state), response)
 
     async def list_failed(self, failure: Failure) -> Request | None:
-        """No list request is kept as failed: the next run reads the lists anyway."""
+        """Try another way through the list, or fail it. The next run reads it again anyway."""
         request = request_of(failure)
         self._run.lease(request).handled()
         if await self.is_outdated(request):
@@ -262,7 +263,7 @@ class SiteSpider(Spider):
         return Link.read(entry, self.site, {**read, **self.column_names()})
 
     async def parse(self, response: Response) -> Request | Item | None:
-        """For a URL that was put into `url_queue` by hand: a column's page, or an article."""
+        """Handle a URL that was put into `url_queue` by hand: a column's page, or an article."""
         assert response.request
         if number := self.site.listed_column(response.url):
             cursor = self.column(number).cursor(number, self.site)

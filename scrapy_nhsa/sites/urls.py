@@ -109,7 +109,7 @@ def file_name(url: str) -> str:
 
 
 def is_file(url: str, label: str = "") -> bool:
-    """By its name; or, for a download script that has none, by its path or the link's text."""
+    """Whether a URL names a file: by its name, or for a download script by its path or `label`."""
     parts = urlsplit(url)
     if re.search(r"(?i)(\.s?html?|/)$", parts.path or "/"):
         return False

@@ -65,7 +65,7 @@ class Clue:
 
 
 def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:
-    """None for a search by number: a similar number is no near match."""
+    """Cut a search into clues. One by number has none, as a similar number is no near match."""
     if any(name.startswith(("number:", "index:")) for name in query.names):
         return []
     text = "/".join(term.spellings[0] for term in query.terms)

@@ -61,7 +61,10 @@ class Snippet:
 
 
 def best_passage(text: str, weights: Weights) -> Passage:
-    """For speed, the text is not folded: a word that is written unusually goes unseen."""
+    """The passage of `text` in which the search's words weigh most.
+
+    For speed, the text is not folded: a word that is written unusually goes unseen.
+    """
     found: list[tuple[int, tuple[str, ...]]] = []
     for spellings in weights:
         pattern = "|".join(map(re.escape, spellings))

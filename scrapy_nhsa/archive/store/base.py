@@ -293,13 +293,16 @@ class DocumentStore(ABC):
     # Runs
 
     def start_run(self, id: str, *, spider: str = DEFAULT_SPIDER) -> None:
-        """Every worker that starts, joins or resumes the run may call this."""
+        """Record a run as running. Every worker that starts, joins or resumes it may call this."""
         started = CrawlRun(id=id, spider=spider, started_at=_after(None).isoformat())
         self.add_run(started)
         self._set_outcome(id, "running", "", "", unless="")
 
     def finish_run(self, id: str, status: str, message: str = "") -> None:
-        """`completed`, `error` or `stopped`. The last call wins, but none undoes `completed`."""
+        """Record a run as `completed`, `error` or `stopped`.
+
+        The last call wins, but none undoes `completed`.
+        """
         ended_at = _after(None).isoformat()
         self._set_outcome(id, status, redact(message), ended_at, unless="completed")
 

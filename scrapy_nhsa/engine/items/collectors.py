@@ -64,7 +64,7 @@ class Collectors:
         )
 
     def close(self) -> None:
-        """They have every item, so let them hear of the end, when the stats are complete."""
+        """Have the collectors told of the crawl's end, once the stats are complete."""
         for handler, signal in self._endings:
             self._crawler.signals.connect(handler, signal)
 

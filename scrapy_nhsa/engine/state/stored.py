@@ -34,7 +34,7 @@ class StoredItems:
         self._left = _BEFORE_STATE
 
     def digest(self, pipeline: str, item: Any) -> str | None:
-        """None if there is no need to remember the item, or no way to."""
+        """The item's digest. None if there is no need to remember the item, or no way to."""
         self._left -= 1
         if self._left >= 0 or self._keeps_state():
             with suppress(CodecError):

@@ -14,7 +14,7 @@ from scrapy_nhsa.engine.worker.worker import Worker
 def install_state(
     worker: Worker, explain: Callable[[str, str], None], listeners: Listeners
 ) -> None:
-    """For a worker under our Scheduler."""
+    """Set up the sharing and watching of state, for a worker under our Scheduler."""
     assert worker.crawler.spider
     terms, parts, cookies = worker.sync.solo, worker.sync.shared.parts, worker.cookies
     watcher = StateWatcher(worker, explain, listeners) if terms and terms.watches else None

@@ -131,7 +131,7 @@ class Worker:
 
     @property
     def is_syncing(self) -> bool:
-        """False once it makes no more round trips."""
+        """Whether it still makes exchanges with Redis."""
         return not self._syncing.done()
 
     @property
