@@ -54,7 +54,7 @@ def workers(args):
 
 def ceiling(args):
     """How many pages a second one Redis can serve, to workers that do nothing else."""
-    entrants = {"no journal": {"journal": False}, "journal": {"journal": True}}
+    entrants = {"journal": {"journal": True}, "no journal": {"journal": False}}
     if args.checkout:
         entrants[rig.CHECKOUT] = {"journal": False, "checkout": str(args.checkout.absolute())}
     with new_redis() as redis:
