@@ -32,6 +32,7 @@ def test_search_shows_matches_relations_and_unread_files(archive, scrapy):
     assert [hit["id"] for hit in search("--rebuild", "集采", "--json").json()] == [policy, citing]
     assert [each["id"] for each in search("--related", policy, "--json").json()] == [citing]
     assert "扫描.pdf: no_text" in search("--unread").succeed().stdout
+    assert "1 file(s) could not be searched" in search("盖章").succeed().stdout
     empty = search("", "--json")
     assert (empty.wait(), empty.stdout) == (1, "")
     assert "the search text is empty" in empty.log

@@ -27,6 +27,8 @@ def list_hits(index: SearchIndex, words: str, where: Filter, args: argparse.Name
     summary = f"{exact} document(s) found"
     summary += f", and {results.near} near match(es)." if results.near else "."
     summary += cut_note(len(results.hits), results.total)
+    if not exact and (unread := sum(index.coverage(where).unread.values())):
+        summary += f" {unread} file(s) could not be searched in full; see --unread."
     return Listing([asdict(hit) for hit in results.hits], entries, summary)
 
 
