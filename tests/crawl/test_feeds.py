@@ -185,6 +185,23 @@ def test_a_full_disk_is_an_error_and_the_feed_is_whole_after_a_resume(crawl, tre
     assert paths_in(feed) == sorted(tree.paths)
 
 
+def test_a_feed_does_not_fail_because_another_workers_did(crawl, tree, redis, tmp_path):
+    tree.pages = 5
+    failed = "feedexport/failed_count/S3FeedStorage"
+    spider = f"""
+        async def before_storing(self, item):
+            while item["path"] == "/4" and not self.crawler.stats.get_value("{failed}"):
+                await asyncio.sleep(0.01)
+    """
+    worker = crawl.start(spider, **exporting(feeds("items.json")))
+    tree.wait_for("/4")
+
+    redis.hset("spider:tree:stats", failed, 1)
+
+    worker.succeed()
+    assert paths_in(tmp_path / "items.json") == sorted(tree.paths)
+
+
 def test_a_retry_adds_to_the_feed_of_its_run(crawl, tree, tmp_path):
     tree.pages = 5
     fails_after_its_item = """

@@ -201,7 +201,7 @@ def test_remove_takes_one_of_two_proxies_that_differ_only_in_password(visit, boa
         addresses = card(page, "Proxies").locator(".address")
         expect(addresses).to_have_text([first["proxy"], second["proxy"]])
         button(page, "Remove").first.click()
-        expect(addresses).to_have_text([proxy])
+        expect(addresses).to_have_text([second["proxy"]])
         assert pool.remove_named(second["id"]) == 1
 
 

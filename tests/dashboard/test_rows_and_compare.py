@@ -113,7 +113,7 @@ def test_a_document_is_compared_with_the_one_that_it_repeals(visit, width, tmp_p
     expect(rows.locator(".step b")).to_have_text(["乙胰岛素"])
 
     link(page, OLD).click()
-    link(page, "With the document that repeals it").click()
+    link(page, "With the next edition").click()
     expect(page.locator(".compared h2 a")).to_have_text([OLD, NEW])
     page.go_back()
     link(page, "With another document").click()

@@ -139,9 +139,11 @@ class JournalFeeds(_Feeds):
     def _stored(self, slot: FeedSlot) -> None:
         self._files.pop(slot, None)
 
-    def _count_failures(self) -> int:
-        stats = self._worker.crawler.stats.get_stats()
-        return sum(stats[name] for name in stats if str(name).startswith("feedexport/failed_count"))
+    def _count_failures(self) -> float:
+        """How many feeds this worker has failed to store. The stats hold the whole run's."""
+        names = map(str, self._worker.crawler.stats.get_stats())
+        failed = [name for name in names if name.startswith("feedexport/failed_count")]
+        return sum(map(self._worker.stats.own, failed))
 
     def _uri_params(self, own: Any, params: dict[str, Any], spider: Spider) -> dict[str, Any]:
         """Give `%(time)s` and `%(batch_time)s` the same values on every worker of the run."""
