@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import signal
+from operator import itemgetter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -209,13 +210,15 @@ def test_a_retry_adds_to_the_feed_of_its_run(crawl, tree, tmp_path):
             yield from super().parse(response)
             assert not response.url.endswith("/3")
     """
-    crawl.fail(fails_after_its_item, **exporting(feeds("items.json")))
+    settings = exporting(feeds("items.json") | {"added.jsonl": {"format": "jsonlines"}})
+    crawl.fail(fails_after_its_item, **settings)
     assert len(read(tmp_path / "items.json")) == 5
     crawl.command("retry").succeed()
 
-    crawl.run(**exporting(feeds("items.json")))
+    crawl.run(**settings)
 
     assert paths_in(tmp_path / "items.json") == sorted(tree.paths) and tree.repeats == {"/3"}
+    assert paths_in(tmp_path / "added.jsonl") == sorted(tree.paths)
 
 
 def test_an_item_that_lacked_its_file_is_replaced_by_its_retry(crawl, tree, tmp_path):
@@ -371,8 +374,8 @@ def test_a_run_with_no_end_writes_each_line_before_its_page_is_done(crawl, redis
     assert not redis.keys("*journal")
 
 
-def export(path, items, exporter=CsvItemExporter, replay_from=None, **options):
-    with LineFile(path, replay_from) as file:
+def export(path, items, exporter=CsvItemExporter, replay_from=None, in_order=True, **options):
+    with LineFile(path, replay_from, in_order=in_order) as file:
         writer = exporter(file, **options)
         if items and exporter is CsvItemExporter:
             file.follow_header(writer, items[0])
@@ -397,6 +400,20 @@ def test_a_replay_completes_a_file_that_was_cut_anywhere(tmp_path_factory, old, 
     export(path, new, exporter, replay_from=before, encoding="utf-8-sig")
 
     assert read(path) == old + new
+
+
+@given(some_items, some_items, st.sampled_from(["items.csv", "items.jsonl"]), st.data())
+def test_a_replay_in_another_order_adds_only_the_rest(tmp_path_factory, old, new, name, data):
+    path = tmp_path_factory.mktemp("feed") / name
+    exporter = CsvItemExporter if name.endswith("csv") else JsonLinesItemExporter
+    export(path, old, exporter)
+    before = path.stat().st_size
+    export(path, new[: data.draw(st.integers(0, len(new)))], exporter)
+
+    export(path, data.draw(st.permutations(new)), exporter, replay_from=before, in_order=False)
+
+    values = itemgetter("a", "b")
+    assert sorted(map(values, read(path))) == sorted(map(values, old + new))
 
 
 def test_a_replay_keeps_what_another_program_has_added(tmp_path):

@@ -33,12 +33,12 @@ class LineFile(io.RawIOBase):
         self._file = path.open("a+b", buffering=0)
         self._old: mmap.mmap | None = None
         self._old_lines: Counter[int] = Counter()
+        self._matched, self._misses = replay_from or 0, 0
+        self._is_locked = False
         if replay_from is not None and not in_order:
             self._count_lines(replay_from)
         elif replay_from is not None and replay_from < self.size:
             self._old = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._matched, self._misses = replay_from or 0, 0
-        self._is_locked = False
 
     @property
     def size(self) -> int:
