@@ -5,7 +5,8 @@ it a request, and no hook between a download slot and the wire.
 """
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -322,6 +323,17 @@ def around_transfer(
     """Wrap every transfer, those of `engine.download_async` too."""
     handlers: Any = crawler.engine.downloader.handlers
     handlers.download_request_async = partial(wrapper, handlers.download_request_async)
+
+
+@contextmanager
+def sent_as(request: Request, url: str, body: bytes) -> Iterator[None]:
+    """Give `request` another URL and body for the block. A copy would not have its lease."""
+    before = request.url, request.body
+    request._url, request._body = url, body
+    try:
+        yield
+    finally:
+        request._url, request._body = before
 
 
 def around_download(

@@ -7,13 +7,15 @@ from itertools import count
 from urllib.parse import urljoin
 
 import pytest
+import pytest_twisted
 from scrapy import Request
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
-from scrapy.http import Response
+from scrapy.http import JsonRequest, Response
 
 from scrapy_nhsa.engine.codec.identity import url_identity
 from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.shared import SharedValues
+from scrapy_nhsa.engine.state.tokens import Tokens
 from scrapy_nhsa.engine.worker.redirects import logs_in, redirect_of
 from scrapy_nhsa.leases.client import QueueClient
 from scrapy_nhsa.leases.keys import Keys
@@ -165,6 +167,82 @@ def test_a_resumed_run_renews_the_token_in_its_requests_headers(crawl, tree, sta
     crawl.assert_whole()
     sent = {hit.headers["Authorization"] for hit in tree.hits if hit.worker == second.name}
     assert sent == {None, "Bearer made-up-token-2"} and tree.counts["/0"] == 1
+
+
+def test_a_resumed_run_renews_the_token_in_its_urls_and_repeats_no_page(crawl, tree):
+    body = """
+        async def start(self):
+            yield scrapy.Request(self.site + "/token", self.begin)
+
+        def begin(self, response):
+            token = response.json()[0]
+            return response.follow(f"/0?access_token={token}", cb_kwargs={"token": token})
+
+        def parse(self, response, token):
+            for path in response.json():
+                yield response.follow(f"{path}?access_token={token}", cb_kwargs={"token": token})
+            yield {"path": response.url.removeprefix(self.site).partition("?")[0]}
+    """
+    old, new = (f"?access_token=made-up-token-{number}" for number in (1, 2))
+    tree.pages, held = 3, tree.hold("/1" + old)
+    tree.answers = {"/token": ["made-up-token-1"], "/0" + old: ["/1"], "/1" + new: ["/0", "/2"]}
+    first = crawl.start(body)
+    tree.wait_for("/1" + old)
+    first.kill()
+    tree.answers["/token"] = ["made-up-token-2"]
+    held.set()
+
+    second = crawl.run(body)
+
+    crawl.assert_whole()
+    asked = [hit.path for hit in tree.hits if hit.worker == second.name]
+    assert asked == ["/token", "/1" + new, "/2" + new]
+
+
+async def sent_after_a_new_log_in(make, old, new):
+    """The URL and body with which the request for the first of the tokens `old` is sent."""
+    tokens, answers, sent = Tokens(), [" ".join(old).encode()], []
+    for token in old:
+        tokens.find(make(token), answers)
+    for token in new:
+        tokens.renew(make(token))
+
+    async def send(request):
+        sent.append(request.url + request.body.decode())
+        return Response(request.url)
+
+    request, before = make(old[0]), make(old[0])
+    response = await tokens.send_renewed(send, request)
+    assert response.url == request.url == before.url and request.body == before.body
+    return sent[0]
+
+
+@pytest.mark.parametrize(
+    ("make", "is_renewed"),
+    [
+        (lambda token: Request(f"http://site.test/?a=1&api_key={token}"), True),
+        (lambda token: Request("http://site.test/", method="POST", body=f"sid={token}"), True),
+        (lambda token: JsonRequest("http://site.test/", data={"accessToken": token}), True),
+        (lambda token: Request(f"http://site.test/?pageToken={token}"), False),
+        (lambda token: Request(f"http://site.test/?newsid={token}&author={token}"), False),
+    ],
+)
+@pytest_twisted.ensureDeferred
+async def test_only_a_field_that_is_named_as_a_token_is_renewed(make, is_renewed):
+    sent = await sent_after_a_new_log_in(make, ["made-up-token-1"], ["made-up-token-2"])
+
+    assert ("made-up-token-2" in sent) == is_renewed
+
+
+@pytest_twisted.ensureDeferred
+async def test_links_that_differ_only_in_their_tokens_are_not_mixed_up():
+    tokens = ["made-up-token-1", "made-up-token-2"]
+
+    sent = await sent_after_a_new_log_in(
+        lambda t: Request(f"http://site.test/?token={t}"), tokens, tokens
+    )
+
+    assert sent.endswith("made-up-token-1")
 
 
 def test_a_spider_that_logs_in_on_each_worker_keeps_each_session(members, redis):

@@ -36,8 +36,6 @@ class HeldRequests:
         """Whether to lease no start request ahead, so that none passes another's links."""
         self.original_of: Callable[[Request, bytes | None], Request] = lambda copy, payload: copy
         """Gives what to use for a stored request that was just read. `StateWatcher` sets it."""
-        self.renewed: dict[bytes, bytes] = {}
-        """The tokens that are outdated, and what to put in their place in a stored request."""
         self._spec = RunSpec.of(spider)
         self._outbox = outbox
         self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
@@ -151,11 +149,8 @@ class HeldRequests:
         lease = Lease(None, delivery)
         try:
             if delivery.lane == "url_queue":
-                payload = delivery.payload
-                for old, new in self.renewed.items():
-                    payload = payload and payload.replace(old, new)
-                stored = self.codec.read(delivery.member, payload)
-                lease.request = self.original_of(stored, payload)
+                stored = self.codec.read(delivery.member, delivery.payload)
+                lease.request = self.original_of(stored, delivery.payload)
             else:
                 with lease.as_parent():
                     lease.request = self._read_message(delivery, sources)

@@ -18,7 +18,7 @@ from scrapy.http import Response
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.state.cookies import SharedCookies, cookie_names
-from scrapy_nhsa.engine.state.tokens import HeaderTokens
+from scrapy_nhsa.engine.state.tokens import Tokens
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import Push
@@ -37,7 +37,7 @@ class LogIn:
 
     def __init__(self, worker: Worker, cookies: SharedCookies | None) -> None:
         self._worker, self._cookies = worker, cookies
-        self._tokens = HeaderTokens(worker.held.renewed)
+        self._tokens = Tokens()
         self._answers: WeakKeyDictionary[object, list[bytes]] = WeakKeyDictionary()
         """What the site has sent to each of the first pages, or under `self` to `start()`."""
         self._pages: dict[str, str] = {}
@@ -107,14 +107,14 @@ class LogIn:
         return count
 
     async def _transfer(self, send: internals.Transfer, request: Request) -> Response:
-        response = await send(request)
+        response = await self._tokens.send_renewed(send, request)
         if self._left and not self._is_repeating and self._worker.crawler.engine.running:
             self._left -= 1
             self._note(request, response)
         return response
 
     def _pushed(self, request: Request, push: Push, local: Lease | None) -> None:
-        if not (request.headers and self._answers):
+        if not self._answers:
             return
         page = parent.request if (parent := parent_lease()) else None
         answers = self._answers.get(page or self)
