@@ -271,8 +271,9 @@ class RunHandle:
             settings = joining.WorkerSettings.read(spider, self.job, self._role)
             if self.schedules and not (settings.endless or self._role.order):
                 self._role.solo = solo_terms(crawler)
-            if self._role.solo and self._role.solo.watches and not is_crawl_command():
-                self._role.alone = Gatherers(crawler).are_of_a_script()
+            solo = self._role.solo
+            if self._items and solo and solo.watches and not is_crawl_command():
+                self._role.alone = Gatherers(crawler).are_of_a_script(self._items.keepers)
             try:
                 if self._may_use_own_job(settings) and await asyncio.to_thread(
                     joining.is_unfinished, spider, self._arguments.label, self._role

@@ -161,27 +161,50 @@ from scrapy import signals
 from scrapy.crawler import AsyncCrawlerProcess
 from tests.support.tree_spider import TreeSpider
 
-results = []
+def crawl(way):
+    results = []
 
-def collect(item, response):
-    results.append({**item, "depth": response.meta["depth"]})
+    def collect(item, response):
+        results.append({**item, "depth": response.meta["depth"]})
 
-process = AsyncCrawlerProcess({"REDIS_URL": sys.argv[1], "LOG_FILE": "log"})
-crawler = process.create_crawler(type("Tree", (TreeSpider,), {"name": "tree"}))
-crawler.signals.connect(collect, signals.item_scraped)
-process.crawl(crawler)
-process.start()
+    class Pipeline:
+        def process_item(self, item):
+            results.append(item)
+            return item
+
+    class Tree(TreeSpider):
+        name = "tree"
+
+    class Filling(Tree):
+        def on_page(self, path):
+            self.found.append({"path": path})
+
+    process = AsyncCrawlerProcess({"REDIS_URL": sys.argv[1], "LOG_FILE": "log"})
+    if way == "pipeline":
+        Tree.custom_settings["ITEM_PIPELINES"] = {Pipeline: 1}
+    crawler = process.create_crawler(Filling if way == "spider" else Tree)
+    if way == "function":
+        crawler.signals.connect(collect, signals.item_scraped)
+    process.crawl(crawler, found=results if way == "spider" else None)
+    process.start()
+    return results
+
+paths = sorted(item["path"] for item in crawl(sys.argv[2]))
 with open("saved.jsonl", "a") as file:
-    print(json.dumps(sorted(item["path"] for item in results)), file=file)
+    print(json.dumps(paths), file=file)
 """
 
 
-@pytest.mark.parametrize("is_killed", [True, False], ids=["kill and resume", "two at once"])
-def test_a_scripts_function_collects_each_item_once(crawl, tree, redis, held, tmp_path, is_killed):
+@pytest.mark.parametrize(
+    ("way", "is_killed"),
+    [("function", True), ("function", False), ("pipeline", False), ("spider", False)],
+)
+def test_a_script_collects_each_item_once(crawl, tree, redis, held, tmp_path, way, is_killed):
+    """Over a kill and a resume, or as one of two scripts at once."""
     env = os.environ | {"SITE": tree.url, "ITEMS": str(crawl.item_file)}
     env["PYTHONPATH"] = str(Path(__file__).parents[2])
     (tmp_path / "script.py").write_text(SCRIPT)
-    command = [sys.executable, "script.py", crawl.redis_url]
+    command = [sys.executable, "script.py", crawl.redis_url, way]
 
     with ExitStack() as stack:
 

@@ -4,6 +4,8 @@ Any other handler that collects items holds state, as a spider may: see `Gathere
 """
 
 import asyncio
+import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -16,10 +18,12 @@ from scrapy.signalmanager import SignalManager
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.items.traits import (
     collects,
+    filled_by,
     gathered_by,
     starts_afresh,
     stores_as_it_closes,
 )
+from scrapy_nhsa.engine.state.snapshot import is_own
 
 _ENDINGS = (signals.spider_closed, signals.engine_stopped)
 
@@ -96,13 +100,21 @@ class Gatherers:
             if _owner(handler) is not crawler.spider and (names := gathered_by(handler))
         ]
         if not self._found:
+            if names := _filled_for_the_script(type(crawler.spider)):
+                return f"it fills `{min(names)}` for its script"
             call = stores_as_it_closes(type(crawler.spider))
             return f"it calls `{call}` only as it closes" if call else ""
         handler = self._found[0][0]
         return f"`{getattr(handler, '__qualname__', type(handler).__name__)}` collects its items"
 
-    def are_of_a_script(self) -> bool:
-        """Whether any is not an extension's, so that its items may be used after the crawl."""
+    def are_of_a_script(self, pipelines: Iterable[type]) -> bool:
+        """Whether items may be used after the crawl.
+
+        That is so if a handler is not an extension's, or if the spider or one of `pipelines` fills
+        a container that the script names.
+        """
+        if any(map(_filled_for_the_script, [type(self._crawler.spider), *pipelines])):
+            return True
         self.why()
         extensions = self._crawler.extensions.middlewares
         return any(_owner(handler) not in extensions for handler, _ in self._found)
@@ -122,6 +134,17 @@ class Gatherers:
             _owner(ending) is _owner(handler) and (_owner(handler) is not None or used & names)
             for handler, names in self._found
         )
+
+
+def _filled_for_the_script(cls: type) -> set[str]:
+    """The containers that `cls` fills, and that the code which runs the event loop names."""
+    named: set[object] = set()
+    for frame, _ in traceback.walk_stack(None):
+        if is_own(frame.f_globals.get("__name__", ""), frozenset()):
+            code = frame.f_code
+            keywords = [each for each in code.co_consts if isinstance(each, tuple)]
+            named.update(code.co_names, code.co_varnames, code.co_cellvars, *keywords)
+    return filled_by(cls) & named if named else set()
 
 
 def _owner(handler: object) -> object:

@@ -136,6 +136,12 @@ class ItemRouter:
         needs: dict[JournalName, object] = {"feed": self._exporter, "pipeline": self._holders}
         return [name for name, need in needs.items() if need and not self._is_endless]
 
+    @property
+    def keepers(self) -> list[type]:
+        """The pipelines that may keep items in this process, and nowhere else."""
+        journaled = self._journaled.items()
+        return [cls for cls, traits in journaled if isinstance(cls, type) and not traits.stores]
+
     def install(self, worker: Worker, explain: Callable[[str, str], None]) -> None:
         self._worker, crawler = worker, self._crawler
         if self._is_endless:

@@ -130,6 +130,12 @@ def gathered_by(handler: Any) -> set[str]:
     return {function.__name__, *code.changed, *function.__code__.co_freevars}
 
 
+def filled_by(cls: type) -> set[str]:
+    """The names of the containers that a spider or a pipeline adds to as it works."""
+    working = _phases(cls)[1]
+    return working.changed - working.assigned
+
+
 def stores_as_it_closes(spider: type) -> str | None:
     """The call with which a spider stores, only as it closes, what its callbacks have written."""
     _, working, closing = _phases(spider)
@@ -300,7 +306,8 @@ def _read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) -
         if (function := unread.pop()) in code.functions:
             continue
         code.functions.add(function)
-        names = {name for part in _parts(function.__code__) for name in _scan(part, code)}
+        outer = set(function.__code__.co_freevars) - {"__class__"}
+        names = {name for part in _parts(function.__code__) for name in _scan(part, code, outer)}
         unread += [f for name, f in methods if name in names and name not in skip]
         for name in names:
             value = function.__globals__.get(name)
@@ -343,8 +350,11 @@ def _is_a_count(steps: list[dis.Instruction]) -> bool:
     return steps[is_number].opname in ("PRECALL", "CALL")
 
 
-def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
-    """Add to `code` what one block of bytecode does, and give the names that it uses."""
+def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
+    """Add to `code` what one block of bytecode does, and give the names that it uses.
+
+    `outer` has the variables of enclosing functions, which outlive a call as global ones do.
+    """
     chain: list[str] = []  # Such as `self.seen.add`, while it begins at `self` or a global name.
     is_empty, previous, variable = False, "", ""
     steps = list(dis.get_instructions(part))
@@ -357,7 +367,7 @@ def _scan(part: CodeType, code: _Code) -> tuple[str, ...]:
             is_empty = False
         if op.startswith(("LOAD_FAST", "LOAD_DEREF")):
             variable = value[-1] if isinstance(value, tuple) else value
-            chain = [variable] if variable in ("self", "cls", "spider") else []
+            chain = [variable] if variable in {"self", "cls", "spider", *outer} else []
         elif op == "LOAD_GLOBAL":
             chain, is_empty = [value], is_empty or value in _CONTAINERS
         elif op in ("LOAD_ATTR", "LOAD_METHOD") and chain:
