@@ -221,6 +221,51 @@ def test_a_retry_adds_to_the_feed_of_its_run(crawl, tree, tmp_path):
     assert paths_in(tmp_path / "added.jsonl") == sorted(tree.paths)
 
 
+def test_a_standby_writes_the_feeds_of_a_run_that_starts_over(crawl, tree, tmp_path):
+    body = """
+        page = 0
+
+        def parse(self, response):
+            yield {"path": f"/{self.page}", "at": time.time()}
+            self.page += 1
+            if self.page < 5:
+                yield response.follow(f"/{self.page}")
+
+        @classmethod
+        def from_crawler(cls, crawler):
+            crawler.signals.connect(cls.slow_down, scrapy.signals.engine_started)
+            return super().from_crawler(crawler)
+
+        @staticmethod
+        def slow_down(sender):
+            # Having joined again, it gets the feeds before its first reply.
+            from scrapy_nhsa.engine import run_of
+            from tests.support import wait_until
+
+            client = run_of(sender).worker.client
+            join, outputs = client.join, client.keys["outputs"]
+
+            def has_feeds():
+                return client.id in str(client.connection.client.hvals(outputs))
+
+            client.join = lambda: (join(), wait_until(has_feeds, "the feeds"))
+    """
+    settings = exporting(feeds("items.json"), feeds("added.csv", overwrite=False))
+    tree.pages, held = 5, tree.hold("/3")
+    first = crawl.start(body, **settings)
+    wait_until(lambda: (tmp_path / "added.csv").exists(), "the feed")
+    wait_until(lambda: len(read(tmp_path / "added.csv")) == 3, "the first items")
+    second = crawl.start(body, **settings)
+    second.wait_for_log("Standing by")
+    first.kill()
+    held.set()
+
+    second.succeed()
+
+    expected = sorted(tree.paths)
+    assert paths_in(tmp_path / "items.json") == paths_in(tmp_path / "added.csv") == expected
+
+
 def test_an_item_that_lacked_its_file_is_replaced_by_its_retry(crawl, tree, tmp_path):
     spider = """
         def parse(self, response):
@@ -374,8 +419,8 @@ def test_a_run_with_no_end_writes_each_line_before_its_page_is_done(crawl, redis
     assert not redis.keys("*journal")
 
 
-def export(path, items, exporter=CsvItemExporter, replay_from=None, in_order=True, **options):
-    with LineFile(path, replay_from, in_order=in_order) as file:
+def export(path, items, exporter=CsvItemExporter, replay_from=None, began=None, **options):
+    with LineFile(path, replay_from, began=began) as file:
         writer = exporter(file, **options)
         if items and exporter is CsvItemExporter:
             file.follow_header(writer, items[0])
@@ -410,7 +455,7 @@ def test_a_replay_in_another_order_adds_only_the_rest(tmp_path_factory, old, new
     before = path.stat().st_size
     export(path, new[: data.draw(st.integers(0, len(new)))], exporter)
 
-    export(path, data.draw(st.permutations(new)), exporter, replay_from=before, in_order=False)
+    export(path, data.draw(st.permutations(new)), exporter, replay_from=before, began=0)
 
     values = itemgetter("a", "b")
     assert sorted(map(values, read(path))) == sorted(map(values, old + new))

@@ -170,8 +170,9 @@ class JournalFeeds(_Feeds):
             return path.open("wb")
         size, is_first = await self._size_before(path)
         if self._has_lines(options):
-            in_order = not (self._worker.snapshot.attempt or self._claim.is_retried)
-            return cast("IO[bytes]", LineFile(path, replay_from=size, in_order=in_order))
+            run = self._worker.snapshot
+            began = int(run.run) / 1000 if run.attempt or self._claim.is_retried else None
+            return cast("IO[bytes]", LineFile(path, replay_from=size, began=began))
         if self._claim.is_late and is_first and size:  # Nothing can be added to it.
             path.rename(next(p for n in count(1) if not (p := _numbered(path, n)).exists()))
             size, _ = await self._size_before(path)

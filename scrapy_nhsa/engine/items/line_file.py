@@ -15,6 +15,8 @@ from typing import Any
 from itemadapter import ItemAdapter
 from scrapy.exporters import CsvItemExporter
 
+from scrapy_nhsa.engine.state.stored import without_recent_times
+
 _MOST_MISSES = 100
 
 
@@ -22,20 +24,21 @@ class LineFile(io.RawIOBase):
     """Takes one whole record in each write, and gives it to the system at once.
 
     An earlier worker's records may follow the first `replay_from` bytes. Those that are written
-    again are passed over, and no record in the file is ever removed. They must come `in_order`,
-    unless the run has started over or retried pages.
+    again are passed over, and no record in the file is ever removed. They must come in order. But
+    a run that has started over or retried pages gives the time at which it `began`: then order does
+    not count, and nor do the times since then that a record has.
     """
 
     def __init__(
-        self, path: Path, replay_from: int | None = None, *, in_order: bool = True
+        self, path: Path, replay_from: int | None = None, *, began: float | None = None
     ) -> None:
         self.path, self.name = path, str(path)
         self._file = path.open("a+b", buffering=0)
         self._old: mmap.mmap | None = None
         self._old_lines: Counter[int] = Counter()
         self._matched, self._misses = replay_from or 0, 0
-        self._is_locked = False
-        if replay_from is not None and not in_order:
+        self._is_locked, self._began = False, began or 0
+        if replay_from is not None and began is not None:
             self._count_lines(replay_from)
         elif replay_from is not None and replay_from < self.size:
             self._old = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -101,14 +104,17 @@ class LineFile(io.RawIOBase):
             file.seek(start)
             for line in file:
                 if line.endswith(b"\n"):
-                    self._old_lines[hash(line.removeprefix(codecs.BOM_UTF8))] += 1
+                    self._old_lines[self._hash(line.removeprefix(codecs.BOM_UTF8))] += 1
                 else:  # A kill has cut it short.
                     self._file.truncate(self.size - len(line))
+
+    def _hash(self, line: bytes) -> int:
+        return hash(without_recent_times(line.decode("latin-1"), self._began))
 
     def _unwritten(self, record: bytes, size: int) -> bytes:
         """What must be added to the file for it to have `record`."""
         if self._old_lines:
-            lines = Counter(map(hash, io.BytesIO(record)))
+            lines = Counter(map(self._hash, io.BytesIO(record)))
             if all(self._old_lines[line] >= count for line, count in lines.items()):
                 self._old_lines.subtract(lines)
                 return b""

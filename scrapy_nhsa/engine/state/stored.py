@@ -38,7 +38,7 @@ class StoredItems:
         self._left -= 1
         if self._left >= 0 or self._keeps_state():
             with suppress(CodecError):
-                text = _TIME.sub(_unless_just_now, items.dumps(item, for_export=True))
+                text = without_recent_times(items.dumps(item, for_export=True), time.time())
                 data = f"{pipeline} {text}".encode(errors="replace")
                 return hashlib.sha256(data).hexdigest()[:16]
         return None
@@ -78,13 +78,18 @@ class StoredItems:
         self._is_counted &= int(name.partition(":")[0]) >= self._attempt
 
 
-def _unless_just_now(found: re.Match[str]) -> str:
-    """Leave out the time at which an item was made, which differs when it is made again."""
-    text, moments = found[0], []
-    if "-" not in text:
-        moments = [float(text[:10])]
-    else:
-        with suppress(ValueError, OverflowError):
-            moment = datetime.fromisoformat(text)
-            moments = [moment.timestamp(), moment.replace(tzinfo=UTC).timestamp()]
-    return "" if any(abs(time.time() - each) < _JUST_NOW_SECONDS for each in moments) else text
+def without_recent_times(text: str, since: float) -> str:
+    """Leave out the times from `since` to now, as an item that is made again has others."""
+
+    def unless_recent(found: re.Match[str]) -> str:
+        word, moments = found[0], []
+        if "-" not in word:
+            moments = [float(word[:10])]
+        else:
+            with suppress(ValueError, OverflowError):
+                moment = datetime.fromisoformat(word)
+                moments = [moment.timestamp(), moment.replace(tzinfo=UTC).timestamp()]
+        start, end = since - _JUST_NOW_SECONDS, time.time() + _JUST_NOW_SECONDS
+        return "" if any(start < each < end for each in moments) else word
+
+    return _TIME.sub(unless_recent, text)

@@ -149,7 +149,8 @@ class SyncLoop:
                 logger.warning("%s Its requests are back in the queue; joining again.", error)
                 stale = True
                 self.memory_epoch += 1
-                self.snapshot = replace(self.snapshot, starter="", drained=False)
+                emptied = dict.fromkeys(self.snapshot.journals, 0)  # It may have started over.
+                self.snapshot = replace(self.snapshot, starter="", drained=False, journals=emptied)
                 self.shared.read_afresh()
                 self._outbox.forget_leases()
                 self._held.revoke_all(release=False)
