@@ -169,7 +169,7 @@ def test_a_resumed_run_renews_the_token_in_its_requests_headers(crawl, tree, sta
     assert sent == {None, "Bearer made-up-token-2"} and tree.counts["/0"] == 1
 
 
-def test_a_resumed_run_renews_the_token_in_its_urls_and_repeats_no_page(crawl, tree):
+def test_a_resumed_run_renews_the_token_in_its_urls_and_repeats_no_page(crawl, tree, redis):
     body = """
         async def start(self):
             yield scrapy.Request(self.site + "/token", self.begin)
@@ -187,7 +187,7 @@ def test_a_resumed_run_renews_the_token_in_its_urls_and_repeats_no_page(crawl, t
     tree.pages, held = 3, tree.hold("/1" + old)
     tree.answers = {"/token": ["made-up-token-1"], "/0" + old: ["/1"], "/1" + new: ["/0", "/2"]}
     first = crawl.start(body)
-    tree.wait_for("/1" + old)
+    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 2, "the pages before it")
     first.kill()
     tree.answers["/token"] = ["made-up-token-2"]
     held.set()
