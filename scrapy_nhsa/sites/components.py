@@ -26,7 +26,9 @@ def install(settings: BaseSettings) -> None:
     # A callback yields one thing at most, and Scrapy would start 100 tasks to take it.
     settings.set("CONCURRENT_ITEMS", 1, "command")
     if not settings.getbool("REMOTE_CONTROL_ENABLED"):  # Scrapy would import aiohttp to learn that.
-        settings["EXTENSIONS_BASE"].pop("scrapy.extensions.remote_control.RemoteControl", None)
+        extensions = settings.getdict("EXTENSIONS_BASE")
+        extensions.pop("scrapy.extensions.remote_control.RemoteControl", None)
+        settings.set("EXTENSIONS_BASE", extensions, "command")
 
 
 def guard(settings: BaseSettings) -> None:
