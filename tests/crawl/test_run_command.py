@@ -17,6 +17,7 @@ from tests.support import ROOT, wait_until
 SPIDER = """
 import os, signal, time
 from pathlib import Path
+import psutil
 from scrapy.extensions.feedexport import BlockingFeedStorage
 from tests.support import tree_spider
 
@@ -26,6 +27,10 @@ def first_time(name):
     except FileExistsError:
         return False
     return True
+
+def is_first_worker():
+    started = [(each.create_time(), each.pid) for each in psutil.Process().parent().children()]
+    return min(started)[1] == os.getpid() and first_time("early")
 
 class Remote(BlockingFeedStorage):
     def __init__(self, uri, feed_options):
@@ -43,7 +48,7 @@ class Spider(tree_spider.TreeSpider):
 
     def __init__(self, **arguments):
         super().__init__(**arguments)
-        if self.late and not first_time("early"):
+        if self.late and not is_first_worker():  # The others wait for that one to find the run.
             while not Path("closed").exists():
                 time.sleep(0.05)
 
