@@ -21,7 +21,14 @@ URLS = [f"http://{host}.test/{number}" for host in "ab" for number in range(3)]
 
 @pytest.fixture
 def join(connection):
+    def milliseconds():
+        seconds, microseconds = connection.client.time()
+        return seconds * 1000 + microseconds // 1000
+
     def join(**options):
+        # A run's id is the millisecond of its start, and no two real runs begin within one.
+        last = milliseconds()
+        wait_until(lambda: milliseconds() > last, "the next millisecond")
         client = QueueClient(connection, KEYS, 60, watch_keys=True)
         client.joined = client.join(JoinOptions(**options))
         return client
