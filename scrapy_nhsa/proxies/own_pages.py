@@ -158,9 +158,10 @@ class OwnPageDetector:
         if "cached" in response.flags:
             return False  # It was judged before it was stored.
         kind, answer = _kind(proxy, response), Answer.of(response)
-        if answer.is_notice:  # Asking costs the site a request, so once is enough for one wording.
+        is_notice = answer.is_notice
+        if is_notice:  # Asking costs the site a request, so once is enough for one wording.
             kind = hash((kind, urlsplit(answer.url).netloc, answer.gist))
-        if kind in self._cleared and (answer.is_notice or not _is_worded(answer.body)):
+        if kind in self._cleared and (is_notice or not _is_worded(answer.body)):
             return False
         sent = request.headers.to_unicode_dict()
         headers = {n: sent[n] for n in ("User-Agent", "Accept", "Accept-Language") if n in sent}

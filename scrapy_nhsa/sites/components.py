@@ -18,9 +18,7 @@ def install(settings: BaseSettings) -> None:
     for cls, order in _MIDDLEWARES.items():
         if not any(issubclass(each, cls) for each in named):
             listed[_path(cls)] = order
-    # At an equal priority, `scrapy crawl` would put the project's value back.
-    priority = (settings.getpriority("DOWNLOADER_MIDDLEWARES") or 0) + 1
-    settings.set("DOWNLOADER_MIDDLEWARES", listed, priority)
+    _overrule(settings, "DOWNLOADER_MIDDLEWARES", listed)
     settings.set("LOG_FORMATTER", _path(LogFormatter), "command")
     settings.set("METAREFRESH_MAXDELAY", 10, "command")  # A page that stays longer is to be read.
     # A callback yields one thing at most, and Scrapy would start 100 tasks to take it.
@@ -34,8 +32,12 @@ def install(settings: BaseSettings) -> None:
 def guard(settings: BaseSettings) -> None:
     """Send every request through the task service's check of its address."""
     handlers = dict.fromkeys(("http", "https"), "scrapy_nhsa.tasks.download.SpiderGuardedHandler")
-    priority = (settings.getpriority("DOWNLOAD_HANDLERS") or 0) + 1
-    settings.set("DOWNLOAD_HANDLERS", settings.getdict("DOWNLOAD_HANDLERS") | handlers, priority)
+    _overrule(settings, "DOWNLOAD_HANDLERS", settings.getdict("DOWNLOAD_HANDLERS") | handlers)
+
+
+def _overrule(settings: BaseSettings, name: str, value: object) -> None:
+    """Set it above its present priority, at which `scrapy crawl` would put the project's back."""
+    settings.set(name, value, (settings.getpriority(name) or 0) + 1)
 
 
 def _path(cls: type) -> str:

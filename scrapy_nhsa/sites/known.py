@@ -145,10 +145,8 @@ class KnownDocuments:
 
     async def identify(self, link: Link, stage: str) -> tuple[str, Link]:
         """A link's document, and its facts. It stays in the column that first listed it."""
-        id, inventory = (
-            self._site.document_id(link.url, link.column_id),
-            await self.inventory(stage),
-        )
+        id = self._site.document_id(link.url, link.column_id)
+        inventory = await self.inventory(stage)
         if not (known := inventory.documents.get(key := inventory.key(id))):
             return id, link
         first = inventory.listings.get(known.column_id)

@@ -131,7 +131,7 @@ class PolitenessMiddleware:
             return response
         self._reached, self._failures = True, 0
         # A robots.txt that is missing, or that may not be read, sets no rules (RFC 9309).
-        refusal = "" if _is_for_robots(request) else _refusal(response)
+        refusal = "" if _is_for_robots(request) else refusal_in(response)
         tries = request.meta.get("refusals", 0) + 1
         wait = retry_after(response) if response.status >= 400 else 0
         if wait > MAX_WAIT_SECONDS:
@@ -226,7 +226,8 @@ def describe(error: BaseException) -> str:
     return (text.rstrip(".") or type(error).__name__) + certificate_advice(error)
 
 
-def _refusal(response: Response) -> str:
+def refusal_in(response: Response) -> str:
+    """How the site refuses a crawler in this response; nothing, if it does not."""
     if response.status in REFUSING:
         return f"HTTP {response.status}"
     is_page = response.status not in GONE and is_web_page(response.body)

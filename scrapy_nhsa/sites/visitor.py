@@ -9,12 +9,10 @@ from scrapy.robotstxt import ProtegoRobotParser
 from scrapy.utils.response import get_meta_refresh
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.documents.html.links import forwarding_target
 from scrapy_nhsa.documents.html.text import page_text
 from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
-from scrapy_nhsa.sites.politeness import REFUSING, describe, is_unavailable
-from scrapy_nhsa.sites.replies import is_challenge, is_web_page
+from scrapy_nhsa.sites.politeness import describe, is_unavailable, refusal_in
 from scrapy_nhsa.sites.urls import Site
 
 MAX_HOPS = 5
@@ -66,11 +64,8 @@ class Visitor:
             return await self._send(hop)
 
         response = await self._follow(request, send)
-        if response.status in REFUSING:
-            raise RefusedVisit(f"the site refused access (HTTP {response.status})")
-        is_page = response.status not in GONE and is_web_page(response.body)
-        if is_page and is_challenge(page_text(response)):
-            raise RefusedVisit("the site refused access (a page of scripts only)")
+        if refusal := refusal_in(response):
+            raise RefusedVisit(f"the site refused access ({refusal})")
         if response.status != 200:
             raise VisitError(f"HTTP {response.status}")
         return response

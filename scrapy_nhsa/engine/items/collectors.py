@@ -92,13 +92,7 @@ class Gatherers:
 
     def why(self) -> str:
         """Find them once the spider has opened, and name the first, or else such a spider."""
-        crawler = self._crawler
-        self._found = [
-            (handler, names)
-            for handler in internals.receivers(crawler, signals.item_scraped)
-            # What the spider keeps is seen as it changes.
-            if _owner(handler) is not crawler.spider and (names := gathered_by(handler))
-        ]
+        crawler, self._found = self._crawler, self._find()
         if not self._found:
             if names := _filled_for_the_script(type(crawler.spider)):
                 return f"it fills `{min(names)}` for its script"
@@ -115,9 +109,8 @@ class Gatherers:
         """
         if any(map(_filled_for_the_script, [type(self._crawler.spider), *pipelines])):
             return True
-        self.why()
         extensions = self._crawler.extensions.middlewares
-        return any(_owner(handler) not in extensions for handler, _ in self._found)
+        return any(_owner(handler) not in extensions for handler, _ in self._find())
 
     def mute(self) -> None:
         """On a worker that stands by: keep what would save their empty part from the ending."""
@@ -126,6 +119,15 @@ class Gatherers:
                 if self._saves(ending):
                     with suppress(DispatcherKeyError):  # It listens to every crawler.
                         self._crawler.signals.disconnect(ending, signal)
+
+    def _find(self) -> list[tuple[Any, set[str]]]:
+        """Each handler, with the names under which it may keep items."""
+        return [
+            (handler, names)
+            for handler in internals.receivers(self._crawler, signals.item_scraped)
+            # What the spider keeps is seen as it changes.
+            if _owner(handler) is not self._crawler.spider and (names := gathered_by(handler))
+        ]
 
     def _saves(self, ending: Any) -> bool:
         code = getattr(ending, "__code__", None)
