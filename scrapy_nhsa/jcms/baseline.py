@@ -9,32 +9,29 @@ import re
 from lxml.html import HtmlElement, defs
 
 from scrapy_nhsa.archive.revisions import fingerprint
-from scrapy_nhsa.documents.html.body import tidy
 
 _BLOCKS = defs.block_tags | {"article", "br", "figcaption", "figure", "section"}
+_PLAYERS = ("video", "audio", "embed", "iframe")
 _SPACES = re.compile(r"[ \t\r\n\xa0]+")
 
 
 def baseline_fingerprint(body: HtmlElement) -> str:
-    """The checksum of a body's characters in source order, hidden ones too. It alters `body`."""
-    tidy(body)
-    for player in list(body.iter("video", "audio", "embed", "iframe")):
-        if source := player.xpath("string(descendant-or-self::*/@src)"):
-            player.clear(keep_tail=True)
-            player.tag, player.text = "a", source.rpartition("/")[2] or source
-    lines = _flatten(body).split("\n")
-    cells = ("\t".join(cell.strip() for cell in line.split("\t")).rstrip() for line in lines)
-    return fingerprint("\n".join(line for line in cells if line))
+    """The checksum of a tidy body's characters in source order, hidden ones too."""
+    lines = filter(str.strip, _flatten(body).split("\n"))
+    return fingerprint("\n".join("\t".join(map(str.strip, x.split("\t"))).rstrip() for x in lines))
 
 
 def _flatten(element: HtmlElement) -> str:
+    tag = element.tag
+    if tag in _PLAYERS and (source := element.xpath("string(descendant-or-self::*/@src)")):
+        return _spaces(source.rpartition("/")[2] or source)
     parts = [_spaces(element.text)]
     for child in element:
-        parts += [_flatten(child), _spaces(child.tail)]
+        parts += _flatten(child), _spaces(child.tail)
     text = "".join(parts)
-    if element.tag in ("td", "th"):
+    if tag in ("td", "th"):
         return " ".join(text.split()) + "\t"
-    return f"\n{text}\n" if element.tag in _BLOCKS else text
+    return f"\n{text}\n" if tag in _BLOCKS else text
 
 
 def _spaces(text: str | None) -> str:

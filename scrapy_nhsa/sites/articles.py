@@ -1,6 +1,7 @@
 """An article's page: its facts, its body, and the files and pictures that it links to."""
 
 import re
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Protocol
@@ -81,16 +82,22 @@ class ArticleReader(Protocol):
 
 
 def article_of(
-    body: HtmlElement, *, url: str, site: Site, around: list[HtmlElement] | None = None
+    body: HtmlElement,
+    *,
+    url: str,
+    site: Site,
+    around: list[HtmlElement] | None = None,
+    fingerprint: Callable[[HtmlElement], str] = lambda body: "",
 ) -> Article:
     """What a page's body holds, and the files `around` it or else below it.
 
-    The caller adds the page's facts. Raises LayoutError if the body is blank.
+    `fingerprint` is given the body once it is tidy, and otherwise unchanged. The caller adds the
+    page's facts. Raises LayoutError if the body is blank.
     """
     shown, below = as_shown(body), body.xpath(_BELOW) if around is None else around
     coded = _links_in_code([*body.iter("*"), *below])
-    tidy(body)  # Files count even where they are hidden: a script may show them.
-    for each in (body, shown):
+    checksum = fingerprint(tidy(body))
+    for each in (body, shown):  # Files count even where they are hidden: a script may show them.
         _link_players(each)
         _resolve([*each.iter("a", "img")], url, site)
     others = [*(each for each in below if each.tag == "a"), *coded]
@@ -103,13 +110,14 @@ def article_of(
         text_files = ()
     read = read_body(shown)
     if not (read.text or images or attachments):
-        read = read_body(body)  # All its text waits for a script, or is the closing line.
+        read = read_body(deepcopy(body))  # All its text waits for a script, or is the closing line.
     if not (read.text or images or attachments):
         raise LayoutError("the article's body is blank")
     return Article(
         text=read.text,
         markdown=read.markdown,
         tables=read.tables,
+        fingerprint=checksum,
         attachments=attachments,
         images=images,
         text_files=text_files,

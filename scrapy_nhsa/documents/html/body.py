@@ -53,9 +53,14 @@ def _all_text(body: HtmlElement) -> str:
     return text
 
 
-def tidy(body: HtmlElement) -> None:
-    """Remove code, and the styling that word processors nest around each word."""
+def tidy(body: HtmlElement) -> HtmlElement:
+    """Remove code, and the styling that word processors nest around each word. Returns `body`."""
     _remove_code(body)
+    _remove_styling(body)
+    return body
+
+
+def _remove_styling(body: HtmlElement) -> None:
     etree.strip_tags(body, "span", "font")
     if _NESTS_TOO_DEEP(body):
         raise LayoutError(f"the body nests its elements more than {MAX_DEPTH} deep")
@@ -69,19 +74,19 @@ def as_shown(body: HtmlElement) -> HtmlElement:
     shown[0].attrib.clear()  # A body that is hidden as a whole is one that a script reveals.
     _remove_code(shown)
     apply_styles(shown)
-    tidy(shown)
+    _remove_styling(shown)
     _remove_closing_line(shown)
     return shown
 
 
 def read_body(body: HtmlElement) -> Body:
-    """Read a tidy body. Its lists and tables are rewritten on the way."""
+    """Read a tidy body, which is rewritten on the way."""
     number_lists(body)
     for element in body.iter("s", "strike"):
         element.tag = "del"
     grids = rebuild_tables(body)
     text = to_text(body)
-    return Body(text, to_markdown(body), _tables(grids, text))
+    return Body(text=text, tables=_tables(grids, text), markdown=to_markdown(body))
 
 
 def _remove_closing_line(body: HtmlElement) -> None:
@@ -103,21 +108,22 @@ def to_text(body: HtmlElement) -> str:
 
 
 def _flatten(element: HtmlElement, *, preformatted: bool = False) -> str:
-    if element.tag == "tr":
+    if (tag := element.tag) == "tr":
         return f"\n{_ROW}" + "\t".join(_cell_text(cell) for cell in element) + "\n"
-    preformatted = preformatted or element.tag == "pre"
+    preformatted = preformatted or tag == "pre"
     spaces = _SPACES_IN_A_LINE if preformatted else _SPACES
     parts = [spaces.sub(" ", element.text or "")]
     for child in element:
         parts.append(_flatten(child, preformatted=preformatted))
-        parts.append(spaces.sub(" ", child.tail or ""))
+        if tail := child.tail:
+            parts.append(spaces.sub(" ", tail))
     text = "".join(parts)
-    if element.tag == "del":
+    if tag == "del":
         return struck(text)
     if marker := element.get(MARKER):
         opens_with_row = text.lstrip("\n ").startswith(_ROW)
         text = f"{marker}\n{text}" if opens_with_row else marker + text.lstrip()
-    return f"\n{text}\n" if element.tag in BLOCKS else text
+    return f"\n{text}\n" if tag in BLOCKS else text
 
 
 def _cell_text(cell: HtmlElement) -> str:

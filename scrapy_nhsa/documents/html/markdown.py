@@ -1,6 +1,5 @@
 """Writes a body as CommonMark with tables. Whatever the page's text holds, it stays text."""
 
-import copy
 import re
 from itertools import pairwise
 from urllib.parse import quote
@@ -38,8 +37,9 @@ _SCRIPT = re.compile(r"(?i)(?:javascript|vbscript|file|data(?!:image/(?:png|gif|
 
 
 def to_markdown(body: HtmlElement) -> str:
-    """Write a tidy body whose lists are numbered and whose tables are rebuilt."""
-    markdown = _STYLED.sub(_with_marks, _write(_simplified(body), frozenset()))
+    """Write a tidy body whose lists are numbered and whose tables are rebuilt. It is altered."""
+    _simplify(body)
+    markdown = _STYLED.sub(_with_marks, _write(body, frozenset()))
     return re.sub(r"\n\s*\n", "\n\n", markdown).strip()
 
 
@@ -62,9 +62,8 @@ def fenced(text: str) -> str:
     return f"{fence}\n{text}\n{fence}"
 
 
-def _simplified(body: HtmlElement) -> HtmlElement:
-    """A copy without the nestings that Markdown cannot write, such as a list inside a link."""
-    body = copy.deepcopy(body)
+def _simplify(body: HtmlElement) -> None:
+    """Undo the nestings that Markdown cannot write, such as a list inside a link."""
     for element in reversed([*body.iter("a", "pre", *_HEADINGS)]):
         if element.xpath(".//table | self::a//a"):
             element.tag = "span" if element.tag == "a" else "div"
@@ -87,7 +86,6 @@ def _simplified(body: HtmlElement) -> HtmlElement:
         elif tag in _BOXES and (tag not in _STRUCTURE or element in nested):
             element.tag = "div"
             element.text = element.get(MARKER, "").replace("\\", "") + (element.text or "")
-    return body
 
 
 def _write(element: HtmlElement, within: frozenset[str]) -> str:

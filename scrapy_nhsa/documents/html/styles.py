@@ -9,7 +9,7 @@ from lxml import etree
 from lxml.html import HtmlElement, defs
 
 from scrapy_nhsa.documents.superscripts import Baseline, lowered, raised
-from scrapy_nhsa.documents.symbols import in_font
+from scrapy_nhsa.documents.symbols import in_font, is_symbol_font
 
 _SECTIONS = "article aside details figcaption figure footer header main nav section summary"
 BLOCKS = (defs.block_tags - {"del", "ins"}) | {"br", *_SECTIONS.split()}
@@ -20,6 +20,7 @@ _STRUCK = ("del", "s", "strike")
 _HOLD_NO_TEXT = {"table", "thead", "tbody", "tfoot", "tr", "ol", "ul"}
 _BOXES = {"block", "flex", "grid", "list-item", "table", "table-cell", "table-row"}
 _MATH_SCRIPTS = {"msup": ["sup"], "msub": ["sub"], "msubsup": ["sub", "sup"]}
+_SPECIAL = {*_NEVER_SHOWN, *_MATH_SCRIPTS, "mfrac", "msqrt", "annotation", "annotation-xml"}
 _LENGTH = re.compile(r"(-?(?:[0-9]{0,4}\.)?[0-9]{1,9})(pt|px|em|%)")
 _NUDGE = 4.5  # In half points. Pages move text by up to 3 pixels only to line it up.
 _FAMILY = re.compile(r".*[0-9][a-z%]*\s+")  # In `font`, the family follows the size.
@@ -111,6 +112,8 @@ def apply_styles(body: HtmlElement) -> None:
 
     Struck text ends up in `del` elements, none within another.
     """
+    if all(_is_plain(element.tag, *element.items()) for element in body.iter()):  # As most are.
+        return
     for element in body.iterdescendants():
         if _is_left_out(element, style_of(element)):
             element.tag = "template"
@@ -144,6 +147,19 @@ def apply_styles(body: HtmlElement) -> None:
         mark.text, element.text = element.text, None
         mark.extend([*element])
         element.append(mark)
+
+
+@lru_cache(maxsize=256)
+def _is_plain(tag: str, *attributes: tuple[str, str]) -> bool:
+    """Whether such an element surely shows its text as it is written, if those around it do."""
+    given = dict(attributes)
+    style = _declarations(css := given.get("style", ""))
+    if tag in _SPECIAL or "hidden" in given or "display" in style or "position" in style:
+        return False
+    look = _USUAL.inside(tag, css, given.get("size"), given.get("face"))
+    is_shifted = look.shift or style.get("vertical-align", "baseline") != "baseline"
+    is_unseen = look.invisible or look.sizeless or look.transparent
+    return not (is_shifted or is_unseen or look.is_struck or is_symbol_font(look.font))
 
 
 def _flatten_equations(body: HtmlElement) -> None:

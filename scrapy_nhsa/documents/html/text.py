@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from weakref import WeakKeyDictionary
 
 from cssselect import SelectorError
 from lxml import etree
@@ -14,8 +15,10 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.text import INVISIBLE
 
 _DATE = re.compile(r"(?<!\d)(\d{4})\s*[-/.年]\s*(\d{1,2})\s*[-/.月]\s*(\d{1,2})(?!\d)")
+_LINE_BREAK = re.compile(r"\s*[\r\n\t]\s*")
 # Unlike the lookup of `lxml.html`, this one calls no Python for each element.
 _CLASSES = etree.ElementDefaultClassLookup(HtmlElement, HtmlComment, HtmlProcessingInstruction)
+_texts: WeakKeyDictionary[Response, str] = WeakKeyDictionary()
 
 
 class LayoutError(NhsaError):
@@ -31,7 +34,9 @@ def page_text(response: Response) -> str:
 
     Before Scrapy 2.19, `response.text` takes GBK that is not declared for Windows-1252.
     """
-    return decode_page(response.body, content_type(response))
+    if response not in _texts:
+        _texts[response] = decode_page(response.body, content_type(response))
+    return _texts[response]
 
 
 def decode_page(body: bytes, content_type: str | None = None) -> str:
@@ -64,7 +69,7 @@ def meta(page: HtmlElement, name: str) -> str:
 
 def clean(text: str) -> str:
     """One line, with nothing invisible in it or blank around it."""
-    return re.sub(r"\s*[\r\n\t]\s*", " ", INVISIBLE.sub("", text)).strip()
+    return _LINE_BREAK.sub(" ", INVISIBLE.sub("", text)).strip()
 
 
 def clean_field(text: str) -> str:
