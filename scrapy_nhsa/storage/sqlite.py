@@ -89,16 +89,35 @@ class Sqlite:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Hold the write lock from the start, so that what is read inside stays true."""
+        """Hold the write lock from the start, so that what is read inside stays true.
+
+        One that fails inside another undoes only its own writes.
+        """
         with self.guard(), self._lock:
             if self._read_only and not self._cache:
                 raise StorageError(
                     f"cannot write to {self.path}; check the permissions of the file and its folder"
                 )
             self._move_to_temporary_copy()
-            self._begin()
-            with self._connection:
-                yield self._connection
+            if self._connection.in_transaction:
+                with self._savepoint():
+                    yield self._connection
+            else:
+                self._begin()
+                with self._connection:
+                    yield self._connection
+
+    @contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        self._connection.execute("SAVEPOINT step")
+        try:
+            yield
+        except BaseException:
+            if self._connection.in_transaction:  # A full disk undoes the whole transaction.
+                self._connection.execute("ROLLBACK TO step")
+                self._connection.execute("RELEASE step")
+            raise
+        self._connection.execute("RELEASE step")
 
     def _begin(self) -> None:
         self._connection.execute("BEGIN IMMEDIATE")

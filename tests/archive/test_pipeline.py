@@ -1,5 +1,6 @@
 import asyncio
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -12,7 +13,7 @@ from scrapy_nhsa.archive.model import DocumentError
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.archive_id import ArchiveId
-from scrapy_nhsa.storage.errors import StorageOutage
+from scrapy_nhsa.storage.errors import StorageError, StorageOutage
 from tests.support import wait_until
 from tests.support.storage import MongoServer, made_up_document, options_of
 
@@ -24,6 +25,10 @@ def begin(coroutine):
 
 def finish(coroutine):
     return begin(coroutine).result(timeout=240)
+
+
+async def write_together(pipeline, *documents):
+    return await asyncio.gather(*map(pipeline.process_item, documents), return_exceptions=True)
 
 
 @pytest.fixture
@@ -98,6 +103,46 @@ def test_a_short_text_or_one_about_errors_is_still_a_revision(pipeline_for, text
     assert crawler.stats.counted == ["archive/new", "archive/revised"]
 
 
+def test_documents_that_wait_together_share_a_commit_which_a_bad_one_leaves_whole(pipeline_for):
+    pipeline, _ = pipeline_for()
+    store, statements = pipeline.archive.store, []
+    store._db._connection.set_trace_callback(statements.append)
+    blank, half_written = made_up_document(2, title=""), made_up_document(3, category=["list"])
+    first, last = made_up_document(1), made_up_document(4)
+
+    results = finish(write_together(pipeline, first, blank, half_written, last))
+
+    assert results[0] is first and results[3] is last
+    assert isinstance(results[1], DocumentError) and isinstance(results[2], sqlite3.Error)
+    assert [(record.seq, record.id) for record in store.records()] == [(1, "104_1"), (2, "104_4")]
+    assert statements.count("COMMIT") == 1
+
+
+def test_no_document_counts_as_written_if_a_full_disk_undoes_their_commit(pipeline_for):
+    pipeline, _ = pipeline_for()
+    store = pipeline.archive.store
+    store._db.query(f"PRAGMA max_page_count = {store._db.query('PRAGMA page_count')[0][0]}")
+    documents = made_up_document(1), made_up_document(2, content="长" * 10**5), made_up_document(3)
+
+    results = finish(write_together(pipeline, *documents))
+
+    assert [type(error) for error in results] == [StorageError] * 3
+    assert store.last_seq() == 0
+    assert finish(write_together(pipeline, documents[0])) == [documents[0]]
+
+
+def test_a_caller_that_gives_up_holds_up_no_other(pipeline_for):
+    archive = pipeline_for()[0].archive
+
+    async def give_one_up():
+        loop = asyncio.get_running_loop()
+        one = asyncio.create_task(archive.call(lambda: loop.call_soon_threadsafe(one.cancel)))
+        return await asyncio.gather(one, archive.call(int, "7"), return_exceptions=True)
+
+    cancelled, other = finish(give_one_up())
+    assert isinstance(cancelled, asyncio.CancelledError) and other == 7
+
+
 def test_the_event_loop_goes_on_while_the_store_is_locked(pipeline_for, tmp_path):
     pipeline, _ = pipeline_for()
 
@@ -132,9 +177,8 @@ def test_workers_have_one_archive_only_if_they_share_both_stores(
 def test_a_mongodb_restart_is_ridden_out_and_a_long_outage_is_an_error(
     pipeline_for, tmp_path, caplog
 ):
-    async def write(pipeline, *numbers):
-        writes = (pipeline.process_item(made_up_document(number)) for number in numbers)
-        return await asyncio.gather(*writes, return_exceptions=True)
+    def write(pipeline, *numbers):
+        return write_together(pipeline, *map(made_up_document, numbers))
 
     with MongoServer(tmp_path / "mongod") as server:
         url = f"{server.new_url()}?serverSelectionTimeoutMS=1000"

@@ -6,6 +6,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -71,6 +72,10 @@ class DocumentStore(ABC):
         """What is wrong with the database itself; nothing, in a sound one."""
 
     # Writing
+
+    def one_commit(self) -> AbstractContextManager[object]:
+        """Let this thread's writes in the block share a commit. They are durable when it ends."""
+        return nullcontext()
 
     def put(
         self,

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -51,6 +52,12 @@ class SqliteStore(DocumentStore):
         except DamageError as error:
             return [str(error)]
         return [row[0] for row in rows if row[0] != "ok"]
+
+    @contextmanager
+    def one_commit(self) -> Iterator[None]:
+        with self._db.transaction():
+            yield
+            self._db.query("COMMIT")  # It fails if an error that was caught has undone the writes.
 
     def _append(self, id: str, step: NextRecord) -> Record | None:
         with self._db.transaction():
