@@ -45,8 +45,10 @@ class ArchivePipeline:
         return pipeline
 
     async def process_item(self, item: Any) -> Any:
-        fields = ItemAdapter(item).asdict()
+        fields = dict(ItemAdapter(item))
         if "column_id" in fields:
+            nested = {name: x for name, x in fields.items() if x and not isinstance(x, str | int)}
+            fields |= ItemAdapter(nested).asdict()  # It is slow, even for a string.
             assert self._crawler.spider is not None and self._crawler.stats is not None
             fields["crawled_at"] = fields.get("crawled_at") or now().isoformat(timespec="seconds")
             outcome = await self.archive.put(Document.from_dict(fields), self._crawler.spider.name)
