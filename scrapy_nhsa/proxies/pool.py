@@ -78,7 +78,7 @@ class ProxyPool:
 
     @classmethod
     def from_options(cls, connection: Connection, options: Options) -> Self:
-        settings = ProxySettings.from_options(options)
+        settings = ProxySettings(options)
         return cls(connection, settings.key, settings.limit)
 
     def add(self, proxies: Iterable[Proxy], source: str = "", *, restore: bool = True) -> Added:

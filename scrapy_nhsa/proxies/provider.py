@@ -46,7 +46,7 @@ class ProxyProvider:
 
     def __init__(self, options: Options) -> None:
         """Connects to Redis, and blocks for that. Nothing else here does."""
-        self.settings = settings = ProxySettings.from_options(options)
+        self.settings = settings = ProxySettings(options)
         self.rotation = Rotation(settings.rest_seconds)
         self.timeout, self._patience = settings.timeout, settings.wait_seconds
         sources = configured_sources(options)

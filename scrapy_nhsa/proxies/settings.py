@@ -1,9 +1,6 @@
 """The settings of the proxy pool, read and checked once. Its sources are read by `sources`."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Self
 from urllib.parse import urlsplit
 
 from scrapy_nhsa.core.options import Options
@@ -18,55 +15,31 @@ def is_pool_on(options: Options) -> bool:
     return options.flag("NHSA_PROXY_ENABLED", any(map(options.get, _SOURCES)))
 
 
-@dataclass(frozen=True, slots=True)
 class ProxySettings:
     """What `docs/settings.md` lists for proxies, and what the tester shares with the crawl.
 
     Times are in seconds.
     """
 
-    key: str
-    limit: int
-    source_interval: float
-    source_timeout: float
-    test_url: str = field(repr=False)
-    test_text: str
-    site_page: Mapping[str, str]
-    base_url: str = field(repr=False)
-    test_interval: float
-    test_concurrency: int
-    timeout: float
-    retry_times: int
-    rest_seconds: float
-    wait_seconds: float
-    direct_fallback: bool
-    rate_limit: float
-    user_agent: str
-    verify_certificates: bool
-
-    @classmethod
-    def from_options(cls, options: Options) -> Self:
-        test_url = _http_url(options, "NHSA_PROXY_TEST_URL")
-        return cls(
-            key=options.text("NHSA_PROXY_KEY", DEFAULT_KEY),
-            limit=options.integer("NHSA_PROXY_MAX", DEFAULT_LIMIT, minimum=1),
-            source_interval=options.number("NHSA_PROXY_SOURCE_INTERVAL", 100, minimum=0.1),
-            source_timeout=options.number("NHSA_PROXY_SOURCE_TIMEOUT", 30, minimum=0.1),
-            test_url=test_url,
-            test_text=options.text("NHSA_PROXY_TEST_TEXT", ""),
-            site_page=options.settings.getdict("NHSA_PROXY_SITE_PAGE"),
-            base_url="" if test_url else _http_url(options, "NHSA_BASE_URL").rstrip("/"),
-            test_interval=options.number("NHSA_PROXY_TEST_INTERVAL", 300, minimum=0.1),
-            test_concurrency=options.integer("NHSA_PROXY_TEST_CONCURRENCY", 200, minimum=1),
-            timeout=options.number("NHSA_PROXY_TIMEOUT", 10, minimum=0.1),
-            retry_times=options.integer("NHSA_PROXY_RETRY_TIMES", 5),
-            rest_seconds=options.number("NHSA_PROXY_REST_SECONDS", 10, minimum=0.1),
-            wait_seconds=options.number("NHSA_PROXY_WAIT_SECONDS", 120),
-            direct_fallback=options.flag("NHSA_PROXY_DIRECT_FALLBACK"),
-            rate_limit=options.number("NHSA_RATE_LIMIT", 0),
-            user_agent=options.settings.get("USER_AGENT") or "Scrapy",
-            verify_certificates=options.settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES"),
-        )
+    def __init__(self, options: Options) -> None:
+        self.key = options.text("NHSA_PROXY_KEY", DEFAULT_KEY)
+        self.limit = options.integer("NHSA_PROXY_MAX", DEFAULT_LIMIT, minimum=1)
+        self.source_interval = options.number("NHSA_PROXY_SOURCE_INTERVAL", 100, minimum=0.1)
+        self.source_timeout = options.number("NHSA_PROXY_SOURCE_TIMEOUT", 30, minimum=0.1)
+        self.test_url = _http_url(options, "NHSA_PROXY_TEST_URL")
+        self.test_text = options.text("NHSA_PROXY_TEST_TEXT", "")
+        self.site_page = options.settings.getdict("NHSA_PROXY_SITE_PAGE")
+        self.base_url = "" if self.test_url else _http_url(options, "NHSA_BASE_URL").rstrip("/")
+        self.test_interval = options.number("NHSA_PROXY_TEST_INTERVAL", 300, minimum=0.1)
+        self.test_concurrency = options.integer("NHSA_PROXY_TEST_CONCURRENCY", 200, minimum=1)
+        self.timeout = options.number("NHSA_PROXY_TIMEOUT", 10, minimum=0.1)
+        self.retry_times = options.integer("NHSA_PROXY_RETRY_TIMES", 5)
+        self.rest_seconds = options.number("NHSA_PROXY_REST_SECONDS", 10, minimum=0.1)
+        self.wait_seconds = options.number("NHSA_PROXY_WAIT_SECONDS", 120)
+        self.direct_fallback = options.flag("NHSA_PROXY_DIRECT_FALLBACK")
+        self.rate_limit = options.number("NHSA_RATE_LIMIT", 0)
+        self.user_agent = options.settings.get("USER_AGENT") or "Scrapy"
+        self.verify_certificates = options.settings.getbool("DOWNLOAD_VERIFY_CERTIFICATES")
 
 
 def _http_url(options: Options, name: str) -> str:

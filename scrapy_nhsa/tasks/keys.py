@@ -24,7 +24,7 @@ class TaskKeys(Keys):
 
     @classmethod
     def from_options(cls, options: Options, connection: Connection) -> Self:
-        name = TaskSettings.from_options(options).key_prefix
+        name = TaskSettings(options).key_prefix
         if connection.cluster and "{" not in name:
             name = connection.tag(name or "tasks")
         deployment = name and f"{name}:"

@@ -49,7 +49,7 @@ class TaskService:
     """
 
     def __init__(self, options: Options, connection: Connection) -> None:
-        self.settings = settings = TaskSettings.from_options(options)
+        self.settings = settings = TaskSettings(options)
         self.guard = Guard.from_options(options)
         self.vault = Vault.from_options(options)
         self.queue = TaskQueue(options, connection)

@@ -65,7 +65,7 @@ class _Server(uvicorn.Server):
 
 def serve(options: Options) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests in progress."""
-    settings = WebSettings.from_options(options)
+    settings = WebSettings(options)
     host, port = settings.host, settings.port
     tls = _tls_context(settings.tls_cert, settings.tls_key)
     if not (tls or settings.trusted_proxies or settings.allow_http or _is_loopback(host)):
@@ -78,7 +78,7 @@ def serve(options: Options) -> None:
         config = uvicorn.Config(
             create_app(services),
             ssl_context_factory=(lambda *_: tls) if tls else None,
-            forwarded_allow_ips=list(settings.trusted_proxies),
+            forwarded_allow_ips=settings.trusted_proxies,
             ws="none",
             lifespan="on",
             log_config=None,

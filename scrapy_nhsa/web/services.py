@@ -28,7 +28,7 @@ class Services:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self.settings = WebSettings.from_options(options)
+        self.settings = WebSettings(options)
         self.daily = Schedule(options)
         with ExitStack() as stack:
             self.connection = stack.enter_context(connect(options))

@@ -37,9 +37,7 @@ QUIET = Snapshot({}, 0, 0, [IDLE], completed=0, failed=0, retried=0, seconds_spe
 )
 def test_the_default_thresholds(facts, bad):
     conditions = list(
-        TaskRules(WebSettings.from_options(options_of())).read(
-            Figures(replace(QUIET, **facts), 300)
-        )
+        TaskRules(WebSettings(options_of())).read(Figures(replace(QUIET, **facts), 300))
     )
     assert {condition.alert for condition in conditions if condition.bad} == bad
     assert {r.alert: r.patience for r in conditions if r.patience} == {"workers_busy": 300}

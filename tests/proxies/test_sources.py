@@ -23,7 +23,7 @@ from tests.support.proxies import reply
 def fetch(pool, network):
     def fetch(*entries, **settings):
         with closing(Background("test")) as redis:
-            getter = Getter(pool, redis, ProxySettings.from_options(Options(Settings(settings))))
+            getter = Getter(pool, redis, ProxySettings(Options(Settings(settings))))
             return network.call(getter.fetch_all([source(entry) for entry in entries]))
 
     return fetch

@@ -21,8 +21,7 @@ def run_round(pool, network):
             with closing(Background("test")) as redis:
                 options = Options(Settings(settings))
                 testers = [
-                    tester.Tester(pool, redis, ProxySettings.from_options(options))
-                    for _ in range(machines)
+                    tester.Tester(pool, redis, ProxySettings(options)) for _ in range(machines)
                 ]
                 return await asyncio.gather(*(each.run_round(target) for each in testers))
 
@@ -114,9 +113,7 @@ def test_tests_count_toward_the_rate_limit(network, run_round, put):
 
 def test_what_is_fetched(monkeypatch):
     def target(crawled=None, **settings):
-        found = Target.from_settings(
-            ProxySettings.from_options(Options(Settings(settings))), crawled
-        )
+        found = Target.from_settings(ProxySettings(Options(Settings(settings))), crawled)
         return found.url, found.text, 404 in found.statuses
 
     monkeypatch.delenv("NHSA_BASE_URL")

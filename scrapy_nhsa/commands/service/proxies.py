@@ -62,7 +62,7 @@ def _add(args: argparse.Namespace, pool: ProxyPool, redis: Background, options: 
     sources = [StdinSource() if name == "-" else source(name) for name in args.sources]
     if not (sources := sources or configured_sources(options)):
         raise SettingError("name a file or a URL, or set NHSA_PROXY_SOURCES")
-    getter = Getter(pool, redis, ProxySettings.from_options(options), restore=bool(args.sources))
+    getter = Getter(pool, redis, ProxySettings(options), restore=bool(args.sources))
     results = asyncio.run(getter.fetch_all(sources))
     for result in results:
         for problem in result.problems[:_SHOWN_PROBLEMS]:
@@ -96,14 +96,14 @@ def _remove(args: argparse.Namespace, pool: ProxyPool, *_: object) -> None:
 
 
 def _test(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> None:
-    settings = ProxySettings.from_options(options)
+    settings = ProxySettings(options)
     tester, target = Tester(pool, redis, settings), Target.from_settings(settings)
     print(f"{asyncio.run(tester.run_round(target))}. The pool holds {pool.count()}.")
 
 
 def _run(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> None:
     logs.configure(options)
-    settings = ProxySettings.from_options(options)
+    settings = ProxySettings(options)
     refresher = PoolRefresher(pool, redis, settings, configured_sources(options))
     target = Target.from_settings(settings)
 

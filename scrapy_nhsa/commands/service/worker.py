@@ -97,7 +97,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
 def _settings(options: Options) -> Settings:
     """The worker's Scrapy settings: the project's, less those meant for the crawl of one site."""
     settings = Settings(options.settings)
-    tasks = TaskSettings.from_options(options)
+    tasks = TaskSettings(options)
     middlewares: dict[Any, int | None] = settings.getdict("DOWNLOADER_MIDDLEWARES")
     if _ROBOTS not in middlewares:
         middlewares |= {_ROBOTS: None, RobotsMiddleware: 100}
