@@ -4,14 +4,13 @@ import re
 import time
 
 from fastapi import HTTPException, Request, Response
-from fastapi.responses import JSONResponse
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from scrapy_nhsa.web.audit import AuditLog
 from scrapy_nhsa.web.auth import authorize, identify
-from scrapy_nhsa.web.error_pages import with_error_pages
+from scrapy_nhsa.web.errors import refused
 from scrapy_nhsa.web.limits import RateLimit, check_json, read_body
 from scrapy_nhsa.web.pages import sign_in_page
 from scrapy_nhsa.web.services import Services
@@ -60,7 +59,6 @@ class AccessMiddleware:
         request = Request(scope, receive)
         request.state.caller = None
         started = time.monotonic()
-        send = with_error_pages(request, send)
 
         async def answer(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -73,7 +71,8 @@ class AccessMiddleware:
         try:
             body = await self._admit(request)
         except HTTPException as refusal:
-            return await _refusal(request, refusal)(scope, receive, answer)
+            reply = await _refusal(request, refusal)
+            return await reply(scope, receive, answer)
         except ClientDisconnect:
             return self._record(request, 499, started)
         await self._app(scope, _replay(body, receive), answer)
@@ -125,9 +124,9 @@ def _replay(body: bytes, receive: Receive) -> Receive:
     return replay
 
 
-def _refusal(request: Request, refusal: HTTPException) -> Response:
+async def _refusal(request: Request, refusal: HTTPException) -> Response:
     from_browser = request.method == "GET" and "text/html" in request.headers.get("accept", "")
     if refusal.status_code == 401 and from_browser:
         query = request.scope["query_string"].decode("latin-1")
         return sign_in_page(f"{request.scope['path']}?{query}".removesuffix("?"))
-    return JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+    return await refused(request, refusal)

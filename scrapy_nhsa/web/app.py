@@ -5,8 +5,9 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from scrapy_nhsa.web import dashboard, health, metrics, pages, proxies, tasks
+from scrapy_nhsa.web import health, metrics, pages, proxies, tasks
 from scrapy_nhsa.web.access import AccessMiddleware
+from scrapy_nhsa.web.dashboard import archive, daily, page, runs, sites, task_list
 from scrapy_nhsa.web.errors import add_handlers
 from scrapy_nhsa.web.openapi import describe_access
 from scrapy_nhsa.web.services import Services
@@ -27,7 +28,8 @@ def create_app(services: Services) -> AccessMiddleware:
         docs_url=None,
         redoc_url=None,
     )
-    for part in (dashboard, tasks, proxies, health, metrics, pages):
+    dashboard = (page, archive, runs, daily, sites, task_list)
+    for part in (*dashboard, tasks, proxies, health, metrics, pages):
         app.include_router(part.router(services))
     app.mount("/docs/static", pages.swagger_files())
     add_handlers(app)

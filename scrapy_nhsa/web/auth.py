@@ -1,9 +1,9 @@
 """Who is calling, and what they may do."""
 
-from collections.abc import Awaitable, Callable
+from typing import Annotated, cast
 from urllib.parse import urlsplit
 
-from fastapi import HTTPException, Request
+from fastapi import Depends, HTTPException, Request
 
 from scrapy_nhsa.web.tokens import Caller, Role, Tokens
 
@@ -31,8 +31,8 @@ def identify(request: Request, tokens: Tokens) -> Caller | None:
     return None
 
 
-def authorize(request: Request, role: Role) -> Caller:
-    """Return the caller whom `AccessMiddleware` identified, or raise a 401 or a 403."""
+def authorize(request: Request, role: Role) -> None:
+    """Raise a 401 or a 403 unless the caller whom `AccessMiddleware` identified has this role."""
     caller: Caller | None = request.state.caller
     if caller is None:
         wanted = (
@@ -46,7 +46,6 @@ def authorize(request: Request, role: Role) -> Caller:
         raise HTTPException(403, f"This needs the role `{role}`; yours is `{caller.role}`.")
     if role != "read" and caller.by_cookie:
         require_same_origin(request)
-    return caller
 
 
 def require_same_origin(request: Request) -> None:
@@ -65,15 +64,14 @@ def require_same_origin(request: Request) -> None:
         raise HTTPException(403, "A browser may change things only from this service's own pages.")
 
 
-def _needs(role: Role) -> Callable[[Request], Awaitable[Caller]]:
-    async def dependency(request: Request) -> Caller:
-        return authorize(request, role)
-
-    return dependency
+async def needs_write(request: Request) -> None:
+    """The dependency of a GET that changes something. `AccessMiddleware` asks only for `read`."""
+    authorize(request, "write")
 
 
-# The gate already asks for `read` on GET and HEAD, and for `write` on every other method. A route
-# depends on these to learn who is calling, or when it is a GET that changes something.
-reader = _needs("read")
-writer = _needs("write")
-worker = _needs("worker")
+async def _caller(request: Request) -> Caller:
+    return cast("Caller", request.state.caller)
+
+
+Authorized = Annotated[Caller, Depends(_caller)]
+"""A route's parameter for its caller, whom `AccessMiddleware` has admitted."""

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel
 
 from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.web.errors import is_browsing
 from scrapy_nhsa.web.services import Services
 
 PATIENCE_SECONDS = 5
@@ -57,11 +58,14 @@ def router(services: Services) -> APIRouter:
 
     @routes.head("/health", include_in_schema=False)  # As some monitors ask.
     @routes.get("/health", responses={503: {"model": Health, "description": "A part is down"}})
-    async def health(response: Response) -> Health:
+    async def health(request: Request, response: Response) -> Health:
         """Whether Redis and the store take writes. It needs no credential."""
         redis, store = await asyncio.gather(*(probe.state() for probe in probes))
         well = redis == store == "ok"
+        reply = Health(status="ok" if well else "down", redis=redis, store=store)
+        if not well and is_browsing(request):
+            raise HTTPException(503, reply.model_dump_json())
         response.status_code = 200 if well else 503
-        return Health(status="ok" if well else "down", redis=redis, store=store)
+        return reply
 
     return routes

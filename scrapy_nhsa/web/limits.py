@@ -1,12 +1,14 @@
-"""The limits on request rate, body size and JSON nesting."""
+"""The limits on request rate, heavy work, body size and JSON nesting."""
 
 import asyncio
 import json
 import math
 import time
 from collections import OrderedDict
+from collections.abc import AsyncIterator
+from typing import Any
 
-from fastapi import HTTPException, Request
+from fastapi import Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 
 MAX_NESTING = 32
@@ -39,6 +41,20 @@ class RateLimit:
                 f"More than {self._rate:g} requests a second (NHSA_API_RATE_LIMIT).",
                 {"Retry-After": str(math.ceil((1 - left) / self._rate))},
             )
+
+
+def at_once(most: int) -> Any:
+    """A dependency that lets in so many requests at a time, for routes that do heavy work.
+
+    Those that wait hold none of the threads that the other routes need.
+    """
+    turns = asyncio.Semaphore(most)
+
+    async def turn() -> AsyncIterator[None]:
+        async with turns:
+            yield
+
+    return Depends(turn, scope="function")
 
 
 async def read_body(request: Request, limit: int) -> bytes:

@@ -16,7 +16,7 @@ from fastapi.responses import PlainTextResponse
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.proxies.errors import AmbiguousNameError, ListError
 from scrapy_nhsa.proxies.pool import ProxyPool, ScoredProxy, best
-from scrapy_nhsa.web.auth import writer
+from scrapy_nhsa.web.auth import needs_write
 from scrapy_nhsa.web.services import Services
 
 MAX_COUNT = 10_000
@@ -27,7 +27,7 @@ Kind = Annotated[str, Query(alias="type", description="`https`: only those that 
 Name = Annotated[str, Query(description="Its id, in full, or as listings show it")]
 
 _NO_PROXY = {"code": 0, "src": "no proxy"}
-_WITH_LOGINS = [Depends(writer)]
+_WITH_LOGINS = [Depends(needs_write)]
 
 
 def router(services: Services) -> APIRouter:
@@ -190,8 +190,6 @@ def _remove(pool: ProxyPool, name: str, *, keep_out: bool = False) -> int:
         return pool.remove_named(name, keep_out=keep_out)
     except ListError as error:
         raise HTTPException(422, f"`proxy`: {error}") from None
-    except AmbiguousNameError as error:
-        raise HTTPException(409, str(error)) from None
 
 
 def _record(entry: ScoredProxy) -> dict[str, Any]:

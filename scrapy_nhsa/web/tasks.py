@@ -1,34 +1,32 @@
 """The routes of the crawl-task service."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date as Date
 from datetime import datetime
 from pathlib import PurePath
 from typing import Annotated, Any, Literal
-from urllib.parse import quote
 
-from fastapi import APIRouter, Body, Depends, Header, HTTPException, Path, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, Header, Path, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, field_validator, model_validator
 
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.filetypes import file_type
-from scrapy_nhsa.storage.filenames import safe_name
 from scrapy_nhsa.tasks.claims import Claim
-from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
+from scrapy_nhsa.tasks.errors import CursorError
 from scrapy_nhsa.tasks.guard import RefusedError
 from scrapy_nhsa.tasks.model import Input, Name, Page, Result, Status, Submission, Task
 from scrapy_nhsa.tasks.service import MAX_BATCH, MAX_PAGE, Sender, TaskService
 from scrapy_nhsa.tasks.states import TryResult
 from scrapy_nhsa.tasks.store_base import HourlyMetrics
 from scrapy_nhsa.tasks.vault import mask_named
-from scrapy_nhsa.web.auth import reader, worker, writer
+from scrapy_nhsa.web import downloads
+from scrapy_nhsa.web.auth import Authorized
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tokens import Caller
 
 Id = Annotated[str, Path(max_length=200)]
-Reader = Annotated[Caller, Depends(reader)]
 Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
 _Replies = dict[int | str, dict[str, Any]]
 _UNKNOWN: _Replies = {404: {"description": "There is no such task."}}
@@ -116,7 +114,7 @@ class TryReport(Claimant):
 
 
 def router(services: Services) -> APIRouter:
-    routes = APIRouter(dependencies=[Depends(_mistakes)])
+    routes = APIRouter()
     routes.include_router(_public(services.tasks), prefix="/api/v1/crawl", tags=["tasks"])
     routes.include_router(_internal(services.tasks), prefix="/internal/tasks", tags=["workers"])
     return routes
@@ -127,7 +125,7 @@ def _public(service: TaskService) -> APIRouter:
 
     async def sender(
         request: Request,
-        caller: Annotated[Caller, Depends(writer)],
+        caller: Authorized,
         idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
     ) -> _Sent:
         host, port = request.client or ("", 0)
@@ -157,34 +155,31 @@ def _public(service: TaskService) -> APIRouter:
         return Tasks(tasks=service.submit_all(batch.tasks, *sent))
 
     @routes.get("/tasks")
-    def list_tasks(listing: Annotated[TaskQuery, Query()], caller: Reader) -> Page:
+    def list_tasks(listing: Annotated[TaskQuery, Query()], caller: Authorized) -> Page:
         """A page of tasks, newest first."""
         with _field(CursorError, "query", "cursor"):
             page = service.list(**dict(listing), reader=caller.name)
         return Page(tasks=[_shown_to(caller, task) for task in page.tasks], next=page.next)
 
     @routes.get("/tasks/{id}", responses=_UNKNOWN)
-    def read_task(id: Id, caller: Reader) -> Task:
+    def read_task(id: Id, caller: Authorized) -> Task:
         return _shown_to(caller, service.get(id, caller.name))
 
     @routes.get(
         "/tasks/{id}/page",
         response_class=Response,
-        responses={200: {"content": {"application/octet-stream": {}}}, **_UNKNOWN},
+        responses={200: {"content": {downloads.BYTES: {}}}, **_UNKNOWN},
     )
     def read_page(id: Id) -> Response:
         """The stored page. It comes as a download, so that its scripts never run on this origin."""
         page, result = service.page(id), service.get(id).result or Result()
-        name = safe_name(result.title.strip() or id)
         suffix = PurePath(result.page or "").suffix or (
             ".pdf" if file_type(page) == "pdf" else ".bin"
         )
-        name = quote(name.removesuffix(suffix) + suffix, safe="")
-        headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{name}"}
-        return Response(page, media_type="application/octet-stream", headers=headers)
+        return downloads.file(page, result.title.strip() or id, suffix)
 
     @routes.delete("/tasks/{id}", responses=_UNKNOWN | _CONFLICT)
-    def cancel_task(id: Id, caller: Reader) -> Task:
+    def cancel_task(id: Id, caller: Authorized) -> Task:
         """Cancel a task that has not ended. A late result does not undo this."""
         return service.cancel(id, caller.name)
 
@@ -194,7 +189,7 @@ def _public(service: TaskService) -> APIRouter:
         return service.undo_cancel(id)
 
     @routes.get("/dead-letters")
-    def list_dead_letters(part: Annotated[Range, Query()], caller: Reader) -> DeadLetters:
+    def list_dead_letters(part: Annotated[Range, Query()], caller: Authorized) -> DeadLetters:
         """Failed tasks, oldest first."""
         tasks = [_shown_to(caller, task) for task in service.dead_letters(part.limit, part.offset)]
         return DeadLetters(tasks=tasks, total=service.snapshot(1).dead_letters)
@@ -219,23 +214,22 @@ def _public(service: TaskService) -> APIRouter:
 
 def _internal(service: TaskService) -> APIRouter:
     routes = APIRouter()
-    Worker = Annotated[Caller, Depends(worker)]
 
     @routes.post("/claim", response_model=Claim, responses={204: {"description": "None waits."}})
     def claim_task(
-        caller: Worker, claimant: Annotated[Claimant | None, Body()] = None
+        caller: Authorized, claimant: Annotated[Claimant | None, Body()] = None
     ) -> Claim | Response:
         """Lease the next task. Renew the lease or report the result within `lease_seconds`."""
         name = (claimant and claimant.worker_id) or caller.name
         return service.claims.take(name) or Response(status_code=204)
 
     @routes.put("/{id}/status", responses=_UNKNOWN | _CONFLICT)
-    def renew_lease(id: Id, heartbeat: Heartbeat, caller: Worker) -> Task:
+    def renew_lease(id: Id, heartbeat: Heartbeat, caller: Authorized) -> Task:
         """Renew the lease. 409 means stop: the task is cancelled, or is no longer this worker's."""
         return service.claims.renew(id, heartbeat.worker_id or caller.name)
 
     @routes.put("/{id}/result", responses=_UNKNOWN | _CONFLICT)
-    def report_result(id: Id, report: TryReport, caller: Worker) -> Task:
+    def report_result(id: Id, report: TryReport, caller: Authorized) -> Task:
         """End the try. A failed one is retried while the task has retries left."""
         return service.claims.report(id, report.worker_id or caller.name, report.outcome())
 
@@ -247,15 +241,6 @@ def _shown_to(caller: Caller, task: Task) -> Task:
     if caller.role != "read":
         return task
     return task.model_copy(update={"metadata": mask_named(task.metadata)})
-
-
-async def _mistakes() -> AsyncIterator[None]:
-    try:
-        yield
-    except UnknownTaskError as error:
-        raise HTTPException(404, str(error)) from None
-    except ConflictError as error:
-        raise HTTPException(409, str(error)) from None
 
 
 @contextmanager

@@ -20,7 +20,6 @@ from scrapy_nhsa.core.errors import FormatError, NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.secret import kept_secret
-from scrapy_nhsa.web.sessions import EndedSessions
 
 logger = logging.getLogger(__name__)
 
@@ -132,7 +131,8 @@ class Tokens:
         if read_only:
             self._from_settings[_digest(read_only)] = _READER
         self._file = TokenFile(options.data_dir)
-        self._ended = EndedSessions(options.data_dir / "signed-out")
+        self._ended = options.data_dir / "signed-out"
+        """Holds an empty file for each ended session, until its cookie would have expired."""
         self._version = self._file_version()
         self._known = self._read()
 
@@ -160,16 +160,24 @@ class Tokens:
         if not (match := _SESSION.fullmatch(session)):
             return None
         expiry, id, signature = match.groups()
-        if int(expiry) > time.time() and not self._ended.has(expiry, id):
+        if int(expiry) > time.time() and not (self._ended / f"{expiry}-{id}").exists():
             for digest, caller in self._callers().items():
                 if hmac.compare_digest(signature, self._sign(digest, expiry, id)):
                     return replace(caller, by_cookie=True)
         return None
 
     def end_session(self, session: str) -> None:
-        """Refuse this cookie from now on, in every process that shares the data folder."""
-        if (match := _SESSION.fullmatch(session)) and self.session_caller(session):
-            self._ended.add(match[1], match[2])
+        """Refuse this cookie and its copies, in every process that shares the data folder."""
+        if not ((match := _SESSION.fullmatch(session)) and self.session_caller(session)):
+            return
+        try:
+            self._ended.mkdir(exist_ok=True)
+            (self._ended / f"{match[1]}-{match[2]}").touch()
+            for file in self._ended.iterdir():
+                if (end := file.name.partition("-")[0]).isdecimal() and int(end) < time.time():
+                    file.unlink(missing_ok=True)
+        except OSError as error:
+            raise NhsaError(f"Cannot record the sign-out in {self._ended}: {error}") from None
 
     def _sign(self, *parts: str) -> str:
         return hmac.digest(self._main.encode(), " ".join(parts).encode(), "sha256").hex()

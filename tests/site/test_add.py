@@ -21,6 +21,7 @@ from scrapy_nhsa.profiles.drafting import draft
 from scrapy_nhsa.profiles.scouting import ScoutedList, ScoutedSite, scout, site_at
 from scrapy_nhsa.sites.visitor import Visitor
 from scrapy_nhsa.web.dashboard.sites import router
+from scrapy_nhsa.web.errors import add_handlers
 from tests.support import SHARED, needs_shared
 from tests.support.checks import failure
 from tests.support.processes import ROOT
@@ -197,7 +198,7 @@ def test_the_dashboard_follows_no_redirect_to_an_address_that_is_not_allowed(
     monkeypatch.delenv("SCRAPY_SETTINGS_MODULE", raising=False)
     with serve_bureau("trs") as allowed, serve_bureau("trs") as other:
         settings = {"NHSA_TASK_ALLOW_HOSTS": urlsplit(allowed.url).netloc, "NHSA_RATE_LIMIT": 0}
-        app = FastAPI()
+        add_handlers(app := FastAPI())
         app.include_router(router(SimpleNamespace(options=Options(Settings(settings, "cmdline")))))
 
         def look(url):

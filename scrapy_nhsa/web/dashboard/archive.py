@@ -1,20 +1,19 @@
 """The archive's routes."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 
-from scrapy_nhsa.archive.filters import FilterError
-from scrapy_nhsa.archive.rows.comparison import NotComparableError
-from scrapy_nhsa.archive.search import Coverage, QueryError, Results, Validity
-from scrapy_nhsa.archive.validity.marks import MarkError
+from scrapy_nhsa.archive.exports.sheets import write_xlsx
+from scrapy_nhsa.archive.search import Coverage, Results, Validity
 from scrapy_nhsa.storage.files import MissingFileError
-from scrapy_nhsa.web.auth import writer
-from scrapy_nhsa.web.dashboard import downloads, rows
+from scrapy_nhsa.web import downloads
+from scrapy_nhsa.web.auth import Authorized
+from scrapy_nhsa.web.dashboard import rows
 from scrapy_nhsa.web.dashboard.history import History, history_of
-from scrapy_nhsa.web.dashboard.library import RUNS, Library, UnknownError
+from scrapy_nhsa.web.dashboard.library import RUNS, Library, NotArchivedError
 from scrapy_nhsa.web.dashboard.model import (
     ChangeQuery,
     Changes,
@@ -29,31 +28,21 @@ from scrapy_nhsa.web.dashboard.model import (
     Passage,
     Unread,
 )
+from scrapy_nhsa.web.limits import at_once
 from scrapy_nhsa.web.services import Services
-from scrapy_nhsa.web.tokens import Caller
 
 WORKBOOKS_AT_ONCE = 2
 
-_Replies = dict[int | str, dict[str, Any]]
-_UNKNOWN: _Replies = {404: {"description": "The archive has no such thing."}}
+# The page shows these in <img>. SVG is not among them, as it can hold scripts.
+_PICTURES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif"}
+_UNKNOWN: dict[int | str, Any] = {404: {"description": "The archive has no such thing."}}
 
 
 def router(services: Services) -> APIRouter:
     library = Library(services.archive, services.index)
-    routes = APIRouter(
-        prefix="/api/v1/archive",
-        tags=["archive"],
-        dependencies=[Depends(_mistakes, scope="function")],
-    )
-    turns = asyncio.Semaphore(WORKBOOKS_AT_ONCE)
-
-    async def turn() -> AsyncIterator[None]:
-        """Those who wait for a workbook hold none of the threads that the other routes need."""
-        async with turns:
-            yield
-
+    routes = APIRouter(prefix="/api/v1/archive", tags=["archive"])
     excel: dict[str, Any] = {
-        "dependencies": [Depends(turn, scope="function")],
+        "dependencies": [at_once(WORKBOOKS_AT_ONCE)],
         "response_class": Response,
         "responses": {200: {"content": {downloads.XLSX: {}}}},
     }
@@ -91,18 +80,18 @@ def router(services: Services) -> APIRouter:
     @routes.get("/documents.xlsx", **excel)
     def export_documents(selection: Annotated[DocumentSelection, Query()]) -> Response:
         """All that `/documents` finds, newest first."""
-        records, name = library.documents(selection), selection.words or "documents"
-        return downloads.workbook(records, name, library.extra_columns(selection))
+        records, extra = library.documents(selection), library.extra_columns(selection)
+        name = selection.words or "documents"
+        return downloads.spreadsheet(lambda stream: write_xlsx(records, stream, extra), name)
 
     @routes.get("/documents/{id:path}", responses=_UNKNOWN)
     def read_document(
-        id: Annotated[str, Path(max_length=1000)],
-        passage: Annotated[Passage, Query()],
+        id: Annotated[str, Path(max_length=1000)], passage: Annotated[Passage, Query()]
     ) -> DocumentView:
         return library.read(id, **passage.model_dump())
 
     @routes.put("/marks")
-    def mark_document(mark: NewMark, caller: Annotated[Caller, Depends(writer)]) -> Validity:
+    def mark_document(mark: NewMark, caller: Authorized) -> Validity:
         """Correct a document's status by hand. The reply is its validity now."""
         return library.mark(mark, caller.name)
 
@@ -114,11 +103,14 @@ def router(services: Services) -> APIRouter:
     def download_file(document: Annotated[str, Query(max_length=1000)], sha256: str) -> Response:
         """An attachment or a picture of any version of a document, as a download."""
         file = library.file(document, sha256)
+        path = PurePosixPath(file["path"])
         try:
-            return downloads.stored_file(file, services.files.get(file["path"]))
+            content = services.files.get(file["path"])
         except MissingFileError:
             advice = "`scrapy nhsa verify --repair` queues it again"
-            raise UnknownError(f"{file['path']} is missing from the file store; {advice}") from None
+            raise NotArchivedError(f"{path} is missing from the file store; {advice}") from None
+        kind = _PICTURES.get(path.suffix, downloads.BYTES)
+        return downloads.file(content, file["name"].strip() or path.stem, path.suffix, kind)
 
     @routes.get("/changes")
     def list_changes(query: Annotated[ChangeQuery, Query()]) -> Changes:
@@ -129,16 +121,7 @@ def router(services: Services) -> APIRouter:
     def export_changes(selection: Annotated[ChangeSelection, Query()]) -> Response:
         """Each document that `/changes` names, as it stands now."""
         records = library.changed_documents(selection)
-        return downloads.workbook(records, selection.change or "changes", ())
+        return downloads.spreadsheet(partial(write_xlsx, records), selection.change or "changes")
 
     routes.include_router(rows.router(services, excel))
     return routes
-
-
-async def _mistakes() -> AsyncIterator[None]:
-    try:
-        yield
-    except (UnknownError, NotComparableError) as error:
-        raise HTTPException(404, str(error)) from None
-    except (FilterError, QueryError, MarkError) as error:
-        raise HTTPException(422, str(error)) from None

@@ -54,7 +54,7 @@ MAX_DIFF_LINES = 10_000
 MAX_ATTACHMENT_CHARACTERS = 2_000_000
 
 
-class UnknownError(NhsaError):
+class NotArchivedError(NhsaError):
     """The archive has no such document, version or file."""
 
 
@@ -161,7 +161,7 @@ class Library:
         latest = history[-1]
         shown = {record.version: record for record in history}.get(version or latest.version)
         if shown is None:
-            raise UnknownError(f"{id} has no version {version}; its latest is {latest.version}")
+            raise NotArchivedError(f"{id} has no version {version}; its latest is {latest.version}")
         steps = (record for record in reversed(history) if record.change in REAL_CHANGES)
         parts = self._index.texts(shown.document)
         texts = [FileText("", "ok", shown.document.content), *chain(*parts.values())]
@@ -187,7 +187,7 @@ class Library:
             for file in record.document.files:
                 if file["path"] and file["sha256"] == sha256:
                     return file
-        raise UnknownError(f"no version of {id} has a file with that checksum")
+        raise NotArchivedError(f"no version of {id} has a file with that checksum")
 
     def _ids(self, selection: DocumentSelection) -> list[str]:
         """Newest first."""
@@ -236,7 +236,7 @@ class Library:
     def _history(self, id: str) -> list[Record]:
         if history := self._store.history(id):
             return history
-        raise UnknownError(f"the archive has no document {id!r}; an id looks like 104_21472")
+        raise NotArchivedError(f"the archive has no document {id!r}; an id looks like 104_21472")
 
     def _step(self, record: Record, most: int) -> DocumentChange:
         diff = self._diff(record.id, record.seq) if record.version > 1 else []

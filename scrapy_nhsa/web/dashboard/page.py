@@ -2,14 +2,13 @@
 
 from importlib.resources import files
 from pathlib import PurePath
-from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel
 
-from scrapy_nhsa.web.auth import reader
+from scrapy_nhsa.web.auth import Authorized
 from scrapy_nhsa.web.services import Services
-from scrapy_nhsa.web.tokens import Caller, Role
+from scrapy_nhsa.web.tokens import Role
 
 # With Trusted Types required and no policy allowed, the browser refuses every way of turning a
 # string into markup or code, so a slip in a script cannot make crawled text run.
@@ -53,7 +52,7 @@ def router(services: Services) -> APIRouter:
         return Response(content, media_type=kind, headers={"Content-Security-Policy": _POLICY})
 
     @routes.get("/api/v1/dashboard/session")
-    async def session(caller: Annotated[Caller, Depends(reader)]) -> Session:
+    async def session(caller: Authorized) -> Session:
         """The name and the role of the credential."""
         return Session(name=caller.name, role=caller.role)
 

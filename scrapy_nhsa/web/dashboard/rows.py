@@ -1,11 +1,9 @@
 """The routes that find table rows, look drugs up and compare two documents."""
 
-import asyncio
-from collections.abc import AsyncIterator
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, Field
 
 from scrapy_nhsa.archive.drugs import Drug, look_up, split_names
@@ -14,8 +12,9 @@ from scrapy_nhsa.archive.exports.rows import write_comparison, write_rows
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.rows import Comparer, Comparison, FoundRows, find_rows
 from scrapy_nhsa.archive.rows.model import Edit
-from scrapy_nhsa.web.dashboard import downloads
+from scrapy_nhsa.web import downloads
 from scrapy_nhsa.web.dashboard.model import DocumentSelection, Paging
+from scrapy_nhsa.web.limits import at_once
 from scrapy_nhsa.web.services import Services
 
 
@@ -50,12 +49,7 @@ class ComparisonQuery(DocumentPair, Paging):
 def router(services: Services, excel: dict[str, Any]) -> APIRouter:
     """`excel` holds the route options of a workbook."""
     routes = APIRouter()
-    comparer, heavy_work = Comparer(services.index), asyncio.Lock()
-
-    async def turn() -> AsyncIterator[None]:
-        """One at a time. Those who wait hold none of the threads that the other routes need."""
-        async with heavy_work:
-            yield
+    comparer, heavy_work = Comparer(services.index), at_once(1)
 
     def rows_of(selection: RowSelection, enough: int | None = None) -> FoundRows:
         where = selection.filter(current=selection.current)
@@ -80,7 +74,7 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
         services.index.update()
         return downloads.spreadsheet(partial(write_rows, rows_of(selection)), selection.words)
 
-    @routes.get("/drugs", dependencies=[Depends(turn, scope="function")])
+    @routes.get("/drugs", dependencies=[heavy_work])
     def look_up_drugs(names: Annotated[DrugNames, Query()]) -> list[Drug]:
         """For each name, what every catalogue and price list says of the drug, newest first."""
         return look_up(services.index, split_names(names.q), names.sites)
@@ -95,7 +89,7 @@ def router(services: Services, excel: dict[str, Any]) -> APIRouter:
 
     @routes.get(
         "/comparison",
-        dependencies=[Depends(turn, scope="function")],
+        dependencies=[heavy_work],
         responses={404: {"description": "No such document or version."}},
     )
     def compare_documents(query: Annotated[ComparisonQuery, Query()]) -> Comparison:

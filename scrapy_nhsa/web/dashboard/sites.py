@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import typed_settings
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.profiles.drafting import ChangedFileError, write_spider
+from scrapy_nhsa.profiles.drafting import write_spider
 from scrapy_nhsa.tasks.guard import Guard
 from scrapy_nhsa.web.services import Services
 
@@ -64,10 +64,7 @@ def router(services: Services) -> APIRouter:
         """Write the spider of the last draft of this name. The daily run then takes it in."""
         if not (draft := drafts.get(name)) or draft.problems:
             raise HTTPException(409, f"there is no whole draft of {name!r}; look at it again")
-        try:
-            write_spider(Path(draft.file), draft.spider, draft.existing)
-        except ChangedFileError as error:
-            raise HTTPException(409, str(error)) from None
+        write_spider(Path(draft.file), draft.spider, draft.existing)
         return draft
 
     return routes

@@ -2,10 +2,9 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from scrapy_nhsa.tasks.errors import CursorError
 from scrapy_nhsa.tasks.model import Page, Result, Task
 from scrapy_nhsa.tasks.service import MAX_PAGE
 from scrapy_nhsa.web.services import Services
@@ -35,10 +34,7 @@ def router(services: Services) -> APIRouter:
         if listing.ids:
             found = map(services.tasks.store.get, listing.ids.split(",")[:MAX_PAGE])
             return Page(tasks=[_heading(task.shown({})) for task in found if task], next=None)
-        try:
-            page = services.tasks.list(**listing.model_dump(exclude={"ids"}))
-        except CursorError as error:
-            raise HTTPException(422, str(error)) from None
+        page = services.tasks.list(**listing.model_dump(exclude={"ids"}))
         return Page(tasks=[*map(_heading, page.tasks)], next=page.next)
 
     @routes.get("/queue")

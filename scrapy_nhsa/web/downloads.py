@@ -1,17 +1,15 @@
 """Replies that a browser saves and never opens as a page."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import BinaryIO, cast
 from urllib.parse import quote
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
-from scrapy_nhsa.archive.exports.sheets import ExtraColumn, write_xlsx
-from scrapy_nhsa.archive.model import File, Record
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.storage.errors import disk_error
 from scrapy_nhsa.storage.filenames import safe_name
@@ -19,25 +17,13 @@ from scrapy_nhsa.storage.filenames import safe_name
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 BYTES = "application/octet-stream"
 
-# The page shows these in <img>. SVG is not among them, as it can hold scripts.
-_PICTURES = {".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif"}
 _POLICY = "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads"
 
 
-def stored_file(file: File, content: bytes) -> Response:
-    """A stored file as a download, named by its label on the site and its stored suffix."""
-    path = PurePosixPath(file["path"])
-    label = file["name"].strip() or path.stem
-    stem = (
-        label[: -len(path.suffix)] if path.suffix and label.lower().endswith(path.suffix) else label
-    )
-    headers = _headers(safe_name(stem) + path.suffix)
-    return Response(content, media_type=_PICTURES.get(path.suffix, BYTES), headers=headers)
-
-
-def workbook(records: Iterable[Record], name: str, extra: Sequence[ExtraColumn]) -> Response:
-    """Documents as a workbook to download."""
-    return spreadsheet(lambda stream: write_xlsx(records, stream, extra), name)
+def file(content: bytes, label: str, suffix: str, kind: str = BYTES) -> Response:
+    """A file as a download, named by a label that may end in its suffix already."""
+    stem = label[: -len(suffix)] if suffix and label.lower().endswith(suffix) else label
+    return Response(content, media_type=kind, headers=_headers(safe_name(stem) + suffix))
 
 
 def spreadsheet(write: Callable[[BinaryIO], None], name: str) -> Response:
