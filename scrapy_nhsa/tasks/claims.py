@@ -16,11 +16,8 @@ from scrapy_nhsa.tasks import messages, states
 from scrapy_nhsa.tasks.errors import ConflictError
 from scrapy_nhsa.tasks.lifecycle import TaskLifecycle
 from scrapy_nhsa.tasks.model import StoredTask, Task
-from scrapy_nhsa.tasks.queue import TaskQueue, priority_of
-from scrapy_nhsa.tasks.settings import TaskSettings
+from scrapy_nhsa.tasks.queue import priority_of
 from scrapy_nhsa.tasks.states import TryResult
-from scrapy_nhsa.tasks.store import TaskStore
-from scrapy_nhsa.tasks.vault import Vault
 
 _ONE = LeaseRequest(requests=1, messages=1)
 _JOIN = JoinOptions(schedules=False, retry_failed=False, reads_peers=False)
@@ -36,16 +33,9 @@ class Claim(Task):
 class Claims:
     """Leases tasks to workers that call over HTTP."""
 
-    def __init__(
-        self,
-        settings: TaskSettings,
-        queue: TaskQueue,
-        lifecycle: TaskLifecycle,
-        store: TaskStore,
-        vault: Vault,
-    ) -> None:
-        self._queue, self._lifecycle, self._store, self._vault = queue, lifecycle, store, vault
-        self._seconds = settings.lease_seconds
+    def __init__(self, lifecycle: TaskLifecycle) -> None:
+        self._lifecycle, self._queue = lifecycle, lifecycle.queue
+        self._seconds = lifecycle.settings.lease_seconds
 
     def take(self, worker_id: str) -> Claim | None:
         client = self._client()
@@ -53,8 +43,9 @@ class Claims:
         claim = None
         try:
             if task := self._next(client, worker_id):
-                login = task.login and self._vault.open(task.login)
-                claim = Claim(**dict(self._shown(task)), lease_seconds=self._seconds, login=login)
+                login = task.login and self._lifecycle.vault.open(task.login)
+                shown = dict(self._lifecycle.shown(task))
+                claim = Claim(**shown, lease_seconds=self._seconds, login=login)
             return claim
         finally:
             if not claim:
@@ -66,8 +57,9 @@ class Claims:
         if not client.renew():
             raise ConflictError(f"The lease on task {task_id} has run out.")
         if task.status != "processing":
-            task = self._store.change(task_id, partial(states.revive, lease=lease))[0] or task
-        return self._shown(task)
+            revive = partial(states.revive, lease=lease)
+            task = self._lifecycle.store.change(task_id, revive)[0] or task
+        return self._lifecycle.shown(task)
 
     def report(self, task_id: str, worker_id: str, outcome: TryResult) -> Task:
         """Record the result of a try. Sent twice, as after a lost reply, it counts once."""
@@ -75,7 +67,7 @@ class Claims:
         ends = ("completed",) if outcome.error is None else ("retrying", "failed")
         if task.worker_id == worker_id and task.status in ends:
             self._queue.note(task)
-            return self._shown(task)
+            return self._lifecycle.shown(task)
         lease, client, entry_id = self._held(task, worker_id)
         ended, counted = self._lifecycle.end(task_id, lease, outcome)
         if not (ended and counted):
@@ -84,7 +76,7 @@ class Claims:
         if ended.status == "retrying":
             ending = Release(entry_id, self._lifecycle.delay(ended), messages.write(ended))
         self._leave(client, ending)
-        return self._shown(ended)
+        return self._lifecycle.shown(ended)
 
     def _next(self, client: QueueClient, worker_id: str) -> StoredTask | None:
         ops: list[Ending] = []
@@ -109,17 +101,13 @@ class Claims:
 
     def _client(self) -> QueueClient:
         queue = self._queue
-        lanes = queue.lanes()
         # Without a `machine`, the client does not die with this process.
         info = {"host": "http", "pid": 0, "quiet": True}
-        return QueueClient(queue.connection, queue.keys, self._seconds, lanes, info)
+        return QueueClient(queue.connection, queue.keys, self._seconds, queue.lanes(), info)
 
     def _leave(self, client: QueueClient, *ops: Ending) -> None:
         with suppress(NhsaError):  # Then the lease runs out, which comes to the same.
             client.exchange(ops, leave=Leave())
-
-    def _shown(self, task: StoredTask) -> Task:
-        return task.shown(self._vault.open_named(task.metadata))
 
 
 def _not_yours(task: StoredTask) -> ConflictError:

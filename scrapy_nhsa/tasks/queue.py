@@ -3,16 +3,14 @@
 import json
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
 from typing import Any, cast
 
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.ops import Lane
-from scrapy_nhsa.leases.replies import DeadLetter
 from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.redis.scripts import Script
 from scrapy_nhsa.tasks import messages
@@ -45,9 +43,10 @@ class TaskWorker:
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """The task queue's figures at one moment."""
+class TaskFigures:
+    """The task queue now, and the tries that ended in the last `seconds`."""
 
+    seconds: int
     queued: dict[str, int]
     retrying: int
     dead_letters: int
@@ -58,6 +57,18 @@ class Snapshot:
     retried: int
     seconds_spent: float
     """By the tries that the three numbers above count."""
+
+    @property
+    def waiting(self) -> int:
+        return sum(self.queued.values())
+
+    @property
+    def ended(self) -> int:
+        return self.completed + self.failed
+
+    @property
+    def tries(self) -> int:
+        return self.ended + self.retried
 
     @property
     def busy_workers(self) -> int:
@@ -100,7 +111,7 @@ class TaskQueue:
         self.rotation = PriorityRotation()
         self._client = connection.client
         self._explained = connection.explained
-        self._admin = RunAdmin(connection, keys)
+        self.admin = RunAdmin(connection, keys)
         self._lists = [keys.lane(name) for name in LANES]
 
     def lanes(self) -> list[Lane]:
@@ -152,16 +163,17 @@ class TaskQueue:
         Returns how many those were, and whether someone has deleted the lists but not the status
         cache. If so, the caller offers its other tasks again, with `emptied`.
         """
-        keys = [
-            *self._lists,
-            *self.keys.outside_lanes,
-            *(self.keys.status(task.id) for task in tasks),
-        ]
+        keys = [*self._lists, *self.keys.outside_lanes]
+        keys += [self.keys.status(task.id) for task in tasks]
         args: list[Any] = [int(emptied)]
         for task in tasks:
             waiting = task.model_copy(update={"status": "queued"})
-            lane = task.priority if task.priority in (1, 2) else 3
-            args += [lane, task.revision, messages.write(waiting), _cache_entry(waiting)]
+            args += [
+                _lane_of(task) + 1,
+                task.revision,
+                messages.write(waiting),
+                _cache_entry(waiting),
+            ]
         with self._explained():
             pushed, belied = _OFFER(self._client, keys, args)
         return pushed, emptied or bool(belied)
@@ -175,8 +187,7 @@ class TaskQueue:
 
     def withdraw(self, task: StoredTask) -> None:
         """Take out the waiting message of a task, as it stood before it was cancelled."""
-        lane = self._lists[task.priority - 1 if task.priority in (1, 2) else 2]
-        keys = [lane, self.keys["recovered"], self.keys["delayed"]]
+        keys = [self._lists[_lane_of(task)], self.keys["recovered"], self.keys["delayed"]]
         pushed = messages.write(task.model_copy(update={"status": "queued"}))
         with self._explained():
             _WITHDRAW(self._client, keys, [pushed, _start_of_message(task.id)])
@@ -198,7 +209,7 @@ class TaskQueue:
     def cache_waiting(self) -> None:
         """Enter in the status cache every task that has a message, lest it be pushed again."""
         client: Any = self._client
-        entries: list[bytes | str] = [*self._admin.members_outside_lanes()]
+        entries: list[bytes | str] = [*self.admin.members_outside_lanes()]
         with self._explained():
             entries += [entry for key in self._lists for entry in client.lrange(key, 0, -1)]
             ids = [each for entry in entries if isinstance(each := _object(entry).get("id"), str)]
@@ -212,33 +223,26 @@ class TaskQueue:
         return cast("list[bytes]", found)
 
     def find_letter(self, task_id: str) -> bytes | None:
-        start = _start_of_message(task_id)
-        for offset in count(step=1000):
-            if not (letters := self.letters(offset, 1000)):
-                break
+        start, offset = _start_of_message(task_id), 0
+        while letters := self.letters(offset, _BATCH):
             if letter := next((each for each in letters if each.startswith(start)), None):
                 return letter
+            offset += _BATCH
         return None
 
     def drop_letter(self, letter: bytes) -> None:
         with self._explained():
             self._client.lrem(self.keys.dead_letters, 1, cast("str", letter))
 
-    def set_aside(self) -> Iterator[DeadLetter]:
-        """The messages that the lease queue has given up on."""
-        return self._admin.dead_letters()
-
-    def discard(self, letter: DeadLetter) -> None:
-        self._admin.discard([letter.id])
-
     def holders(self) -> set[str]:
         """The ids of all who hold leases, or could, and are alive."""
-        return set(self._admin.census(()).workers)
+        return set(self.admin.census(()).workers)
 
-    def snapshot(self, seconds: int) -> Snapshot:
-        census = self._admin.census(self.lanes())
+    def figures(self, seconds: int = 1) -> TaskFigures:
+        """The figures, from Redis alone. It keeps the tries of one hour."""
+        census = self.admin.census(self.lanes())
         with self._explained():
-            recent = _RECENT(self._client, [self.keys.recent], [int(min(seconds, 3600))])
+            recent = _RECENT(self._client, [self.keys.recent], [seconds])
             dead_letters = self._client.llen(self.keys.dead_letters)
         workers = [
             TaskWorker(notes["worker_id"], info["host"], info["pid"], info["held"], notes["slots"])
@@ -246,7 +250,13 @@ class TaskQueue:
             if "slots" in (notes := info.get("notes") or {})
         ]
         queued = {lane: census.waiting[lane] for lane in LANES}
-        return Snapshot(queued, census.delayed, dead_letters, workers, **json.loads(recent))
+        tries = json.loads(recent)
+        return TaskFigures(seconds, queued, census.delayed, dead_letters, workers, **tries)
+
+
+def _lane_of(task: StoredTask) -> int:
+    """Its place in `LANES`."""
+    return task.priority - 1 if task.priority in (1, 2) else 2
 
 
 def _object(text: bytes | str | None) -> dict[str, Any]:

@@ -11,13 +11,10 @@ from functools import partial
 from itertools import count
 
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.storage.files import FileStore
 from scrapy_nhsa.tasks import states
 from scrapy_nhsa.tasks.lifecycle import TaskLifecycle, log
 from scrapy_nhsa.tasks.model import UNFINISHED
-from scrapy_nhsa.tasks.queue import TaskQueue, holder
-from scrapy_nhsa.tasks.settings import TaskSettings
-from scrapy_nhsa.tasks.store_base import TaskStore
+from scrapy_nhsa.tasks.queue import holder
 
 logger = logging.getLogger(__name__)
 
@@ -28,16 +25,8 @@ _PROBE = 20
 class Reconciler:
     """Brings the task store and Redis back into agreement, by several periodic jobs."""
 
-    def __init__(
-        self,
-        settings: TaskSettings,
-        store: TaskStore,
-        files: FileStore,
-        queue: TaskQueue,
-        lifecycle: TaskLifecycle,
-    ) -> None:
-        self._store, self._files, self._queue, self._lifecycle = store, files, queue, lifecycle
-        self._keep = timedelta(days=settings.keep_days)
+    def __init__(self, lifecycle: TaskLifecycle) -> None:
+        self._lifecycle, self._store, self._queue = lifecycle, lifecycle.store, lifecycle.queue
         self._periods: dict[Callable[[], bool | None], float] = {
             self.show_stalled: 0,
             self.undo_false_endings: 30,
@@ -48,7 +37,7 @@ class Reconciler:
         self._due = dict.fromkeys(self._periods, 0.0)
 
     def step(self) -> None:
-        """Do the jobs that are due. One that has more to do says so, and stays due."""
+        """Do the due jobs; one that has more to do stays due. One thread calls it each second."""
         for job, period in self._periods.items():
             if time.monotonic() >= self._due[job]:
                 self._due[job] = time.monotonic() + period
@@ -114,12 +103,13 @@ class Reconciler:
 
     def fail_set_aside(self) -> None:
         """Fail the tasks that the queue has dead-lettered for killing their workers."""
-        for letter in self._queue.set_aside():
+        for letter in self._queue.admin.dead_letters():
             self._lifecycle.abandon(self._lifecycle.read(letter.member.encode()), letter.message)
-            self._queue.discard(letter)
+            self._queue.admin.discard([letter.id])
 
     def expire(self) -> bool:
-        return self._store.expire(now() - self._keep, _PAGE, self._files.delete) == _PAGE
+        before = now() - timedelta(days=self._lifecycle.settings.keep_days)
+        return self._store.expire(before, _PAGE, self._lifecycle.files.delete) == _PAGE
 
     def _is_behind(self, task_id: str, revision: int) -> bool:
         """Whether the store is older than the cache, which only a loss of its data can cause."""

@@ -21,10 +21,11 @@ from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskErro
 from scrapy_nhsa.tasks.guard import Guard
 from scrapy_nhsa.tasks.lifecycle import TaskLifecycle, log
 from scrapy_nhsa.tasks.model import FINAL, Page, Status, StoredTask, Submission, Task, instant
-from scrapy_nhsa.tasks.queue import REPEAT_SECONDS, Snapshot, TaskQueue
+from scrapy_nhsa.tasks.queue import REPEAT_SECONDS, TaskQueue
 from scrapy_nhsa.tasks.reconciler import Reconciler
 from scrapy_nhsa.tasks.settings import TaskSettings
-from scrapy_nhsa.tasks.store import HourlyMetrics, open_task_store
+from scrapy_nhsa.tasks.store import open_task_store
+from scrapy_nhsa.tasks.store_base import HourlyMetrics
 from scrapy_nhsa.tasks.vault import Vault
 
 logger = logging.getLogger(__name__)
@@ -37,9 +38,15 @@ _IDEMPOTENT_IDS = uuid.UUID("6f0c7d0e-5a53-4c0b-9d43-0b6f5e2f8a11")
 class Sender(NamedTuple):
     """Who submits a task."""
 
-    name: str
+    origin: Mapping[str, str] = {}
+    """What the task's metadata says of it."""
+    name: str = ""
+    """Its credential's. Without one, only a key tells a repeat."""
     connection: str = ""
     """The client's address and port, unless a reverse proxy stands between."""
+
+
+_ANONYMOUS = Sender()
 
 
 class TaskService:
@@ -57,11 +64,8 @@ class TaskService:
             self.store = stack.enter_context(open_task_store(options))
             self.files = stack.enter_context(open_files(options))
             self.lifecycle = TaskLifecycle(settings, self.store, self.files, self.queue, self.vault)
-            self.claims = Claims(settings, self.queue, self.lifecycle, self.store, self.vault)
-            self.reconciler = Reconciler(
-                settings, self.store, self.files, self.queue, self.lifecycle
-            )
             self._opened = stack.pop_all()
+        self.claims, self.reconciler = Claims(self.lifecycle), Reconciler(self.lifecycle)
 
     def __enter__(self) -> Self:
         return self
@@ -69,21 +73,11 @@ class TaskService:
     def __exit__(self, *_: object) -> None:
         self._opened.close()
 
-    def submit(
-        self,
-        submission: Submission,
-        key: str | None = None,
-        origin: Mapping[str, str] | None = None,
-        sender: Sender | None = None,
-    ) -> Task:
-        return self.submit_all([submission], key, origin, sender)[0]
+    def submit(self, page: Submission, key: str | None = None, sender: Sender = _ANONYMOUS) -> Task:
+        return self.submit_all([page], key, sender)[0]
 
     def submit_all(
-        self,
-        submissions: Sequence[Submission],
-        key: str | None = None,
-        origin: Mapping[str, str] | None = None,
-        sender: Sender | None = None,
+        self, submissions: Sequence[Submission], key: str | None = None, sender: Sender = _ANONYMOUS
     ) -> list[Task]:
         """Store and queue tasks, which will then be run.
 
@@ -95,12 +89,12 @@ class TaskService:
             self.guard.check(submission.url)
         fingerprint = self.vault.digest(json.dumps([*map(dict, submissions)], sort_keys=True))
         given = key
-        if sender and not given:
+        if sender.name and not given:
             key = self.queue.key_for(f"{sender.name}:{fingerprint}", sender.connection)
         else:
             self.queue.ping()
         tasks = [
-            messages.new_task(each, self.vault, _keyed_id(key, number), origin or {})
+            messages.new_task(each, self.vault, _keyed_id(key, number), sender.origin)
             for number, each in enumerate(submissions)
         ]
         tasks = [task.model_copy(update={"fingerprint": fingerprint}) for task in tasks]
@@ -111,13 +105,13 @@ class TaskService:
         latest = earlier | {task.id: task for task in self._enqueue(added)}
         for task in added:
             log("submit", latest[task.id])
-        return [self._shown(latest[task.id]) for task in tasks]
+        return [self.lifecycle.shown(latest[task.id]) for task in tasks]
 
     def get(self, task_id: str, reader: str = "") -> Task:
         """The task. `reader`, here and below, is the name of the caller who is shown it."""
         task = self.lifecycle.find(task_id)
         self._confirm(reader, [task])
-        return self._shown(task)
+        return self.lifecycle.shown(task)
 
     def page(self, task_id: str) -> bytes:
         """The page that a completed task fetched."""
@@ -148,7 +142,7 @@ class TaskService:
             place = f"{last} {ties + skip * (last == until)}"
             following = base64.urlsafe_b64encode(place.encode()).decode().rstrip("=")
         self._confirm(reader, [task for task in shown if task.status in FINAL])
-        return Page(tasks=[self._shown(task) for task in shown], next=following)
+        return Page(tasks=[self.lifecycle.shown(task) for task in shown], next=following)
 
     def cancel(self, task_id: str, reader: str = "") -> Task:
         """Cancel a task; twice is no error. Raises ConflictError if it has completed or failed."""
@@ -162,7 +156,7 @@ class TaskService:
         with suppress(UnavailableError):  # The worker that meets its message notes it too.
             self.queue.note(task)
             self.queue.withdraw(before)
-        return self._shown(task)
+        return self.lifecycle.shown(task)
 
     def undo_cancel(self, task_id: str) -> Task:
         """Queue a cancelled task again. Raises ConflictError for any other."""
@@ -171,14 +165,12 @@ class TaskService:
         if not (task and changed):
             raise ConflictError(f"Task {task_id} is not a cancelled task.")
         log("requeue", task)
-        return self._shown(self._enqueue([task])[0])
+        return self.lifecycle.shown(self._enqueue([task])[0])
 
     def dead_letters(self, limit: int = 10, offset: int = 0) -> builtins.list[Task]:
         """Failed tasks as they were when they failed, oldest first."""
-        return [
-            self._shown(self.lifecycle.read(each).task)
-            for each in self.queue.letters(offset, limit)
-        ]
+        letters = map(self.lifecycle.read, self.queue.letters(offset, limit))
+        return [self.lifecycle.shown(letter.task) for letter in letters]
 
     def requeue(self, task_id: str) -> Task:
         """Give a failed task all its retries again. Raises ConflictError for any other."""
@@ -193,25 +185,17 @@ class TaskService:
             raise ConflictError(f"Task {task_id} is not a failed task.")
         return again
 
-    def requeue_oldest(self, limit: int = MAX_BATCH) -> builtins.list[Task]:
+    def requeue_oldest(self, limit: int) -> builtins.list[Task]:
         return [task for each in self.queue.letters(0, limit) if (task := self._requeue(each))]
 
     def hourly(self, day: date) -> builtins.list[HourlyMetrics]:
         self.queue.ping()
         return self.store.hourly(day)
 
-    def snapshot(self, seconds: int = 300) -> Snapshot:
-        """The queue now, and the tries of the last `seconds`, an hour at most. From Redis alone."""
-        return self.queue.snapshot(seconds)
-
     def probe_stores(self) -> None:
         """Raise unless both the database and the file store take writes."""
         self.store.probe()
         self.files.ping()
-
-    def maintain(self) -> None:
-        """Run the `Reconciler`'s due jobs. Call this about once a second, from one thread."""
-        self.reconciler.step()
 
     def announce_store(self) -> None:
         """The API calls this about once a second, for its workers' `check_store`."""
@@ -264,10 +248,7 @@ class TaskService:
         if not again or again.status != "pending":
             return None
         log("requeue", again)
-        return self._shown(self._enqueue([again])[0])
-
-    def _shown(self, task: StoredTask) -> Task:
-        return task.shown(self.vault.open_named(task.metadata))
+        return self.lifecycle.shown(self._enqueue([again])[0])
 
 
 def _keyed_id(key: str | None, number: int) -> str | None:

@@ -126,7 +126,7 @@ class TaskSpider(Spider):
             run.record_problem(str(error))
             run.worker.stop("other_store")
         else:
-            await asyncio.to_thread(self._service.maintain)
+            await asyncio.to_thread(self._service.reconciler.step)
 
     def _decode(self, lane: str, entry: bytes) -> Request:
         self._service.queue.rotation.took(lane)

@@ -2,8 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from typing import Any, Self
 
@@ -154,7 +153,3 @@ def tally(task: StoredTask) -> tuple[str, float | None] | None:
         return "completed_tasks", task.execution_time
     counter = {"failed": "failed_tasks", "retrying": "retried_tasks"}.get(task.status)
     return (counter, None) if counter else None
-
-
-def submitted(tasks: Iterable[StoredTask]) -> Counter[Slot]:
-    return Counter(map(slot, tasks))

@@ -1,6 +1,7 @@
 """The task store in MongoDB. Every write names one `_id`, so it can be sharded on its hash."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from datetime import date, datetime
@@ -25,11 +26,8 @@ class MongoTasks(TaskStore):
         self._guard, self.address = self._mongo.guard, self._mongo.address
         self._locked_until = 0.0
         db = self._mongo.db
-        self._tasks, self._metrics, self._cookies = (
-            db.crawl_tasks,
-            db.task_metrics,
-            db.task_sessions,
-        )
+        self._tasks, self._metrics = db.crawl_tasks, db.task_metrics
+        self._cookies = db.task_sessions
         from pymongo import IndexModel
 
         with self._guard():
@@ -50,12 +48,9 @@ class MongoTasks(TaskStore):
                 if len(known) < len(refusals) or error.details["writeConcernErrors"]:
                     raise
         new = [task for index, task in enumerate(tasks) if index not in known]
-        with (
-            suppress(StorageError),
-            self._guard(),
-            self._promptly(),
-        ):  # They are stored, and will run.
-            for slot, number in store_base.submitted(new).items():
+        # They are stored, and will run, even if they cannot be counted.
+        with suppress(StorageError), self._guard(), self._promptly():
+            for slot, number in Counter(map(store_base.slot, new)).items():
                 self._count(slot, "total_tasks", number)
         return new
 

@@ -3,6 +3,7 @@
 import json
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -95,12 +96,10 @@ class SqliteTasks(TaskStore):
         self._identity = f"{this_boot()} {file.st_dev} {file.st_ino}"
 
     def add(self, tasks: Sequence[StoredTask]) -> list[StoredTask]:
-        rows = [_encode(task) for task in tasks]
+        rows = [(task, _encode(task)) for task in tasks]
         with self._db.transaction() as db:
-            new = [
-                t for t, row in zip(tasks, rows, strict=True) if db.execute(_INSERT, row).rowcount
-            ]
-            for slot, number in store_base.submitted(new).items():
+            new = [task for task, row in rows if db.execute(_INSERT, row).rowcount]
+            for slot, number in Counter(map(store_base.slot, new)).items():
                 self._count(slot, "total_tasks", number)
         return new
 

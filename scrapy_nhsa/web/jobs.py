@@ -22,7 +22,7 @@ def running_jobs(services: Services) -> Iterator[None]:
     """
     alerts = watchers(services)
     jobs: list[tuple[str, Callable[[], None], float]] = [
-        ("upkeep", services.tasks.maintain, 1),
+        ("upkeep", services.tasks.reconciler.step, 1),
         ("store", services.tasks.announce_store, 1),
         ("index", services.index.update, 60),
         ("daily", services.daily.tick, TICK_SECONDS),

@@ -32,7 +32,7 @@ _Replies = dict[int | str, dict[str, Any]]
 _UNKNOWN: _Replies = {404: {"description": "There is no such task."}}
 _CONFLICT: _Replies = {409: {"description": "The task's state does not allow this."}}
 _REUSED: _Replies = {409: {"description": "The Idempotency-Key was used for another request."}}
-_Sent = tuple[str | None, dict[str, str], Sender]
+_Sent = tuple[str | None, Sender]
 _MAX_AGENT = 500
 
 
@@ -129,12 +129,10 @@ def _public(service: TaskService) -> APIRouter:
         idempotency_key: Annotated[str | None, Header(min_length=1, max_length=255)] = None,
     ) -> _Sent:
         host, port = request.client or ("", 0)
-        origin = {
-            "user_agent": request.headers.get("user-agent", "")[:_MAX_AGENT],
-            "ip_address": host,
-        }
+        agent = request.headers.get("user-agent", "")[:_MAX_AGENT]
+        origin = {"user_agent": agent, "ip_address": host}
         key = idempotency_key and f"{caller.name} {idempotency_key}"
-        return key, origin, Sender(caller.name, f"{host}:{port}" if port else "")
+        return key, Sender(origin, caller.name, f"{host}:{port}" if port else "")
 
     Sent = Annotated[_Sent, Depends(sender)]
 
@@ -192,7 +190,7 @@ def _public(service: TaskService) -> APIRouter:
     def list_dead_letters(part: Annotated[Range, Query()], caller: Authorized) -> DeadLetters:
         """Failed tasks, oldest first."""
         tasks = [_shown_to(caller, task) for task in service.dead_letters(part.limit, part.offset)]
-        return DeadLetters(tasks=tasks, total=service.snapshot(1).dead_letters)
+        return DeadLetters(tasks=tasks, total=service.queue.figures().dead_letters)
 
     @routes.post("/dead-letters/requeue")
     def requeue_dead_letters(oldest: Annotated[Oldest, Query()]) -> Tasks:

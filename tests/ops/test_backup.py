@@ -124,7 +124,7 @@ def test_a_backup_restores_on_a_new_machine_and_over_later_data(new_site, tmp_pa
     with Services(old.options) as services:
         client, (task,) = services.connection.client, before["tasks"]
         assert client.keys("task_status:*") == [f"task_status:{task.id}".encode()]
-        services.tasks.maintain()
+        services.tasks.reconciler.step()
         assert client.lrange("crawl_tasks:normal_priority", 0, -1) == before["queue"]
 
 
@@ -134,7 +134,7 @@ def test_a_task_that_ended_after_the_backup_runs_again_though_redis_is_skipped(s
         services.tasks.claims.report(task.id, "w", TryResult(1, Result(title="示例")))
     site.command("restore", backup, "--force", "--skip", "redis")
     with Services(site.options) as services:
-        services.tasks.maintain()
+        services.tasks.reconciler.step()
         assert services.tasks.claims.take("w").id == task.id
 
 
@@ -281,7 +281,7 @@ def test_keys_of_another_prefix_are_refused_and_tasks_come_back_without_them(
         staging.command("restore", backup, "--force")
     staging.command("restore", backup, "--skip", "redis")
     with Services(staging.options) as services:
-        services.tasks.maintain()
+        services.tasks.reconciler.step()
     assert redis_server.client.llen("staging:crawl_tasks:normal_priority") == 1
 
 

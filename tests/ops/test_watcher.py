@@ -7,16 +7,15 @@ import pytest
 
 from scrapy_nhsa.core.notify import open_channels
 from scrapy_nhsa.redis.connection import connect
-from scrapy_nhsa.tasks.queue import Snapshot, TaskWorker
+from scrapy_nhsa.tasks.queue import TaskFigures, TaskWorker
 from scrapy_nhsa.web.alerts.ledger import MongoLedger, RedisLedger, SqliteLedger
-from scrapy_nhsa.web.alerts.rules import TaskRules
+from scrapy_nhsa.web.alerts.rules import task_conditions
 from scrapy_nhsa.web.alerts.watcher import Condition, Watcher
-from scrapy_nhsa.web.metrics import Figures
 from scrapy_nhsa.web.settings import WebSettings
 from tests.support.storage import options_of
 
 IDLE, FULL = (TaskWorker("w", "host", 1, held, slots=5) for held in (4, 5))
-QUIET = Snapshot({}, 0, 0, [IDLE], completed=0, failed=0, retried=0, seconds_spent=0)
+QUIET = TaskFigures(300, {}, 0, 0, [IDLE], completed=0, failed=0, retried=0, seconds_spent=0)
 
 
 @pytest.mark.parametrize(
@@ -36,9 +35,7 @@ QUIET = Snapshot({}, 0, 0, [IDLE], completed=0, failed=0, retried=0, seconds_spe
     ],
 )
 def test_the_default_thresholds(facts, bad):
-    conditions = list(
-        TaskRules(WebSettings(options_of())).read(Figures(replace(QUIET, **facts), 300))
-    )
+    conditions = list(task_conditions(replace(QUIET, **facts), WebSettings(options_of())))
     assert {condition.alert for condition in conditions if condition.bad} == bad
     assert {r.alert: r.patience for r in conditions if r.patience} == {"workers_busy": 300}
 

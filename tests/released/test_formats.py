@@ -109,7 +109,7 @@ def assert_whole(here, expected, capsys, *, tasks, proxies=True):
         assert services.tasks.page(completed.id) == b"<p>A made-up page</p>"
         again = Submission(url=waits.url, metadata={"token": "made-up"})
         assert services.tasks.submit(again, "key-1").id == waits.id
-        services.tasks.maintain()
+        services.tasks.reconciler.step()
         assert services.tasks.claims.take("worker").id == waits.id
 
         if proxies:

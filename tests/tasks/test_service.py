@@ -129,7 +129,7 @@ def test_a_cancelled_task_is_not_counted_as_waiting_or_retrying(open_tasks):
     work(tasks, FAILURE)
     for task in (retrying, *queued[1:]):
         tasks.cancel(task.id)
-    seen = tasks.snapshot()
+    seen = tasks.queue.figures(300)
     assert (sum(seen.queued.values()), seen.retrying) == (1, 0)
     assert work(tasks, success()).id == queued[0].id
 
@@ -150,7 +150,7 @@ def test_a_lapsed_claim_goes_to_another_worker_and_the_first_is_shut_out(tasks, 
     redis.zadd(
         "task_queue:heartbeats", dict.fromkeys(redis.zrange("task_queue:heartbeats", 0, -1), 1)
     )
-    tasks.maintain()
+    tasks.reconciler.step()
     assert tasks.get(task.id).status == "queued"
     assert tasks.claims.take("fresh").id == task.id
     with pytest.raises(ConflictError):
@@ -205,7 +205,7 @@ def test_a_rebuilt_cache_knows_waiting_running_and_retrying_tasks(open_tasks, re
     redis.rpush(NORMAL, "no task")
     redis.delete(*(f"task_status:{each}" for each in ids))
     tasks.queue.cache_waiting()
-    tasks.maintain()
+    tasks.reconciler.step()
     assert redis.llen(NORMAL) == 2
 
 
@@ -213,9 +213,9 @@ def test_a_task_that_ended_in_another_store_is_run_again(tasks, open_tasks, tmp_
     done, strayed = submit(tasks), submit(tasks)
     work(tasks, success())
     work(open_tasks(NHSA_DATA_DIR=tmp_path / "elsewhere"), success())
-    tasks.maintain()
+    tasks.reconciler.step()
     assert "1 tasks have ended in Redis" in caplog.text and "NHSA_STORE_URL" in caplog.text
-    assert tasks.snapshot().queued["normal"] == 1
+    assert tasks.queue.figures(300).queued["normal"] == 1
     assert work(tasks, success()).id == strayed.id
     assert tasks.queue.endings([done.id, strayed.id]) == {done.id: 2, strayed.id: 2}
 
@@ -231,7 +231,7 @@ def test_a_task_is_accepted_when_redis_goes_just_after_it_was_stored(
     with pytest.raises(UnavailableError):
         submit(tasks)
     redis_server.start()
-    tasks.maintain()
+    tasks.reconciler.step()
     assert work(tasks, success()).id == task.id
     assert len(tasks.list().tasks) == 1
 
@@ -274,7 +274,7 @@ def test_hourly_metrics_and_recent_counts(tasks):
         for name in ("total", "completed", "failed", "retried")
     ]
     assert totals == [4, 3, 1, 1]
-    seen = tasks.snapshot()
+    seen = tasks.queue.figures(300)
     assert (seen.completed, seen.failed, seen.retried, seen.seconds_spent) == (3, 1, 1, 11)
     assert (seen.queued, seen.dead_letters) == ({"high": 0, "normal": 1, "low": 0}, 1)
 
@@ -301,7 +301,7 @@ def test_tasks_expire_after_30_days_with_their_pages(open_tasks, store_url, file
 
     old, young = ended(30.1), ended(29.9)
     unfinished = stored(tasks, created_at=now() - timedelta(days=90))
-    tasks.maintain()
+    tasks.reconciler.step()
     assert tasks.page(young.id) == b"page"
     assert tasks.get(unfinished.id).status == "queued"
     with pytest.raises(UnknownTaskError):
@@ -344,10 +344,10 @@ def test_on_a_cluster_all_keys_share_a_slot(open_tasks, tmp_path):
         submit(tasks, max_retries=1)
         tasks.queue.probe()
         tasks.queue.cache_waiting()
-        tasks.maintain()
+        tasks.reconciler.step()
         assert [work(tasks, FAILURE).status for _ in range(2)] == ["retrying", "failed"]
-        tasks.maintain()
-        assert tasks.snapshot().dead_letters == 1
+        tasks.reconciler.step()
+        assert tasks.queue.figures(300).dead_letters == 1
         assert cluster.primary.client.llen("{tasks}:dead_letter_tasks") == 1
 
 

@@ -35,7 +35,7 @@ def _look(options: Options, *, for_worker: bool) -> None:
         tasks.queue.probe()
         tasks.probe_stores()
         host = socket.gethostname()
-        if for_worker and all(worker.host != host for worker in tasks.snapshot(1).workers):
+        if for_worker and all(worker.host != host for worker in tasks.queue.figures().workers):
             raise UnavailableError(f"No task worker of the host {host} has been heard from lately.")
 
 

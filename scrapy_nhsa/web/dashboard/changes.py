@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from scrapy_nhsa.archive.digest.news import FirstCrawls
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.model import REAL_CHANGES, Change, Record
+from scrapy_nhsa.archive.model import REAL_CHANGES, Change
 from scrapy_nhsa.archive.store import DocumentStore
 
 
@@ -54,9 +54,6 @@ class ChangeLog:
     @cached_property
     def _first_crawls(self) -> FirstCrawls:
         return FirstCrawls(self._store)
-
-    def record(self, noticed: ChangeSummary) -> Record:
-        return self._store.as_of(noticed.id, noticed.seq)
 
     def _catch_up(self) -> None:
         if (last := self._store.last_seq()) == self._seq:

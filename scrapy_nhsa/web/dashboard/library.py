@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 
 from scrapy_nhsa.archive.citation import cite
@@ -13,7 +13,7 @@ from scrapy_nhsa.archive.exports.search_columns import match_column, with_findin
 from scrapy_nhsa.archive.exports.sheets import ExtraColumn
 from scrapy_nhsa.archive.filters import Filter, FilterError, parse_date
 from scrapy_nhsa.archive.model import REAL_CHANGES, File, Record
-from scrapy_nhsa.archive.search import Results, SearchIndex, Validity
+from scrapy_nhsa.archive.search import Entry, Hit, Results, SearchIndex, Validity
 from scrapy_nhsa.archive.search.coverage import cause_of
 from scrapy_nhsa.archive.search.places import place_of
 from scrapy_nhsa.archive.store import DocumentStore
@@ -23,6 +23,7 @@ from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.web.dashboard.changes import ChangeLog, ChangeSummary
 from scrapy_nhsa.web.dashboard.links import links_of
 from scrapy_nhsa.web.dashboard.model import (
+    ChangedFile,
     ChangeQuery,
     Changes,
     ChangeSelection,
@@ -40,7 +41,6 @@ from scrapy_nhsa.web.dashboard.model import (
     Text,
     Unread,
     UnreadFile,
-    plain_hit,
 )
 
 RUNS = 10
@@ -87,8 +87,9 @@ class Library:
         index = self._index.on(query.day)
         if not query.words:
             ids, validity = self._ids(query), index.validities().of
+            plain_hit = partial(Hit.from_record, title_highlights=(), snippets=())
             hits = [
-                plain_hit(each, validity(each.id), index.original(each.id))
+                plain_hit(each, validity=validity(each.id), same_as=index.original(each.id))
                 for each in self._latest(ids[query.part])
             ]
             return Results(len(ids), hits, self._index.behind())
@@ -124,7 +125,7 @@ class Library:
         noticed = [each for each in noticed if query.imported in (None, each.imported)]
         counts = Counter(each.change for each in noticed)
         chosen = [each for each in noticed if query.change in (None, each.change)]
-        records = map(self._log.record, chosen[query.part])
+        records = (self._store.as_of(each.id, each.seq) for each in chosen[query.part])
         return Changes(
             total=len(chosen),
             counts={change: counts[change] for change in REAL_CHANGES},
@@ -240,7 +241,15 @@ class Library:
 
     def _step(self, record: Record, most: int) -> DocumentChange:
         diff = self._diff(record.id, record.seq) if record.version > 1 else []
-        return DocumentChange.of(record, diff, files_changed(self._store, record), most)
+        return DocumentChange(
+            change=record.change,
+            version=record.version,
+            at=record.at,
+            document=Entry.from_record(record),
+            diff=diff[:most],
+            diff_lines=len(diff),
+            files=[ChangedFile(**each._asdict()) for each in files_changed(self._store, record)],
+        )
 
     def _read_diff(self, id: str, seq: int) -> list[str]:
         return diff_of(self._store, self._index.files, self._store.as_of(id, seq))

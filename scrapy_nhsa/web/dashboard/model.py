@@ -1,14 +1,13 @@
 """The parameters and replies of the archive's routes."""
 
 from datetime import date, datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from scrapy_nhsa.archive.diffs import FileChange
 from scrapy_nhsa.archive.filters import Filter, parse_date
-from scrapy_nhsa.archive.model import Change, CrawlRun, Record
-from scrapy_nhsa.archive.search import Entry, Hit, Related, Repeal, Validity
+from scrapy_nhsa.archive.model import Change, CrawlRun
+from scrapy_nhsa.archive.search import Entry, Related, Repeal, Validity
 from scrapy_nhsa.archive.validity.marks import MAX_REASON, Marked
 from scrapy_nhsa.documents.model import Status
 
@@ -135,18 +134,6 @@ class DocumentChange(BaseModel):
     diff_lines: int = Field(description="More than `diff` holds, if that is cut.")
     files: list[ChangedFile] = Field(description="What the `file:` lines, which come last, say.")
 
-    @classmethod
-    def of(cls, record: Record, diff: list[str], files: list[FileChange], most: int) -> Self:
-        return cls(
-            change=record.change,
-            version=record.version,
-            at=record.at,
-            document=Entry.from_record(record),
-            diff=diff[:most],
-            diff_lines=len(diff),
-            files=[ChangedFile(**each._asdict()) for each in files],
-        )
-
 
 class Changes(BaseModel):
     total: int
@@ -225,9 +212,3 @@ class DocumentView(BaseModel):
     related: list[Related]
     validity: Validity = Field(description="Of the latest version.")
     repeals: list[Repeal] = Field(description="The archived documents that this version repeals.")
-
-
-def plain_hit(record: Record, validity: Validity, same_as: str | None) -> Hit:
-    return Hit.from_record(
-        record, title_highlights=(), snippets=(), validity=validity, same_as=same_as
-    )

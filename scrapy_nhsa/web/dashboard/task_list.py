@@ -40,9 +40,9 @@ def router(services: Services) -> APIRouter:
     @routes.get("/queue")
     def read_queue() -> Queue:
         """The tasks in Redis, and the live workers."""
-        seen = services.tasks.snapshot(1)
+        seen = services.tasks.queue.figures()
         return Queue(
-            waiting=sum(seen.queued.values()),
+            waiting=seen.waiting,
             retrying=seen.retrying,
             dead_letters=seen.dead_letters,
             workers=len(seen.workers),
