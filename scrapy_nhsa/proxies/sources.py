@@ -3,8 +3,8 @@
 import asyncio
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urljoin, urlsplit
@@ -40,7 +40,7 @@ class BaseCrawler:
         """Yield each proxy of one reply, as a `Proxy` or as a line of a list. Runs on a thread."""
         return read_list(html).proxies
 
-    @property
+    @cached_property
     def name(self) -> str:
         """The source's name in logs and listings. It holds no secret."""
         return type(self).__name__
@@ -115,62 +115,42 @@ class UrlSource(BaseCrawler):
 
     def __init__(self, url: str) -> None:
         self.urls = [url]
-
-    @property
-    def name(self) -> str:
-        """The URL's host alone, because vendors put keys in the path as well as in the query."""
-        host = re.split(r"[/?#]", self.urls[0].partition("://")[2])[0].rpartition("@")[2]
+        # The host alone, because vendors put keys in the path as well as in the query.
+        host = re.split(r"[/?#]", url.partition("://")[2])[0].rpartition("@")[2]
         # A password with a / in it is cut short there, and looks like a port.
-        return host if re.fullmatch(r"(\[.*\]|[^:]*)(:\d+)?", host) else "a URL"
+        self.name = host if re.fullmatch(r"(\[.*\]|[^:]*)(:\d+)?", host) else "a URL"
 
 
-class FileSource(BaseCrawler):
-    """A list in a file. A relative path starts in the current folder, or beside `scrapy.cfg`."""
+class LocalSource(BaseCrawler):
+    """A list of proxies on this machine: in a file, in a setting or on standard input."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path.expanduser()
-
-    @property
-    def name(self) -> str:
-        if _URL_LIKE.match(self._path.as_posix()) and not self._path.exists():
-            return "a source that is no file and does not begin with http"  # It may hold a key.
-        return self._path.name
+    def __init__(self, name: str, read: Callable[[], ProxyList]) -> None:
+        self.name, self._read_list = name, read
 
     async def collect(self, session: "ClientSession", listing: ProxyList) -> None:
-        listing.extend(await self._thread.run(self._read_file))
+        listing.extend(await self._thread.run(self._read_list))
 
-    def _read_file(self) -> ProxyList:
-        beside_project = Path(closest_scrapy_cfg()).parent / self._path
+
+def stdin_source() -> LocalSource:
+    data = sys.stdin.buffer.read(MAX_BYTES + 1)
+    return LocalSource("standard input", lambda: read_list(decode(data)))
+
+
+def _file_source(given: Path) -> LocalSource:
+    """A relative path starts in the current folder, or beside `scrapy.cfg`."""
+    path = given.expanduser()
+
+    def read() -> ProxyList:
+        beside_project = Path(closest_scrapy_cfg()).parent / path
         try:
-            with (self._path if self._path.exists() else beside_project).open("rb") as file:
-                return self._read(file.read(MAX_BYTES + 1))
+            with (path if path.exists() else beside_project).open("rb") as file:
+                return read_list(decode(file.read(MAX_BYTES + 1)))
         except OSError as error:
             raise ListError(f"it cannot be read ({error.strerror})") from None
 
-
-class StdinSource(BaseCrawler):
-    """A list of proxies on standard input."""
-
-    @property
-    def name(self) -> str:
-        return "standard input"
-
-    async def collect(self, session: "ClientSession", listing: ProxyList) -> None:
-        listing.extend(await self._thread.run(self._read, sys.stdin.buffer.read(MAX_BYTES + 1)))
-
-
-class SettingSource(BaseCrawler):
-    """A list of proxies in a setting."""
-
-    def __init__(self, name: str, lines: Sequence[str]) -> None:
-        self._name, self._lines = name, lines
-
-    @property
-    def name(self) -> str:
-        return self._name
-
-    async def collect(self, session: "ClientSession", listing: ProxyList) -> None:
-        listing.extend(await self._thread.run(_listed, self._lines))
+    if _URL_LIKE.match(path.as_posix()) and not path.exists():  # Its name may hold a key.
+        return LocalSource("a source that is no file and does not begin with http", read)
+    return LocalSource(path.name, read)
 
 
 def configured_sources(options: Options) -> list[BaseCrawler]:
@@ -185,7 +165,7 @@ def configured_sources(options: Options) -> list[BaseCrawler]:
         sources.append(source(path if "://" in path else Path(path)))
     elif lines := options.get("ROTATING_PROXY_LIST"):
         lines = lines.splitlines() if isinstance(lines, str) else list(lines)
-        sources.append(SettingSource("ROTATING_PROXY_LIST", lines))
+        sources.append(LocalSource("ROTATING_PROXY_LIST", partial(_listed, lines)))
     return sources
 
 
@@ -200,13 +180,13 @@ def source(entry: object) -> BaseCrawler:
                 "single proxies go into a file or ROTATING_PROXY_LIST"
             )
         if not re.fullmatch(r"(\w+\.)+[A-Z]\w*[a-z]\w*", entry) or Path(entry).exists():
-            return FileSource(Path(entry))
+            return _file_source(Path(entry))
         try:
             entry = load_object(entry)
         except (ImportError, NameError) as error:
             raise SettingError(f"the proxy source {entry} cannot be imported: {error}") from None
     if isinstance(entry, Path):
-        return FileSource(entry)
+        return _file_source(entry)
     if isinstance(entry, type) and issubclass(entry, BaseCrawler):
         return entry()
     kind = getattr(entry, "__name__", type(entry).__name__)

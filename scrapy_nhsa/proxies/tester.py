@@ -127,10 +127,8 @@ class Tester:
             headers={"User-Agent": self._agent},
             timeout=aiohttp.ClientTimeout(),
         )
-        slots, pace = (
-            asyncio.Semaphore(self._concurrency),
-            HostRateLimiter(self._pool.connection, self._rate),
-        )
+        slots = asyncio.Semaphore(self._concurrency)
+        pace = HostRateLimiter(self._pool.connection, self._rate)
 
         async def test(member: bytes) -> None:
             proxy, started = read_member(member), time.monotonic()

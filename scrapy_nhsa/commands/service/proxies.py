@@ -16,7 +16,7 @@ from scrapy_nhsa.proxies.getter import Getter
 from scrapy_nhsa.proxies.pool import GOOD, ProxyPool
 from scrapy_nhsa.proxies.refresher import PoolRefresher
 from scrapy_nhsa.proxies.settings import ProxySettings, is_pool_on
-from scrapy_nhsa.proxies.sources import StdinSource, configured_sources, source
+from scrapy_nhsa.proxies.sources import configured_sources, source, stdin_source
 from scrapy_nhsa.proxies.tester import Target, Tester
 from scrapy_nhsa.redis.connection import connect
 
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace, options: Options) -> int | None:
 
 
 def _add(args: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> int:
-    sources = [StdinSource() if name == "-" else source(name) for name in args.sources]
+    sources = [stdin_source() if name == "-" else source(name) for name in args.sources]
     if not (sources := sources or configured_sources(options)):
         raise SettingError("name a file or a URL, or set NHSA_PROXY_SOURCES")
     getter = Getter(pool, redis, ProxySettings(options), restore=bool(args.sources))
