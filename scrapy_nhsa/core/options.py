@@ -63,9 +63,9 @@ class Options:
             raise self.invalid(name, f"one of {', '.join(choices)}")
         return value
 
-    def strings(self, name: str, default: Sequence[str] = ()) -> list[str]:
+    def strings(self, name: str) -> list[str]:
         """Read a setting that is a list, or text with commas between its values."""
-        value = self.get(name, default)
+        value = self.get(name, ())
         parts = value if isinstance(value, list | tuple | set) else str(value).split(",")
         return [text for part in parts if (text := str(part).strip())]
 

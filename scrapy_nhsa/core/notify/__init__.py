@@ -5,19 +5,13 @@ does; ``#secret=...`` adds a bot's signing secret, and ``#keyword=...`` the word
 Everything here blocks.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from itertools import chain
 from urllib.parse import unquote, urlsplit
 
 from scrapy_nhsa.core.errors import SettingError
-from scrapy_nhsa.core.notify.channel import (
-    MAX_TITLE,
-    Channel,
-    DeliveryError,
-)
+from scrapy_nhsa.core.notify.channel import MAX_TITLE, Channel, DeliveryError
 from scrapy_nhsa.core.notify.mail import SEPARATOR, mailboxes
 from scrapy_nhsa.core.notify.webhooks import DingTalk, Feishu, Webhook, WeCom
 

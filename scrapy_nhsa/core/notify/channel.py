@@ -1,7 +1,5 @@
 """What all destinations share: cutting a text into messages, and delivering them in order."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """E-mail, by SMTP."""
 
-from __future__ import annotations
-
 import re
 import smtplib
 from collections.abc import Mapping
@@ -11,10 +9,7 @@ from email.utils import formatdate, make_msgid
 from typing import Any
 from urllib.parse import SplitResult, parse_qsl, unquote
 
-from scrapy_nhsa.core.notify.channel import (
-    TIMEOUT_SECONDS,
-    Channel,
-)
+from scrapy_nhsa.core.notify.channel import TIMEOUT_SECONDS, Channel
 from scrapy_nhsa.core.text import decode_text
 from scrapy_nhsa.core.tls import client_context
 

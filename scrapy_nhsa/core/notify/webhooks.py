@@ -1,7 +1,5 @@
 """Plain webhooks, and the group bots of DingTalk, WeCom and Feishu."""
 
-from __future__ import annotations
-
 import base64
 import hmac
 import json
@@ -13,7 +11,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlencode
 
-from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
 
 from scrapy_nhsa.core.notify.channel import (
     TIMEOUT_SECONDS,
@@ -53,11 +51,10 @@ class Webhook(Channel):
             self._headers["Authorization"] = f"Basic {base64.b64encode(login).decode()}"
 
     def _transmit(self, title: str, text: str, data: Mapping[str, Any]) -> None:
-        pauses = iter(self.busy_pauses)
         patiently = Retrying(
             retry=retry_if_exception_type(BusyError),
             stop=stop_after_attempt(len(self.busy_pauses) + 1),
-            wait=lambda _: next(pauses, 0),
+            wait=wait_chain(*map(wait_fixed, self.busy_pauses)),
             sleep=time.sleep,
             reraise=True,
         )
