@@ -14,8 +14,8 @@ redact_logged_settings()  # On import, as Scrapy logs them before it builds most
 
 _MODULES = {
     "Addon": "scrapy_nhsa.addon",
-    "get_redis": "scrapy_nhsa.compat.clients",
-    "get_redis_from_settings": "scrapy_nhsa.compat.clients",
+    "get_redis": "scrapy_nhsa.connection",
+    "get_redis_from_settings": "scrapy_nhsa.connection",
 }
 
 

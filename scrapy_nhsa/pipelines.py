@@ -21,8 +21,8 @@ from scrapy.utils.misc import load_object
 from scrapy.utils.serialize import ScrapyJSONEncoder
 
 from scrapy_nhsa import defaults
-from scrapy_nhsa.compat.clients import get_redis_from_settings
 from scrapy_nhsa.compat.keys import key_from
+from scrapy_nhsa.connection import get_redis_from_settings
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options

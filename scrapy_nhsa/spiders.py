@@ -12,10 +12,9 @@ from scrapy.exceptions import DontCloseSpider
 from scrapy.spiders import CrawlSpider
 from scrapy.utils.asyncio import create_looping_call
 
-from scrapy_nhsa.compat.clients import get_redis_from_settings
 from scrapy_nhsa.compat.messages import request_from
 from scrapy_nhsa.compat.start_key import StartKey
-from scrapy_nhsa.compat.text import bytes_to_str
+from scrapy_nhsa.connection import get_redis_from_settings
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.redact import redact
@@ -23,6 +22,7 @@ from scrapy_nhsa.engine import RunSpec, Source, run_of, scheduler_of
 from scrapy_nhsa.leases.keys import Keys
 from scrapy_nhsa.leases.ops import Lane
 from scrapy_nhsa.redis.connection import Connection
+from scrapy_nhsa.utils import bytes_to_str
 
 if TYPE_CHECKING:
     _Base = Spider

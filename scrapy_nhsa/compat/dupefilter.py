@@ -182,11 +182,10 @@ class RFPDupeFilter(DupeFilter):
 def build_filter(cls: Any, crawler: Crawler) -> dupefilters.BaseDupeFilter:
     """Build any `DUPEFILTER_CLASS`: by `from_crawler` or, failing that, as scrapy-redis would."""
     with _building_for(crawler):
-        if issubclass(cls, DupeFilter) or overrides(cls, "from_crawler"):
-            dupefilter = build_from_crawler(cls, crawler)
-        elif hasattr(cls, "from_spider"):
+        is_old = not (issubclass(cls, DupeFilter) or overrides(cls, "from_crawler"))
+        if is_old and hasattr(cls, "from_spider"):
             dupefilter = cls.from_spider(crawler.spider)
-        elif overrides(cls, "from_settings"):
+        elif is_old and overrides(cls, "from_settings"):
             dupefilter = cls.from_settings(crawler.settings)
         else:
             dupefilter = build_from_crawler(cls, crawler)

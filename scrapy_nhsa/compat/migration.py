@@ -9,7 +9,7 @@ from typing import Any
 
 from scrapy import Spider
 
-from scrapy_nhsa.compat import pickles
+from scrapy_nhsa import picklecompat
 from scrapy_nhsa.compat.old_crawl import OldCrawl
 from scrapy_nhsa.compat.old_requests import push_of
 from scrapy_nhsa.core.errors import NhsaError
@@ -89,7 +89,7 @@ class Migration:
                 try:
                     push = push_of(self.old.loads(entry), self.spider_class)
                 except Exception as error:
-                    why = Problem("", pickles.url_in(entry), str(error))
+                    why = Problem("", picklecompat.url_in(entry), str(error))
                     refusal = {"position": position, "url": why.url, "reason": why.message}
                     self._report.refused.append(refusal)
                     continue

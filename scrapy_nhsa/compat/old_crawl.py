@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any, cast
 
-from scrapy_nhsa.compat import pickles
+from scrapy_nhsa import picklecompat
 from scrapy_nhsa.compat.keys import old_key
 from scrapy_nhsa.core.errors import FormatError, NhsaError
 from scrapy_nhsa.core.options import Options
@@ -80,7 +80,7 @@ def _loader(options: Options) -> Callable[[bytes], Any]:
     """`SCHEDULER_SERIALIZER`'s `loads`, or in place of pickle's, the one for plain data."""
     serializer = options.get("SCHEDULER_SERIALIZER", "pickle")
     if getattr(serializer, "__name__", serializer) in _PICKLERS:
-        return pickles.loads
+        return picklecompat.loads
     try:
         module = import_module(serializer) if isinstance(serializer, str) else serializer
         return cast("Callable[[bytes], Any]", module.loads)

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from scrapy import FormRequest, Request, Spider
 from scrapy.http import JsonRequest
 
-from scrapy_nhsa.compat import pickles
+from scrapy_nhsa import picklecompat
 from scrapy_nhsa.compat.old_requests import push_of
 from scrapy_nhsa.engine.codec.requests import RequestCodec
 
 URL = "http://a.test/p"
-REQUEST = pickles.dumps(Request(URL, meta={"a": [1, "b"]}).to_dict())
+REQUEST = picklecompat.dumps(Request(URL, meta={"a": [1, "b"]}).to_dict())
 plain = st.recursive(
     st.none() | st.integers() | st.text() | st.binary() | st.dates() | st.frozensets(st.integers()),
     lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.text(), inner),
@@ -44,15 +44,15 @@ class Touches:
 
 @given(plain, st.sampled_from([4, 5]))
 def test_plain_data_comes_back(value, protocol):
-    assert pickles.loads(pickle.dumps(value, protocol)) == value
+    assert picklecompat.loads(pickle.dumps(value, protocol)) == value
 
 
 @given(st.integers(0, len(REQUEST) - 1), st.binary(max_size=5))
 def test_a_damaged_pickle_gives_a_value_or_one_kind_of_error(place, noise):
     with pytest.raises(pickle.UnpicklingError):
-        pickles.loads(REQUEST[:place])
+        picklecompat.loads(REQUEST[:place])
     with suppress(pickle.UnpicklingError):
-        pickles.loads(REQUEST[:place] + noise + REQUEST[place + len(noise) :])
+        picklecompat.loads(REQUEST[:place] + noise + REQUEST[place + len(noise) :])
 
 
 @pytest.mark.parametrize("protocol", range(6))
@@ -60,9 +60,9 @@ def test_nothing_that_a_pickle_names_is_run(tmp_path, protocol):
     data = pickle.dumps({"url": URL, "meta": Touches(tmp_path / "ran")}, protocol)
 
     with pytest.raises(pickle.UnpicklingError, match="not plain data"):
-        pickles.loads(data)
+        picklecompat.loads(data)
 
-    assert pickles.url_in(data) == URL
+    assert picklecompat.url_in(data) == URL
     assert not (tmp_path / "ran").exists()
 
 
@@ -74,7 +74,7 @@ def test_a_small_pickle_of_something_vast_is_refused():
 
     for data in (pickle.dumps(doubled), pickle.dumps(endless), b"\x80\x05Nr\xff\xff\xff\x7f."):
         with pytest.raises(pickle.UnpicklingError):
-            pickles.loads(data)
+            picklecompat.loads(data)
 
 
 def test_a_request_keeps_all_its_fields():
@@ -86,7 +86,7 @@ def test_a_request_keeps_all_its_fields():
         JsonRequest(URL, data={"a": 1}, cookies={"c": "d"}, dont_filter=True, flags=["f"]),
     ):
         fields = request.to_dict(spider=spider)
-        push = push_of(pickles.loads(pickles.dumps(fields)), Mine)
+        push = push_of(picklecompat.loads(picklecompat.dumps(fields)), Mine)
 
         read = RequestCodec(spider).read(push.member.encode(), push.payload.encode())
 
