@@ -1,1 +1,1 @@
-"""The `scrapy nhsa` command. Each subcommand is a module, imported only when it is run."""
+"""The `scrapy nhsa` command. A subcommand's module is imported only when it is run."""

@@ -78,6 +78,7 @@ SUBCOMMANDS = {
 }
 
 GROUP_OF = {name: group for group, names in SUBCOMMANDS.items() for name in names}
+_SHARED_MODULES = dict.fromkeys(("pause", "resume", "stop"), "control")
 
 
 class Command(ScrapyCommand):
@@ -100,8 +101,7 @@ class Command(ScrapyCommand):
         parser.add_argument("-h", "--help", action="store_true")
 
     def run(self, args: list[str], opts: argparse.Namespace) -> None:
-        group = GROUP_OF.get(args[0]) if args else None
-        if group is None:
+        if not args or args[0] not in GROUP_OF:
             print(f"Usage: scrapy nhsa {self.syntax()}")
             for key, heading in GROUPS.items():
                 print(f"\n{heading}:")
@@ -117,12 +117,7 @@ class Command(ScrapyCommand):
         name, rest = args[0], args[1:] + ["-h"] * opts.help
         gc.freeze()  # Spares each collection, those at the exit too, a walk through all of Scrapy.
         try:
-            module = import_module(f"{__package__}.{group}.{name}")
-            parser = ScrapyArgumentParser(
-                f"scrapy nhsa {name}", description=SUBCOMMANDS[group][name]
-            )
-            module.add_arguments(parser)
-            self.exitcode = module.run(parser.parse_args(rest), Options(self.settings)) or 0
+            self.exitcode = run_subcommand(name, rest, Options(self.settings))
             sys.stdout.flush()
         except NhsaError as error:
             print(f"Error: {error}", file=sys.stderr)
@@ -131,6 +126,15 @@ class Command(ScrapyCommand):
             self.exitcode = 130
         except BrokenPipeError:  # As in `| head`. Python would complain again when it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def run_subcommand(name: str, words: list[str], options: Options) -> int:
+    """Run a subcommand with the words that follow its name, and return its exit code."""
+    group = GROUP_OF[name]
+    module = import_module(f"{__package__}.{group}.{_SHARED_MODULES.get(name, name)}")
+    parser = ScrapyArgumentParser(f"scrapy nhsa {name}", description=SUBCOMMANDS[group][name])
+    module.add_arguments(parser)
+    return module.run(parser.parse_args(words, argparse.Namespace(subcommand=name)), options) or 0
 
 
 def _print_chinese() -> None:

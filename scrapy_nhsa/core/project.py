@@ -2,9 +2,11 @@
 
 import json
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from scrapy import Spider
 from scrapy.crawler import Crawler
@@ -35,16 +37,22 @@ def spider_names(options: Options) -> list[str]:
 
 
 def load_spider(options: Options, name: str) -> type[Spider]:
-    """Return the project's spider of this name, or raise SettingError that says how to get one."""
+    """Return the project's spider of this name, or raise SettingError that says what to do."""
     try:
         return get_spider_loader(options.settings).load(name)
     except KeyError:
-        raise SettingError(
-            f"there is no spider {name!r} here; run this in the NHSA project's folder, "
-            "or write that project with `scrapy nhsa init DIR`"
-        ) from None
+        known = spider_names(options)
     except (ImportError, SyntaxError) as error:
         raise SettingError(f"the project's spiders cannot be imported: {error}") from error
+    problem = f"there is no spider {name!r}"
+    if known:
+        problem += f"; the project has: {', '.join(known)}"
+    if name == "nhsa" or not known:
+        problem += (
+            "; run this in the NHSA project's folder, "
+            "or write that project with `scrapy nhsa init DIR`"
+        )
+    raise SettingError(problem)
 
 
 def refuse_shadowed(options: Options) -> None:
@@ -79,6 +87,15 @@ def crawl_settings(options: Options, spider: type[Spider]) -> Settings:
     crawler = Crawler(spider, Settings(options.settings))
     crawler.addons.load_settings(crawler.settings)
     return crawler.settings
+
+
+def overruled(settings: BaseSettings, values: Mapping[str, Any]) -> Settings:
+    """A copy of `settings` in which these values stand in place of the project's."""
+    copy = Settings(settings)
+    for name, value in values.items():
+        copy.pop(name, None)  # Or a dict would be merged with the project's.
+        copy.set(name, value, "cmdline")
+    return copy
 
 
 def typed_settings(settings: BaseSettings) -> list[str]:

@@ -8,18 +8,15 @@ import time
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from scrapy import Spider
 from scrapy.exceptions import UsageError
 from scrapy.settings import SETTINGS_PRIORITIES, Settings
-from scrapy.spiderloader import get_spider_loader
 from scrapy.utils.conf import feed_process_params_from_cli
 from scrapy.utils.misc import load_object
 
 from scrapy_nhsa.commands.runs.steer import printable
 from scrapy_nhsa.commands.runs.supervisor import Supervisor
-from scrapy_nhsa.commands.terminal.progress import LOG_SECONDS, Phase, phases
+from scrapy_nhsa.commands.terminal.progress import LOG_SECONDS, Phase, new_bars, phases
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import crawl_settings, load_spider, typed_settings
@@ -49,7 +46,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     for argument in args.a:
         if "=" not in argument:
             raise SettingError(f"-a takes NAME=VALUE, not {argument!r}")
-    spider = _spider(options, args.spider)
+    spider = load_spider(options, args.spider)
     settings = crawl_settings(options, spider)
     # Not issubclass, which any scheduler passes.
     if Scheduler not in load_object(settings["SCHEDULER"]).__mro__:
@@ -58,12 +55,8 @@ def run(args: argparse.Namespace, options: Options) -> int:
             "everything. Set ADDONS = {'scrapy_nhsa.Addon': 500}, and no other SCHEDULER."
         )
     words = ["crawl", args.spider, *(word for each in args.a for word in ("-a", each))]
-    words += [
-        *typed_settings(options.settings),
-        *_feed_options(args, settings),
-        *_prepare_log(settings),
-    ]
-    supervisor = Supervisor(count, words)
+    words += typed_settings(options.settings) + _feed_options(args, settings)
+    supervisor = Supervisor(count, words + _prepare_log(settings))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:  # As under `nohup`.
             signal.signal(number, lambda *_: supervisor.stop())
@@ -74,16 +67,6 @@ def run(args: argparse.Namespace, options: Options) -> int:
 def _cores() -> int:
     usable = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     return min(usable or 1, MOST_PROCESSES)
-
-
-def _spider(options: Options, name: str) -> type[Spider]:
-    try:
-        return load_spider(options, name)
-    except SettingError as error:
-        if error.__cause__ or not (names := get_spider_loader(options.settings).list()):
-            raise
-        known = ", ".join(names)
-        raise SettingError(f"there is no spider {name!r}; the project has: {known}") from None
 
 
 def _feed_options(args: argparse.Namespace, settings: Settings) -> list[str]:
@@ -125,9 +108,7 @@ def _watch(supervisor: Supervisor, spider: type[Spider]) -> None:
                 due = time.monotonic() + LOG_SECONDS
                 _say(f"{name}: {done} of {total}. Errors: {supervisor.snapshot.errors}.")
         return
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    console = Console(stderr=True, soft_wrap=True)
-    with Progress(*columns, console=console, redirect_stdout=sys.stdout.isatty()) as bar:
+    with new_bars(redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task("Starting", total=None)
         for _ in supervisor.run():
             name, done, total = _phase(snapshot := supervisor.snapshot, spider)

@@ -59,10 +59,8 @@ def _rows(status: dict[str, Any], target: Target) -> Iterator[tuple[str, str]]:
     if "jobs" in status:
         yield "Jobs", f"{', '.join(status['jobs'])}. To see one, add --job LABEL."
     elif not status["started_at"]:
-        yield (
-            "",
-            "No run has begun under this prefix. Check the name, REDIS_URL and NHSA_KEY_PREFIX.",
-        )
+        advice = "Check the name, REDIS_URL and NHSA_KEY_PREFIX."
+        yield "", f"No run has begun under this prefix. {advice}"
     else:
         yield "Started", "{started_at}, last heard {updated_at} (Beijing time)".format(**status)
     yield "This run", "{items:,} items, {pages:,} pages".format(**status)

@@ -28,8 +28,7 @@ class Target:
 
     @classmethod
     def of(cls, args: argparse.Namespace, options: Options) -> Self:
-        job = getattr(args, "job", None)
-        if job and not JOB_LABEL.fullmatch(job):
+        if (job := args.job) and not JOB_LABEL.fullmatch(job):
             raise SettingError(f"--job must be {JOB_LABEL_IN_WORDS}, not {job!r}")
         spider = args.spider or default_spider(options)
         return cls(spider, read_job(options) if job is None else job, options)

@@ -12,6 +12,7 @@ from scrapy.utils.misc import load_object
 from scrapy_nhsa.commands.service import logs
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.project import overruled
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.middlewares import ProxyMiddleware
 from scrapy_nhsa.redis.connection import connect
@@ -61,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Add no argument: a worker is configured by settings alone."""
 
 
-def run(args: argparse.Namespace, options: Options) -> int:
+def run(args: argparse.Namespace, options: Options) -> None:
     settings = _settings(options)
     # Scrapy's own handler would log secrets. Before it had a setting for that, it had an argument.
     has_setting = hasattr(default_settings, "LOG_INSTALL_ROOT_HANDLER")
@@ -91,17 +92,16 @@ def run(args: argparse.Namespace, options: Options) -> int:
         process.start()
     if problems:
         raise problems[0] if isinstance(problems[0], BaseException) else NhsaError(problems[0])
-    return 0
 
 
 def _settings(options: Options) -> Settings:
     """The worker's Scrapy settings: the project's, less those meant for the crawl of one site."""
-    settings = Settings(options.settings)
     tasks = TaskSettings(options)
-    middlewares: dict[Any, int | None] = settings.getdict("DOWNLOADER_MIDDLEWARES")
+    middlewares: dict[Any, int | None] = options.settings.getdict("DOWNLOADER_MIDDLEWARES")
     if _ROBOTS not in middlewares:
         middlewares |= {_ROBOTS: None, RobotsMiddleware: 100}
-    if not any(_is_a(name, ProxyMiddleware) for name, order in middlewares.items() if order):
+    in_use = [load_object(name) for name, order in middlewares.items() if order]
+    if not any(isinstance(each, type) and issubclass(each, ProxyMiddleware) for each in in_use):
         middlewares[ProxyMiddleware] = 585
     own = {
         "DOWNLOADER_MIDDLEWARES": {**middlewares, BeginMiddleware: 10, UnpackMiddleware: 591},
@@ -110,13 +110,6 @@ def _settings(options: Options) -> Settings:
         "CONCURRENT_REQUESTS": tasks.concurrency + 100,
         "CONCURRENT_REQUESTS_PER_DOMAIN": tasks.concurrency + 6,
     }
-    for name, value in (_FIXED | own).items():
-        settings.pop(name, None)  # Or a dict would be merged with the project's.
-        settings.set(name, value, "cmdline")
+    settings = overruled(options.settings, _FIXED | own)
     settings.setdict(_DEFAULTS, "command")
     return settings
-
-
-def _is_a(name: Any, *kinds: type) -> bool:
-    middleware = load_object(name)
-    return isinstance(middleware, type) and issubclass(middleware, kinds)

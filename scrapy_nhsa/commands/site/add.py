@@ -192,9 +192,8 @@ def _report(scouted: ScoutedSite) -> list[str]:
             lines.append(f"  The site counts {each.count}, which every crawl must reach.")
         elif not each.problem:
             lines.append("  The site states no count, so nothing is ever withdrawn from this list.")
-            lines += (
-                [] if each.confirmed else ["  No pager was found. If it has one, use Numbered."]
-            )
+            if not each.confirmed:
+                lines.append("  No pager was found. If it has one, use Numbered.")
     for row, article in scouted.articles:
         text = article.text.split("\n")
         files = f"{len(article.attachments)} attachment(s), {len(article.images)} picture(s)"

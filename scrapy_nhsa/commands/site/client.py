@@ -10,6 +10,7 @@ from scrapy.settings import Settings, default_settings
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.project import overruled
 from scrapy_nhsa.sites.visitor import Visitor
 
 T = TypeVar("T")
@@ -71,7 +72,7 @@ def visit(
 
 
 def _settings(options: Options, guarded: bool) -> Settings:
-    settings, rate = Settings(options.settings), options.number("NHSA_RATE_LIMIT", 2)
+    settings, rate = options.settings, options.number("NHSA_RATE_LIMIT", 2)
     own = {name: getattr(default_settings, name) for name in _AS_PLAIN_SCRAPY} | {
         "DOWNLOADER_MIDDLEWARES": {"scrapy_nhsa.middlewares.ProxyMiddleware": 585},
         "ROBOTSTXT_OBEY": False,  # The visitor does these, to say what stands in its way.
@@ -87,7 +88,4 @@ def _settings(options: Options, guarded: bool) -> Settings:
         from scrapy_nhsa.tasks.download import GUARDED_SETTINGS  # It needs the `web` extra.
 
         own |= GUARDED_SETTINGS
-    for name, value in own.items():
-        settings.pop(name, None)  # Or a dict would be merged with the project's.
-        settings.set(name, value, "cmdline")
-    return settings
+    return overruled(settings, own)

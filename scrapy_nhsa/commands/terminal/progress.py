@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -14,6 +14,9 @@ from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.leases.replies import RunSnapshot
 from scrapy_nhsa.sites.progress import columns_of
 from scrapy_nhsa.sites.spider import SiteSpider
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 BAR_SECONDS = 0.2
 LOG_SECONDS = 10
@@ -42,6 +45,15 @@ def phases(snapshot: RunSnapshot) -> tuple[Phase, Phase]:
     return Phase("Lists", read, listed or None), Phase("Documents", crawled, documents)
 
 
+def new_bars(*, redirect_stdout: bool = False) -> "Progress":
+    from rich.console import Console  # Slow to import, and a log needs none of it.
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    return Progress(*columns, console=console, redirect_stdout=redirect_stdout)
+
+
 @contextmanager
 def watching(crawler: Crawler) -> Iterator[None]:
     """Show a crawl's progress. Enter it before the crawl starts, so that logs go above the bars."""
@@ -59,11 +71,7 @@ def watching(crawler: Crawler) -> Iterator[None]:
             yield
         return
 
-    from rich.console import Console  # Slow to import, and a log needs none of it.
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    bars = Progress(*columns, console=Console(stderr=True, soft_wrap=True), redirect_stdout=False)
+    bars = new_bars()
     tasks = [bars.add_task(x.name, total=None, visible=False) for x in phases(run.snapshot)]
 
     def draw() -> None:
