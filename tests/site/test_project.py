@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -61,7 +62,16 @@ def test_a_wheel_runs_the_main_job_outside_the_checkout(tmp_path, scrapy, small_
 def test_the_demo_keeps_apart_and_ends_with_a_search_that_works(
     nhsa_project, small_site, redis, bot_server
 ):
-    demo = nhsa_project.scrapy("nhsa", "demo", cold=True).succeed()
+    port = urlsplit(nhsa_project.env["REDIS_URL"]).port
+    with (nhsa_project.path / "settings.py").open("a") as settings:
+        settings.write(f"REDIS_PARAMS = {{'port': {port}}}\n")
+        settings.write("FEEDS = {'real.jsonl': {'format': 'jl'}}\n")
+        settings.write("ITEM_PIPELINES['scrapy_nhsa.pipelines.RedisPipeline'] = 600\n")
+    env = {"REDIS_HOST": "127.0.0.1", "REDIS_PORT": str(port), "REDIS_DB": "0"}
+    demo = nhsa_project.scrapy("nhsa", "demo", cold=True, **env).succeed()
+    (nhsa_project.path / "settings.py").unlink()
+    write_project(nhsa_project.path)
+    assert not (nhsa_project.path / "real.jsonl").exists()
     assert "90 new" in demo.stdout and "nhsa serve" in demo.stdout
     assert "Dumping Scrapy stats" not in demo.log and "INFO" not in demo.log
     assert not redis.keys() and not nhsa_project.data.exists()

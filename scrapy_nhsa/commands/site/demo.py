@@ -17,6 +17,16 @@ from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.demo.site import DemoSite
 from scrapy_nhsa.storage.errors import disk_error
 
+_APART = {
+    **dict.fromkeys(("REDIS_URL", "REDIS_HOST", "REDIS_PORT", "REDIS_DB"), ""),
+    **dict.fromkeys(("NHSA_STORE_URL", "NHSA_FILES_URL"), ""),
+    **dict.fromkeys(("REDIS_PARAMS", "FEEDS"), "{}"),
+    **dict.fromkeys(("NHSA_PROXY_ENABLED", "HTTPPROXY_ENABLED"), "False"),
+    "ITEM_PIPELINES": '{"scrapy_nhsa.archive.pipeline.ArchivePipeline": 500}',
+    "NHSA_DATA_DIR": FOLDER,
+}
+"""Made-up documents must never reach the real crawl's Redis, archive, feeds or pipelines."""
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"It writes to {FOLDER} alone, whichever Redis and stores are set."
@@ -32,15 +42,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     with ExitStack() as stack:
         url = _start(site, folder / PORT_FILE, stack)
         print(f"Crawling {len(site.documents)} made-up documents at {url}", flush=True)
-        # Made-up documents must never reach the real crawl's Redis or archive.
-        unset = ("REDIS_URL", "NHSA_STORE_URL", "NHSA_FILES_URL")
-        settings = dict.fromkeys(unset, "") | {
-            "NHSA_BASE_URL": url,
-            "NHSA_DATA_DIR": FOLDER,
-            "NHSA_RATE_LIMIT": "50",
-            "NHSA_PROXY_ENABLED": "False",
-            "HTTPPROXY_ENABLED": "False",
-        }
+        settings = _APART | {"NHSA_BASE_URL": url, "NHSA_RATE_LIMIT": "50"}
         command = [sys.executable, "-m", "scrapy", "crawl", "nhsa", "--loglevel=WARNING"]
         command += [f"--set={name}={value}" for name, value in settings.items()]
         with subprocess.Popen(command) as crawl, suppress(KeyboardInterrupt):
