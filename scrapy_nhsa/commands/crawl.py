@@ -9,6 +9,7 @@ import asyncio
 import logging
 import sys
 from contextlib import suppress
+from importlib import import_module
 
 from scrapy.commands import crawl
 from scrapy.crawler import Crawler
@@ -16,18 +17,19 @@ from scrapy.exceptions import CloseSpider, UsageError
 from scrapy.settings import SETTINGS_PRIORITIES
 
 from scrapy_nhsa.core.errors import NhsaError, SettingError
+from scrapy_nhsa.core.garbage import spare_imports
+from scrapy_nhsa.core.options import Options
 
 
 class Command(crawl.Command):
     """Scrapy's `crawl` command, with progress bars and a summary."""
 
     def process_options(self, args: list[str], opts: argparse.Namespace) -> None:
-        from scrapy_nhsa.engine import spare_imports
-
-        spare_imports()
+        import_module("scrapy_nhsa.engine")  # Now, so that it is among the spared imports.
         super().process_options(args, opts)
         settings = self.settings
         assert settings is not None
+        spare_imports(Options(settings))
         is_default = settings["LOG_LEVEL"] == "INFO" and not settings["LOG_FILE"]
         is_typed = settings.getpriority("LOG_LEVEL") == SETTINGS_PRIORITIES["cmdline"]
         if sys.stderr.isatty() and is_default and not is_typed:  # The bars say the rest.

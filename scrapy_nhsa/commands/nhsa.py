@@ -6,7 +6,6 @@ code or None.
 """
 
 import argparse
-import gc
 import io
 import os
 import sys
@@ -19,6 +18,7 @@ from scrapy.exceptions import UsageError
 
 from scrapy_nhsa.core.crawl_arguments import record_arguments
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.core.garbage import spare_imports
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.tls import provide_roots
 
@@ -115,7 +115,7 @@ class Command(ScrapyCommand):
         _print_chinese()
         provide_roots()
         name, rest = args[0], args[1:] + ["-h"] * opts.help
-        gc.freeze()  # Spares each collection, those at the exit too, a walk through all of Scrapy.
+        spare_imports(Options(self.settings))
         try:
             self.exitcode = run_subcommand(name, rest, Options(self.settings))
             sys.stdout.flush()

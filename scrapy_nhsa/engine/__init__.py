@@ -13,7 +13,6 @@ from scrapy_nhsa.engine.internals import (
 )
 from scrapy_nhsa.engine.run import RunHandle, run_of
 from scrapy_nhsa.engine.spec import RunSpec, Source
-from scrapy_nhsa.engine.speed.garbage import spare_imports
 from scrapy_nhsa.engine.state.stats import read_stats
 from scrapy_nhsa.engine.supervised import (
     BREAKDOWNS,
@@ -41,6 +40,5 @@ __all__ = [
     "read_stats",
     "run_of",
     "scheduler_of",
-    "spare_imports",
     "url_identity",
 ]

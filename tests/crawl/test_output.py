@@ -1,18 +1,13 @@
 """The shortcuts that make a crawl fast change nothing that a project sees."""
 
-import gc
 import json
-import weakref
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scrapy import Spider, signals
-from scrapy.crawler import Crawler
 from w3lib.url import canonicalize_url
 
 from scrapy_nhsa.engine.codec.identity import CANONICAL_URL
-from scrapy_nhsa.engine.speed import garbage
 from tests.support import observed_spider
 
 ADDON = '-sADDONS={"scrapy_nhsa.Addon": 500}'
@@ -95,17 +90,3 @@ def test_output_that_is_cancelled_or_cannot_be_logged_fails_its_page(crawl, tree
 @given(st.from_regex(CANONICAL_URL, fullmatch=True))
 def test_a_url_that_skips_canonicalizing_is_canonical(url):
     assert canonicalize_url(url) == url
-
-
-def test_garbage_from_before_a_crawl_is_collected_after_it():
-    crawler, cycle = Crawler(Spider), Spider("cycle")
-    cycle.itself, alive = cycle, weakref.ref(cycle)
-    garbage.spare_old_objects(crawler)
-    del cycle
-    gc.collect()
-    assert alive()
-
-    crawler.signals.send_catch_log(signals.spider_closed)
-    gc.collect()
-
-    assert not alive()

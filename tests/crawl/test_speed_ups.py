@@ -17,6 +17,7 @@ from scrapy.linkextractors import LinkExtractor
 from scrapy.spidermiddlewares.depth import DepthMiddleware
 from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
 from scrapy.statscollectors import MemoryStatsCollector
+from scrapy.utils import trackref
 from scrapy.utils.misc import build_from_crawler
 
 from scrapy_nhsa.engine import internals
@@ -129,7 +130,11 @@ def test_extracted_links_are_scrapys(page, options):
     assert_same(lambda: [(x, type(x.text)) for x in LinkExtractor(**options).extract_links(page())])
 
 
-@given(pages(), st.sampled_from(["//@href", "//text()", "//*", "count(//*)", "1=1", "string(.)"]))
+QUERIES = ["//@href", "//text()", "//*", "count(//*)", "1=1", "string(.)", "//comment()"]
+QUERIES += ["//*[re:test(@href, 'a')]", "//[", "$x", "//n:a", None]
+
+
+@given(pages(), st.sampled_from(QUERIES))
 def test_selectors_are_scrapys(page, query):
     def select():
         found = page().xpath(query)
@@ -142,11 +147,42 @@ def test_selectors_are_scrapys(page, query):
 
 
 def test_selectors_of_an_unknown_parsel_are_made_as_ever(monkeypatch):
-    plain = scrapy.Selector.__init__
+    plain = parsel.Selector.xpath
     monkeypatch.setattr(parsel, "__version__", "1.99.0")
 
     with replacements.replace_all():
-        assert scrapy.Selector.__init__ is plain
+        assert parsel.Selector.xpath is plain
+
+
+def test_selectors_pass_through_a_constructor_that_the_project_has_replaced(monkeypatch):
+    plain, made = scrapy.Selector.__init__, []
+    monkeypatch.setattr(scrapy.Selector, "__init__", lambda *a, **k: made.append(plain(*a, **k)))
+
+    with replacements.replace_all():
+        scrapy.Selector(text="<a></a><a></a>").css("a")
+
+    assert len(made) == 3
+
+
+def test_selectors_are_counted_among_the_live_objects_and_have_their_own_namespaces():
+    def select():
+        page = scrapy.Selector(text='<a xmlns:n="n"><n:b/><n:b/></a>', type="xml")
+        page.register_namespace("n", "n")
+        first, second = page.xpath("//n:b")
+        first.register_namespace("m", "m")
+        is_counted = {first, second} <= set(trackref.iter_all("Selector"))
+        return is_counted, "m" in second.namespaces, len(page.xpath("//*[name()=$x]", x="a"))
+
+    assert assert_same(select) == (True, False, 1)
+
+
+def test_an_encoding_that_the_spider_corrects_is_used():
+    def follow():
+        page = HtmlResponse("http://a.example", headers={"Content-Type": "a/b; charset=utf-8"})
+        before, page._encoding = page.follow("?医").url, "gbk"
+        return before, page.follow("?医").url
+
+    assert assert_same(follow) == ("http://a.example/?%E5%8C%BB", "http://a.example/?%D2%BD")
 
 
 def test_an_extractor_may_be_changed_or_subclassed():

@@ -1,17 +1,26 @@
 """Quicker forms of small methods that Scrapy calls many times for each page."""
 
 from collections.abc import Callable
-from inspect import signature
+from time import monotonic_ns
 from typing import Any, TypeAlias
 from weakref import ref
 
 import parsel
+from lxml import etree
 from scrapy import Selector
 from scrapy.http import HtmlResponse, Response, TextResponse
+from scrapy.utils.trackref import live_refs
 
 Method: TypeAlias = Callable[..., Any]
 
 _KNOWN_PARSEL = "1.12."
+_LIBRARIES = {"scrapy", "parsel", "w3lib", "lxml", "urllib"}
+
+
+def is_a_librarys(function: object) -> bool:
+    """Whether the project has not replaced it. Its wrapper may have copied `__module__`."""
+    home = getattr(function, "__globals__", {}).get("__name__", type(function).__module__)
+    return home.partition(".")[0] in _LIBRARIES
 
 
 def stats_attribute(plain: Method) -> Method:
@@ -36,31 +45,31 @@ def selector_get(plain: Method) -> Method:
     return quick
 
 
-def selector_init(plain: Method) -> Method:
-    """Each result of a query passes through two constructors, which are meant for whole pages."""
-    theirs = getattr(parsel.Selector.__init__, "__globals__", {}).get("__name__")
-    if theirs != parsel.Selector.__module__ or not parsel.__version__.startswith(_KNOWN_PARSEL):
+def selector_xpath(plain: Method) -> Method:
+    """parsel passes each result of a query through constructors that are meant for whole pages."""
+    constructors = Selector.__new__, Selector.__init__, parsel.Selector.__init__
+    if not (parsel.__version__.startswith(_KNOWN_PARSEL) and all(map(is_a_librarys, constructors))):
         return plain
-    no_root = signature(plain).parameters["root"].default
+    compiled, new = parsel.selector._get_xpath_evaluator, object.__new__
 
-    def quick(
-        self: Any,
-        response: Any = None,
-        text: Any = None,
-        type: Any = None,
-        root: Any = no_root,
-        *,
-        _expr: Any = None,
-        namespaces: Any = None,
-        **more: Any,
-    ) -> None:
-        is_result = response is text is None and root is not no_root and type in ("html", "xml")
-        if is_result and namespaces and not more and self.__class__ is Selector:
-            self.root, self.type, self._expr = root, type, _expr
-            self.response, self._text, self._huge_tree = None, None, True
-            self.namespaces = self._default_namespaces | namespaces
-        else:
-            plain(self, response, text, type, root, _expr=_expr, namespaces=namespaces, **more)
+    def quick(self: Any, query: Any, namespaces: Any = None, **variables: Any) -> Any:
+        is_usual = type(self) is Selector and namespaces is None and not variables
+        if not (is_usual and self.type in ("html", "xml") and etree.iselement(self.root)):
+            return plain(self, query, namespaces, **variables)
+        try:
+            found = compiled(query, self.namespaces, self._lxml_smart_strings)(self.root)
+        except etree.XPathError:
+            return plain(self, query)  # For its message.
+        kind, namespaces = self.type, self._default_namespaces | self.namespaces
+        live: Any = live_refs.get(Selector, {})  # What `prefs()` of the telnet console shows.
+        results, now = self.selectorlist_cls(), monotonic_ns()
+        for node in found if isinstance(found, list) else [found]:
+            each: Any = new(Selector)
+            each.root, each.type, each._expr = node, kind, query
+            each.response, each._text, each._huge_tree = None, None, True
+            each.namespaces, live[each] = namespaces.copy(), now
+            results.append(each)
+        return results
 
     return quick
 
@@ -81,9 +90,9 @@ def last_result(plain: Method) -> Method:
 
 def follow(plain: Method) -> Method:
     """Scrapy hands thirteen arguments through two methods, each time by their names."""
-    home = getattr(Response.follow, "__globals__", {})
-    if home.get("__name__") != Response.__module__:
+    if not is_a_librarys(Response.follow):
         return plain
+    home = Response.follow.__globals__
 
     def quick(
         self: TextResponse,
@@ -101,12 +110,19 @@ def follow(plain: Method) -> Method:
         cb_kwargs: Any = None,
         flags: Any = None,
     ) -> Any:
-        first = callback, method, headers, body, cookies, meta
         if type(url) is not str or type(self) is not HtmlResponse:
-            rest = encoding, priority, dont_filter, errback, cb_kwargs, flags
-            return plain(self, url, *first, *rest)
-        encoding = self.encoding if encoding is None else encoding
-        rest = encoding, priority, dont_filter, errback, flags, cb_kwargs  # Another order.
-        return home["Request"](self.urljoin(url), *first, *rest)
+            first = callback, method, headers, body, cookies, meta, encoding, priority
+            return plain(self, url, *first, dont_filter, errback, cb_kwargs, flags)
+        return home["Request"](
+            self.urljoin(url), callback, method, headers, body, cookies, meta,
+            self.encoding if encoding is None else encoding,
+            priority, dont_filter, errback, flags, cb_kwargs,
+        )  # fmt: skip
 
     return quick
+
+
+def declared_encoding(plain: Method) -> Method:
+    """Each link of a page asks for it again."""
+    of_headers_or_body = last_result(plain)
+    return lambda self: self._encoding or of_headers_or_body(self)

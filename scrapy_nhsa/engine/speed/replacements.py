@@ -6,12 +6,13 @@ from importlib import import_module
 from typing import Any
 
 import parsel
-from scrapy import Selector, signals
+from scrapy import signals
 from scrapy.crawler import Crawler
-from scrapy.http import TextResponse
+from scrapy.http import Response, TextResponse
 from scrapy.linkextractors import lxmlhtml
 from scrapy.statscollectors import StatsCollector
 
+from scrapy_nhsa.core import garbage
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.speed import links, objects, urls
 
@@ -27,24 +28,19 @@ REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
     (lxmlhtml.LxmlLinkExtractor, "_process_links", links.process_links),
     (TextResponse, "follow", objects.follow),
-    (TextResponse, "_bom_encoding", objects.last_result),
-    (TextResponse, "_headers_encoding", objects.last_result),
-    (Selector, "__init__", objects.selector_init),
+    (TextResponse, "_declared_encoding", objects.declared_encoding),
+    (parsel.Selector, "xpath", objects.selector_xpath),
     (parsel.Selector, "get", objects.selector_get),
     (StatsCollector, "__getattribute__", objects.stats_attribute),
 ]
 """A module or class, a name in it, and what makes the quicker function from the one there."""
-_LIBRARIES = {"scrapy", "parsel", "w3lib", "lxml", "urllib"}
 
 
 def replace_all() -> ExitStack:
     """Closing the result undoes it. What a project has replaced itself is left alone."""
     undo = ExitStack()
     for owner, name, make in REPLACEMENTS:
-        plain = vars(owner).get(name)
-        # Not `__module__`, which a project's wrapper may have copied.
-        home = getattr(plain, "__globals__", {}).get("__name__", type(plain).__module__)
-        if home.partition(".")[0] in _LIBRARIES:
+        if objects.is_a_librarys(plain := vars(owner).get(name)):
             setattr(owner, name, quick := make(plain))
             undo.callback(_put_back, owner, name, plain, quick)
     return undo
@@ -65,8 +61,13 @@ class _Crawls:
     def add(self, crawler: Crawler) -> None:
         if not self._running:
             self._undo = replace_all()
+            self._undo.enter_context(garbage.fewer_collections())
         self._running += 1
+        crawler.signals.connect(self._received, signals.response_received)
         crawler.signals.connect(self._stopped, signals.engine_stopped)
+
+    def _received(self, response: Response) -> None:
+        garbage.count_bytes(len(response.body))
 
     def _stopped(self) -> None:
         self._running -= 1

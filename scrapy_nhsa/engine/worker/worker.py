@@ -15,7 +15,7 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
-from scrapy_nhsa.engine.speed import garbage, replacements
+from scrapy_nhsa.engine.speed import replacements
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.stats import SharedStats
@@ -107,7 +107,6 @@ class Worker:
         if role.schedules:
             output.install(crawler, self.sync)
             replacements.install(crawler)
-            garbage.spare_old_objects(crawler)
             crawler.signals.connect(self._idle, signals.spider_idle)
         self._heartbeat = Heartbeat(
             client,
