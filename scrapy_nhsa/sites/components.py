@@ -31,7 +31,7 @@ def install(settings: BaseSettings) -> None:
 
 def guard(settings: BaseSettings) -> None:
     """Send every request through the task service's check of its address."""
-    handlers = dict.fromkeys(("http", "https"), "scrapy_nhsa.tasks.download.SpiderGuardedHandler")
+    handlers = dict.fromkeys(("http", "https"), "scrapy_nhsa.tasks.download.GuardedHandler")
     _overrule(settings, "DOWNLOAD_HANDLERS", settings.getdict("DOWNLOAD_HANDLERS") | handlers)
 
 

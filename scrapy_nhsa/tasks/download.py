@@ -10,7 +10,7 @@ import socket
 import time
 from collections.abc import Sequence
 from ipaddress import ip_address
-from typing import Any, Self
+from typing import Any, cast
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -44,17 +44,7 @@ class Unresolved(IgnoreRequest):
 
 @implementer(IHostnameResolver)
 class PinnedResolver:
-    """The `TWISTED_DNS_RESOLVER` that gives only the addresses that the guard has checked."""
-
-    def __init__(self, reactor: Any) -> None:
-        self._reactor = reactor
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler, reactor: Any) -> Self:
-        return cls(reactor)
-
-    def install_on_reactor(self) -> None:
-        self._reactor.installNameResolver(self)
+    """The reactor's resolver. It gives only the addresses that the guard has checked."""
 
     def resolveHostName(
         self,
@@ -88,6 +78,8 @@ class GuardedHandler(HTTP11DownloadHandler):
         return await self._download(request)
 
     async def _download(self, request: Request) -> Response:
+        from twisted.internet import reactor  # To import it earlier would install one.
+
         try:
             host, port = endpoint(request.url)
             addresses = self._guard.permitted(host, port, await self._look_up(host))
@@ -97,6 +89,8 @@ class GuardedHandler(HTTP11DownloadHandler):
             host = urlsplit(add_http_if_no_scheme(proxy)).hostname or ""
             addresses = await self._look_up(host)
         _pinned[host] = addresses
+        # Not when the handler is built: Scrapy may install its own resolver after that.
+        cast("Any", reactor).installNameResolver(PinnedResolver())
         return await super().download_request(request)
 
     async def _look_up(self, host: str) -> list[Address]:
@@ -114,20 +108,9 @@ class GuardedHandler(HTTP11DownloadHandler):
         return addresses
 
 
-class SpiderGuardedHandler(GuardedHandler):
-    """The same for one spider. It installs the resolver, which no spider's settings can name."""
-
-    def __init__(self, crawler: Crawler) -> None:
-        from twisted.internet import reactor  # To import it earlier would install one.
-
-        super().__init__(crawler)
-        PinnedResolver(reactor).install_on_reactor()
-
-
 GUARDED_SETTINGS: dict[str, Any] = {
     "TWISTED_REACTOR_ENABLED": True,
     "TWISTED_REACTOR": "twisted.internet.asyncioreactor.AsyncioSelectorReactor",
-    "TWISTED_DNS_RESOLVER": PinnedResolver,
     "DOWNLOAD_HANDLERS_BASE": {},
     "DOWNLOAD_HANDLERS": {"http": GuardedHandler, "https": GuardedHandler},
     "HTTPCACHE_ENABLED": False,

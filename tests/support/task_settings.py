@@ -27,6 +27,7 @@ def _stub(host, *arguments, **options):
 
 
 socket.getaddrinfo = _stub
+socket.gethostbyname = lambda host: _stub(host, None)[0][4][0]  # What Scrapy's own resolver calls.
 
 
 def shout(response):

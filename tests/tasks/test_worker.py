@@ -287,6 +287,31 @@ def test_the_address_connected_to_is_the_one_that_was_judged(shared, pages, host
         assert twin.connections == 0
 
 
+GUARDED_SPIDER = """
+import scrapy
+from scrapy_nhsa.sites import components
+
+class Guarded(scrapy.Spider):
+    name, start_urls = "guarded", [{url!r}]
+    update_settings = staticmethod(components.guard)
+
+    def parse(self, response):
+        pass
+"""
+
+
+def test_so_it_is_for_a_guarded_spider_that_starts_before_the_reactor(pages, scrapy, tmp_path):
+    url = pages.add()
+    (spider := tmp_path / "guarded.py").write_text(
+        GUARDED_SPIDER.format(url=named(url, "mixed.test"))
+    )
+    env = {"SCRAPY_SETTINGS_MODULE": "tests.support.task_settings"}
+    settings = ("-s", "FORCE_CRAWLER_PROCESS=True", "-s", "NHSA_TASK_ALLOW_HOSTS=127.0.0.1")
+    with type(pages)("127.0.0.2", pages.server_port) as twin:
+        scrapy("runspider", spider, *settings, **env).succeed()
+        assert (twin.connections, len(pages.asked(url))) == (0, 1)
+
+
 def test_a_redirect_to_a_file_is_not_followed(shared, pages, tmp_path):
     (path := tmp_path / "page.html").write_text(article())
     task = shared.run(redirect(pages, path.as_uri()))
