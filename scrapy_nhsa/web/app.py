@@ -4,6 +4,7 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
 
 from scrapy_nhsa.web import health, metrics, pages, proxies, tasks
 from scrapy_nhsa.web.access import AccessMiddleware
@@ -31,6 +32,6 @@ def create_app(services: Services) -> AccessMiddleware:
     dashboard = (page, archive, runs, daily, sites, task_list)
     for part in (*dashboard, tasks, proxies, health, metrics, pages):
         app.include_router(part.router(services))
-    app.mount("/docs/static", pages.swagger_files())
+    app.mount("/docs/static", StaticFiles(packages=[("fastapi_offline", "static")]))
     add_handlers(app)
     return AccessMiddleware(app, services)

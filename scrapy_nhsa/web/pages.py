@@ -9,7 +9,6 @@ from urllib.parse import parse_qsl
 from fastapi import APIRouter, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse, RedirectResponse
-from fastapi.staticfiles import StaticFiles
 
 from scrapy_nhsa.web.auth import COOKIE, require_same_origin
 from scrapy_nhsa.web.services import Services
@@ -28,10 +27,6 @@ def sign_in_page(next_path: str, *, problem: str = "", status: int = 401) -> HTM
     page = _SIGN_IN.substitute(next=escape(next_path), problem=escape(problem))
     headers = {"Content-Security-Policy": _SIGN_IN_POLICY, "WWW-Authenticate": "Bearer"}
     return HTMLResponse(page, status, headers)
-
-
-def swagger_files() -> StaticFiles:
-    return StaticFiles(packages=[("fastapi_offline", "static")])
 
 
 def router(services: Services) -> APIRouter:

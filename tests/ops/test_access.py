@@ -40,6 +40,24 @@ def test_every_route_but_health_needs_a_credential(api):
             assert reply.status_code == (200 if path == "/health" else 401), (method, path)
 
 
+@pytest.mark.parametrize(
+    ("path", "status", "heading", "detail"),
+    [
+        ("/nowhere", 404, "Not found", "Not Found"),
+        (f"{TASKS}/<b>", 404, "Not found", "There is no task &lt;b&gt;."),
+        (f"{TASKS}?limit=0", 422, "The address has a mistake", "limit: Input should be"),
+        ("/api/v1/archive/documents?since=x", 422, "The address has a mistake", "is not a date"),
+        ("/internal/tasks/x/status", 403, "Not allowed", "This needs the role `worker`"),
+    ],
+)
+def test_an_error_is_a_page_only_for_a_browser(api, path, status, heading, detail):
+    page = api.client.get(path, headers={"Upgrade-Insecure-Requests": "1"})
+    assert page.status_code == status and heading in page.text and detail in page.text
+    assert page.headers["Content-Security-Policy"].startswith("default-src 'none'")
+    reply = api.client.get(path, headers={"Accept": "text/html"})
+    assert (reply.status_code, [*reply.json()]) == (status, ["detail"])
+
+
 def test_a_read_only_token_cannot_write(api, read_only):
     writes = [(method, path) for method, path in operations(api) if method != "GET"]
     writes += [("GET", "/proxies/json/pop/"), ("GET", "/proxies/json/delete/?proxy=127.0.0.1:1")]

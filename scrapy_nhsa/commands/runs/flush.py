@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from scrapy_nhsa.commands.runs.steer import Target, add_spider, answer
+from scrapy_nhsa.commands.runs.steer import Target, add_spider, agrees, answer
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.leases.admin import RunAdmin
@@ -19,14 +19,8 @@ def run(args: argparse.Namespace, options: Options) -> None:
     target = Target.of(args, options)
     with target.open(RunAdmin) as crawl:
         pattern = f"{crawl.keys.prefix}:*"
-        if not args.yes and not _confirmed(f"Delete {pattern} at {crawl.connection.address}?"):
+        question = f"Delete {pattern} at {crawl.connection.address}?"
+        if not (args.yes or (sys.stdin.isatty() and agrees(question))):
             raise NhsaError("Nothing was flushed. To flush without being asked, add --yes.")
         keys = crawl.flush(force=args.force)
     answer(args, {"keys": keys}, f"Flushed {keys} keys of {pattern}. The archive is untouched.")
-
-
-def _confirmed(question: str) -> bool:
-    if not sys.stdin.isatty():
-        return False
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

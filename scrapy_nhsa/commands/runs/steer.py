@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -68,6 +69,14 @@ def add_spider(parser: argparse.ArgumentParser) -> None:
 
 def answer(args: argparse.Namespace, value: Any, text: str) -> None:
     print(json.dumps(value, ensure_ascii=False, default=str) if args.json else text, flush=True)
+
+
+def agrees(question: str) -> bool:
+    """Ask on standard error, so that the command's own output stays clean."""
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    if not (typed := sys.stdin.readline()):
+        print(file=sys.stderr)
+    return typed.strip().lower() in ("y", "yes", "是")
 
 
 def printable(text: object) -> str:

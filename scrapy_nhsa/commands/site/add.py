@@ -14,7 +14,7 @@ from urllib.parse import urljoin, urlsplit
 from scrapy import Spider
 from scrapy.spiderloader import get_spider_loader
 
-from scrapy_nhsa.commands.runs.steer import printable
+from scrapy_nhsa.commands.runs.steer import agrees, printable
 from scrapy_nhsa.commands.site.client import visit
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
@@ -66,7 +66,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     problems = [printable(f"{path}, line {number}: {why}") for number, why in gaps.items()]
     if not args.json:
         print(*report, "", text, *problems, sep="\n", flush=True)
-    if is_written := args.yes or (not args.json and _agrees(f"Write {path}? [y/N] ")):
+    if is_written := args.yes or (not args.json and agrees(f"Write {path}?")):
         write_spider(path, text, existing)
     if args.json:
         value = {"name": name, "title": scouted.title, "file": str(path), "written": is_written}
@@ -145,14 +145,6 @@ def _refuse_followed(scouted: ScoutedSite, spiders: list[type[Spider]], options:
 
 def _list_key(site: Site, url: str, column: Column) -> tuple[str, str]:
     return re.sub(r"/index\.s?html?$", "/", site.resolve(url) or ""), column.profile.part
-
-
-def _agrees(question: str) -> bool:
-    try:
-        return input(question).strip().lower() in ("y", "yes", "是")
-    except EOFError:
-        print()
-        return False
 
 
 def _read_saved_page(args: argparse.Namespace, urls: list[str]) -> int:
