@@ -26,7 +26,7 @@ from scrapy_nhsa.proxies.request_meta import ProxyHistory
 from scrapy_nhsa.proxies.settings import is_pool_on
 
 if TYPE_CHECKING:
-    from scrapy_nhsa.proxies.rotation import Attempt
+    from scrapy_nhsa.proxies.rotation import ProxyAttempt
 
 __all__ = ["ProxyMiddleware"]
 
@@ -51,7 +51,7 @@ class ProxyMiddleware:
         from scrapy_nhsa.proxies.provider import ProxyProvider
 
         self.crawler = crawler
-        self._attempts: WeakKeyDictionary[Request, Attempt] = WeakKeyDictionary()
+        self._attempts: WeakKeyDictionary[Request, ProxyAttempt] = WeakKeyDictionary()
         self._warned: set[str] = set()
         self._run = run_of(crawler)
         self._provider = ProxyProvider(Options(crawler.settings))
@@ -153,7 +153,7 @@ class ProxyMiddleware:
         return result
 
     async def _judge(
-        self, request: Request, response: Response, attempt: "Attempt"
+        self, request: Request, response: Response, attempt: "ProxyAttempt"
     ) -> Request | Response:
         """Return the response if it is the site's, and else the request for another proxy."""
         verdict = self.response_is_ban(request, response)
@@ -251,7 +251,7 @@ class ProxyMiddleware:
         self._attempts.pop(request, None)
         request_meta.restore(request)
 
-    def _finish_attempt(self, request: Request) -> "Attempt | None":
+    def _finish_attempt(self, request: Request) -> "ProxyAttempt | None":
         if attempt := self._attempts.get(request):
             attempt.finished = True
             request_meta.drop_login(request)

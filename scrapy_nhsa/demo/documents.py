@@ -27,13 +27,13 @@ _DRUGS = ("阿莫西林胶囊", "二甲双胍片", "氨氯地平片", "奥美拉
 
 
 @dataclass
-class Document:
+class DemoDocument:
     """One document. Its number decides its topic and its form, so a site is the same each time."""
 
     column_id: int
     number: int
     day: date
-    explains: "Document | None" = None
+    explains: "DemoDocument | None" = None
     revision: int = 0
     listed_as: str = ""
     """An address for the list to give in place of the article's own."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from html import escape
 
-from scrapy_nhsa.demo.documents import COLUMNS, DISCLAIMER, NAMES, Document
+from scrapy_nhsa.demo.documents import COLUMNS, DISCLAIMER, NAMES, DemoDocument
 
 SIZES = {104: 60, 105: 12, 109: 10, 110: 8}
 WINDOW = 45
@@ -35,26 +35,26 @@ class DemoSite:
         """Raise it, and the tokens of pages served before stop working."""
         self._numbers = itertools.count(1)
         self._visits = itertools.count(100)
-        self._by_number: dict[int, Document] = {}
-        self.lists: dict[int, list[Document]] = {column: [] for column in (*COLUMNS, *sizes)}
+        self._by_number: dict[int, DemoDocument] = {}
+        self.lists: dict[int, list[DemoDocument]] = {column: [] for column in (*COLUMNS, *sizes)}
         """Each column's rows. A document may stand in several, and twice in one."""
         for column in self.lists:
             for age in reversed(range(sizes.get(column, 0))):
                 self.publish(column, date(2026, 9, 18) - timedelta(days=9 * age))
 
     @property
-    def documents(self) -> dict[str, Document]:
+    def documents(self) -> dict[str, DemoDocument]:
         return {document.id: document for document in self._by_number.values()}
 
-    def publish(self, column: int, day: date, position: int = 0) -> Document:
-        document = Document(column, next(self._numbers), day)
+    def publish(self, column: int, day: date, position: int = 0) -> DemoDocument:
+        document = DemoDocument(column, next(self._numbers), day)
         if column == 105:
             document.explains = next((one for one in self.lists[104] if one.day == day), None)
         self.lists[column].insert(position, document)
         self._by_number[document.number] = document
         return document
 
-    def withdraw(self, document: Document) -> None:
+    def withdraw(self, document: DemoDocument) -> None:
         for rows in self.lists.values():
             rows[:] = [row for row in rows if row is not document]
         del self._by_number[document.number]
@@ -68,9 +68,8 @@ class DemoSite:
             return _page("首页", "", "".join(links))
         if path == "/module/web/jpage/dataproxy.jsp":
             return Reply(200, self._window(fields).encode(), {"Content-Type": "text/xml"})
-        if (found := re.fullmatch(r"/col/col(\d+)/index\.html", path)) and int(
-            found[1]
-        ) in self.lists:
+        found = re.fullmatch(r"/col/col(\d+)/index\.html", path)
+        if found and int(found[1]) in self.lists:
             return self._column(int(found[1]))
         if (found := re.search(r"(\d+)\.\w+$", fields.get("filename", path))) and (
             document := self._by_number.get(int(found[1]))
@@ -115,7 +114,7 @@ class DemoSite:
                 return f"<datastore>{total}<recordset>{records}</recordset></datastore>"
         return "<datastore><recordset></recordset></datastore>"
 
-    def _article(self, document: Document) -> Reply:
+    def _article(self, document: DemoDocument) -> Reply:
         title = escape(document.title)
         facts = {
             "索引号": document.index,
@@ -137,7 +136,7 @@ class DemoSite:
         )
 
 
-def _records(documents: list[Document]) -> str:
+def _records(documents: list[DemoDocument]) -> str:
     records = []
     for document in documents:
         title = document.title

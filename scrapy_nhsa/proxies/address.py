@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Self
 from urllib.parse import quote, unquote
 
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 
 MAX_LENGTH = 1024
 
@@ -50,15 +50,15 @@ class Proxy:
         object.__setattr__(self, "port", _port(str(self.port)))
         login = self.username + self.password
         if ":" in self.username or not login.isprintable():
-            raise ListError("the user name holds a colon, or the login a control character")
+            raise ProxyListError("the user name holds a colon, or the login a control character")
         if len(self.host + login) > MAX_LENGTH:
-            raise ListError(f"longer than {MAX_LENGTH} characters")
+            raise ProxyListError(f"longer than {MAX_LENGTH} characters")
 
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read any one-line form. The login is percent-decoded only where an @ follows it."""
         if len(text) > MAX_LENGTH:
-            raise ListError(f"longer than {MAX_LENGTH} characters")
+            raise ProxyListError(f"longer than {MAX_LENGTH} characters")
         text = text.strip()
         if scheme := _SCHEME.match(text):
             if (kind := scheme[1].lower()) != "http":
@@ -72,13 +72,13 @@ class Proxy:
                     login = [_decode(part) for part in login]
                 try:
                     readings[form] = cls(match["host"], _port(match["port"]), *login)
-                except ListError as problem:
+                except ProxyListError as problem:
                     problems.append(problem)
         if readings:
             return cls._surest(readings, is_url=bool(scheme))
         if problems:
             raise problems[0]
-        raise ListError("not host:port, user:password@host:port or host:port:user:password")
+        raise ProxyListError("not host:port, user:password@host:port or host:port:user:password")
 
     @classmethod
     def _surest(cls, readings: dict[re.Pattern[str], Self], *, is_url: bool) -> Self:
@@ -91,14 +91,14 @@ class Proxy:
             return url
         first, *others = likely
         if any(other.address != first.address for other in others):
-            raise ListError("it can be read in two ways; write http://user:password@host:port")
+            raise ProxyListError("it can be read in two ways; write http://user:password@host:port")
         return first
 
     @classmethod
     def from_member(cls, member: str) -> Self:
         text = member.removeprefix("http://")
         if _SCHEME.match(text) or not (match := _URL_FORM.fullmatch(text)):
-            raise ListError("not host:port or user:password@host:port")
+            raise ProxyListError("not host:port or user:password@host:port")
         user, password = (_decode(match[part] or "") for part in ("user", "password"))
         return cls(match["host"], _port(match["port"]), user, password, stored_as=member)
 
@@ -147,14 +147,14 @@ class Proxy:
         return f"<Proxy {self}>"
 
 
-def unsupported(kind: str) -> ListError:
+def unsupported(kind: str) -> ProxyListError:
     """The refusal of a scheme that Scrapy's default download handler cannot use for every site."""
     if kind == "https":
-        return ListError(
+        return ProxyListError(
             "https:// proxies (TLS to the proxy itself) are not supported by Scrapy's download "
             "handler; an ordinary proxy that reaches HTTPS sites is written http://"
         )
-    return ListError(f"{kind} proxies are not supported by Scrapy's download handler")
+    return ProxyListError(f"{kind} proxies are not supported by Scrapy's download handler")
 
 
 def _host(text: str) -> str:
@@ -165,13 +165,13 @@ def _host(text: str) -> str:
             return f"[{address}]" if address.version == 6 else str(address)
     if _NAME.fullmatch(text):
         return text
-    raise ListError("the host is neither an IP address nor a host name")
+    raise ProxyListError("the host is neither an IP address nor a host name")
 
 
 def _port(text: str) -> int:
     if re.fullmatch(r"[0-9]{1,5}", text := text.strip()) and 0 < int(text) < 65536:
         return int(text)
-    raise ListError("the port is not a number from 1 to 65535")
+    raise ProxyListError("the port is not a number from 1 to 65535")
 
 
 def _encode(text: str) -> str:

@@ -9,7 +9,7 @@ from scrapy_nhsa.proxies import request_meta
 from scrapy_nhsa.proxies.errors import ProxyError
 from scrapy_nhsa.proxies.provider import ProxyProvider
 from scrapy_nhsa.proxies.request_meta import ProxyHistory
-from scrapy_nhsa.proxies.rotation import Attempt
+from scrapy_nhsa.proxies.rotation import ProxyAttempt
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class BanHandler:
         self._retry_times, self._count = provider.settings.retry_times, count
         self._announced = False
 
-    def credit(self, request: Request, attempt: Attempt) -> None:
+    def credit(self, request: Request, attempt: ProxyAttempt) -> None:
         """Credit the proxy that delivered the page, and blame those that failed to deliver it."""
         self._rotation.succeed(attempt, request.meta.get("download_latency"))
         history, host = ProxyHistory.of(request), attempt.host
@@ -38,7 +38,7 @@ class BanHandler:
             self._count("failures")
             self._rotation.ban(banned, host)
 
-    def refuse(self, request: Request, attempt: Attempt, reason: str) -> Request | None:
+    def refuse(self, request: Request, attempt: ProxyAttempt, reason: str) -> Request | None:
         """Return a refused request for another proxy, or None if the refusal is the site's.
 
         No proxy is blamed here: `credit` does that, once another proxy has got the page.
@@ -72,7 +72,7 @@ class BanHandler:
     def fail(
         self,
         request: Request,
-        attempt: Attempt,
+        attempt: ProxyAttempt,
         reason: str,
         *,
         unreachable: bool,
@@ -108,7 +108,7 @@ class BanHandler:
             ) from None
         return self._again(request, history)
 
-    def needs_opinion(self, request: Request, attempt: Attempt) -> bool:
+    def needs_opinion(self, request: Request, attempt: ProxyAttempt) -> bool:
         """Whether a doubtful answer goes to another proxy, or counts as the site's own."""
         history = ProxyHistory.of(request)
         confirmed = history.suspects or history.settled or "proxy_session" in request.meta
@@ -119,13 +119,13 @@ class BanHandler:
             and self._rotation.others(attempt.host, history.avoid)
         )
 
-    def second_opinion(self, request: Request, attempt: Attempt) -> Request:
+    def second_opinion(self, request: Request, attempt: ProxyAttempt) -> Request:
         self._rotation.doubt(attempt)
         history = ProxyHistory.of(request)
         history.suspect(attempt.proxy.id)
         return self._again(request, history)
 
-    def settle(self, request: Request, attempt: Attempt, *, doubted: bool = False) -> None:
+    def settle(self, request: Request, attempt: ProxyAttempt, *, doubted: bool = False) -> None:
         """Reset the request's proxy history, so that Scrapy's own retries start afresh.
 
         After a doubtful answer, the next retry goes through another proxy.

@@ -11,7 +11,7 @@ class PoolEmptyError(ProxyError):
     """The pool has no proxy to offer."""
 
 
-class ListError(NhsaError, ValueError):
+class ProxyListError(NhsaError, ValueError):
     """A list of proxies, or one entry of it, cannot be read."""
 
 

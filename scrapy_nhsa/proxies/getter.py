@@ -9,7 +9,7 @@ from aiohttp import ClientSession, ClientTimeout, TCPConnector
 
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.core.tls import client_context
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 from scrapy_nhsa.proxies.lists import ProxyList
 from scrapy_nhsa.proxies.pool import Added, ProxyPool
 from scrapy_nhsa.proxies.settings import ProxySettings
@@ -72,7 +72,8 @@ class Getter:
             async with session, asyncio.timeout(self._timeout):
                 await source.collect(session, listing)
         except TimeoutError:
-            listing.fail(ListError(f"it took over {self._timeout:g} s (NHSA_PROXY_SOURCE_TIMEOUT)"))
+            problem = f"it took over {self._timeout:g} s (NHSA_PROXY_SOURCE_TIMEOUT)"
+            listing.fail(ProxyListError(problem))
         except Exception as error:
             listing.fail(error)
         added = await self._redis.run(self._add, listing.proxies, source.name)

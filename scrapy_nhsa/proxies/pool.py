@@ -20,7 +20,7 @@ from scrapy_nhsa.core.clock import stamp
 from scrapy_nhsa.core.errors import FormatError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.proxies.address import Proxy
-from scrapy_nhsa.proxies.errors import AmbiguousNameError, ListError, PoolEmptyError
+from scrapy_nhsa.proxies.errors import AmbiguousNameError, PoolEmptyError, ProxyListError
 from scrapy_nhsa.proxies.settings import DEFAULT_KEY, DEFAULT_LIMIT, ProxySettings
 from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.redis.scripts import Script
@@ -290,7 +290,7 @@ def read_member(member: bytes) -> Proxy | None:
     """None for what another program has put there and Scrapy cannot use."""
     try:
         return Proxy.from_member(member.decode())
-    except (ListError, UnicodeDecodeError):
+    except (ProxyListError, UnicodeDecodeError):
         return None
 
 

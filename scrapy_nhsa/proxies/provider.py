@@ -16,10 +16,10 @@ from scrapy_nhsa.proxies.address import Proxy
 from scrapy_nhsa.proxies.errors import PoolEmptyError
 from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.proxies.refresher import PoolRefresher
-from scrapy_nhsa.proxies.rotation import Attempt, Rotation
+from scrapy_nhsa.proxies.rotation import ProxyAttempt, Rotation
 from scrapy_nhsa.proxies.settings import ProxySettings
 from scrapy_nhsa.proxies.sources import configured_sources
-from scrapy_nhsa.proxies.tester import OWN_PAGE, WRONG_PAGE, Target
+from scrapy_nhsa.proxies.tester import OWN_PAGE, WRONG_PAGE, ProbePage
 from scrapy_nhsa.redis.connection import connect
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class ProxyProvider:
 
     async def acquire(
         self, url: str, avoid: Collection[str], session: str | None, closing: Callable[[], bool]
-    ) -> Attempt | None:
+    ) -> ProxyAttempt | None:
         """Wait for a proxy. None once `closing()`; `PoolEmptyError` when the wait is over."""
         parts = urlsplit(url)
         host = parts.hostname or ""
@@ -193,10 +193,10 @@ class ProxyProvider:
         except Exception:
             logger.exception("This crawl no longer fills and tests the proxy pool")
 
-    async def _target(self) -> Target:
+    async def _target(self) -> ProbePage:
         await self._used.wait()  # A paused or idle crawl sends no tests to the site.
         self._used.clear()
-        target = Target.from_settings(self.settings, self._origin)
+        target = ProbePage.from_settings(self.settings, self._origin)
         self._test_host = urlsplit(target.url).hostname or ""
         return target
 

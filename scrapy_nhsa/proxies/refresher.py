@@ -14,7 +14,7 @@ from scrapy_nhsa.proxies.getter import Getter, SourceResult
 from scrapy_nhsa.proxies.pool import ProxyPool
 from scrapy_nhsa.proxies.settings import ProxySettings
 from scrapy_nhsa.proxies.sources import BaseCrawler, UrlSource
-from scrapy_nhsa.proxies.tester import Listener, RoundResult, Target, Tester
+from scrapy_nhsa.proxies.tester import Listener, ProbePage, RoundResult, Tester
 from scrapy_nhsa.redis.connection import REDIS_ERRORS
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ class PoolRefresher:
         """Read the sources more often for the next moment. Call it while the pool has no proxy."""
         self._hurry_until = time.monotonic() + 2
 
-    async def run(self, target: Callable[[], Awaitable[Target]]) -> None:
+    async def run(self, target: Callable[[], Awaitable[ProbePage]]) -> None:
         """Run until cancelled, through outages of Redis. `target` is awaited before each test."""
         tasks = [asyncio.create_task(self._fill(source)) for source in self.sources]
         tasks.append(asyncio.create_task(self._test(target)))
@@ -110,7 +110,7 @@ class PoolRefresher:
         full = self._pool.count() >= self._pool.limit
         return not full and self._pool.take_turn(_identity(source), self._fill_seconds)
 
-    async def _test(self, target: Callable[[], Awaitable[Target]]) -> None:
+    async def _test(self, target: Callable[[], Awaitable[ProbePage]]) -> None:
         retry = Retry("Proxy tests wait", errors=_OUTAGES, seconds=_OUTAGE_SECONDS)
         while True:
             result = await retry.run(partial(self._test_round, target))
@@ -122,7 +122,7 @@ class PoolRefresher:
                 async with asyncio.timeout(min(pause, _LOOK_SECONDS)):
                     await self._added.wait()
 
-    async def _test_round(self, target: Callable[[], Awaitable[Target]]) -> RoundResult:
+    async def _test_round(self, target: Callable[[], Awaitable[ProbePage]]) -> RoundResult:
         wanted = await target()
         self._added.clear()
         self._testing = True

@@ -22,7 +22,7 @@ _DOUBT_SECONDS = 10
 
 
 @dataclass(eq=False)
-class Attempt:
+class ProxyAttempt:
     """One request on its way through one proxy."""
 
     proxy: Proxy
@@ -65,7 +65,7 @@ class Rotation:
         self._impostors: set[Proxy] = set()
         self._standings: OrderedDict[tuple[Proxy, str], _Standing] = OrderedDict()
         self._ailing: dict[str, float] = {}
-        self._attempts: WeakSet[Attempt] = WeakSet()
+        self._attempts: WeakSet[ProxyAttempt] = WeakSet()
         self._marks: deque[tuple[Proxy, bool]] = deque(maxlen=10_000)
 
     def __len__(self) -> int:
@@ -138,9 +138,9 @@ class Rotation:
         standing = self._peek(proxy, host)
         return proxy in self._impostors or self._clock() < standing.struck_at + standing.rest
 
-    def begin(self, proxy: Proxy, host: str) -> Attempt:
+    def begin(self, proxy: Proxy, host: str) -> ProxyAttempt:
         unproven = not (self.is_good(proxy) or (proxy, host) in self._standings)
-        attempt = Attempt(proxy, host, self._clock(), unproven)
+        attempt = ProxyAttempt(proxy, host, self._clock(), unproven)
         self._attempts.add(attempt)
         return attempt
 
@@ -162,7 +162,7 @@ class Rotation:
 
     # Learning
 
-    def succeed(self, attempt: Attempt, seconds: float | None) -> None:
+    def succeed(self, attempt: ProxyAttempt, seconds: float | None) -> None:
         proxy, standing = attempt.proxy, self._standing(attempt.proxy, attempt.host)
         self._measure(standing, seconds)
         if attempt.started < standing.struck_at:  # Older news than its failure.
@@ -192,7 +192,7 @@ class Rotation:
                 self._scores[proxy] -= 1
         return True
 
-    def excuse(self, attempt: Attempt) -> bool:
+    def excuse(self, attempt: ProxyAttempt) -> bool:
         """Note a request that hung or was cut off, and return whether its page may be the cause.
 
         It may if the proxy has delivered a page since its last such request, or during this one.
@@ -201,7 +201,7 @@ class Rotation:
         since, standing.broken_at = min(standing.broken_at, attempt.started), self._clock()
         return standing.served and standing.delivered_at > since
 
-    def doubt(self, attempt: Attempt) -> None:
+    def doubt(self, attempt: ProxyAttempt) -> None:
         standing = self._standing(attempt.proxy, attempt.host)
         standing.doubted_at, standing.doubted_start = self._clock(), attempt.started
 

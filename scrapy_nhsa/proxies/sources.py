@@ -16,7 +16,7 @@ from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.core.tls import certificate_advice
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 from scrapy_nhsa.proxies.lists import MAX_BYTES, ProxyList, decode, read_list
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class BaseCrawler:
                     # The headers may hold a key, so paging stays with the one server.
                     url = urljoin(url, page.next_url or "")
                     if urlsplit(url)[:2] != urlsplit(first)[:2]:
-                        raise ListError("its next page is on another server")
+                        raise ProxyListError("its next page is on another server")
             except Exception as error:  # One bad page costs only itself.
                 listing.fail(error, self._keys(first))
 
@@ -107,7 +107,7 @@ class BaseCrawler:
                 # Only the kind of error: its text quotes the URL, and with that the vendor's key.
                 problem = f"it could not be fetched ({type(error).__name__})"
                 problem += certificate_advice(error)
-        raise ListError(problem)
+        raise ProxyListError(problem)
 
 
 class UrlSource(BaseCrawler):
@@ -146,7 +146,7 @@ def _file_source(given: Path) -> LocalSource:
             with (path if path.exists() else beside_project).open("rb") as file:
                 return read_list(decode(file.read(MAX_BYTES + 1)))
         except OSError as error:
-            raise ListError(f"it cannot be read ({error.strerror})") from None
+            raise ProxyListError(f"it cannot be read ({error.strerror})") from None
 
     if _URL_LIKE.match(path.as_posix()) and not path.exists():  # Its name may hold a key.
         return LocalSource("a source that is no file and does not begin with http", read)

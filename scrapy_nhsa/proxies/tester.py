@@ -42,7 +42,7 @@ class Listener(Protocol):
 
 
 @dataclass(frozen=True)
-class Target:
+class ProbePage:
     """What the tester fetches, and what it must get."""
 
     url: str
@@ -112,7 +112,7 @@ class Tester:
         self._verify = settings.verify_certificates and client_context()
         self._agent = settings.user_agent
 
-    async def run_round(self, target: Target, *, interval: float = 0) -> RoundResult:
+    async def run_round(self, target: ProbePage, *, interval: float = 0) -> RoundResult:
         """Test every proxy that no tester has had in this round.
 
         A new round begins if the last is over and `interval` seconds old.
@@ -183,7 +183,7 @@ class Tester:
                     yield member
 
     async def _fetch(
-        self, session: aiohttp.ClientSession, target: Target, proxy: Proxy
+        self, session: aiohttp.ClientSession, target: ProbePage, proxy: Proxy
     ) -> str | None:
         """Why the proxy fails, or None."""
         try:

@@ -31,7 +31,7 @@ class Withdrawn(IgnoreRequest):
     """The task is cancelled, has ended, or is another worker's by now."""
 
 
-class Attempt:
+class TaskAttempt:
     """One try of a task.
 
     It travels in the `meta` of its request, redirects and browser requests.

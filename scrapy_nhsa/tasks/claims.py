@@ -23,7 +23,7 @@ _ONE = LeaseRequest(requests=1, messages=1)
 _JOIN = JoinOptions(schedules=False, retry_failed=False, reads_peers=False)
 
 
-class Claim(Task):
+class ClaimedTask(Task):
     """A task that is leased to the caller."""
 
     lease_seconds: float
@@ -37,7 +37,7 @@ class Claims:
         self._lifecycle, self._queue = lifecycle, lifecycle.queue
         self._seconds = lifecycle.settings.lease_seconds
 
-    def take(self, worker_id: str) -> Claim | None:
+    def take(self, worker_id: str) -> ClaimedTask | None:
         client = self._client()
         client.join(_JOIN)
         claim = None
@@ -45,7 +45,7 @@ class Claims:
             if task := self._next(client, worker_id):
                 login = task.login and self._lifecycle.vault.open(task.login)
                 shown = dict(self._lifecycle.shown(task))
-                claim = Claim(**shown, lease_seconds=self._seconds, login=login)
+                claim = ClaimedTask(**shown, lease_seconds=self._seconds, login=login)
             return claim
         finally:
             if not claim:

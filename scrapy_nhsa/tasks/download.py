@@ -26,7 +26,7 @@ from twisted.internet.interfaces import IHostnameResolver
 from zope.interface import implementer
 
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.tasks.attempt import Attempt
+from scrapy_nhsa.tasks.attempt import TaskAttempt
 from scrapy_nhsa.tasks.guard import Address, Guard, literal
 from scrapy_nhsa.tasks.urls import endpoint
 
@@ -34,7 +34,7 @@ _DNS_SECONDS = 60
 _pinned: LocalCache[str, list[Address]] = LocalCache(10_000)
 
 
-class Refused(IgnoreRequest):
+class AddressRefused(IgnoreRequest):
     """The guard has refused the address. As an IgnoreRequest, it is not blamed on a proxy."""
 
 
@@ -73,7 +73,7 @@ class GuardedHandler(HTTP11DownloadHandler):
         self._answers: LocalCache[str, tuple[float, list[Address]]] = LocalCache(10_000)
 
     async def download_request(self, request: Request) -> Response:
-        if attempt := Attempt.of(request):
+        if attempt := TaskAttempt.of(request):
             return await attempt.download(request, self._download)
         return await self._download(request)
 
@@ -84,7 +84,7 @@ class GuardedHandler(HTTP11DownloadHandler):
             host, port = endpoint(request.url)
             addresses = self._guard.permitted(host, port, await self._look_up(host))
         except ValueError as error:
-            raise Refused(str(error)) from None
+            raise AddressRefused(str(error)) from None
         if proxy := request.meta.get("proxy"):  # The operator's choice, which may be private.
             host = urlsplit(add_http_if_no_scheme(proxy)).hostname or ""
             addresses = await self._look_up(host)

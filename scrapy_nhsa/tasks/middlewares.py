@@ -15,7 +15,7 @@ from scrapy.utils.datatypes import LocalCache
 from scrapy.utils.misc import build_from_crawler, load_object
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.tasks.attempt import Attempt
+from scrapy_nhsa.tasks.attempt import TaskAttempt
 from scrapy_nhsa.tasks.spider import TaskSpider
 from scrapy_nhsa.tasks.urls import authorization, split_login
 
@@ -33,7 +33,7 @@ class BeginMiddleware:
         return cls(crawler)
 
     async def process_request(self, request: Request) -> Request | None:
-        spider, attempt = self._crawler.spider, Attempt.of(request)
+        spider, attempt = self._crawler.spider, TaskAttempt.of(request)
         if isinstance(spider, TaskSpider) and attempt and not attempt.task:
             return await spider.begin(request, attempt)
         return _without_login(request)

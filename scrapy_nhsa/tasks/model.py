@@ -201,7 +201,7 @@ class StoredTask(Task):
         return Task.model_validate(fields | {"metadata": metadata})
 
 
-class Page(BaseModel):
+class TaskPage(BaseModel):
     """Tasks, newest first."""
 
     tasks: list[Task]

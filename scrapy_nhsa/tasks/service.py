@@ -20,7 +20,7 @@ from scrapy_nhsa.tasks.claims import Claims
 from scrapy_nhsa.tasks.errors import ConflictError, CursorError, UnknownTaskError
 from scrapy_nhsa.tasks.guard import Guard
 from scrapy_nhsa.tasks.lifecycle import TaskLifecycle, log
-from scrapy_nhsa.tasks.model import FINAL, Page, Status, StoredTask, Submission, Task, instant
+from scrapy_nhsa.tasks.model import FINAL, Status, StoredTask, Submission, Task, TaskPage, instant
 from scrapy_nhsa.tasks.queue import REPEAT_SECONDS, TaskQueue
 from scrapy_nhsa.tasks.reconciler import Reconciler
 from scrapy_nhsa.tasks.settings import TaskSettings
@@ -129,7 +129,7 @@ class TaskService:
         limit: int = 10,
         cursor: str | None = None,
         reader: str = "",
-    ) -> Page:
+    ) -> TaskPage:
         self.queue.ping()
         given = {"status": status, "platform": platform, "session_id": session_id}
         filters = {name: value for name, value in given.items() if value}
@@ -142,7 +142,7 @@ class TaskService:
             place = f"{last} {ties + skip * (last == until)}"
             following = base64.urlsafe_b64encode(place.encode()).decode().rstrip("=")
         self._confirm(reader, [task for task in shown if task.status in FINAL])
-        return Page(tasks=[self.lifecycle.shown(task) for task in shown], next=following)
+        return TaskPage(tasks=[self.lifecycle.shown(task) for task in shown], next=following)
 
     def cancel(self, task_id: str, reader: str = "") -> Task:
         """Cancel a task; twice is no error. Raises ConflictError if it has completed or failed."""

@@ -22,7 +22,7 @@ from scrapy_nhsa.core.retry import Retry
 from scrapy_nhsa.core.tls import certificate_advice
 from scrapy_nhsa.engine import HandedBack, RunSpec, Source, run_of
 from scrapy_nhsa.tasks import messages
-from scrapy_nhsa.tasks.attempt import META_KEY, Attempt, Withdrawn
+from scrapy_nhsa.tasks.attempt import META_KEY, TaskAttempt, Withdrawn
 from scrapy_nhsa.tasks.browser import Renderer
 from scrapy_nhsa.tasks.download import Unresolved
 from scrapy_nhsa.tasks.errors import UnfitError
@@ -96,7 +96,7 @@ class TaskSpider(Spider):
         lanes = self._service.queue.lanes()
         return [Source(lane, partial(self._decode, lane.name)) for lane in lanes]
 
-    async def begin(self, request: Request, attempt: Attempt) -> Request | None:
+    async def begin(self, request: Request, attempt: TaskAttempt) -> Request | None:
         """Make the task `processing`, before its request waits for a proxy or for its turn."""
         run = run_of(self.crawler)
         lease = run.lease(request)
@@ -131,7 +131,7 @@ class TaskSpider(Spider):
     def _decode(self, lane: str, entry: bytes) -> Request:
         self._service.queue.rotation.took(lane)
         message = self._service.lifecycle.read(entry, priority_of(lane))
-        attempt = Attempt(message, self._service, self._blocking, self._timeout)
+        attempt = TaskAttempt(message, self._service, self._blocking, self._timeout)
         return Request(
             message.task.url or "data:,",
             self._fetched,
@@ -141,7 +141,7 @@ class TaskSpider(Spider):
         )
 
     async def _fetched(self, response: Response) -> None:
-        attempt: Attempt = response.meta[META_KEY]
+        attempt: TaskAttempt = response.meta[META_KEY]
         request, task = response.request, attempt.task
         assert request and task
         response = by_its_bytes(response)
@@ -159,7 +159,7 @@ class TaskSpider(Spider):
         await self._end(request, request.meta[META_KEY], failure.value)
 
     async def _render(
-        self, attempt: Attempt, task: StoredTask, response: Response
+        self, attempt: TaskAttempt, task: StoredTask, response: Response
     ) -> tuple[Response, list[str]]:
         """The page in a browser, if the task asks for that, and what may be missing from it."""
 
@@ -178,7 +178,9 @@ class TaskSpider(Spider):
         page.flags.append(RENDERED)
         return page, unread
 
-    async def _end(self, request: Request, attempt: Attempt, got: Extracted | Exception) -> None:
+    async def _end(
+        self, request: Request, attempt: TaskAttempt, got: Extracted | Exception
+    ) -> None:
         run = run_of(self.crawler)
         lease = run.lease(request)
         if not attempt.task and not isinstance(got, Withdrawn | HandedBack):
@@ -205,7 +207,7 @@ class TaskSpider(Spider):
         return None
 
     def _record(
-        self, attempt: Attempt, task: StoredTask, got: Extracted | Exception
+        self, attempt: TaskAttempt, task: StoredTask, got: Extracted | Exception
     ) -> StoredTask | None:
         lifecycle = self._service.lifecycle
         lifecycle.keep_cookies(task, attempt.jar.changes())

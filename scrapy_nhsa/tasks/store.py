@@ -4,11 +4,11 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.storage.mongo import mongo_url
 from scrapy_nhsa.storage.restoring import refuse_unfinished_restore
 from scrapy_nhsa.tasks.store_base import TaskStore
-from scrapy_nhsa.tasks.store_mongo import MongoTasks
-from scrapy_nhsa.tasks.store_sqlite import SqliteTasks
+from scrapy_nhsa.tasks.store_mongo import MongoTaskStore
+from scrapy_nhsa.tasks.store_sqlite import SqliteTaskStore
 
 
 def open_task_store(options: Options) -> TaskStore:
     refuse_unfinished_restore(options.data_dir)
     url = mongo_url(options)
-    return MongoTasks(url) if url else SqliteTasks(options.data_dir / "tasks.sqlite3")
+    return MongoTaskStore(url) if url else SqliteTaskStore(options.data_dir / "tasks.sqlite3")

@@ -18,7 +18,7 @@ _COUNTERS = ("total_tasks", "completed_tasks", "failed_tasks", "retried_tasks")
 MIGRATIONS: MongoMigrations = {}
 
 
-class MongoTasks(TaskStore):
+class MongoTaskStore(TaskStore):
     """A `TaskStore` in MongoDB."""
 
     def __init__(self, url: str) -> None:

@@ -87,7 +87,7 @@ class _TaskFile(Sqlite):
             raise StorageOutage(f"cannot write to {self.path}: another process keeps it locked")
 
 
-class SqliteTasks(TaskStore):
+class SqliteTaskStore(TaskStore):
     """A `TaskStore` in one SQLite file."""
 
     def __init__(self, path: Path) -> None:

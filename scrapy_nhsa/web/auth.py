@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from fastapi import Depends, HTTPException, Request
 
-from scrapy_nhsa.web.tokens import Caller, Role, Tokens
+from scrapy_nhsa.web.tokens import Caller, Credentials, Role
 
 COOKIE = "nhsa_session"
 
@@ -16,7 +16,7 @@ _GRANTS: dict[Role, set[Role]] = {
 }
 
 
-def identify(request: Request, tokens: Tokens) -> Caller | None:
+def identify(request: Request, tokens: Credentials) -> Caller | None:
     """Find the caller of a request, by its header or else its session cookie.
 
     A wrong token in the header is never rescued by the cookie.

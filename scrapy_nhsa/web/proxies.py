@@ -14,7 +14,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import PlainTextResponse
 
 from scrapy_nhsa.core.clock import BEIJING
-from scrapy_nhsa.proxies.errors import AmbiguousNameError, ListError
+from scrapy_nhsa.proxies.errors import AmbiguousNameError, ProxyListError
 from scrapy_nhsa.proxies.pool import ProxyPool, ScoredProxy, best
 from scrapy_nhsa.web.auth import needs_write
 from scrapy_nhsa.web.services import Services
@@ -155,7 +155,7 @@ def _json_routes(pool: ProxyPool) -> APIRouter:
     def json_delete(proxy: Name = "") -> dict[str, int]:
         try:
             return {"code": 0, "src": pool.remove_named(proxy)}
-        except (ListError, AmbiguousNameError):  # Clients pass on anything, even nothing.
+        except (ProxyListError, AmbiguousNameError):  # Clients pass on anything, even nothing.
             return {"code": 0, "src": 0}
 
     @route("/count")
@@ -188,7 +188,7 @@ def _draw(entries: list[ScoredProxy], count: int) -> list[ScoredProxy]:
 def _remove(pool: ProxyPool, name: str, *, keep_out: bool = False) -> int:
     try:
         return pool.remove_named(name, keep_out=keep_out)
-    except ListError as error:
+    except ProxyListError as error:
         raise HTTPException(422, f"`proxy`: {error}") from None
 
 

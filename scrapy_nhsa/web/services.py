@@ -15,7 +15,7 @@ from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.sites.progress import CrawlAdmin
 from scrapy_nhsa.tasks.service import TaskService
 from scrapy_nhsa.web.settings import WebSettings
-from scrapy_nhsa.web.tokens import Tokens
+from scrapy_nhsa.web.tokens import Credentials
 
 _INDEXING_SECONDS = 3
 
@@ -33,7 +33,7 @@ class Services:
         with ExitStack() as stack:
             self.connection = stack.enter_context(connect(options))
             self.tasks = stack.enter_context(TaskService(options, self.connection))
-            self.tokens = Tokens(options, self.tasks.vault.verify_jwt)
+            self.tokens = Credentials(options, self.tasks.vault.verify_jwt)
             self.files = self.tasks.files
             self.archive = stack.enter_context(open_store(options))
             self.index = stack.enter_context(

@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.filetypes import file_type
-from scrapy_nhsa.tasks.claims import Claim
+from scrapy_nhsa.tasks.claims import ClaimedTask
 from scrapy_nhsa.tasks.errors import CursorError
 from scrapy_nhsa.tasks.guard import RefusedError
-from scrapy_nhsa.tasks.model import Input, Name, Page, Result, Status, Submission, Task
+from scrapy_nhsa.tasks.model import Input, Name, Result, Status, Submission, Task, TaskPage
 from scrapy_nhsa.tasks.service import MAX_BATCH, MAX_PAGE, Sender, TaskService
 from scrapy_nhsa.tasks.states import TryResult
 from scrapy_nhsa.tasks.store_base import HourlyMetrics
@@ -32,6 +32,7 @@ _Replies = dict[int | str, dict[str, Any]]
 _UNKNOWN: _Replies = {404: {"description": "There is no such task."}}
 _CONFLICT: _Replies = {409: {"description": "The task's state does not allow this."}}
 _REUSED: _Replies = {409: {"description": "The Idempotency-Key was used for another request."}}
+_NONE_WAITS: _Replies = {204: {"description": "None waits."}}
 _Sent = tuple[str | None, Sender]
 _MAX_AGENT = 500
 
@@ -79,7 +80,7 @@ class Claimant(Input):
     worker_id: Name | None = Field(None, description="By default, the name in the JWT.")
 
 
-class Heartbeat(Claimant):
+class LeaseRenewal(Claimant):
     """A worker's renewal of its lease on a task."""
 
     status: Literal["processing"] = "processing"
@@ -153,11 +154,11 @@ def _public(service: TaskService) -> APIRouter:
         return Tasks(tasks=service.submit_all(batch.tasks, *sent))
 
     @routes.get("/tasks")
-    def list_tasks(listing: Annotated[TaskQuery, Query()], caller: Authorized) -> Page:
+    def list_tasks(listing: Annotated[TaskQuery, Query()], caller: Authorized) -> TaskPage:
         """A page of tasks, newest first."""
         with _field(CursorError, "query", "cursor"):
             page = service.list(**dict(listing), reader=caller.name)
-        return Page(tasks=[_shown_to(caller, task) for task in page.tasks], next=page.next)
+        return TaskPage(tasks=[_shown_to(caller, task) for task in page.tasks], next=page.next)
 
     @routes.get("/tasks/{id}", responses=_UNKNOWN)
     def read_task(id: Id, caller: Authorized) -> Task:
@@ -213,16 +214,16 @@ def _public(service: TaskService) -> APIRouter:
 def _internal(service: TaskService) -> APIRouter:
     routes = APIRouter()
 
-    @routes.post("/claim", response_model=Claim, responses={204: {"description": "None waits."}})
+    @routes.post("/claim", response_model=ClaimedTask, responses=_NONE_WAITS)
     def claim_task(
         caller: Authorized, claimant: Annotated[Claimant | None, Body()] = None
-    ) -> Claim | Response:
+    ) -> ClaimedTask | Response:
         """Lease the next task. Renew the lease or report the result within `lease_seconds`."""
         name = (claimant and claimant.worker_id) or caller.name
         return service.claims.take(name) or Response(status_code=204)
 
     @routes.put("/{id}/status", responses=_UNKNOWN | _CONFLICT)
-    def renew_lease(id: Id, heartbeat: Heartbeat, caller: Authorized) -> Task:
+    def renew_lease(id: Id, heartbeat: LeaseRenewal, caller: Authorized) -> Task:
         """Renew the lease. 409 means stop: the task is cancelled, or is no longer this worker's."""
         return service.claims.renew(id, heartbeat.worker_id or caller.name)
 

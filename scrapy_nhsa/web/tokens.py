@@ -115,7 +115,7 @@ class TokenFile:
             raise NhsaError(f"Cannot write {self.path}: {error}") from None
 
 
-class Tokens:
+class Credentials:
     """Tells who holds a credential. A token added or revoked counts from the next request on."""
 
     def __init__(self, options: Options, verify_jwt: Callable[[str], str | None]) -> None:

@@ -10,7 +10,7 @@ from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import FormatError, SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.web.audit import AuditLog
-from scrapy_nhsa.web.tokens import SESSION_SECONDS, TokenFile, Tokens, main_token
+from scrapy_nhsa.web.tokens import SESSION_SECONDS, Credentials, TokenFile, main_token
 
 
 def options(folder, **settings):
@@ -18,7 +18,7 @@ def options(folder, **settings):
 
 
 def tokens(folder, **settings):
-    return Tokens(options(folder, **settings), verify_jwt=lambda _: None)
+    return Credentials(options(folder, **settings), verify_jwt=lambda _: None)
 
 
 def test_processes_that_start_together_agree_on_the_main_token(tmp_path):

@@ -10,7 +10,7 @@ from scrapy_nhsa.redis.connection import connect
 from scrapy_nhsa.tasks.queue import TaskFigures, TaskWorker
 from scrapy_nhsa.web.alerts.ledger import MongoLedger, RedisLedger, SqliteLedger
 from scrapy_nhsa.web.alerts.rules import task_conditions
-from scrapy_nhsa.web.alerts.watcher import Condition, Watcher
+from scrapy_nhsa.web.alerts.watcher import AlertWatcher, Condition
 from scrapy_nhsa.web.settings import WebSettings
 from tests.support.storage import options_of
 
@@ -72,7 +72,7 @@ class Scene:
             return [Condition("made_up", "示例", self.bad, "Made up.", self.patience)]
 
         channels = open_channels(map(self.bots.url, kinds), "NHSA_ALERT_TO")
-        return Watcher(read, SqliteLedger(self.folder / "alerts"), channels, interval=100)
+        return AlertWatcher(read, SqliteLedger(self.folder / "alerts"), channels, interval=100)
 
     def run(self, watcher, *states):
         for self.bad in states:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.proxies import Proxy
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 from scrapy_nhsa.proxies.lists import MAX_BYTES, MAX_ENTRIES, decode, read_list
 
 A, B = "192.0.2.1:8080", "192.0.2.2:3128"
@@ -116,7 +116,7 @@ def test_encodings(encoding):
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_utf_16_without_its_mark_is_read_if_ascii_and_else_refused(encoding):
     assert decode("192.0.2.1:8080\r\n".encode(encoding)) == "192.0.2.1:8080\r\n"
-    with pytest.raises(ListError, match="save it as UTF-8"):
+    with pytest.raises(ProxyListError, match="save it as UTF-8"):
         decode("地址，端口\r\n192.0.2.1，8080\r\n".encode(encoding))
 
 
@@ -223,7 +223,7 @@ def test_a_bad_record_is_numbered():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_an_unreadable_list_names_the_cause(data, problem):
-    with pytest.raises(ListError, match=problem):
+    with pytest.raises(ProxyListError, match=problem):
         read_list(decode(data))
 
 
@@ -254,6 +254,6 @@ def test_a_member_is_a_url_and_a_line_with_the_same_login(username, password):
     | st.text('192.0:@,|;"[]{}<>/# \r\nip端\ud800').map(lambda s: s.encode(errors="replace"))
 )
 def test_any_input_gives_proxies_or_a_list_error(data):
-    with suppress(ListError):
+    with suppress(ProxyListError):
         for proxy in read_list(decode(data)).proxies:
             assert Proxy.from_member(proxy.member) == proxy

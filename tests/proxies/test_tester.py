@@ -10,7 +10,7 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.proxies import tester
 from scrapy_nhsa.proxies.settings import ProxySettings
-from scrapy_nhsa.proxies.tester import Target
+from scrapy_nhsa.proxies.tester import ProbePage
 from tests.support.proxies import reply
 
 
@@ -40,7 +40,7 @@ def test_a_round_scores_every_kind(network, run_round, put, scores, redis, https
     put(10, *good, *bad)
     redis.zadd("proxies:universal", {"junk": 1})
 
-    [outcome] = run_round(Target(site.url + "/", "医保局"), NHSA_PROXY_TIMEOUT=4)
+    [outcome] = run_round(ProbePage(site.url + "/", "医保局"), NHSA_PROXY_TIMEOUT=4)
 
     assert scores(*good, *bad) == [100] * 3 + [9] * 6
     assert redis.zscore("proxies:universal", "junk") is None
@@ -54,14 +54,14 @@ def test_nobody_loses_points_while_the_test_url_is_down(network, run_round, put,
     put(100, *good)
     put(1, *new)
 
-    outcomes = run_round(Target(site.url), machines=3)
+    outcomes = run_round(ProbePage(site.url), machines=3)
 
     assert scores(*good, *new) == [100] * 20 + [1] * 20
     assert sum(outcome.url_down for outcome in outcomes) == 1
 
     site.respond = lambda _: reply(200)
     good[0].kill()
-    run_round(Target(site.url))
+    run_round(ProbePage(site.url))
     assert scores(*good, *new) == [99] + [100] * 19 + [None] * 20
 
 
@@ -72,7 +72,7 @@ def test_an_answer_that_all_get_costs_new_proxies_nothing(network, run_round, pu
     put(2, *healthy, dead, locked)
 
     for _ in range(3):
-        [outcome] = run_round(Target(site.url, "医保"))
+        [outcome] = run_round(ProbePage(site.url, "医保"))
 
     assert scores(*healthy, dead, locked) == [2, 2, 2, None, None]
     assert "the answer that 3 got is taken for the site's" in str(outcome)
@@ -81,14 +81,14 @@ def test_an_answer_that_all_get_costs_new_proxies_nothing(network, run_round, pu
     late.delay = 0.2
     site.respond = lambda seen: reply(200, "医保") if seen.headers["via"] == via else answer
     via = f"1.1 {late.port}"
-    run_round(Target(site.url, "医保"))
+    run_round(ProbePage(site.url, "医保"))
     assert scores(*healthy) == [100, 1, 1]
 
 
 def test_several_machines_share_a_round(network, run_round, put, scores):
     proxies = [network.proxy("gateway" if n % 2 else "good") for n in range(150)]
     put(10, *proxies)
-    outcomes = run_round(Target(network.site().url), machines=3)
+    outcomes = run_round(ProbePage(network.site().url), machines=3)
     assert [len(proxy.seen) for proxy in proxies] == [1] * 150
     assert scores(*proxies) == [100, 9] * 75
     assert sum(outcome.passed for outcome in outcomes) == 75
@@ -97,7 +97,7 @@ def test_several_machines_share_a_round(network, run_round, put, scores):
 def test_the_cap_holds(network, run_round, put):
     proxies = [network.proxy(delay=0.3) for _ in range(6)]
     put(10, *proxies)
-    run_round(Target(network.site().url), NHSA_PROXY_TEST_CONCURRENCY=2)
+    run_round(ProbePage(network.site().url), NHSA_PROXY_TEST_CONCURRENCY=2)
     times = sorted(proxy.seen[0].at for proxy in proxies)
     assert all(later - earlier >= 0.3 for earlier, later in zip(times, times[2:], strict=False))
 
@@ -106,14 +106,14 @@ def test_tests_count_toward_the_rate_limit(network, run_round, put):
     site = network.site()
     put(10, *(network.proxy() for _ in range(9)))
     started = time.monotonic()
-    run_round(Target(site.url), machines=2, NHSA_RATE_LIMIT=4)
+    run_round(ProbePage(site.url), machines=2, NHSA_RATE_LIMIT=4)
     assert len(site.seen) == 9
     assert all(seen.at - started > n / 4 - 0.1 for n, seen in enumerate(site.seen))
 
 
 def test_what_is_fetched(monkeypatch):
     def target(crawled=None, **settings):
-        found = Target.from_settings(ProxySettings(Options(Settings(settings))), crawled)
+        found = ProbePage.from_settings(ProxySettings(Options(Settings(settings))), crawled)
         return found.url, found.text, 404 in found.statuses
 
     monkeypatch.delenv("NHSA_BASE_URL")

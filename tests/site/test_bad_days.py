@@ -14,7 +14,7 @@ from twisted.python.failure import Failure
 from twisted.web.client import ResponseNeverReceived
 
 from scrapy_nhsa.core.clock import stamp
-from scrapy_nhsa.demo.documents import Document
+from scrapy_nhsa.demo.documents import DemoDocument
 from scrapy_nhsa.sites.politeness import describe
 from scrapy_nhsa.sites.replies import is_whole_file
 from tests.support import wait_until
@@ -170,7 +170,7 @@ def made_up_zip():
     [
         b"%PDF-1.4 made up\nstartxref\n9\n%%EOF",
         b"\xff\xd8\xff\xe0 made up \xff\xd9",
-        Document(104, 1, None).picture(8),
+        DemoDocument(104, 1, None).picture(8),
         made_up_zip(),
     ],
     ids=["pdf", "jpeg", "png", "zip"],

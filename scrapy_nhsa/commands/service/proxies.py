@@ -17,7 +17,7 @@ from scrapy_nhsa.proxies.pool import GOOD, ProxyPool
 from scrapy_nhsa.proxies.refresher import PoolRefresher
 from scrapy_nhsa.proxies.settings import ProxySettings, is_pool_on
 from scrapy_nhsa.proxies.sources import configured_sources, source, stdin_source
-from scrapy_nhsa.proxies.tester import Target, Tester
+from scrapy_nhsa.proxies.tester import ProbePage, Tester
 from scrapy_nhsa.redis.connection import connect
 
 logger = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ def _remove(args: argparse.Namespace, pool: ProxyPool, *_: object) -> None:
 
 def _test(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Options) -> None:
     settings = ProxySettings(options)
-    tester, target = Tester(pool, redis, settings), Target.from_settings(settings)
+    tester, target = Tester(pool, redis, settings), ProbePage.from_settings(settings)
     print(f"{asyncio.run(tester.run_round(target))}. The pool holds {pool.count()}.")
 
 
@@ -105,9 +105,9 @@ def _run(_: argparse.Namespace, pool: ProxyPool, redis: Background, options: Opt
     logs.configure(options)
     settings = ProxySettings(options)
     refresher = PoolRefresher(pool, redis, settings, configured_sources(options))
-    target = Target.from_settings(settings)
+    target = ProbePage.from_settings(settings)
 
-    async def same_target() -> Target:
+    async def same_target() -> ProbePage:
         return target
 
     async def keep() -> None:

@@ -13,7 +13,7 @@ from scrapy_nhsa.core.filetypes import file_type
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.core.text import INVISIBLE, decode_text
 from scrapy_nhsa.proxies.address import Proxy
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 from scrapy_nhsa.proxies.lists.entries import proxy_of, split_line
 from scrapy_nhsa.proxies.lists.tables import html_entries, text_entries
 from scrapy_nhsa.proxies.lists.vendors import read_json
@@ -41,7 +41,7 @@ class ProxyList:
     def count(self, entries: int) -> None:
         self.entries += entries
         if self.entries > MAX_ENTRIES:
-            raise ListError(f"it has more than {MAX_ENTRIES:,} entries")
+            raise ProxyListError(f"it has more than {MAX_ENTRIES:,} entries")
 
     def extend(self, page: "ProxyList") -> None:
         self.count(page.entries)
@@ -50,7 +50,7 @@ class ProxyList:
 
     def fail(self, error: Exception, secrets: Iterable[str] = ()) -> None:
         """Note why a file or page is missing, with each of `secrets` masked."""
-        text = str(error) if isinstance(error, ListError) else _describe(error)
+        text = str(error) if isinstance(error, ProxyListError) else _describe(error)
         for secret in sorted(secrets, key=len, reverse=True):
             text = text.replace(secret, "***")
         self.failure = redact(text)[:300]
@@ -61,24 +61,26 @@ class ProxyList:
             self.count(1)
             try:
                 self.proxies.append(proxy_of(part))
-            except ListError as problem:
+            except ProxyListError as problem:
                 if self.problems[-1:] != [text := f"{place}: {problem}"]:
                     self.problems.append(text)
 
 
 def decode(data: bytes) -> str:
     if len(data) > MAX_BYTES:
-        raise ListError(f"it is larger than {MAX_BYTES >> 20} MiB")
+        raise ProxyListError(f"it is larger than {MAX_BYTES >> 20} MiB")
     if file_type(data):
-        raise ListError("it is a spreadsheet, a document or an archive; save it as CSV or text")
+        raise ProxyListError(
+            "it is a spreadsheet, a document or an archive; save it as CSV or text"
+        )
     try:
         return decode_text(data).replace("\0", "")
     except ValueError as error:
-        raise ListError(f"it is {error}; save it as UTF-8") from None
+        raise ProxyListError(f"it is {error}; save it as UTF-8") from None
 
 
 def read_list(text: str) -> ProxyList:
-    """Read a list in any format. A bad entry is a problem; an unreadable whole is a ListError."""
+    """Read a list in any format. A bad entry is a problem; an unreadable whole raises."""
     text = _SKIPPED_LINE.sub("", re.sub(r"\r{0,2}\n|\r", "\n", INVISIBLE.sub("", text)))
     listing = ProxyList()
     if re.match(r"\s*(?:\{|\[(?![0-9a-f:.]+\]:))", text, re.IGNORECASE):

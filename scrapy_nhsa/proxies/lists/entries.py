@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Any
 
 from scrapy_nhsa.proxies.address import MAX_LENGTH, Proxy, unsupported
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 
 Entries = Iterator[tuple[str, object]]
-"""Each entry with its place in the list, such as `line 3`. It may be a `ListError`."""
+"""Each entry with its place in the list, such as `line 3`. It may be a `ProxyListError`."""
 
 # Names of columns and JSON fields, in lower case and without punctuation; the surest first.
 _FIELDS = {
@@ -46,15 +46,15 @@ def proxy_of(entry: object) -> Proxy:
         return _record(entry)
     if isinstance(entry, list | tuple):
         return _columns(entry)
-    if isinstance(entry, ListError):
+    if isinstance(entry, ProxyListError):
         raise entry
-    raise ListError("neither an address nor a record with one")
+    raise ProxyListError("neither an address nor a record with one")
 
 
 def _columns(cells: Sequence[object]) -> Proxy:
     """Read a row of a table with no header: host, port and perhaps the login."""
     if len(cells) not in (2, 4) or any(_DESCRIPTION.fullmatch(str(cell)) for cell in cells[2:]):
-        raise ListError(
+        raise ProxyListError(
             "its columns are not clearly host, port, user and password; name them in a first line"
         )
     return _record(dict(zip(_FIELDS, cells, strict=False)))
@@ -70,7 +70,7 @@ def _record(record: Mapping[Any, Any]) -> Proxy:
     host = next((host for host in hosts if re.search("[.:．。：]", host)), hosts[0])
     port, username, password, kind, region = (values[0] for values in others)
     if not host:
-        raise ListError("no host")
+        raise ProxyListError("no host")
     if refusal := _only_socks(re.findall(r"\w+", kind)):
         raise refusal
     host = _plain(host[: MAX_LENGTH + 1])
@@ -84,7 +84,7 @@ def _record(record: Mapping[Any, Any]) -> Proxy:
     return replace(proxy, username=username, password=password)
 
 
-def _only_socks(words: Sequence[str]) -> ListError | None:
+def _only_socks(words: Sequence[str]) -> ProxyListError | None:
     """Whether a protocol cell or a note rules the proxy out.
 
     "HTTPS" there says that the proxy reaches HTTPS sites, so such a proxy may stay.
@@ -106,7 +106,7 @@ def _plain(text: str) -> str:
 
 
 def is_proxy(text: str) -> bool:
-    with suppress(ListError):
+    with suppress(ProxyListError):
         return bool(Proxy.parse(text))
     return False
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from parsel import Selector
 
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 from scrapy_nhsa.proxies.lists.entries import Entries, has_column, is_proxy
 
 _CELL_LINES = 5
@@ -54,7 +54,8 @@ def _row(place: str, header: Sequence[str], cells: Sequence[str]) -> Entries:
     if len(header) == 1 < len(cells):  # The comma is a note's, or a password's.
         yield place, ",".join(cells)
     elif "".join(cells[len(header) :]).strip() and has_column(header, "password"):
-        yield place, ListError("it has more cells than the header; quote those with a delimiter")
+        problem = "it has more cells than the header; quote those with a delimiter"
+        yield place, ProxyListError(problem)
     else:
         yield place, dict(zip(header, cells, strict=False))
 
@@ -76,5 +77,5 @@ def html_entries(text: str) -> Entries:
         pieces = page.xpath("//body//text()[not(parent::script|parent::style)]").getall()
         lines = [line for line in "\n".join(pieces).split() if "." in line and is_proxy(line)]
         if not lines:
-            raise ListError("it is a web page with no table of proxies")
+            raise ProxyListError("it is a web page with no table of proxies")
         yield from ((f"entry {number}", line) for number, line in enumerate(lines, 1))

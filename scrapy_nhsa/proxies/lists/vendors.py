@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.proxies.errors import ListError
+from scrapy_nhsa.proxies.errors import ProxyListError
 from scrapy_nhsa.proxies.lists.entries import Entries, has_column
 
 _LIST_FIELDS = ("data", "proxy_list", "results", "proxies", "list", "items", "result", "obj", "msg")
@@ -17,17 +17,17 @@ def read_json(text: str) -> tuple[Entries, str | None]:
     try:
         reply = json.loads(text)
     except RecursionError:
-        raise ListError("its JSON is nested too deeply") from None
+        raise ProxyListError("its JSON is nested too deeply") from None
     except ValueError as error:
         if re.match(r"\s*\{.*\},?\s*\n\s*\{", text):
             return _json_lines(text), None
-        raise ListError(f"it is not valid JSON: {error}") from None
+        raise ProxyListError(f"it is not valid JSON: {error}") from None
     envelope = _in_lower_case(reply) if isinstance(reply, dict) else {}
     entries = _unwrapped(reply)
     if not (entries and isinstance(entries, list)):
         _raise_vendor_error(envelope)
     if not isinstance(entries, list):
-        raise ListError(f"its JSON has no list of proxies under {', '.join(_LIST_FIELDS)}")
+        raise ProxyListError(f"its JSON has no list of proxies under {', '.join(_LIST_FIELDS)}")
     numbered = ((f"entry {number}", entry) for number, entry in enumerate(entries, 1))
     return numbered, url if isinstance(url := envelope.get("next"), str) else None
 
@@ -58,4 +58,5 @@ def _raise_vendor_error(reply: dict[str, Any]) -> None:
     code = reply.get("code", "0")
     if str(code).lower() not in _SUCCESS or reply.get("success") is False or "detail" in reply:
         message = reply.get("msg") or reply.get("message") or reply.get("detail") or ""
-        raise ListError(f"the vendor reports an error: {redact(f'{code!r} {message!r}')[:200]}")
+        said = redact(f"{code!r} {message!r}")[:200]
+        raise ProxyListError(f"the vendor reports an error: {said}")

@@ -8,7 +8,7 @@ from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.notify import open_channels
 from scrapy_nhsa.tasks.queue import TaskFigures
 from scrapy_nhsa.web.alerts.ledger import RedisLedger, store_ledger
-from scrapy_nhsa.web.alerts.watcher import Condition, Watcher
+from scrapy_nhsa.web.alerts.watcher import AlertWatcher, Condition
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.settings import WebSettings
 
@@ -45,7 +45,7 @@ def task_conditions(seen: TaskFigures, settings: WebSettings) -> Iterator[Condit
     )
 
 
-def watchers(services: Services) -> list[Watcher]:
+def watchers(services: Services) -> list[AlertWatcher]:
     """The alert watchers, or none if no destination is set.
 
     The alert that Redis is down keeps its ledger in the store; the others keep theirs in Redis.
@@ -66,10 +66,10 @@ def watchers(services: Services) -> list[Watcher]:
 
     in_redis = RedisLedger(services.connection, queue.keys["alerts"])
     return [
-        Watcher(
+        AlertWatcher(
             of_redis, store_ledger(services.options), channels, interval=settings.alert_interval
         ),
-        Watcher(of_the_rest, in_redis, channels, interval=settings.alert_interval),
+        AlertWatcher(of_the_rest, in_redis, channels, interval=settings.alert_interval),
     ]
 
 

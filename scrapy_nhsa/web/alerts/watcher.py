@@ -29,7 +29,7 @@ class Condition:
     patience: float = 0
 
 
-class Watcher:
+class AlertWatcher:
     """Checks some alerts. Every process checks, but only the owner of the ledger sends.
 
     While the ledger is down, its last owner goes on from memory, and has first claim afterwards.

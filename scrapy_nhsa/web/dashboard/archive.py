@@ -12,12 +12,13 @@ from scrapy_nhsa.storage.files import MissingFileError
 from scrapy_nhsa.web import downloads
 from scrapy_nhsa.web.auth import Authorized
 from scrapy_nhsa.web.dashboard import rows
-from scrapy_nhsa.web.dashboard.history import History, history_of
+from scrapy_nhsa.web.dashboard.history import RunHistory, history_of
 from scrapy_nhsa.web.dashboard.library import RUNS, Library, NotArchivedError
 from scrapy_nhsa.web.dashboard.model import (
     ChangeQuery,
     Changes,
     ChangeSelection,
+    DocumentPlace,
     DocumentQuery,
     DocumentSelection,
     DocumentView,
@@ -25,7 +26,6 @@ from scrapy_nhsa.web.dashboard.model import (
     NewMark,
     Overview,
     Paging,
-    Passage,
     Unread,
 )
 from scrapy_nhsa.web.limits import at_once
@@ -53,7 +53,7 @@ def router(services: Services) -> APIRouter:
         return library.overview(runs)
 
     @routes.get("/runs")
-    def run_history(spider: Annotated[str, Query(max_length=200)] = "nhsa") -> History:
+    def run_history(spider: Annotated[str, Query(max_length=200)] = "nhsa") -> RunHistory:
         """The latest runs with what each found, and how much of a spider's lists is archived."""
         return history_of(spider, library, services.archive)
 
@@ -86,7 +86,7 @@ def router(services: Services) -> APIRouter:
 
     @routes.get("/documents/{id:path}", responses=_UNKNOWN)
     def read_document(
-        id: Annotated[str, Path(max_length=1000)], passage: Annotated[Passage, Query()]
+        id: Annotated[str, Path(max_length=1000)], passage: Annotated[DocumentPlace, Query()]
     ) -> DocumentView:
         return library.read(id, **passage.model_dump())
 

@@ -33,7 +33,7 @@ class Listed(BaseModel):
     archived: int
 
 
-class History(BaseModel):
+class RunHistory(BaseModel):
     """A spider's past runs, its lists, and what waits for confirmation."""
 
     runs: list[PastRun] = Field(description="The latest, and each site's last; newest first.")
@@ -43,7 +43,7 @@ class History(BaseModel):
     confirmation: str = Field(description="The `withdraw` that confirms those, and no others.")
 
 
-def history_of(spider: str, library: Library, store: DocumentStore) -> History:
+def history_of(spider: str, library: Library, store: DocumentStore) -> RunHistory:
     runs = []
     for run in sorted(
         {*store.runs(limit=RUNS), *store.last_runs()}, key=lambda x: x.started_at, reverse=True
@@ -58,7 +58,7 @@ def history_of(spider: str, library: Library, store: DocumentStore) -> History:
         lists[column] = Listed(documents=len(keys), archived=len(keys & inventory.documents.keys()))
     held_back = listings.held_back()
     named = [_with_title(each, store) for each in held_back[:MAX_NAMED]]
-    return History(
+    return RunHistory(
         runs=runs,
         lists=lists,
         held_back=len(held_back),

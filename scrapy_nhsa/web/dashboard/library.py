@@ -23,11 +23,12 @@ from scrapy_nhsa.documents.model import FileText
 from scrapy_nhsa.web.dashboard.changes import ChangeLog, ChangeSummary
 from scrapy_nhsa.web.dashboard.links import links_of
 from scrapy_nhsa.web.dashboard.model import (
+    AttachmentText,
     ChangedFile,
     ChangeQuery,
     Changes,
     ChangeSelection,
-    Column,
+    ColumnSummary,
     DocumentChange,
     DocumentQuery,
     DocumentSelection,
@@ -37,8 +38,7 @@ from scrapy_nhsa.web.dashboard.model import (
     NewMark,
     Overview,
     Paging,
-    Site,
-    Text,
+    SiteSummary,
     Unread,
     UnreadFile,
 )
@@ -74,9 +74,13 @@ class Library:
             for id, name in store.columns(Filter(sites=(site,))).items():
                 where = Filter(sites=(site,), columns=(id,))
                 held, gone = store.count(where), store.count(replace(where, withdrawn=True))
-                columns.append(Column(id=id, site=site, name=name, documents=held, withdrawn=gone))
+                columns.append(
+                    ColumnSummary(id=id, site=site, name=name, documents=held, withdrawn=gone)
+                )
                 total += held
-            sites.append(Site(name=site, title=title, documents=total, last_run=last.get(site)))
+            sites.append(
+                SiteSummary(name=site, title=title, documents=total, last_run=last.get(site))
+            )
         return Overview(sites=sites, columns=columns, runs=store.runs(limit=runs))
 
     def advance_index(self) -> IndexProgress:
@@ -175,7 +179,7 @@ class Library:
             version=shown.version,
             latest=latest.version,
             withdrawn=latest.withdrawn,
-            texts=self._texts(shown, parts),
+            texts=_texts(shown, parts),
             history=[self._step(record, MAX_DIFF_LINES) for record in steps],
             related=index.related(id),
             validity=index.validities().of(id),
@@ -254,23 +258,17 @@ class Library:
     def _read_diff(self, id: str, seq: int) -> list[str]:
         return diff_of(self._store, self._index.files, self._store.as_of(id, seq))
 
-    def _texts(self, record: Record, indexed: dict[str, list[FileText]]) -> dict[str, list[Text]]:
-        room = MAX_ATTACHMENT_CHARACTERS
-        texts: dict[str, list[Text]] = {}
-        for path in dict.fromkeys(file["path"] for file in record.document.files):
-            for part in indexed.get(path, ()) if path else ():
-                text, cut = part.text[:room], len(part.text) > room
-                room -= len(text)
-                shown = Text(
-                    name=part.name,
-                    status=part.status,
-                    reason=part.reason,
-                    text=text,
-                    cut=cut,
-                    ocr=part.ocr,
-                )
-                texts.setdefault(path, []).append(shown)
-        return texts
+
+def _texts(record: Record, indexed: dict[str, list[FileText]]) -> dict[str, list[AttachmentText]]:
+    room = MAX_ATTACHMENT_CHARACTERS
+    texts: dict[str, list[AttachmentText]] = {}
+    for path in dict.fromkeys(file["path"] for file in record.document.files):
+        for part in indexed.get(path, ()) if path else ():
+            text, cut = part.text[:room], len(part.text) > room
+            room -= len(text)
+            facts = {name: getattr(part, name) for name in ("name", "status", "reason", "ocr")}
+            texts.setdefault(path, []).append(AttachmentText(**facts, text=text, cut=cut))
+    return texts
 
 
 def _excerpt(file: FileText, line: int) -> Excerpt | None:

@@ -89,7 +89,7 @@ class NewMark(BaseModel, extra="forbid"):
     by: str = Field("", max_length=1000, description="The document that repeals or replaces it.")
 
 
-class Column(BaseModel):
+class ColumnSummary(BaseModel):
     id: int
     site: str
     name: str
@@ -97,7 +97,7 @@ class Column(BaseModel):
     withdrawn: int = Field(description="How many of `documents` the site no longer has.")
 
 
-class Site(BaseModel):
+class SiteSummary(BaseModel):
     name: str
     title: str
     documents: int
@@ -107,8 +107,8 @@ class Site(BaseModel):
 class Overview(BaseModel):
     """The archive's sites, columns and latest runs."""
 
-    sites: list[Site]
-    columns: list[Column]
+    sites: list[SiteSummary]
+    columns: list[ColumnSummary]
     runs: list[CrawlRun] = Field(description="The latest, newest first.")
 
 
@@ -143,7 +143,7 @@ class Changes(BaseModel):
     changes: list[DocumentChange]
 
 
-class Text(BaseModel):
+class AttachmentText(BaseModel):
     """The text of a file, or of one inside a ZIP. Unless it is `ok`, `reason` says why."""
 
     name: str
@@ -178,7 +178,7 @@ class BodyLink(BaseModel):
     sha256: str | None = Field(description="Of this document's file that it leads to.")
 
 
-class Passage(BaseModel):
+class DocumentPlace(BaseModel):
     """Which version of a document to read, and at which place."""
 
     version: int | None = Field(None, ge=1, description="By default, the latest.")
@@ -205,7 +205,7 @@ class DocumentView(BaseModel):
     version: int
     latest: int
     withdrawn: bool
-    texts: dict[str, list[Text]] = Field(
+    texts: dict[str, list[AttachmentText]] = Field(
         description="By the `path` of each attachment and picture."
     )
     history: list[DocumentChange] = Field(description="Newest first.")

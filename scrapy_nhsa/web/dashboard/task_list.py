@@ -5,13 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
-from scrapy_nhsa.tasks.model import Page, Result, Task
+from scrapy_nhsa.tasks.model import Result, Task, TaskPage
 from scrapy_nhsa.tasks.service import MAX_PAGE
 from scrapy_nhsa.web.services import Services
 from scrapy_nhsa.web.tasks import TaskQuery
 
 
-class Queue(BaseModel):
+class QueueSummary(BaseModel):
     """The task queue's figures."""
 
     waiting: int
@@ -29,19 +29,19 @@ def router(services: Services) -> APIRouter:
     routes = APIRouter(prefix="/api/v1/dashboard", tags=["dashboard"])
 
     @routes.get("/tasks")
-    def list_task_headings(listing: Annotated[HeadingQuery, Query()]) -> Page:
+    def list_task_headings(listing: Annotated[HeadingQuery, Query()]) -> TaskPage:
         """As `/api/v1/crawl/tasks`, with no metadata, and of each result only the title."""
         if listing.ids:
             found = map(services.tasks.store.get, listing.ids.split(",")[:MAX_PAGE])
-            return Page(tasks=[_heading(task.shown({})) for task in found if task], next=None)
+            return TaskPage(tasks=[_heading(task.shown({})) for task in found if task], next=None)
         page = services.tasks.list(**listing.model_dump(exclude={"ids"}))
-        return Page(tasks=[*map(_heading, page.tasks)], next=page.next)
+        return TaskPage(tasks=[*map(_heading, page.tasks)], next=page.next)
 
     @routes.get("/queue")
-    def read_queue() -> Queue:
+    def read_queue() -> QueueSummary:
         """The tasks in Redis, and the live workers."""
         seen = services.tasks.queue.figures()
-        return Queue(
+        return QueueSummary(
             waiting=seen.waiting,
             retrying=seen.retrying,
             dead_letters=seen.dead_letters,
