@@ -133,8 +133,8 @@ class TaskService:
         self.queue.ping()
         given = {"status": status, "platform": platform, "session_id": session_id}
         filters = {name: value for name, value in given.items() if value}
-        until, skip = _read_cursor(cursor) if cursor else (None, 0)
-        found = self.store.newest(filters, until=until, skip=skip, limit=limit + 1)
+        until, skip = _read_cursor(cursor) if cursor else ("", 0)
+        found = self.store.find(filters, skip, limit + 1, newest=True, until=until)
         shown, following = found[:limit], None
         if len(found) > limit:
             last = instant(shown[-1].created_at)

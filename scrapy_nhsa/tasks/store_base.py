@@ -79,13 +79,13 @@ class TaskStore(ABC):
         """`pending` becomes `queued`. A task that a worker has already taken is left alone."""
 
     @abstractmethod
-    def newest(
-        self, filters: Mapping[str, str], *, until: str | None, skip: int, limit: int
+    def find(
+        self, filters: Mapping[str, str], skip: int, limit: int, *, newest: bool, until: str = ""
     ) -> list[StoredTask]:
-        """The tasks created at `until` or before, newest first. Ties keep their order."""
+        """Those created up to `until`, oldest or `newest` first. Ties keep their order."""
 
-    @abstractmethod
-    def oldest(self, status: str, skip: int, limit: int) -> list[StoredTask]: ...
+    def oldest(self, status: str, skip: int, limit: int) -> list[StoredTask]:
+        return self.find({"status": status}, skip, limit, newest=False)
 
     @abstractmethod
     def expire(self, before: datetime, limit: int, drop_page: Callable[[str], None]) -> int:

@@ -76,14 +76,14 @@ class MongoTaskStore(TaskStore):
             pending = {"_id": {"$in": task_ids}, "status": "pending"}
             self._tasks.update_many(pending, {"$set": {"status": "queued"}})
 
-    def newest(
-        self, filters: Mapping[str, str], *, until: str | None, skip: int, limit: int
+    def find(
+        self, filters: Mapping[str, str], skip: int, limit: int, *, newest: bool, until: str = ""
     ) -> list[StoredTask]:
         wanted = {**filters, "created_at": {"$lte": until or "9"}}
-        return self._find(wanted, store_base.index_for(filters), -1, skip, limit)
-
-    def oldest(self, status: str, skip: int, limit: int) -> list[StoredTask]:
-        return self._find({"status": status}, "by_status", 1, skip, limit)
+        index = _keys(store_base.index_for(filters))
+        with self._guard():
+            rows = self._tasks.find(wanted, skip=skip, limit=limit, hint=index)
+            return [_decode(row) for row in rows.sort("created_at", -1 if newest else 1)]
 
     def expire(self, before: datetime, limit: int, drop_page: Callable[[str], None]) -> int:
         # A TTL index would leave the pages behind.
@@ -147,11 +147,6 @@ class MongoTaskStore(TaskStore):
                 raise
             self._locked_until = time.monotonic() + 1
             raise StorageOutage(locked) from error
-
-    def _find(self, wanted: Row, index: str, order: int, skip: int, limit: int) -> list[StoredTask]:
-        with self._guard():
-            rows = self._tasks.find(wanted, skip=skip, limit=limit, hint=_keys(index))
-            return [_decode(row) for row in rows.sort("created_at", order)]
 
     def _count(self, slot: Slot, counter: str, number: int, seconds: float | None = None) -> None:
         day, hour, platform = slot

@@ -130,22 +130,17 @@ class SqliteTaskStore(TaskStore):
                 [[task_id] for task_id in task_ids],
             )
 
-    def newest(
-        self, filters: Mapping[str, str], *, until: str | None, skip: int, limit: int
+    def find(
+        self, filters: Mapping[str, str], skip: int, limit: int, *, newest: bool, until: str = ""
     ) -> list[StoredTask]:
         wanted = "".join(f" AND {name} = :{name}" for name in filters)
         rows = self._db.query(
             f"""SELECT * FROM crawl_tasks INDEXED BY {store_base.index_for(filters)}
-            WHERE created_at <= :until {wanted} ORDER BY created_at DESC
+            WHERE created_at <= :until {wanted} ORDER BY created_at {"DESC" if newest else "ASC"}
             LIMIT :limit OFFSET :skip""",
             {**filters, "until": until or "9", "limit": limit, "skip": skip},
         )
         return [_decode(row) for row in rows]
-
-    def oldest(self, status: str, skip: int, limit: int) -> list[StoredTask]:
-        query = """SELECT * FROM crawl_tasks INDEXED BY by_status
-            WHERE status = ? ORDER BY created_at LIMIT ? OFFSET ?"""
-        return [_decode(row) for row in self._db.query(query, [status, limit, skip])]
 
     def expire(self, before: datetime, limit: int, drop_page: Callable[[str], None]) -> int:
         moment = instant(before)
