@@ -174,6 +174,17 @@ def test_a_table_without_lines_whose_columns_run_together_is_not_ok(draw, last):
     assert "乙药" in file.text
 
 
+@pytest.mark.parametrize("earlier", [[], [ruled([HEADER, ["1", "甲药", "5元"]])]])
+def test_a_table_that_lacks_the_rule_between_two_columns_of_figures_is_not_ok(draw, earlier):
+    marks = ruled([HEADER, ["2", "乙药", "6.5"]])
+    price = next(mark for mark in marks if isinstance(mark, Text) and mark.text == "6.5")
+
+    file = draw(*earlier, [*marks, Text("7.5", price.x + 50, price.y)])
+
+    assert file.status == "partial" and "no ruled columns" in file.reason
+    assert file.tables[-1].rows[-1] == ["2", "乙药", "6.5 7.5"]
+
+
 @pytest.mark.parametrize("repeated", [[], [HEADER]])
 def test_a_table_runs_over_pages_and_a_row_that_was_cut_is_whole(draw, repeated):
     pages = [

@@ -232,6 +232,7 @@ def test_an_ofds_text_under_a_picture_is_ok_only_under_a_seal(read, place, mode,
 
     assert (file.text, file.status) == (text, "partial" if reason else "ok")
     assert reason in file.reason
+    assert file.ocr == ("scanned" in reason)
 
 
 @pytest.mark.parametrize(

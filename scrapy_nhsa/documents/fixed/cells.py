@@ -31,6 +31,11 @@ def cell_text(lines: list[Line], sides: Sides) -> str:
     return joined(texts)
 
 
+def has_columns(line: Line) -> bool:
+    """Whether a line of one cell has figures that stand apart: a rule is missing between them."""
+    return len(line.phrases) > 1 and sum(_is_value(each.text) for each in line.phrases) > 1
+
+
 def split_rows(grid: Grid, lines: dict[Cell, list[Line]], sides: dict[Cell, Sides]) -> Grid:
     """Divide each row of the grid that holds several rows of text."""
     rows = []

@@ -36,6 +36,7 @@ def continue_table(table: RuledTable, more: RuledTable, height: float, *, is_mar
     _append(table.grid, more.grid[header:])
     table.pages += more.pages[: len(table.grid) - before]
     table.floors, table.repeats_header = more.floors, bool(header)
+    table.is_doubtful |= more.is_doubtful
     return True
 
 

@@ -17,7 +17,7 @@ from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Jumbled, Obscured, PageStart, Piece, Unaligned
+from scrapy_nhsa.documents.pieces import Jumbled, Obscured, PageStart, Piece, Recognized, Unaligned
 from scrapy_nhsa.documents.tables import read_grid
 
 MARGIN = 0.14
@@ -77,6 +77,8 @@ def arrange(
 
 def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
     """The pages as one text. Page numbers are dropped, and a running line is given only once."""
+    if any(page.is_recognized for page in pages):
+        yield Recognized()
     running = _strip_margins(pages)
     yield from read_blocks(pages)
     yield PageStart(0)
@@ -108,7 +110,7 @@ def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
         for each in find_unruled_tables(lines) if are_lines else (block for _, block in some):
             if isinstance(each, RuledTable | UnruledTable):
                 yield from read_grid(each.cells(), pages=each.pages)
-                if isinstance(each, UnruledTable) and each.is_doubtful:
+                if each.is_doubtful:
                     yield Unaligned()
                 shown = 0
             else:

@@ -20,7 +20,7 @@ from scrapy_nhsa.documents.fixed.pdfium import Box
 from scrapy_nhsa.documents.garble import UNKNOWN, is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Kind, Picture, render_page
-from scrapy_nhsa.documents.pieces import Piece, Recognized
+from scrapy_nhsa.documents.pieces import Piece
 
 MAX_STAMP_CHARACTERS = 40
 """A scanned page may carry so much text: a page number, a watermark or the scanner's name."""
@@ -53,8 +53,6 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
             except pypdfium2.PdfiumError:
                 pages.append(Page(0, []))
                 lost += 1
-        if any(page.is_recognized for page in pages):
-            yield Recognized()
         for piece in read_pages(pages):
             unknown += piece.count(UNKNOWN) if isinstance(piece, str) else 0
             yield piece

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from scrapy_nhsa.documents.fixed.cells import cell_text, split_rows
+from scrapy_nhsa.documents.fixed.cells import cell_text, has_columns, split_rows
 from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
 from scrapy_nhsa.documents.fixed.strokes import NEAR, Stroke
 from scrapy_nhsa.documents.tables import Cell, Grid
@@ -38,7 +38,9 @@ class RuledTable:
     edges: list[float]
     floors: list[float]
     grid: Grid
-    is_jumbled: bool = False
+    is_jumbled: bool
+    is_doubtful: bool
+    """Whether some of its columns have no rule between them, and so run together."""
     pages: list[int] = field(default_factory=list)
     """The page on which each row begins."""
     repeats_header: bool | None = None
@@ -142,8 +144,9 @@ def _fill(
             widths[cell] = widths.get(cell, (left,))[0], right
     for cell, inside in lines.items():
         cell.text = cell_text(inside, widths[cell])
-    is_jumbled = any(line.is_jumbled for inside in lines.values() for line in inside)
-    return RuledTable(xs, ys, split_rows(grid, lines, widths), is_jumbled), outside
+    every = [line for inside in lines.values() for line in inside]
+    is_jumbled, is_doubtful = any(line.is_jumbled for line in every), any(map(has_columns, every))
+    return RuledTable(xs, ys, split_rows(grid, lines, widths), is_jumbled, is_doubtful), outside
 
 
 def _edges(rules: set[Rule], crossing: set[Rule], near: float) -> list[float]:
