@@ -1,6 +1,6 @@
 """The process that parses files, so that a crash, a hang or a bomb costs only that process.
 
-Its argument is the limits, as JSON. A request is a line `[name, size, done, ocr]` and the bytes.
+A request is a line `[name, size, done, ocr]` and the bytes.
 The answer is JSON lines: a name as it turns to a file, a FileText's fields, and null at the end.
 With `ocr` it also sends each picture, as its size and bytes, and waits for a line with its text
 or with `[status, reason, retry]`.
@@ -13,14 +13,13 @@ import json
 import sys
 from functools import partial
 
-from scrapy_nhsa.documents.model import Limits, UnreadableError
-from scrapy_nhsa.documents.process import die_after, limit_memory, say, say_ready
+from scrapy_nhsa.documents.model import Limits
+from scrapy_nhsa.documents.process import die_after, picture_text, say, say_ready, take_limits
 from scrapy_nhsa.documents.unpack import Unpacker
 
 
 def main() -> None:
-    limits = Limits(**json.loads(sys.argv[1]))
-    limit_memory(limits.memory_bytes)
+    limits = take_limits()
     gc.set_threshold(100_000)  # Pages make many small objects, and hardly any cycles.
     say_ready()
     for request in sys.stdin.buffer:
@@ -39,10 +38,7 @@ def _ask_parent(limits: Limits, picture: bytes) -> str:
     say(len(picture), picture)
     answer = json.loads(sys.stdin.buffer.readline())
     die_after(limits.seconds)
-    if isinstance(answer, str):
-        return answer
-    status, reason, retry = answer
-    raise UnreadableError(status, reason, retry=retry)
+    return picture_text(answer)
 
 
 if __name__ == "__main__":

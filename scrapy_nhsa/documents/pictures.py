@@ -5,24 +5,20 @@ A format's reader yields a `Picture` among its pieces of text, where a person wo
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
-
-import pypdfium2
+from zipfile import ZipFile
 
 from scrapy_nhsa.core.filetypes import PICTURES, file_type
 from scrapy_nhsa.documents.model import FileText, Recognize, UnreadableError
 
-PAGE_PIXELS = 1400
-"""A PDF page's shorter side as it is drawn for OCR: 170 dpi on A4."""
-MAX_PAGE_PIXELS = 60_000_000
 MIN_PICTURE_POINTS = 144
 """A picture under two inches wide is a logo, a seal or a signature, and is not read."""
 
-Kind = Literal["picture", "scanned page", "garbled page"]
+PictureKind = Literal["picture", "scanned page", "garbled page"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +30,7 @@ class Picture:
     """
 
     load: Callable[[], bytes]
-    kind: Kind = "picture"
+    kind: PictureKind = "picture"
     stamp: str = ""
     draft: str = ""
     page: int = 0
@@ -45,15 +41,12 @@ def is_picture(data: bytes) -> bool:
     return file_type(data) in PICTURES
 
 
-def render_page(page: pypdfium2.PdfPage) -> bytes:
-    """A PDF page as an image file, for OCR."""
-    width, height = page.get_size()
-    scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PAGE_PIXELS / (width * height)))
-    bitmap = page.render(
-        scale, rev_byteorder=True, force_bitmap_format=pypdfium2.raw.FPDFBitmap_BGR
-    )
-    # PPM is the bare pixels, so the same page always has the same checksum.
-    return b"P6 %d %d 255\n" % (bitmap.width, bitmap.height) + bytes(bitmap.buffer)
+def picture_in(package: ZipFile, part: str) -> Picture | None:
+    """A part of a package as a picture; None if it is absent, or OCR could not open it."""
+    if part not in package.NameToInfo:
+        return None
+    with package.open(part) as file:
+        return Picture(partial(package.read, part)) if is_picture(file.read(16)) else None
 
 
 class PictureTally:

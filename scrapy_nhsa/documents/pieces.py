@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from enum import Enum
 from itertools import accumulate, groupby
 from typing import Literal
 
@@ -14,34 +15,14 @@ from scrapy_nhsa.documents.pictures import Picture
 from scrapy_nhsa.documents.tables import Cell, read_grid
 
 
-class Embedded:
-    """Another program's object in a document, such as an equation or a chart. It is not read."""
+class Flaw(Enum):
+    """Something that is not read, or not reliably. Its value follows a count, as the reason."""
 
-    reason = "embedded object(s), such as equations or charts, are not read"
-
-
-class Uncalculated(Embedded):
-    """A formula whose result the workbook does not hold: a spreadsheet works it out on opening."""
-
-    reason = "formula(s) have no saved result, and read as empty cells"
-
-
-class Jumbled(Embedded):
-    """A page on which text is printed over other text, and neither is plainly a watermark."""
-
-    reason = "page(s) have text printed over other text, which may read out of order"
-
-
-class Obscured(Embedded):
-    """A page with text that is read, although it cannot be told whether it shows."""
-
-    reason = "page(s) have text that may be covered or cut off, and is read all the same"
-
-
-class Unaligned(Embedded):
-    """A table without upright rules, whose text does not fall plainly into rows and columns."""
-
-    reason = "table(s) have no ruled columns, and their cells may be divided wrongly"
+    EMBEDDED = "embedded object(s), such as equations or charts, are not read"
+    UNCALCULATED = "formula(s) have no saved result, and read as empty cells"
+    JUMBLED = "page(s) have text printed over other text, which may read out of order"
+    OBSCURED = "page(s) have text that may be covered or cut off, and is read all the same"
+    UNALIGNED = "table(s) have no ruled columns, and their cells may be divided wrongly"
 
 
 class Recognized:
@@ -55,7 +36,7 @@ class PageStart:
     number: int
 
 
-Piece = str | Table | Picture | Embedded | Recognized | PageStart
+Piece = str | Table | Picture | Flaw | Recognized | PageStart
 """Readers yield these in reading order. A table comes straight after the lines of its text."""
 
 MAX_NAME_CHARACTERS = 50
@@ -99,8 +80,8 @@ class TextBuilder:
         unread: Counter[str] = Counter()
         table_room = TABLE_ROOM * (limit - used)
         for piece in self._with_pictures_read(pieces):
-            if isinstance(piece, Embedded):
-                unread[piece.reason] += 1
+            if isinstance(piece, Flaw):
+                unread[piece.value] += 1
             elif isinstance(piece, Recognized):
                 self.is_recognized = True
             elif isinstance(piece, PageStart):

@@ -18,7 +18,7 @@ from dataclasses import fields
 from typing import Any
 
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.documents.model import MIB, UnreadableError
+from scrapy_nhsa.documents.model import MIB, Limits, UnreadableError
 
 _GRACE_SECONDS = 10
 _NO_MEMORY = re.compile(r"(?i)out of memory|memory alloc|bad.alloc|(can.?n?o?t|to) allocate")
@@ -30,9 +30,9 @@ class ChildProcess:
     The module says `null` once it is ready.
     """
 
-    def __init__(self, module: str, *arguments: str, job: str) -> None:
-        self._command = [sys.executable, "-m", module, *arguments]
-        self._job = job
+    def __init__(self, module: str, limits: Limits, *, job: str) -> None:
+        self._command = [sys.executable, "-m", module, json.dumps(field_values(limits))]
+        self._limits, self._job = limits, job
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> subprocess.Popen[bytes]:
@@ -80,7 +80,7 @@ class ChildProcess:
                 process.stdin.flush()
             if (answer := process.stdout.readline()).endswith(b"\n"):
                 return json.loads(answer)
-            raise StoppedError(process.wait(), late=late.is_set())
+            raise StoppedError(process.wait(), self._limits, late=late.is_set())
         finally:
             timer.cancel()
 
@@ -88,28 +88,27 @@ class ChildProcess:
         """The raw bytes that the child's last line announced."""
         assert self._process and self._process.stdout
         if len(data := self._process.stdout.read(size)) < size:
-            raise StoppedError(self._process.wait(), late=False)
+            raise StoppedError(self._process.wait(), self._limits, late=False)
         return data
 
 
-class StoppedError(Exception):
-    """The child ended before it answered."""
+class StoppedError(UnreadableError):
+    """The child ended before it answered. The machine may be at fault, so no file is."""
 
-    def __init__(self, code: int, *, late: bool) -> None:
-        super().__init__(code)
-        self.code, self.late = code, late
-
-    def explain(self, *, seconds: int, memory_bytes: int) -> UnreadableError:
-        """Why the child ended, given its limits. The machine may be at fault, so no file is."""
-        if self.late or self.code == -signal.SIGALRM:
-            return UnreadableError("interrupted", f"it took over {seconds} s")
-        if self.code == -signal.SIGABRT:  # How native code answers a refused allocation.
-            return out_of_memory(memory_bytes)
-        return UnreadableError("interrupted", f"its reader ended with code {self.code}")
+    def __init__(self, code: int, limits: Limits, *, late: bool) -> None:
+        self.late = late
+        if late or code == -signal.SIGALRM:
+            reason = f"it took over {limits.seconds} s"
+        elif code == -signal.SIGABRT:  # How native code answers a refused allocation.
+            reason = str(out_of_memory(limits))
+        else:
+            reason = f"its reader ended with code {code}"
+        super().__init__("interrupted", reason)
 
 
-def out_of_memory(limit: int) -> UnreadableError:
-    return UnreadableError("interrupted", f"memory ran out (the limit is {limit // MIB} MiB)")
+def out_of_memory(limits: Limits) -> UnreadableError:
+    most = limits.memory_bytes // MIB
+    return UnreadableError("interrupted", f"memory ran out (the limit is {most} MiB)")
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
@@ -119,6 +118,19 @@ def is_out_of_memory(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def failure(error: UnreadableError) -> list[object]:
+    """The answer that stands for a picture's text if OCR fails."""
+    return [error.status, str(error), error.retry]
+
+
+def picture_text(answer: str | list[Any]) -> str:
+    """The text that an answer holds. Raises UnreadableError for a `failure`."""
+    if isinstance(answer, str):
+        return answer
+    status, reason, retry = answer
+    raise UnreadableError(status, reason, retry=retry)
 
 
 def field_values(value: Any) -> list[object]:
@@ -145,11 +157,13 @@ def say_ready() -> None:
     say(None)
 
 
-def limit_memory(size: int) -> None:
-    """In the child: cap its address space, and write no core file."""
+def take_limits() -> Limits:
+    """In the child: read its limits, cap its address space, and write no core file."""
+    limits = Limits(*json.loads(sys.argv[1]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError):  # The limit is lower already, or macOS refuses it.
-        resource.setrlimit(resource.RLIMIT_AS, (size, size))
+        resource.setrlimit(resource.RLIMIT_AS, (limits.memory_bytes, limits.memory_bytes))
+    return limits
 
 
 def die_after(seconds: int | None) -> None:

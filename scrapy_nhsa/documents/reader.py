@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import time
-from dataclasses import asdict
 from typing import Self
 
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, UnreadableError
-from scrapy_nhsa.documents.process import ChildProcess, StoppedError, line
+from scrapy_nhsa.documents.process import ChildProcess, StoppedError, failure, line
 
 MAX_PICTURES = 3_000
 """How many pictures and pages of one attachment are read by OCR."""
@@ -23,9 +21,7 @@ class TextReader:
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         self._child = ChildProcess(
-            f"{__package__}.child",
-            json.dumps(asdict(self.limits)),
-            job="the reader of attachments",
+            f"{__package__}.child", self.limits, job="the reader of attachments"
         )
 
     def __enter__(self) -> Self:
@@ -41,9 +37,8 @@ class TextReader:
         """The mark for a file that is too large to be worth fetching, else nothing."""
         if size <= self.limits.file_bytes:
             return []
-        return [
-            FileText(name, "too_large", reason=f"it is over {self.limits.file_bytes // MIB} MiB")
-        ]
+        reason = f"it is over {self.limits.file_bytes // MIB} MiB"
+        return [FileText(name, "too_large", reason=reason)]
 
     def read(self, name: str, data: bytes, recognize: Recognize | None = None) -> list[FileText]:
         """One entry, or for a ZIP one for each file inside, named `name/member`.
@@ -54,13 +49,13 @@ class TextReader:
         if refusal := self.refuse(name, len(data)):
             return refusal
         try:
-            return _Reading(self._child, self.limits, recognize).run(name, data)
+            return _Request(self._child, self.limits, recognize).run(name, data)
         except BaseException:
             self.close()  # The child is in the middle of an answer.
             raise
 
 
-class _Reading:
+class _Request:
     """One attachment on its way through the child. After a crash, a new child reads the rest."""
 
     def __init__(self, child: ChildProcess, limits: Limits, recognize: Recognize | None) -> None:
@@ -77,12 +72,8 @@ class _Reading:
                 self._exchange(name, data)
                 return self._texts
             except StoppedError as stop:
-                error = stop.explain(
-                    seconds=self._limits.seconds, memory_bytes=self._limits.memory_bytes
-                )
                 unread = name if stop.late else self._current
-                mark = FileText(unread, error.status, reason=str(error), retry=error.retry)
-                self._texts.append(mark)
+                self._texts.append(FileText(unread, stop.status, reason=str(stop), retry=True))
                 if unread == name:
                     return self._texts
 
@@ -108,10 +99,12 @@ class _Reading:
         assert self._recognize
         self._pictures += 1
         if self._pictures > MAX_PICTURES:
-            return ["too_large", f"only the first {MAX_PICTURES:,} are read", False]
+            return failure(
+                UnreadableError("too_large", f"only the first {MAX_PICTURES:,} are read")
+            )
         try:
             return self._recognize(picture)
         except UnreadableError as error:
-            return [error.status, str(error), error.retry]
+            return failure(error)
         finally:
             self._deadline = time.monotonic() + self._limits.seconds

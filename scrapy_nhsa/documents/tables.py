@@ -1,12 +1,16 @@
-"""A table's two readings: lines of text with tabs between cells, and a `Table`."""
+"""Lays a table's cells out on a grid, and reads that as lines with tabs and as a `Table`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from scrapy_nhsa.documents.model import Table
-from scrapy_nhsa.documents.spans import unmerge
+
+T = TypeVar("T")
+
+MAX_PLACES = 5_000_000
 
 
 @dataclass(slots=True, eq=False)
@@ -17,6 +21,40 @@ class Cell:
 
 
 Grid = list[list[Cell]]
+
+
+class TableTooLargeError(ValueError):
+    """A table's merged cells cover more places than the limit allows."""
+
+
+def unmerge(
+    rows: Sequence[Iterable[tuple[T, int, int]]], *, repeat: bool, limit: int = MAX_PLACES
+) -> list[list[T | None]]:
+    """Lay out rows of `(cell, rowspan, colspan)` as a browser does, with one entry per column.
+
+    With `repeat`, a merged cell stands in every place that it covers. Without, it stands in the
+    first, and the others hold None, as does a gap. Rows may differ in length.
+    """
+    grid: list[dict[int, T | None]] = [{} for _ in rows]
+    room, too_large = limit, TableTooLargeError(f"a table's cells cover over {limit:,} places")
+    for number, row in enumerate(rows):
+        column = 0
+        for cell, rowspan, colspan in row:
+            while column in grid[number]:
+                column += 1
+            covered = grid[number : number + max(rowspan, 1)]
+            columns = range(column, column + max(colspan, 1))
+            room -= len(covered) * len(columns)
+            if room < 0:
+                raise too_large
+            for places in covered:
+                for each in columns:
+                    places.setdefault(each, cell if repeat else None)
+            grid[number][column] = cell
+    widths = [max(places, default=-1) + 1 for places in grid]
+    if sum(widths) > limit:
+        raise too_large
+    return [[*map(places.get, range(width))] for places, width in zip(grid, widths, strict=True)]
 
 
 def from_spans(rows: Sequence[Iterable[tuple[str, int, int]]]) -> Grid:
@@ -50,6 +88,15 @@ def read_grid(
         width = max(map(len, rows))
         rows = [row + [""] * (width - len(row)) for row in rows]
         yield Table(name, rows, places, "row" if sheet_rows else "page" if pages else "")
+
+
+def positions(values: Iterable[float], near: float) -> list[float]:
+    """The values in order, with only the first of those that lie close together."""
+    found: list[float] = []
+    for value in sorted(values):
+        if not found or value - found[-1] > near:
+            found.append(value)
+    return found
 
 
 def as_text(pieces: Iterable[object]) -> str:

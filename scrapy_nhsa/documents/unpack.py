@@ -19,15 +19,15 @@ from scrapy_nhsa.documents.fixed.pdf import read_pdf
 from scrapy_nhsa.documents.html.markup import read_markup
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, Status, UnreadableError
 from scrapy_nhsa.documents.package import open_package
-from scrapy_nhsa.documents.packed.members import Archive, open_rar_or_7z, open_zip
+from scrapy_nhsa.documents.packed.members import Members, open_rar_or_7z, open_zip
 from scrapy_nhsa.documents.pictures import Picture, PictureTally, is_picture
-from scrapy_nhsa.documents.pieces import Embedded, Piece, TextBuilder
+from scrapy_nhsa.documents.pieces import Flaw, Piece, TextBuilder
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.documents.process import is_out_of_memory, out_of_memory
 from scrapy_nhsa.documents.sheets.ods import MIMETYPE, read_ods
 from scrapy_nhsa.documents.sheets.workbooks import read_delimited, read_workbook
 from scrapy_nhsa.documents.sheets.xls_records import needs_password
-from scrapy_nhsa.documents.spans import TableTooLargeError
+from scrapy_nhsa.documents.tables import TableTooLargeError
 from scrapy_nhsa.documents.word.doc import read_doc
 from scrapy_nhsa.documents.word.docx import read_docx
 from scrapy_nhsa.documents.word.flat_xml import repack
@@ -74,7 +74,7 @@ class Unpacker:
         found = TextBuilder(pictures.text)
         try:
             content = self._open(PurePosixPath(name).suffix[1:].upper(), load())
-            if isinstance(content, Archive):
+            if isinstance(content, Members):
                 self._admit(content, depth)
                 for path, unpack in content.members:
                     yield from self.read(f"{name}/{path}", unpack, depth + 1)
@@ -94,7 +94,7 @@ class Unpacker:
         file = FileText(name, status, text, reason, tables, ocr, retry=retry, places=found.places)
         yield pictures.mark(file)
 
-    def _open(self, kind: str, data: bytes) -> Iterable[Piece] | Archive:
+    def _open(self, kind: str, data: bytes) -> Iterable[Piece] | Members:
         """The bytes decide, because a DOCX is often named `.doc` and an XLS `.et`."""
         if not data:
             return []
@@ -116,7 +116,7 @@ class Unpacker:
             return read_docx(repack(data))
         return _open_text(kind, data)
 
-    def _open_zip(self, kind: str, data: bytes) -> Iterable[Piece] | Archive:
+    def _open_zip(self, kind: str, data: bytes) -> Iterable[Piece] | Members:
         package = open_package(data)
         # zipfile gives no more than a member's declared size, so the sum can be trusted.
         self._count_bytes(sum(member.file_size for member in package.infolist()))
@@ -139,7 +139,7 @@ class Unpacker:
             raise UnreadableError("too_large", f"it unpacks to more than {most} MiB")
         self._bytes += size
 
-    def _admit(self, archive: Archive, depth: int) -> None:
+    def _admit(self, archive: Members, depth: int) -> None:
         """Count an archive's files against the limits, or refuse it."""
         if depth >= self._limits.depth:
             raise UnreadableError("too_large", f"archives nest more than {self._limits.depth} deep")
@@ -153,7 +153,7 @@ class Unpacker:
 def _explain(error: BaseException, limits: Limits) -> UnreadableError:
     """What a parser's exception says of the file."""
     if is_out_of_memory(error):
-        return out_of_memory(limits.memory_bytes)
+        return out_of_memory(limits)
     if isinstance(error, UnreadableError):
         return error
     if isinstance(error, TableTooLargeError):
@@ -203,7 +203,7 @@ def _read_web_archive(data: bytes) -> Iterator[Piece]:
         if part.get_content_subtype() == "html":
             yield from read_markup(decode(content))
         elif part.get_content_maintype() == "image":
-            yield Picture(partial(bytes, content)) if is_picture(content) else Embedded()
+            yield Picture(partial(bytes, content)) if is_picture(content) else Flaw.EMBEDDED
 
 
 def _unsupported(kind: str) -> UnreadableError:

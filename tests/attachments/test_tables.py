@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.text import Limits, Table, TextReader
-from scrapy_nhsa.documents.spans import TableTooLargeError, unmerge
+from scrapy_nhsa.documents.tables import TableTooLargeError, unmerge
 from tests.support.annexes import saved, xlsx
 
 TEXT = "类别\t\t比例\n职工\t在职\t70%\n\t退休\t4×10⁹/L"

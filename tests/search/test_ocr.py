@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from scrapy_nhsa.archive.text import TextReader
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.documents.model import UnreadableError
+from scrapy_nhsa.documents.model import Limits, UnreadableError
 from scrapy_nhsa.documents.ocr import reader as ocr
 from scrapy_nhsa.documents.process import ChildProcess
 from tests.support import SHARED, needs_shared
@@ -40,11 +40,11 @@ def test_a_tall_picture_gives_each_line_once_even_where_it_is_cut(engine):
 
 
 def test_an_illegible_cell_keeps_the_next_in_its_column():
-    from scrapy_nhsa.documents.ocr.layout import Box, lines_of
+    from scrapy_nhsa.documents.ocr.layout import TextBox, lines_of
 
     rows = [["类别", "限额", "比例"], ["在职", "800", "70%"], ["退休", "5O0", "75%"], ["~"]]
     boxes = [
-        Box(
+        TextBox(
             text,
             0.3 if text in ("5O0", "~") else 0.99,
             200 * x,
@@ -163,7 +163,7 @@ def test_a_hang_costs_one_picture_and_is_worth_another_try(engine, monkeypatch):
 
 def test_a_broken_install_is_named():
     with (
-        closing(ChildProcess("no_such_engine", job="OCR")) as child,
+        closing(ChildProcess("no_such_engine", Limits(), job="OCR")) as child,
         pytest.raises(NhsaError) as raised,
     ):
         child.start()

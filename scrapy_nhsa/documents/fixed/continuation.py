@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from scrapy_nhsa.documents.fixed.cells import FIGURE
 from scrapy_nhsa.documents.fixed.lines import joined
-from scrapy_nhsa.documents.fixed.rulings import NARROWEST_COLUMN, RuledTable, positions
-from scrapy_nhsa.documents.tables import Cell, Grid
+from scrapy_nhsa.documents.fixed.rulings import NARROWEST_COLUMN, RuledTable
+from scrapy_nhsa.documents.tables import Cell, Grid, positions
 
 MAX_HEADER_ROWS = 5
 FULL_PAGE = 0.75

@@ -17,9 +17,11 @@ from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Jumbled, Obscured, PageStart, Piece, Recognized, Unaligned
+from scrapy_nhsa.documents.pieces import Flaw, PageStart, Piece, Recognized
 from scrapy_nhsa.documents.tables import read_grid
 
+MAX_STAMP_CHARACTERS = 40
+"""A scanned page may carry so much text: a page number, a watermark or the scanner's name."""
 MARGIN = 0.14
 """The share of a page's height, at its top and at its foot, for headers and page numbers."""
 
@@ -35,7 +37,7 @@ Block = Line | RuledTable | Picture
 
 
 @dataclass(slots=True)
-class Page:
+class FixedPage:
     """A page's blocks in reading order. `asides` is slanted text, and watermarks."""
 
     height: float
@@ -55,7 +57,7 @@ def arrange(
     asides: list[str],
     *,
     is_scan: bool = False,
-) -> Page:
+) -> FixedPage:
     """Order what is on one page. Each picture comes with the height of its top.
 
     In a scan, characters are placed too roughly to tell which ones a line strikes.
@@ -72,10 +74,10 @@ def arrange(
     for are_lines, group in groupby(ordered, lambda block: isinstance(block, Line)):
         some = [*group]
         blocks += _by_column([b for b in some if isinstance(b, Line)]) if are_lines else some
-    return Page(height, blocks, [*filter(None, asides), *watermarks])
+    return FixedPage(height, blocks, [*filter(None, asides), *watermarks])
 
 
-def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
+def read_pages(pages: Sequence[FixedPage]) -> Iterator[Piece]:
     """The pages as one text. Page numbers are dropped, and a running line is given only once."""
     if any(page.is_recognized for page in pages):
         yield Recognized()
@@ -85,7 +87,7 @@ def read_pages(pages: Sequence[Page]) -> Iterator[Piece]:
     yield from (f"{text}\n" for text in running)
 
 
-def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
+def read_blocks(pages: Sequence[FixedPage]) -> Iterator[Piece]:
     """All that stands on the pages, with each table in one piece."""
     blocks: list[tuple[int, Block]] = []
     for number, page in enumerate(pages, 1):
@@ -94,9 +96,9 @@ def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
             if isinstance(block, RuledTable):
                 block.pages = [number] * len(block.grid)
         if any(not isinstance(block, Picture) and block.is_jumbled for block in rest):
-            yield Jumbled()
+            yield Flaw.JUMBLED
         if page.is_obscured:
-            yield Obscured()
+            yield Flaw.OBSCURED
         is_marked = isinstance(rest[0], Line) and bool(_CONTINUED.fullmatch(rest[0].text))
         match blocks[-1:], rest[is_marked : is_marked + 1]:
             case [(_, RuledTable() as table)], [RuledTable() as more]:
@@ -111,7 +113,7 @@ def read_blocks(pages: Sequence[Page]) -> Iterator[Piece]:
             if isinstance(each, RuledTable | UnruledTable):
                 yield from read_grid(each.cells(), pages=each.pages)
                 if each.is_doubtful:
-                    yield Unaligned()
+                    yield Flaw.UNALIGNED
                 shown = 0
             else:
                 if (number := page_of.get(id(each), shown)) != shown:
@@ -162,7 +164,7 @@ def _gutters(lines: list[Line]) -> list[float]:
     return gaps
 
 
-def _strip_margins(pages: Sequence[Page]) -> list[str]:
+def _strip_margins(pages: Sequence[FixedPage]) -> list[str]:
     """Take page numbers and running lines off the pages, and return the latter and the asides.
 
     A running line stays in its first place if it may be the title or a table's header.
@@ -194,7 +196,7 @@ def _strip_margins(pages: Sequence[Page]) -> list[str]:
     return [*dict.fromkeys(moved)]
 
 
-def _in_margins(page: Page) -> list[Line]:
+def _in_margins(page: FixedPage) -> list[Line]:
     """The outermost lines, two at the top and two at the foot, if they stand in the margins."""
     top = (b for b in page.blocks[:2] if isinstance(b, Line) and b.middle < MARGIN * page.height)
     foot = (b for b in page.blocks[-2:] if isinstance(b, Line))

@@ -87,6 +87,10 @@ def to_lines(runs: Iterable[TextRun]) -> list[Line]:
     return lines
 
 
+def text_of(runs: Iterable[TextRun]) -> str:
+    return "".join(f"{line.text}\n" for line in to_lines(runs))
+
+
 def _rows(runs: Iterable[TextRun], pick: Callable[[float, float], float]) -> list[list[TextRun]]:
     """`pick` says which of two sizes decides whether their runs are level."""
     rows: list[list[TextRun]] = []

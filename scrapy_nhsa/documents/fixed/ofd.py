@@ -12,19 +12,20 @@ from zipfile import ZipFile
 
 from lxml import etree
 from lxml.etree import _Element as Element
+from pypdfium2 import PdfMatrix
 
-from scrapy_nhsa.documents.fixed.layout import Page, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun, to_lines
-from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, is_outline
+from scrapy_nhsa.documents.fixed.layout import MAX_STAMP_CHARACTERS, FixedPage, arrange, read_pages
+from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun, text_of
+from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, box_around, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
-from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 
 _POINTS = 72 / 25.4  # OFD measures in millimetres.
 _A4 = "0 0 210 297"
-_MAX_STAMP_CHARACTERS = 40
+_IDENTITY = "1 0 0 1 0 0"
 _ESCAPE = re.compile(r"\\(?:0x|u)?([0-9A-Fa-f]{4})")
 _MAY_BE_CLEAR = re.compile(rb"GIF8|\x89PNG.{21}(?:[\x04\x06]|.{0,2000}tRNS)", re.DOTALL)
 
@@ -52,13 +53,13 @@ def read_ofd(package: ZipFile) -> Iterator[Piece]:
     pages, lost = [], 0
     for root in parse(package, "OFD.xml").iterfind("{*}DocBody/{*}DocRoot"):
         document = _Document(package, resolve("OFD.xml", root.text or ""))
-        for part in document.pages:
+        for page_id, part in document.pages:
             try:
-                pages.append(document.read_page(part))
+                pages.append(document.read_page(page_id, part))
             except (UnreadableError, LookupError, ValueError, etree.XMLSyntaxError):
-                pages.append(Page(0, []))
+                pages.append(FixedPage(0, []))
                 lost += 1
-        yield from [Embedded()] * document.unread_drawings
+        yield from [Flaw.EMBEDDED] * document.unread_drawings
     yield from read_pages(pages)
     if lost:
         reason = f"{lost} of its {len(pages)} pages are damaged, garbled or only drawn"
@@ -71,8 +72,12 @@ class _Document:
         self.unread_drawings = 0
         """How many drawings with words in them the pages that were read have used."""
         root = parse(package, part)
-        self.pages = [resolve(part, page.get("BaseLoc", "")) for page in root.iter("{*}Page")]
-        self._annotations = _annotations(package, part, root)
+        self.pages = [
+            (x.get("ID"), resolve(part, x.get("BaseLoc", ""))) for x in root.iter("{*}Page")
+        ]
+        self._annotations = _annotations(
+            package, resolve(part, root.findtext("{*}Annotations", ""))
+        )
         self._area = root.findtext(".//{*}PhysicalBox") or _A4
         self._templates = {
             each.get("ID"): resolve(part, each.get("BaseLoc", ""))
@@ -91,7 +96,7 @@ class _Document:
                     if drawing.find(".//{*}TextCode") is not None:
                         self._worded_drawings.add(drawing.get("ID"))
 
-    def read_page(self, part: str) -> Page:
+    def read_page(self, page_id: str, part: str) -> FixedPage:
         """Raises UnreadableError for text that is garbled or drawn, as OCR cannot see this page."""
         root = parse(self._package, part)
         uses = (self._templates[each.get("TemplateID")] for each in root.iterfind("{*}Template"))
@@ -105,8 +110,8 @@ class _Document:
         for element in chain.from_iterable(layer.iter() for layer in layers):
             match local_name(element):
                 case "TextObject" if element.get("Visible") != "false":
-                    a, b, *_ = _matrix(element)
-                    if abs(b) > abs(a) / 4 or _opacity(element) < TRANSLUCENT:
+                    matrix = _matrix(element)
+                    if abs(matrix.b) > abs(matrix.a) / 4 or _opacity(element) < TRANSLUCENT:
                         asides.append("".join(each.text for each in _characters(element)))
                         continue
                     shown = [*_unclipped(element, _characters(element))]
@@ -136,13 +141,13 @@ class _Document:
                     grounds.append(_boundary(element))
                     if element.get("ResourceID") in self._worded_drawings:
                         self.unread_drawings += 1
-        for notes in self._annotations.get(part, ()):
+        for notes in self._annotations.get(page_id, ()):
             for note in parse(self._package, notes).iterfind("{*}Annot"):
                 if note.get("Visible") != "false":
                     asides += ["".join(code.text or "" for code in note.iter("{*}TextCode"))]
         text = "".join(run.text for run in runs)
-        has_text = len(text) > _MAX_STAMP_CHARACTERS
-        if is_garbled(text) or (curves > _MAX_STAMP_CHARACTERS and not has_text):
+        has_text = len(text) > MAX_STAMP_CHARACTERS
+        if is_garbled(text) or (curves > MAX_STAMP_CHARACTERS and not has_text):
             raise UnreadableError("no_text", "its text is garbled or drawn")
         pictures = []
         page_height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
@@ -152,8 +157,7 @@ class _Document:
             if image in hidden or (width >= MIN_PICTURE_POINTS and not under_text):
                 picture = Picture(self._loader(image))
                 if image in hidden and height > page_height / 2:  # A scanner's text lies under it.
-                    draft = "".join(f"{line.text}\n" for line in to_lines(hidden[image]))
-                    picture = Picture(picture.load, "scanned page", draft=draft)
+                    picture = Picture(picture.load, "scanned page", draft=text_of(hidden[image]))
                 pictures.append((top, picture))
         page = arrange(page_height, runs, strokes, pictures, asides)
         page.is_obscured = is_obscured
@@ -174,21 +178,18 @@ class _Document:
         return None if box.right - box.left >= MIN_PICTURE_POINTS else False
 
 
-def _annotations(package: ZipFile, part: str, root: Element) -> dict[str, list[str]]:
-    """The parts that hold each page's stamps, notes and watermarks, by the page's part."""
+def _annotations(package: ZipFile, index: str) -> dict[str, list[str]]:
+    """The parts that hold each page's stamps, notes and watermarks, by the page's id."""
     found: dict[str, list[str]] = {}
-    pages = {x.get("ID"): resolve(part, x.get("BaseLoc", "")) for x in root.iter("{*}Page")}
-    if (index := resolve(part, root.findtext("{*}Annotations", ""))) in package.NameToInfo:
-        for page in parse(package, index).iterfind("{*}Page"):
-            notes = resolve(index, page.findtext("{*}FileLoc", ""))
-            if notes in package.NameToInfo:
-                found.setdefault(pages.get(page.get("PageID"), ""), []).append(notes)
+    for page in parse(package, index).iterfind("{*}Page") if index in package.NameToInfo else ():
+        if (notes := resolve(index, page.findtext("{*}FileLoc", ""))) in package.NameToInfo:
+            found.setdefault(page.get("PageID"), []).append(notes)
     return found
 
 
 def _characters(text: Element) -> Iterator[TextRun]:
     """A text object's characters. Each is placed by a step from the one before it."""
-    a, b, c, d, *_ = matrix = _matrix(text)
+    matrix = _on_page(text)
     size = float(text.get("Size", 3.5))
     is_faint = _lightness(text) > FAINT
     x = y = 0.0
@@ -204,9 +205,9 @@ def _characters(text: Element) -> Iterator[TextRun]:
             step = across[at] if at < len(across) else 0 if down and not across else width
             if 0 < step < 1.1 * size:  # A font's widths are not at hand, but the step tells them.
                 width = step
-            left, baseline = _placed(matrix, x, y)
-            right = left + width * math.hypot(a, b) * _POINTS
-            height = size * math.hypot(c, d) * _POINTS
+            left, baseline = matrix.on_point(x, y)
+            right = left + width * math.hypot(matrix.a, matrix.b)
+            height = size * math.hypot(matrix.c, matrix.d)
             yield TextRun(character, left, right, baseline, height, (), is_faint)
             x, y = x + step, y + (down[at] if at < len(down) else 0)
 
@@ -246,18 +247,13 @@ def _unclipped(element: Element, runs: Iterable[TextRun]) -> Iterator[TextRun]:
 
 def _clip_area(element: Element, path: Element) -> _Box:
     """The box around a clipping path, which lies in the coordinates of the object that it clips."""
-    data, outer = path.findtext("{*}AbbreviatedData", ""), _matrix(element)
-    if element.find("{*}Clips").get("TransFlag") == "false":
-        outer = [1, 0, 0, 1, *_numbers(element.get("Boundary", "0 0"))[:2]]
-    matrices = [_matrix(path), _matrix(path.getparent())]
-    if "A" in data or not (numbers := _numbers(re.sub("[A-Z]", " ", data))):
+    outer = _matrix(element, has_ctm=element.find("{*}Clips").get("TransFlag") != "false")
+    area = _matrix(path.getparent()).multiply(outer).scale(_POINTS, _POINTS)
+    data = path.findtext("{*}AbbreviatedData", "")
+    if "A" in data or not (points := _points(data, _matrix(path).multiply(area))):
         left, top, width, height = _numbers(path.get("Boundary", ""))  # An arc has no corners.
-        numbers, matrices = [left, top, left + width, top + height], matrices[1:]
-    points = [*zip(numbers[::2], numbers[1::2], strict=False)]
-    for a, b, c, d, e, f in matrices:
-        points = [(a * x + c * y + e, b * x + d * y + f) for x, y in points]
-    xs, ys = zip(*(_placed(outer, x, y) for x, y in points), strict=True)
-    return _Box(min(xs), min(ys), max(xs), max(ys))
+        points = [area.on_point(left, top), area.on_point(left + width, top + height)]
+    return _Box(*box_around(points))
 
 
 def _cover(path: Element) -> _Box | None:
@@ -267,8 +263,7 @@ def _cover(path: Element) -> _Box | None:
     is_plain = path.get("BlendMode", "Normal") == "Normal" and path.find("{*}Clips") is None
     if not (is_filled and is_plain and _opacity(path) == 1) or re.search("[BQA]", data):
         return None
-    numbers, matrix = _numbers(re.sub("[SMLC]", " ", data)), _matrix(path)
-    corners = {_placed(matrix, x, y) for x, y in zip(numbers[::2], numbers[1::2], strict=False)}
+    corners = {*_points(data, _on_page(path))}
     xs, ys = (sorted({corner[axis] for corner in corners}) for axis in (0, 1))
     is_rectangle = (len(corners), len(xs), len(ys)) == (4, 2, 2)
     return _Box(xs[0], ys[0], xs[1], ys[1]) if is_rectangle else None
@@ -276,13 +271,11 @@ def _cover(path: Element) -> _Box | None:
 
 def _strokes(path: Element) -> Iterator[Stroke]:
     """The straight lines of a path, unless it is a drawing or the outline of a character."""
-    data, matrix, figures = path.findtext("{*}AbbreviatedData", ""), _matrix(path), []
+    data, matrix, figures = path.findtext("{*}AbbreviatedData", ""), _on_page(path), []
     if re.search("[BQA]", data):
         return
     for figure in re.split("[SM]", data):
-        numbers = _numbers(re.sub("[LC]", " ", figure))
-        points = [_placed(matrix, x, y) for x, y in zip(numbers[::2], numbers[1::2], strict=False)]
-        if points:
+        if points := _points(figure, matrix):
             figures.append(points + points[:1] * ("C" in figure and points[0] != points[-1]))
     for points in [] if is_outline(figures) else figures:
         thin = any(max(axis) - min(axis) < _POINTS for axis in zip(*points, strict=True))
@@ -290,16 +283,22 @@ def _strokes(path: Element) -> Iterator[Stroke]:
             yield from pairwise(points)
 
 
-def _matrix(element: Element) -> list[float]:
-    """The transformation from an object's own coordinates to the page's."""
-    a, b, c, d, e, f = _numbers(element.get("CTM", "1 0 0 1 0 0"))
+def _matrix(element: Element, *, has_ctm: bool = True) -> PdfMatrix:
+    """The transformation from an object's own coordinates to its parent's."""
+    a, b, c, d, e, f = _numbers(element.get("CTM", _IDENTITY) if has_ctm else _IDENTITY)
     left, top, *_ = _numbers(element.get("Boundary", "0 0"))
-    return [a, b, c, d, e + left, f + top]
+    return PdfMatrix(a, b, c, d, e + left, f + top)
 
 
-def _placed(matrix: list[float], x: float, y: float) -> Point:
-    a, b, c, d, e, f = matrix
-    return (a * x + c * y + e) * _POINTS, (b * x + d * y + f) * _POINTS
+def _on_page(element: Element) -> PdfMatrix:
+    """The transformation from an object's own coordinates to the page's, in points."""
+    return _matrix(element).scale(_POINTS, _POINTS)
+
+
+def _points(data: str, matrix: PdfMatrix) -> list[Point]:
+    """The points of a path's data, without its commands."""
+    numbers = _numbers(re.sub("[A-Z]", " ", data))
+    return [*map(matrix.on_point, numbers[::2], numbers[1::2])]
 
 
 def _numbers(text: str) -> list[float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
@@ -11,19 +12,20 @@ import pypdfium2
 from pypdfium2 import raw
 
 from scrapy_nhsa.documents.fixed import pdfium
-from scrapy_nhsa.documents.fixed.layout import Page, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
+from scrapy_nhsa.documents.fixed.layout import MAX_STAMP_CHARACTERS, FixedPage, arrange, read_pages
+from scrapy_nhsa.documents.fixed.lines import TextRun, text_of, to_lines
 from scrapy_nhsa.documents.fixed.pdf_objects import Drawing, read_drawing
 from scrapy_nhsa.documents.fixed.pdf_text import read_text, upright, upright_box
 from scrapy_nhsa.documents.fixed.pdf_visibility import Visibility, set_drawn
 from scrapy_nhsa.documents.fixed.pdfium import Box
 from scrapy_nhsa.documents.garble import UNKNOWN, is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Kind, Picture, render_page
+from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, PictureKind
 from scrapy_nhsa.documents.pieces import Piece
 
-MAX_STAMP_CHARACTERS = 40
-"""A scanned page may carry so much text: a page number, a watermark or the scanner's name."""
+PAGE_PIXELS = 1400
+"""A page's shorter side as it is drawn for OCR: 170 dpi on A4."""
+MAX_PAGE_PIXELS = 60_000_000
 MIN_OUTLINED_CHARACTERS = 30
 """A page with no more than a stamp, and so many curved shapes, has its text drawn as outlines."""
 
@@ -51,7 +53,7 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
             try:
                 pages.append(_read_page(document, index))
             except pypdfium2.PdfiumError:
-                pages.append(Page(0, []))
+                pages.append(FixedPage(0, []))
                 lost += 1
         for piece in read_pages(pages):
             unknown += piece.count(UNKNOWN) if isinstance(piece, str) else 0
@@ -76,7 +78,7 @@ def _open_page(document: pypdfium2.PdfDocument, index: int) -> pypdfium2.PdfPage
     return document[index]
 
 
-def _read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
+def _read_page(document: pypdfium2.PdfDocument, index: int) -> FixedPage:
     with closing(_open_page(document, index)) as page:
         drawing, frame = read_drawing(page), page.get_bbox()
         visibility = Visibility(page, drawing)
@@ -95,16 +97,16 @@ def _read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
     runs = layers.pop((degrees, False), [])
     asides = [line.text for others in layers.values() for line in to_lines(others)]
 
-    def for_ocr(kind: Kind, stamp: str = "", draft: str = "") -> Page:
+    def for_ocr(kind: PictureKind, stamp: str = "", draft: str = "") -> FixedPage:
         picture = Picture(partial(_draw, document, index), kind, stamp, draft, index + 1)
-        return Page(bottom - top, [picture], is_recognized=bool(draft))
+        return FixedPage(bottom - top, [picture], is_recognized=bool(draft))
 
     if is_garbled("".join(texts.values())):
         return for_ocr("garbled page")
     if has_scanners_text:
-        return for_ocr("scanned page", draft=_as_text(runs))
+        return for_ocr("scanned page", draft=text_of(runs))
     if _is_scan(drawing, is_picture, len(texts.get((degrees, False), "").replace(" ", ""))):
-        return for_ocr("scanned page", stamp=_as_text(runs))
+        return for_ocr("scanned page", stamp=text_of(runs))
 
     pictures = []
     for number, (box, _) in enumerate(drawing.pictures):
@@ -121,10 +123,6 @@ def _read_page(document: pypdfium2.PdfDocument, index: int) -> Page:
     arranged.is_recognized = bool(drawing.unpainted and drawing.pictures)
     arranged.is_obscured = visibility.is_obscured
     return arranged
-
-
-def _as_text(runs: list[TextRun]) -> str:
-    return "".join(f"{line.text}\n" for line in to_lines(runs))
 
 
 def _is_scan(drawing: Drawing, is_picture: bool, characters: int) -> bool:
@@ -149,8 +147,12 @@ def _area(box: Box) -> float:
 
 
 def _draw(document: pypdfium2.PdfDocument, index: int) -> bytes:
+    """A page as an image file. PPM is the bare pixels, so one page always has one checksum."""
     with closing(document[index]) as page:
-        return render_page(page)
+        width, height = page.get_size()
+        scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PAGE_PIXELS / (width * height)))
+        bitmap = page.render(scale, rev_byteorder=True, force_bitmap_format=raw.FPDFBitmap_BGR)
+        return b"P6 %d %d 255\n" % (bitmap.width, bitmap.height) + bytes(bitmap.buffer)
 
 
 def _extract(document: pypdfium2.PdfDocument, index: int, number: int) -> bytes:

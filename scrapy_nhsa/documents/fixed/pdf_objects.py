@@ -14,7 +14,7 @@ from pypdfium2 import PdfMatrix, raw
 from scrapy_nhsa.documents.fixed import pdfium
 from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE
 from scrapy_nhsa.documents.fixed.pdfium import Box
-from scrapy_nhsa.documents.fixed.strokes import NEAR, Point, Stroke, is_outline
+from scrapy_nhsa.documents.fixed.strokes import NEAR, Point, Stroke, box_around, is_outline
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS
 
 MAX_FORM_DEPTH = 15
@@ -146,8 +146,8 @@ class _Walk:
             if stroked.value:
                 self.drawing.strokes += pairwise(points)
             is_box = len(points) <= _BOX_SEGMENTS
-            if filled.value and not self._add_bar(*_around(points)) and is_box:
-                self._cover(_around(points))
+            if filled.value and not self._add_bar(*box_around(points)) and is_box:
+                self._cover(box_around(points))
 
     def _add_bar(self, left: float, bottom: float, right: float, top: float) -> bool:
         """If a shape is as thin as a line, add it as one."""
@@ -187,15 +187,10 @@ class _Walk:
             if (box := self._clips.get(start)) is None:
                 count = pdfium.count_clip_segments(clip, path)
                 segments = map(pdfium.clip_segment, [clip] * count, [path] * count, range(count))
-                box = self._clips[start] = _around(map(pdfium.segment_point, segments))
+                box = self._clips[start] = box_around(map(pdfium.segment_point, segments))
             x, y, to_x, to_y = outer.on_rect(*box) if outer else box
             frame = max(x, frame[0]), max(y, frame[1]), min(to_x, frame[2]), min(to_y, frame[3])
         return frame
-
-
-def _around(points: Iterable[Point]) -> Box:
-    xs, ys = zip(*points, strict=True)
-    return min(xs), min(ys), max(xs), max(ys)
 
 
 def _matrix(handle: c_void_p, outer: PdfMatrix | None) -> PdfMatrix:

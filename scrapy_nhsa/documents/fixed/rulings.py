@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scrapy_nhsa.documents.fixed.cells import cell_text, has_columns, split_rows
 from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
 from scrapy_nhsa.documents.fixed.strokes import NEAR, Stroke
-from scrapy_nhsa.documents.tables import Cell, Grid
+from scrapy_nhsa.documents.tables import Cell, Grid, positions
 
 MAX_RULES = 1_000
 """A page with more separate lines than this in one direction is a drawing."""
@@ -85,7 +85,7 @@ def fill_frames(frames: list[Frame], runs: list[TextRun]) -> tuple[list[RuledTab
 
 def _merged(pieces: list[tuple[float, float, float]]) -> list[Rule]:
     """Whole lines, from the pieces in which they are drawn."""
-    places = positions({at for at, _, _ in pieces})
+    places = positions({at for at, _, _ in pieces}, NEAR)
     snapped = [(places[bisect_right(places, at) - 1], start, end) for at, start, end in pieces]
     whole: list[list[float]] = []
     for at, start, end in sorted(snapped):
@@ -183,12 +183,3 @@ def _cells(
         if bottom + right > row + column + 2:
             cells |= dict.fromkeys(product(range(row, bottom), range(column, right)), cell)
     return [[cells[row, column] for column in range(width)] for row in range(height)]
-
-
-def positions(values: Iterable[float], near: float = NEAR) -> list[float]:
-    """The values in order, with only the first of those that lie close together."""
-    found: list[float] = []
-    for value in sorted(values):
-        if not found or value - found[-1] > near:
-            found.append(value)
-    return found

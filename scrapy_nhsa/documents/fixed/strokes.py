@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 NEAR = 2.5
 """Lines this many points apart are one line."""
 
@@ -10,6 +12,11 @@ Stroke = tuple[Point, Point]
 
 _LARGEST_CHARACTER = 36  # In points.
 _BOX_POINTS = 6  # Its corners, and its first one again, once or twice.
+
+
+def box_around(points: Iterable[Point]) -> tuple[float, float, float, float]:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 def is_outline(figures: list[list[Point]]) -> bool:

@@ -12,7 +12,7 @@ from lxml import etree, html
 from scrapy_nhsa.core.text import INVISIBLE, without_end_tags
 from scrapy_nhsa.documents.html.lists import MARKER, number_lists
 from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles
-from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.cells import shown
 from scrapy_nhsa.documents.superscripts import join_struck, struck
 from scrapy_nhsa.documents.tables import as_text, from_spans, read_grid
@@ -43,7 +43,9 @@ def read_markup(text: str) -> Iterator[Piece]:
             yield from (f"{line.strip()}\n" for line in lines if line.strip())
         else:
             yield from (piece for table in group for piece in _table(table))
-    yield from (Embedded() for each in root.iter("img") if each.get("src", "").startswith("data:"))
+    yield from (
+        Flaw.EMBEDDED for each in root.iter("img") if each.get("src", "").startswith("data:")
+    )
 
 
 def _apply_style_sheets(root: html.HtmlElement) -> None:

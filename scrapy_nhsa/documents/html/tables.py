@@ -7,7 +7,7 @@ from lxml import etree
 from lxml.html import HtmlElement
 
 from scrapy_nhsa.documents.html.text import LayoutError
-from scrapy_nhsa.documents.spans import TableTooLargeError, unmerge
+from scrapy_nhsa.documents.tables import TableTooLargeError, unmerge
 
 MAX_PLACES = 1_000_000
 """Places in all the tables of one body, counting those that merged cells cover."""

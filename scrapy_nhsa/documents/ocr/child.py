@@ -10,15 +10,15 @@ import json
 import os
 import sys
 
-from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.ocr.reader import MEMORY_BYTES, SLICE_SECONDS
+from scrapy_nhsa.documents.model import Limits, UnreadableError
 from scrapy_nhsa.documents.process import (
     die_after,
+    failure,
     is_out_of_memory,
-    limit_memory,
     out_of_memory,
     say,
     say_ready,
+    take_limits,
 )
 
 
@@ -27,27 +27,26 @@ def main() -> None:
     os.environ.update(OPENBLAS_NUM_THREADS="1", OPENCV_FOR_THREADS_NUM="1")
     from scrapy_nhsa.documents.ocr.recognizer import Recognizer
 
-    limit_memory(MEMORY_BYTES)
+    limits = take_limits()
     recognizer = Recognizer()
     say_ready()
     for request in sys.stdin.buffer:
         picture, lines = sys.stdin.buffer.read(json.loads(request)), []
-        die_after(SLICE_SECONDS)
+        die_after(limits.seconds)
         try:
             for found in recognizer.read(picture):
                 lines += found
-                die_after(SLICE_SECONDS)
+                die_after(limits.seconds)
                 say(None)
             say("\n".join(lines))
         except Exception as error:
-            failure = _explain(error)
-            say([failure.status, str(failure), failure.retry])
+            say(failure(_explain(error, limits)))
         die_after(None)
 
 
-def _explain(error: Exception) -> UnreadableError:
+def _explain(error: Exception, limits: Limits) -> UnreadableError:
     if is_out_of_memory(error):
-        return out_of_memory(MEMORY_BYTES)
+        return out_of_memory(limits)
     if isinstance(error, UnreadableError):
         return error
     # The picture was sound, so the fault is the engine's.

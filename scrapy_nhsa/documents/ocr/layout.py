@@ -26,7 +26,7 @@ _INK = 0.75  # The share of a box's height that its characters fill.
 _MAX_SKEW = math.radians(5)
 
 
-class Box(NamedTuple):
+class TextBox(NamedTuple):
     """A run of text on one line, and where it stands, in pixels."""
 
     text: str
@@ -42,13 +42,13 @@ class Box(NamedTuple):
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
-    def repeats(self, other: Box) -> bool:
+    def repeats(self, other: TextBox) -> bool:
         """Whether its centre lies within the other box."""
         centre = (self.left + self.right) / 2
         return other.top < self.middle < other.bottom and other.left < centre < other.right
 
 
-def lines_of(page: Image.Image, boxes: list[Box]) -> list[str]:
+def lines_of(page: Image.Image, boxes: list[TextBox]) -> list[str]:
     """The page's lines. A table's rows have tabs between their cells, and no other line has any.
 
     An illegible box keeps its place as □. A line with nothing legible is taken for a drawing.
@@ -89,7 +89,7 @@ def lines_of(page: Image.Image, boxes: list[Box]) -> list[str]:
     return [line for line in lines if not line or line.strip(f"{ILLEGIBLE} \t")]
 
 
-def _run(box: Box, centre: Point, scale: float) -> TextRun:
+def _run(box: TextBox, centre: Point, scale: float) -> TextRun:
     """Its characters are spread over its width, a Chinese one taking twice a Latin one's room."""
     text = box.text if box.confidence >= MIN_CONFIDENCE else ILLEGIBLE
     width = max(box.right - box.left - (1 - _INK) * box.height, 1) * scale
@@ -98,7 +98,7 @@ def _run(box: Box, centre: Point, scale: float) -> TextRun:
     return TextRun(text, left, left + width, centre[1] + 0.35 * _SIZE, _SIZE, lefts)
 
 
-def _lone_dashes(ink: cv2.typing.MatLike, boxes: list[Box], size: float) -> list[Box]:
+def _lone_dashes(ink: cv2.typing.MatLike, boxes: list[TextBox], size: float) -> list[TextBox]:
     """The short bars that stand by themselves beside text, as in a table. OCR passes over them."""
     found, gap = [], int(size / 3)
     for left, top, width, height, area in cv2.connectedComponentsWithStats(ink)[2][1:].tolist():
@@ -108,7 +108,7 @@ def _lone_dashes(ink: cv2.typing.MatLike, boxes: list[Box], size: float) -> list
             max(top - gap, 0) : top + height + gap, max(left - gap, 0) : left + width + gap
         ]
         middle, text = top + height / 2, "—" if width > 0.7 * size else "-"
-        dash = Box(
+        dash = TextBox(
             text,
             1,
             left - gap,

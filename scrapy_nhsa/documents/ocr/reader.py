@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-from scrapy_nhsa.documents.model import MIB, UnreadableError
-from scrapy_nhsa.documents.process import ChildProcess, StoppedError, line
+from scrapy_nhsa.documents.model import MIB, Limits
+from scrapy_nhsa.documents.process import ChildProcess, line, picture_text
 
 SLICE_SECONDS = 300
 """The time limit for a page, or for each page-sized slice of a taller picture."""
@@ -23,7 +23,9 @@ class Ocr:
     """
 
     def __init__(self) -> None:
-        self._child = ChildProcess(f"{__package__}.child", job="OCR")
+        self._child = ChildProcess(
+            f"{__package__}.child", Limits(SLICE_SECONDS, MEMORY_BYTES), job="OCR"
+        )
 
     def close(self) -> None:
         self._child.close()
@@ -35,12 +37,7 @@ class Ocr:
             answer = self._child.exchange(SLICE_SECONDS, line(len(picture)), picture)
             while answer is None:  # A further slice is done.
                 answer = self._child.exchange(SLICE_SECONDS)
-        except StoppedError as stop:
-            raise stop.explain(seconds=SLICE_SECONDS, memory_bytes=MEMORY_BYTES) from None
         except BaseException:
             self.close()
             raise
-        if isinstance(answer, str):
-            return answer
-        status, reason, retry = answer
-        raise UnreadableError(status, reason, retry=retry)
+        return picture_text(answer)

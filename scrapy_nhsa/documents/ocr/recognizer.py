@@ -15,7 +15,7 @@ import rapidocr
 from PIL import Image, ImageDraw, ImageOps, ImageSequence, UnidentifiedImageError
 
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.ocr.layout import Box, lines_of
+from scrapy_nhsa.documents.ocr.layout import TextBox, lines_of
 
 MAX_PIXELS = 150_000_000
 MAX_HEIGHT = 500_000
@@ -74,7 +74,7 @@ class Recognizer:
             if len(shares) == 1:
                 yield lines_of(*self._upright(page))
                 continue
-            boxes: list[Box] = []
+            boxes: list[TextBox] = []
             for start, end in shares:
                 top = max(start - MARGIN, 0)
                 piece = page.crop((0, top, page.width, min(end + MARGIN, page.height)))
@@ -88,7 +88,7 @@ class Recognizer:
                 yield []
             yield lines_of(page, boxes)
 
-    def _upright(self, page: Image.Image) -> tuple[Image.Image, list[Box]]:
+    def _upright(self, page: Image.Image) -> tuple[Image.Image, list[TextBox]]:
         """Turn a page that was scanned sideways, as wide tables are, or upside down."""
         boxes = self._boxes(page)
         long = [box for box in boxes if max(_shape(box), 1 / _shape(box)) > 3]
@@ -103,24 +103,26 @@ class Recognizer:
         best = max(((each, self._boxes(each)) for each in turned), key=lambda x: _legible(x[1]))
         return best if _legible(best[1]) >= needed else (page, boxes)
 
-    def _boxes(self, image: Image.Image, top: int = 0) -> list[Box]:
+    def _boxes(self, image: Image.Image, top: int = 0) -> list[TextBox]:
         found: Any = self._engine(image)
         if getattr(found, "txts", None) is None:
             return []
         found.boxes[:, :, 1] += top
         return [
-            Box(text.strip(), score, left, upper, right, lower, math.dist(corners[0], corners[3]))
+            TextBox(
+                text.strip(), score, left, upper, right, lower, math.dist(corners[0], corners[3])
+            )
             for text, score, corners in zip(found.txts, found.scores, found.boxes, strict=True)
             for left, upper, right, lower in [[*corners.min(0).tolist(), *corners.max(0).tolist()]]
         ]
 
 
-def _shape(box: Box) -> float:
+def _shape(box: TextBox) -> float:
     """Width over height."""
     return max(box.right - box.left, 1) / max(box.bottom - box.top, 1)
 
 
-def _legible(boxes: list[Box]) -> int:
+def _legible(boxes: list[TextBox]) -> int:
     return sum(len(box.text) for box in boxes if box.confidence >= 0.9)
 
 

@@ -28,7 +28,7 @@ Member = tuple[str, Callable[[], bytes]]
 
 
 @dataclass(frozen=True, slots=True)
-class Archive:
+class Members:
     """An archive's members, with their number and their declared size in bytes."""
 
     members: Iterator[Member]
@@ -36,14 +36,14 @@ class Archive:
     size: int
 
 
-def open_zip(package: ZipFile) -> Archive:
+def open_zip(package: ZipFile) -> Members:
     files = [(_zip_name(each), each) for each in package.infolist()]
     files = [(name, each) for name, each in files if not _LITTER.search(name)]
     members = ((name, partial(_unzip, package, each)) for name, each in files)
-    return Archive(members, len(files), sum(each.file_size for _, each in files))
+    return Members(members, len(files), sum(each.file_size for _, each in files))
 
 
-def open_rar_or_7z(data: bytes, kind: str, *, most_files: int, most_bytes: int) -> Archive:
+def open_rar_or_7z(data: bytes, kind: str, *, most_files: int, most_bytes: int) -> Members:
     """Count the files first, stopping past either limit, as listing may have to unpack them."""
     count = size = 0
     try:
@@ -59,7 +59,7 @@ def open_rar_or_7z(data: bytes, kind: str, *, most_files: int, most_bytes: int) 
         raise UnreadableError("damaged", "it ends before its first file")
     entries, extract = _entries(data, kind), partial(_extract, altered_files(data, kind))
     members = ((name, partial(extract, each)) for name, each in entries if not _LITTER.search(name))
-    return Archive(members, count, size)
+    return Members(members, count, size)
 
 
 def _unzip(package: ZipFile, member: ZipInfo) -> bytes:

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from struct import iter_unpack, unpack_from
 from zipfile import ZipFile
 
 from lxml import etree
 
 from scrapy_nhsa.documents.package import attribute, local_name, parse
-from scrapy_nhsa.documents.pictures import Picture, is_picture
-from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.pictures import picture_in
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.cell_formats import XlsFormats
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
-from scrapy_nhsa.documents.sheets.xls_records import Kind, records
+from scrapy_nhsa.documents.sheets.xls_records import RecordType, records
 from scrapy_nhsa.documents.superscripts import join_struck
 from scrapy_nhsa.documents.word.doc_pictures import stored_pictures
 
@@ -31,31 +30,24 @@ def xlsx_drawings(package: ZipFile) -> Iterator[Piece]:
         etree.strip_elements(root, "{*}Fallback")
         for paragraph in root.iterfind(".//{*}txBody/{*}p"):
             yield join_struck("".join(map(_run, paragraph))) + "\n"
-        yield from (Embedded() for _ in root.iter("{*}chart", "{*}relIds", "{*}oMath"))
+        yield from (Flaw.EMBEDDED for _ in root.iter("{*}chart", "{*}relIds", "{*}oMath"))
     for part in filter(_MEDIA.fullmatch, package.NameToInfo):
-        yield stored_picture(package, part)
-
-
-def stored_picture(package: ZipFile, part: str) -> Picture | Embedded:
-    """One that OCR cannot open counts as embedded."""
-    with package.open(part) as file:
-        head = file.read(16)
-    return Picture(partial(package.read, part)) if is_picture(head) else Embedded()
+        yield picture_in(package, part) or Flaw.EMBEDDED
 
 
 def xls_drawings(data: bytes, formats: XlsFormats) -> Iterator[Piece]:
     """The text boxes, and then the pictures, which the file keeps together."""
     pictures, is_comment = b"", False
     for kind, body, more in records(data):
-        if kind == Kind.DRAWING_GROUP:
+        if kind == RecordType.DRAWING_GROUP:
             pictures += b"".join([body, *more])
-        elif kind == Kind.BEGIN and body[2:4] == _CHART:
-            yield Embedded()
-        elif kind == Kind.OBJECT:
+        elif kind == RecordType.BEGIN and body[2:4] == _CHART:
+            yield Flaw.EMBEDDED
+        elif kind == RecordType.OBJECT:
             is_comment = body[4:6] == _COMMENT
-        elif kind == Kind.OBJECT_TEXT and not is_comment:
+        elif kind == RecordType.OBJECT_TEXT and not is_comment:
             yield _text_box(body, more, formats) + "\n"
-    yield from (picture or Embedded() for picture in stored_pictures(pictures))
+    yield from (picture or Flaw.EMBEDDED for picture in stored_pictures(pictures))
 
 
 def _run(run: etree._Element) -> str:

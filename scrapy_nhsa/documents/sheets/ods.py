@@ -12,12 +12,11 @@ from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
-from scrapy_nhsa.documents.pieces import Embedded, Piece, Uncalculated
-from scrapy_nhsa.documents.sheets.drawings import stored_picture
+from scrapy_nhsa.documents.pictures import picture_in
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
-from scrapy_nhsa.documents.spans import MAX_PLACES
 from scrapy_nhsa.documents.superscripts import join_struck
-from scrapy_nhsa.documents.tables import Cell, read_grid
+from scrapy_nhsa.documents.tables import MAX_PLACES, Cell, read_grid
 
 MIMETYPE = b"application/vnd.oasis.opendocument.spreadsheet"
 
@@ -38,16 +37,16 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
             name = attribute(table, "name")
             yield f"{name}\n"
             yield from read_grid([*rows.values()], name, sheet_rows=[*rows])
-    yield from [Uncalculated()] * reader.uncalculated
+    yield from [Flaw.UNCALCULATED] * reader.uncalculated
     for paragraph in root.iterfind("{*}body//{*}p"):
         if not local_name(paragraph.getparent()).endswith("table-cell"):  # It is in a shape.
             yield f"{join_struck(reader.text(paragraph, FontStyle()))}\n"
     for frame in root.iter("{*}frame"):
         if next(frame.iter("{*}object", "{*}object-ole"), None) is not None:
-            yield Embedded()
+            yield Flaw.EMBEDDED
         elif (image := frame.find("{*}image")) is not None:
             part = resolve("content.xml", attribute(image, "href"))
-            yield stored_picture(package, part) if part in package.NameToInfo else Embedded()
+            yield picture_in(package, part) or Flaw.EMBEDDED
 
 
 class _Reader:

@@ -11,12 +11,11 @@ from zipfile import ZipFile
 import python_calamine
 
 from scrapy_nhsa.documents.model import Table, UnreadableError
-from scrapy_nhsa.documents.pieces import Piece, Uncalculated
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.cell_formats import Formats, XlsFormats, XlsxFormats
 from scrapy_nhsa.documents.sheets.cells import shown
 from scrapy_nhsa.documents.sheets.drawings import xls_drawings, xlsx_drawings
-from scrapy_nhsa.documents.spans import MAX_PLACES
-from scrapy_nhsa.documents.tables import Cell, Grid, read_grid
+from scrapy_nhsa.documents.tables import MAX_PLACES, Cell, Grid, read_grid
 
 
 def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece]:
@@ -40,7 +39,7 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
             grid = _grid(sheet, sheet.start[1], formats)
             _merge(grid, sheet, sheet.start[1])
             yield from read_grid(grid, name, sheet_rows=range(1, len(grid) + 1))
-        yield from [Uncalculated()] * len(formats.uncalculated)
+        yield from [Flaw.UNCALCULATED] * len(formats.uncalculated)
     yield from drawings
 
 

@@ -11,7 +11,7 @@ from struct import unpack_from
 from olefile import OleFileIO
 
 
-class Kind(IntEnum):
+class RecordType(IntEnum):
     """The record types that are read."""
 
     FORMULA = 0x06
@@ -34,7 +34,7 @@ def records(data: bytes) -> Iterator[tuple[int, bytes, list[bytes]]]:
     while at + 4 <= len(stream):
         kind, size = unpack_from("<HH", stream, at)
         body, at = stream[at + 4 : at + 4 + size], at + 4 + size
-        if kind == Kind.CONTINUE:
+        if kind == RecordType.CONTINUE:
             last[2].append(body)
         else:
             yield last
@@ -43,7 +43,7 @@ def records(data: bytes) -> Iterator[tuple[int, bytes, list[bytes]]]:
 
 
 def needs_password(data: bytes) -> bool:
-    return any(kind == Kind.PASSWORD for kind, *_ in islice(records(data), 5))
+    return any(kind == RecordType.PASSWORD for kind, *_ in islice(records(data), 5))
 
 
 def uncalculated(data: bytes) -> list[tuple[int, int, int]]:
@@ -53,13 +53,13 @@ def uncalculated(data: bytes) -> list[tuple[int, int, int]]:
     """
     places, sheet, depth = [], -2, 0  # The workbook's own part comes before the first sheet.
     for kind, body, _ in records(data):
-        if kind == Kind.CALCULATED_BY:
+        if kind == RecordType.CALCULATED_BY:
             return []
-        if kind == Kind.FORMULA:
+        if kind == RecordType.FORMULA:
             if (result := body[6:14]) != bytes(8) and (result[0], result[6:]) != (3, b"\xff\xff"):
                 return []
             row, column = unpack_from("<HH", body)
             places.append((sheet, row, column))
-        sheet += kind == Kind.BEGIN and not depth
-        depth += (kind == Kind.BEGIN) - (kind == Kind.END)
+        sheet += kind == RecordType.BEGIN and not depth
+        depth += (kind == RecordType.BEGIN) - (kind == RecordType.END)
     return places

@@ -14,10 +14,10 @@ from olefile import OleFileIO
 from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Numbering, note_label
 from scrapy_nhsa.documents.pictures import Picture
-from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import Baseline, join_struck, lowered, raised, struck
 from scrapy_nhsa.documents.symbols import in_font, inserted
-from scrapy_nhsa.documents.tables import Cell, Grid, as_text, read_grid
+from scrapy_nhsa.documents.tables import Cell, Grid, as_text, positions, read_grid
 from scrapy_nhsa.documents.word.doc_file import DocFile, Properties, Sprm, number
 from scrapy_nhsa.documents.word.doc_pictures import floating_pictures, inline_picture
 from scrapy_nhsa.documents.word.fields import PAGE_FIELD, drawn_by_field
@@ -25,14 +25,8 @@ from scrapy_nhsa.documents.word.fields import PAGE_FIELD, drawn_by_field
 MAX_TABLE_DEPTH = 20
 
 _BODY, _FOOTNOTES, _HEADERS, _ENDNOTES, _TEXT_BOXES = 0, 1, 2, 5, 6
-_CELL_END, _PICTURE, _FIELD_START, _FIELD_RESULT, _FIELD_END = (
-    "\x07",
-    "\x01",
-    "\x13",
-    "\x14",
-    "\x15",
-)
-_NOTE = "\x02"
+_PICTURE, _NOTE, _CELL_END = "\x01", "\x02", "\x07"
+_FIELD_START, _FIELD_RESULT, _FIELD_END = "\x13", "\x14", "\x15"
 _TOKEN = re.compile("[\r\x07\x0c\x01\x02\x13-\x15]|[^\r\x07\x0c\x01\x02\x13-\x15]+")
 _CONTROLS = dict.fromkeys(range(32), "") | {0x09: " ", 0x0B: "\n", 0x0E: "\n", 0x1E: "-"}
 _SCRIPTS = {1: raised, 2: lowered}
@@ -44,7 +38,7 @@ _SAME_EDGE = 30  # In twentieths of a point.
 @dataclass(slots=True)
 class _Paragraph:
     text: str = ""
-    pictures: list[Picture | Embedded] = field(default_factory=list)
+    pictures: list[Picture | Flaw] = field(default_factory=list)
     has_page_number: bool = False
     properties: Properties = field(default_factory=dict)
     end: str = ""
@@ -94,7 +88,7 @@ def _paragraphs(
                     drawn = drawn_by_field(code, has_result=token == _FIELD_RESULT)
                     paragraph.text += UNKNOWN if drawn is None else drawn
                     if drawn is None or code.lstrip().startswith("EMBED"):
-                        paragraph.pictures.append(Embedded())
+                        paragraph.pictures.append(Flaw.EMBEDDED)
                 if token == _FIELD_RESULT:
                     fields.append(None)
             elif token == _CELL_END or (token in "\r\x0c" and not unseen):
@@ -184,12 +178,8 @@ def _ends_cell(paragraph: _Paragraph) -> bool:
 def _grid(rows: list[tuple[list[str], bytes]]) -> Grid:
     """Lay out rows of texts, each with its definition. The columns are where cells' edges fall."""
     shapes = [_shape(definition, len(texts)) for texts, definition in rows]
-    edges: list[int] = []
-    for edge in sorted(
-        {edge for shape in shapes for left, right, _ in shape for edge in (left, right)}
-    ):
-        if not edges or edge - edges[-1] > _SAME_EDGE:
-            edges.append(edge)
+    sides = {edge for shape in shapes for left, right, _ in shape for edge in (left, right)}
+    edges = positions(sides, _SAME_EDGE)
     grid: Grid = []
     for (texts, _), shape in zip(rows, shapes, strict=True):
         above = grid[-1] if grid else []

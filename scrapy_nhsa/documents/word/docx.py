@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 from zipfile import ZipFile
 
 from lxml import etree
@@ -14,8 +13,8 @@ from lxml.etree import _Element as Element
 from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
 from scrapy_nhsa.documents.package import attribute, local_name, parse, relationships
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, is_picture
-from scrapy_nhsa.documents.pieces import Embedded, Piece
+from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, picture_in
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import (
     Baseline,
     bracketed,
@@ -93,7 +92,7 @@ class _Reader:
                 case "tbl":
                     yield from self._table(element)
                 case "altChunk":
-                    yield Embedded()
+                    yield Flaw.EMBEDDED
                 case "del":
                     pass
                 case _:
@@ -141,7 +140,7 @@ class _Reader:
                 case "blip" | "imagedata":
                     floating.extend(self._picture(element))
                 case "OLEObject" | "chart" | "relIds" | "m":  # The last two: SmartArt, a matrix.
-                    floating.append(Embedded())
+                    floating.append(Flaw.EMBEDDED)
                 case "sup" | "sub" | "lim":
                     parts.append(_equation_script(name, self._inline(element, floating)))
                 case "f" | "d" | "rad" | "nary" | "eqArr":
@@ -217,12 +216,9 @@ class _Reader:
         return self._inherited[key]
 
     def _picture(self, image: Element) -> Iterator[Picture]:
-        part = self.links.get(attribute(image, "embed") or attribute(image, "id"))
-        if part in self._package.NameToInfo and _width(image) >= MIN_PICTURE_POINTS:
-            with self._package.open(part) as file:
-                head = file.read(16)
-            if is_picture(head):
-                yield Picture(partial(self._package.read, part))
+        part = self.links.get(attribute(image, "embed") or attribute(image, "id"), "")
+        if _width(image) >= MIN_PICTURE_POINTS and (picture := picture_in(self._package, part)):
+            yield picture
 
     def _table(self, table: Element) -> Iterator[Piece]:
         grid: Grid = []
@@ -282,7 +278,7 @@ def _level(rule: Element) -> Level:
 def _drawn(code: str, floating: list[Piece], *, has_result: bool = False) -> str:
     if (text := drawn_by_field(code, has_result=has_result)) is not None:
         return text
-    floating.append(Embedded())
+    floating.append(Flaw.EMBEDDED)
     return UNKNOWN
 
 
