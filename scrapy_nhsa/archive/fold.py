@@ -3,8 +3,6 @@
 The index removes a document by making its tokens again, so a change here needs a new index format.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from bisect import bisect

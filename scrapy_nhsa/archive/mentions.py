@@ -4,8 +4,6 @@ A name is `link:PATH`, `number:NUMBER`, `index:索引号` or `title:GIST`. Two n
 are equal.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

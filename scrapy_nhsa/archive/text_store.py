@@ -7,8 +7,6 @@
 All of it can be made again from the files, so a damaged entry counts as absent.
 """
 
-from __future__ import annotations
-
 import gzip
 import hashlib
 import json

@@ -6,8 +6,6 @@ With `ocr` it also sends each picture, as its size and bytes, and waits for a li
 or with `[status, reason, retry]`.
 """
 
-from __future__ import annotations
-
 import gc
 import json
 import sys

@@ -1,7 +1,5 @@
 """Tells a page's text from the nonsense that a font without a true Unicode map gives."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from functools import cache

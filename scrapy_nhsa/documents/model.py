@@ -1,10 +1,8 @@
 """The results of reading a file, and the limits on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 MIB = 1024 * 1024
 
@@ -68,7 +66,7 @@ class FileText:
     places: Sequence[Place] = field(default=(), compare=False, repr=False)
 
     @classmethod
-    def from_fields(cls, fields: Sequence[Any]) -> FileText:
+    def from_fields(cls, fields: Sequence[Any]) -> Self:
         """Rebuild a reading from `dataclasses.astuple` of it, after a trip through JSON."""
         name, status, text, reason, tables, *rest = fields
         tables = tuple(Table(*table) for table in tables)

@@ -1,7 +1,5 @@
 """Word's automatic numbers, such as 第三条 and （二）, which a file stores only as a rule."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field

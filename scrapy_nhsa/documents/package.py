@@ -1,7 +1,5 @@
 """The XML parts of a ZIP package, as DOCX, XLSX and OFD files are."""
 
-from __future__ import annotations
-
 import posixpath
 from io import BytesIO
 from typing import Any

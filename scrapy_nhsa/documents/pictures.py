@@ -3,8 +3,6 @@
 A format's reader yields a `Picture` among its pieces of text, where a person would see it.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What a format's reader yields, and how that is gathered into one file's text and tables."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace

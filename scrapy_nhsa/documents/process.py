@@ -3,8 +3,6 @@
 The two talk in lines of JSON, and a line may be followed by as many raw bytes as it announces.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Hands files to the child process that parses them, and replaces that if it hangs or crashes."""
 
-from __future__ import annotations
-
 import time
 from typing import Self
 

@@ -1,7 +1,5 @@
 """Raised, lowered and struck text in plain text, so that 10⁹ never reads as 109."""
 
-from __future__ import annotations
-
 import math
 import re
 

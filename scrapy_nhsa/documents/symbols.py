@@ -1,7 +1,5 @@
 """Characters of the Symbol and Wingdings fonts, which store μ as `m` and ≥ as `³`."""
 
-from __future__ import annotations
-
 _UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 
 _SYMBOL = {

@@ -1,7 +1,5 @@
 """Lays a table's cells out on a grid, and reads that as lines with tabs and as a `Table`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """Tells what a file is from its bytes, and reads it, or each file inside it."""
 
-from __future__ import annotations
-
 import email
 import re
 import struct

@@ -1,7 +1,5 @@
 """Which of the archive's changes and runs are worth a message."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple

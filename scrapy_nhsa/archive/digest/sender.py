@@ -1,14 +1,12 @@
 """Sends each destination what it has not had yet, and remembers how far each has got."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from scrapy_nhsa.archive.diffs import diff_of, files_changed
 from scrapy_nhsa.archive.digest import wording
@@ -42,9 +40,21 @@ class PendingChange(NamedTuple):
     """Watched words, and the ids of repealed documents."""
 
     @classmethod
-    def of(cls, news: News) -> PendingChange:
+    def of(cls, news: News) -> Self:
         told = [*news.words, *(each.id for each in news.repeals)] if news.is_wanted else []
         return cls(news.record.id, news.record.seq, _states(news.unread), told)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A block of a message, and the cursor's position once it is delivered."""
+
+    text: str
+    listed: int = 0
+    counted: int = 0
+    run: str = ""
+    change: dict[str, str] | None = None
+    late: PendingChange | None = None
 
 
 @dataclass(slots=True)
@@ -60,7 +70,7 @@ class Cursor:
     """By `seq`."""
 
     @classmethod
-    def load(cls, notes: dict[str, str], name: str) -> Cursor:
+    def load(cls, notes: dict[str, str], name: str) -> Self:
         waiting = (PendingChange(*each) for each in json.loads(notes.get(f"{name}:waiting", "[]")))
         return cls(**json.loads(notes[name]), waiting={each.seq: each for each in waiting})
 
@@ -81,18 +91,6 @@ class Cursor:
             self.runs = [*self.runs, item.run][-100 * RECENT_RUNS :]
         if item.late:
             self.wait_for(item.late)
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    """A block of a message, and the cursor's position once it is delivered."""
-
-    text: str
-    listed: int = 0
-    counted: int = 0
-    run: str = ""
-    change: dict[str, str] | None = None
-    late: PendingChange | None = None
 
 
 @dataclass(slots=True)

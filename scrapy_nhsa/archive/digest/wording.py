@@ -1,7 +1,5 @@
 """The words of a digest, in the language of the documents."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """How much of the archive a search can see into, and why it cannot see the rest."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The search index's public interface."""
 
-from __future__ import annotations
-
 import math
 import sqlite3
 import threading
@@ -47,19 +45,6 @@ MAX_SNIPPETS = 3
 RETRY_MISSING_SECONDS = 60
 
 T = TypeVar("T")
-
-
-@contextmanager
-def open_index(options: Options, *, rebuild: bool = False) -> Iterator[SearchIndex]:
-    """The index of the archive that the settings name, with the stores opened for it."""
-    with (
-        open_store(options, create=False) as store,
-        open_files(options) as files,
-        SearchIndex(
-            store, files, options.data_dir, rebuild=rebuild, synonyms=load_synonyms(options)
-        ) as index,
-    ):
-        yield index
 
 
 class SearchIndex:
@@ -328,6 +313,19 @@ class SearchIndex:
             if len(snippets) < MAX_SNIPPETS and (file.name or not (is_copied and snippets)):
                 snippets += filter(None, [excerpt(file, found.phrases, start)])
         return snippets
+
+
+@contextmanager
+def open_index(options: Options, *, rebuild: bool = False) -> Iterator[SearchIndex]:
+    """The index of the archive that the settings name, with the stores opened for it."""
+    with (
+        open_store(options, create=False) as store,
+        open_files(options) as files,
+        SearchIndex(
+            store, files, options.data_dir, rebuild=rebuild, synonyms=load_synonyms(options)
+        ) as index,
+    ):
+        yield index
 
 
 def _cached(cache: dict[object, T], key: object, make: Callable[[], T]) -> T:

@@ -1,7 +1,5 @@
 """Brings the index up to the archive, by following the archive's log."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress

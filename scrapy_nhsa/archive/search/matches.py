@@ -1,7 +1,5 @@
 """Finds the documents that a search matches, and puts them in order."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """The results of the search index. `dataclasses.asdict` makes JSON of each."""
 
-from __future__ import annotations
-
 import sqlite3
 from dataclasses import dataclass, fields
 from typing import Any, Literal, Self

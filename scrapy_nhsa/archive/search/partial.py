@@ -5,8 +5,6 @@ numbers, and pairs of the other characters. A rare clue weighs more. A document 
 that it holds at all, in its title, and together in one passage; its length does not count.
 """
 
-from __future__ import annotations
-
 import json
 import math
 import re

@@ -1,7 +1,5 @@
 """Names the place of a line in its text: an article, a sheet and row, or a page."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect
 

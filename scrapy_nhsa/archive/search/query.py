@@ -1,7 +1,5 @@
 """Turns the text that a user types into terms, all of which a document must hold."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Container
 from dataclasses import dataclass, replace

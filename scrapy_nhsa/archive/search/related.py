@@ -1,7 +1,5 @@
 """Which documents explain or cite which, from the names in the index."""
 
-from __future__ import annotations
-
 import sqlite3
 from collections import defaultdict
 from datetime import date

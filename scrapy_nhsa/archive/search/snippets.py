@@ -1,7 +1,5 @@
 """Where a query's phrases stand in the original text."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Other names for the field's terms, such as 集采 for 集中带量采购."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache

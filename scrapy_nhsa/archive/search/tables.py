@@ -1,12 +1,10 @@
 """The index file: its tables, and how a document enters and leaves them."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.fold import fold, name_token, readings, tokens
@@ -69,7 +67,7 @@ class Position(NamedTuple):
     mark: str = ""
 
     @classmethod
-    def of(cls, record: Record) -> Position:
+    def of(cls, record: Record) -> Self:
         readers = f"{READER_VERSION}.{OCR_VERSION}"
         return cls(record.seq, f"{record.id} {record.at.timestamp()} {readers}")
 

@@ -1,7 +1,5 @@
 """Tells documents of one title apart: which a citation means, and which are editions or copies."""
 
-from __future__ import annotations
-
 import re
 import sqlite3
 from collections.abc import Iterator

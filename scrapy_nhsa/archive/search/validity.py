@@ -1,7 +1,5 @@
 """Works out which documents are in force on a day, from the statements in the index."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

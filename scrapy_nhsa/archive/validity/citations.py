@@ -1,7 +1,5 @@
 """Finds where a sentence cites other documents, by 《title》, by number or by both."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Tells a repeal that waits for something, or holds only somewhere, from a plain one."""
 
-from __future__ import annotations
-
 import re
 
 from scrapy_nhsa.archive.validity.citations import MARK

@@ -1,7 +1,5 @@
 """Dates and terms as official documents write them, in folded text."""
 
-from __future__ import annotations
-
 import calendar
 import re
 from datetime import date, timedelta

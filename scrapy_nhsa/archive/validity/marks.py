@@ -1,7 +1,5 @@
 """Statuses that a user has set by hand. They are notes of the archive, so backups hold them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from datetime import date

@@ -1,7 +1,5 @@
 """Who issued a text and when, and of what it is an edition. This is read from the text alone."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from collections.abc import Sequence

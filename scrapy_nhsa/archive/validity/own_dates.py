@@ -1,7 +1,5 @@
 """Reads when a document says that it takes effect, and when its term ends."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress

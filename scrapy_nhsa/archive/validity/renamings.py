@@ -1,7 +1,5 @@
 """Reads the sentences that make a text the next edition of one with another title."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Reads lists and tables of repealed documents, such as an annexed 废止的规范性文件目录."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath

@@ -1,7 +1,5 @@
 """Reads one row of a table that may list repealed documents. Rows and headers are folded."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest

@@ -4,8 +4,6 @@ A wrong repeal does more harm than a missed one. So only the set forms of offici
 and a sentence that sets a condition or makes a proposal does not.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from datetime import date

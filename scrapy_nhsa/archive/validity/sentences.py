@@ -1,7 +1,5 @@
 """Cuts a text into the sentences that may speak of being in force, and what they may state."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from datetime import date

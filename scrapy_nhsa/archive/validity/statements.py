@@ -1,7 +1,5 @@
 """Reads all that a document says about being in force: its dates, and what it does to others."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date

@@ -1,7 +1,5 @@
 """The lines within a ruled table's cells: one wrapped text, or rows with no rule between them."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect
 from itertools import pairwise

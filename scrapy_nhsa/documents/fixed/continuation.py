@@ -1,7 +1,5 @@
 """Joins a ruled table that runs over pages, and the row that a page break has cut."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """Writes a stacked fraction of a PDF or OFD page on one line, as `1/2` or `(a+b)/c`."""
 
-from __future__ import annotations
-
 from scrapy_nhsa.documents.fixed.lines import TextRun, to_lines
 from scrapy_nhsa.documents.fixed.rulings import Rule
 from scrapy_nhsa.documents.superscripts import bracketed

@@ -1,7 +1,5 @@
 """Puts the lines, tables and pictures of fixed pages in reading order."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -3,8 +3,6 @@
 Distances are in points, from the page's top left as a person holds it to read.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -44,7 +42,7 @@ class TextRun(NamedTuple):
     def centre(self) -> float:
         return (self.left + self.right) / 2
 
-    def characters(self) -> list[TextRun]:
+    def characters(self) -> list["TextRun"]:
         if len(self.lefts) < 2:
             return [self]
         sides = pairwise([*self.lefts, self.right])

@@ -1,7 +1,5 @@
 """Reads OFD, China's format for fixed pages (GB/T 33190), as a PDF is read."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator

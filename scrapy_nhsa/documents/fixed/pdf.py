@@ -1,7 +1,5 @@
 """Reads a PDF's text layer. Scans, and pages whose text is garbled, are left to OCR."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from contextlib import closing

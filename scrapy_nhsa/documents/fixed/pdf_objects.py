@@ -1,7 +1,5 @@
 """What a PDF page draws: ruled lines, pictures, and the text that may not show as it is stored."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from ctypes import c_int, c_void_p, cast, create_string_buffer
 from dataclasses import dataclass, field

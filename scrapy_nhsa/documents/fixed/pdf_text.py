@@ -1,7 +1,5 @@
 """The characters that a PDF page shows, in runs that each have a place and a size."""
 
-from __future__ import annotations
-
 import math
 import re
 import sys

@@ -1,7 +1,5 @@
 """Tells whether white or covered text shows, by rendering its page with it and without it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import pypdfium2

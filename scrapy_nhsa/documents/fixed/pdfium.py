@@ -4,8 +4,6 @@ pypdfium2's own forms check every argument and release the GIL, which costs more
 These check nothing: pass a handle as a `c_void_p`, and a place for a result with `byref`.
 """
 
-from __future__ import annotations
-
 from ctypes import PYFUNCTYPE, byref, c_double, c_float, c_int, c_uint, c_void_p, cast
 from struct import Struct
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds a page's tables from their ruled lines."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Finds the text of a PDF or OFD page that a line is drawn through."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 
 from scrapy_nhsa.documents.fixed.lines import TextRun

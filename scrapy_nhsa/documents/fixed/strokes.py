@@ -1,7 +1,5 @@
 """The straight lines that a PDF or OFD page draws."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 NEAR = 2.5

@@ -1,7 +1,5 @@
 """Finds the tables that have no upright lines, from the gaps that line up between their columns."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Finds the level watermark of a PDF or OFD page, which would mingle with the lines under it."""
 
-from __future__ import annotations
-
 from bisect import bisect_left
 from collections import Counter
 

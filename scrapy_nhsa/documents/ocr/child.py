@@ -4,8 +4,6 @@ A request is a line with a size, and that many bytes of an image file. The answe
 null after each slice, and then the text or `[status, reason, retry]`.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import sys

@@ -1,7 +1,5 @@
 """Lays out what OCR found on a page as a PDF's text is laid out: in columns, rows and cells."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from itertools import accumulate
@@ -42,7 +40,7 @@ class TextBox(NamedTuple):
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
-    def repeats(self, other: TextBox) -> bool:
+    def repeats(self, other: "TextBox") -> bool:
         """Whether its centre lies within the other box."""
         centre = (self.left + self.right) / 2
         return other.top < self.middle < other.bottom and other.left < centre < other.right

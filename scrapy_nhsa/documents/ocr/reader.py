@@ -1,7 +1,5 @@
 """OCR of pictures, in a child process of its own. It needs the extra `ocr`."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 
 from scrapy_nhsa.documents.model import MIB, Limits

@@ -1,7 +1,5 @@
 """From an image file to its lines of text, by RapidOCR. Only the OCR process imports this."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator

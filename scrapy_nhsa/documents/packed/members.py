@@ -1,7 +1,5 @@
 """The files inside a ZIP, RAR or 7z archive."""
 
-from __future__ import annotations
-
 import locale
 import re
 from collections.abc import Callable, Iterator

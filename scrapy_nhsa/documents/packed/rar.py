@@ -1,7 +1,5 @@
 """Checks the uncompressed files of a RAR archive, whose checksums libarchive may pass over."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 from contextlib import suppress

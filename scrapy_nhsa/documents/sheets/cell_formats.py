@@ -3,8 +3,6 @@
 Damage here costs only the formats, as the cells still have their values.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress

@@ -1,7 +1,5 @@
 """A workbook's cells as the sheet shows them: `10%` and `12.50`, where it stores 0.1 and 12.5."""
 
-from __future__ import annotations
-
 import operator
 import re
 from datetime import date

@@ -1,7 +1,5 @@
 """What lies on a workbook's sheets outside their cells: pictures, text boxes and charts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from struct import iter_unpack, unpack_from

@@ -1,7 +1,5 @@
 """The font settings that change what a workbook's text says."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from scrapy_nhsa.documents.superscripts import lowered, raised, struck

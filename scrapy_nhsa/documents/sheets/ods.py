@@ -1,7 +1,5 @@
 """Reads ODS workbooks, which keep each cell's text as it is shown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any

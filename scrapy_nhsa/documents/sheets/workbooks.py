@@ -1,7 +1,5 @@
 """Reads workbooks (XLSX, XLS and ET) and CSV, with a line for each row."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterator

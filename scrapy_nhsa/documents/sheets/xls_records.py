@@ -1,7 +1,5 @@
 """The records of an XLS file, as [MS-XLS] has them, for what neither calamine nor xlrd gives."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from enum import IntEnum
 from io import BytesIO

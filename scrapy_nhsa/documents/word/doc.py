@@ -1,7 +1,5 @@
 """Reads DOC and WPS files, which share the format of Word 97, with tracked changes accepted."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator

@@ -3,8 +3,6 @@
 Names in capitals, such as FIB and CLX, are that specification's.
 """
 
-from __future__ import annotations
-
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace

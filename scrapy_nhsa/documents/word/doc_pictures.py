@@ -1,7 +1,5 @@
 """The PNG and JPEG pictures of a DOC file that are wide enough to hold text, and those of XLS."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from struct import iter_unpack, unpack_from

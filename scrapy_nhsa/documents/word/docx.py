@@ -1,7 +1,5 @@
 """Reads DOCX: body, tables, text boxes, notes and headers, with tracked changes accepted."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Word's fields that store no result, because Word draws them from their code."""
 
-from __future__ import annotations
-
 import re
 
 from scrapy_nhsa.documents.numbering import spell

@@ -1,7 +1,5 @@
 """Word's two formats of one XML file, which web systems serve as DOC. Each is repacked as DOCX."""
 
-from __future__ import annotations
-
 from base64 import b64decode
 from collections.abc import Iterator
 from io import BytesIO
