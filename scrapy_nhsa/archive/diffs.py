@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from scrapy_nhsa.archive.body_tables import tables_of
@@ -47,12 +48,12 @@ def diff_of(store: DocumentStore, files: FileStore, record: Record) -> list[str]
     """
     if not (old := _version_before(store, record)):
         return []
-    new = record.document
-    lines = _page_lines(old, new)
+    within_files = []
     with StoredTexts(files) as texts:
-        for pair in _replaced(old, new):
-            lines += _annex_lines(*(_texts(file, texts) for file in pair))
-    return lines + _file_lines(old, new)
+        for before, after in _replaced(old, record.document):
+            with suppress(StorageError):  # The change is told all the same.
+                within_files += _annex_lines(texts.read_exact(before), texts.read_exact(after))
+    return diff(old, record.document, within_files)
 
 
 def files_changed(store: DocumentStore, record: Record) -> list[FileChange]:
@@ -83,9 +84,14 @@ def _version_before(store: DocumentStore, record: Record) -> Document | None:
     return None if earlier.damaged else earlier.document
 
 
-def diff(old: Document, new: Document) -> list[str]:
-    """Lines that begin with `- ` or `+ `: the facts, then the sentences, then the files."""
-    return _page_lines(old, new) + _file_lines(old, new)
+def diff(old: Document, new: Document, within_files: Iterable[str] = ()) -> list[str]:
+    """Lines that begin with `- ` or `+ `: the page's, those `within_files`, and then the files."""
+    lines = [*_page_lines(old, new), *within_files]
+    for sign, files in zip("-+", file_changes(old, new), strict=True):
+        for file in files:
+            facts = f"{file['size']:,} bytes, {file['sha256'][:12]}" if file["path"] else "missing"
+            lines.append(f"{sign} file: {file['name'] or file['url']} ({facts})")
+    return lines
 
 
 def _page_lines(old: Document, new: Document) -> list[str]:
@@ -113,7 +119,7 @@ def _annex_lines(old: list[FileText], new: list[FileText]) -> list[str]:
         for each in old + new
         if not each.text or each.status == "interrupted"
     }
-    if not (old and new) or "" in unread:
+    if "" in unread:
         return []
     sides = Contents(""), Contents("")
     for contents, files in zip(sides, (old, new), strict=True):
@@ -126,7 +132,7 @@ def _annex_lines(old: list[FileText], new: list[FileText]) -> list[str]:
 def _changed(old: Contents, new: Contents) -> list[str]:
     sentences = compare_sentences(old.sentences(new), new.sentences(old))
     lines = [line for each in sentences for line in _pair(each.old, each.new)]
-    for change in compare_rows(old.parts, new.parts, every_column=True).changes:
+    for change in compare_rows(old.parts, new.parts, every_column=True)[0]:
         rows = (
             "\t".join([row.sheet] * change.moved + row.cells).strip() if row else ""
             for row in (change.old, change.new)
@@ -150,15 +156,6 @@ def _pair(old: str, new: str) -> Iterator[str]:
     return (f"{sign} {text}" for sign, text in (("-", old), ("+", new)) if text)
 
 
-def _file_lines(old: Document, new: Document) -> list[str]:
-    lines = []
-    for sign, files in zip("-+", file_changes(old, new), strict=True):
-        for file in files:
-            facts = f"{file['size']:,} bytes, {file['sha256'][:12]}" if file["path"] else "missing"
-            lines.append(f"{sign} file: {file['name'] or file['url']} ({facts})")
-    return lines
-
-
 def _replaced(old: Document, new: Document) -> list[tuple[File, File]]:
     """Attachments with their successors: those of the same label, or the only ones that differ."""
 
@@ -178,13 +175,6 @@ def _replaced(old: Document, new: Document) -> list[tuple[File, File]]:
             strict=False,
         )
     ]
-
-
-def _texts(file: File, texts: StoredTexts) -> list[FileText]:
-    try:
-        return texts.read_exact(file)
-    except StorageError:  # The change is told all the same.
-        return []
 
 
 def _unstyled(sentence: str) -> str:

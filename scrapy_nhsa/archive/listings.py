@@ -250,11 +250,9 @@ class Listings:
         for name, text in notes.items():
             prefix, _, column = name.rpartition(":")
             if prefix == f"{kind}:{self._spider}":
-                fields = json.loads(text).items()
-                yield (
-                    int(column),
-                    {k: frozenset(v) if isinstance(v, list) else v for k, v in fields},
-                )
+                note = json.loads(text)
+                sets = {k: frozenset(v) for k, v in note.items() if isinstance(v, list)}
+                yield int(column), note | sets
 
 
 def _renamed(listing: Listing, moved: Mapping[str, str]) -> Listing:

@@ -169,3 +169,7 @@ class CrawlRun:
     ended_at: str = ""
     status: str = "running"
     message: str = ""
+
+
+def no_such_document(id: str) -> str:
+    return f"the archive has no document {id!r}; an id looks like 104_21472"

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from scrapy_nhsa.archive.model import Page
+from scrapy_nhsa.archive.model import File, Page
 from scrapy_nhsa.storage.filenames import safe_name
 from scrapy_nhsa.storage.files import FileStore, MissingFileError
 
@@ -17,10 +17,10 @@ def save_page(files: FileStore, document_id: str, data: bytes) -> tuple[str, str
     return path, sha256
 
 
-def load_page(files: FileStore, page: Page) -> bytes | None:
-    """The kept page's bytes; None if they are lost or altered."""
+def load_intact(files: FileStore, stored: Page | File) -> bytes | None:
+    """The bytes of a kept page, or of a file; None if they are lost or altered."""
     try:
-        data = files.get(page["path"])
+        data = files.get(stored["path"])
     except MissingFileError:
         return None
-    return data if hashlib.sha256(data).hexdigest() == page["sha256"] else None
+    return data if hashlib.sha256(data).hexdigest() == stored["sha256"] else None

@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import PurePosixPath
 from typing import Any, Self
 
+from scrapy_nhsa.archive.pages import load_intact
 from scrapy_nhsa.documents.model import FileText, Limits, Recognize, UnreadableError
 from scrapy_nhsa.documents.ocr import reader as ocr
 from scrapy_nhsa.documents.process import field_values
@@ -103,11 +104,7 @@ class StoredTexts:
             return [FileText(name, "missing", reason=file.get("error") or "it was not downloaded")]
         if refusal := self._reader.refuse(name, file["size"]):
             return refusal
-        try:
-            data = self._files.get(file["path"])
-        except MissingFileError:
-            data = None
-        if data is None or hashlib.sha256(data).hexdigest() != file["sha256"]:
+        if (data := load_intact(self._files, file)) is None:
             return [*earlier] or [FileText(name, "missing", reason=_LOST)]
         texts = (reader or self._reader).read(name, data, recognize)
         if _names_with_text(earlier) - _names_with_text(texts):  # This try went worse.

@@ -10,7 +10,7 @@ from scrapy_nhsa.archive.model import IMPORTED, File, Record
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.storage.files import FileStore
 
-Kind = Literal[
+FindingKind = Literal[
     "not_archived",  # Crawled, says Redis.
     "not_queued",  # Collected and never crawled, yet neither waiting nor listed as failed.
     "file_missing",
@@ -34,7 +34,7 @@ class Crawl:
 class Finding:
     """One inconsistency that a verification found."""
 
-    kind: Kind
+    kind: FindingKind
     id: str = ""
     url: str = ""
     detail: str = ""
@@ -73,23 +73,23 @@ def verify(crawl: Crawl, store: DocumentStore, files: FileStore, *, spider: str)
         if not record.withdrawn:
             report.unknown_to_redis += _page(record.document.url) not in crawled
             report.findings += _check_files(record, files, checked, current=True)
-    for record in store.records():
-        if record.id in ids and store.is_lost(record):
-            report.findings.append(_lost(record, store))
-        if record.id in ids:
-            archived.add(_page(record.document.url))
-            report.findings += _check_files(record, files, checked, current=False)
+    for record in (record for record in store.records() if record.id in ids):
+        if store.is_lost(record):
+            is_current = store.get(record.id) == record and not record.withdrawn
+            version = f"version {record.version}"
+            report.findings.append(_finding("record_damaged", record, version, is_current))
+        archived.add(_page(record.document.url))
+        report.findings += _check_files(record, files, checked, current=False)
     report.documents, report.files = len(ids), len(checked)
     for id in sorted(ids):
         _check_pages(store.history(id), files, report)
-    lost: tuple[tuple[Kind, set[str]], ...] = (
-        ("not_archived", crawl.crawled),
-        ("not_queued", crawl.stranded),
-    )
-    for kind, urls in lost:
-        report.findings += [
-            Finding(kind=kind, url=u) for u in sorted(urls) if _page(u) not in archived
-        ]
+    expected: dict[FindingKind, set[str]] = {
+        "not_archived": crawl.crawled,
+        "not_queued": crawl.stranded,
+    }
+    for kind, urls in expected.items():
+        lost = (url for url in sorted(urls) if _page(url) not in archived)
+        report.findings += [Finding(kind=kind, url=url) for url in lost]
     if spider == IMPORTED:  # No crawl knows these, or could fetch them again.
         report.unknown_to_redis = 0
         report.findings = [replace(each, repairable=False) for each in report.findings]
@@ -108,53 +108,37 @@ def links_to_crawl(report: VerifyReport, store: DocumentStore) -> list[dict[str,
     return links
 
 
-def _lost(record: Record, store: DocumentStore) -> Finding:
-    return Finding(
-        kind="record_damaged",
-        id=record.id,
-        url=record.document.url,
-        detail=f"version {record.version}",
-        repairable=store.get(record.id) == record and not record.withdrawn,
-    )
+def _finding(kind: FindingKind, record: Record, detail: str, repairable: bool = True) -> Finding:
+    url = record.document.url
+    return Finding(kind=kind, id=record.id, url=url, detail=detail, repairable=repairable)
 
 
 def _check_files(
     record: Record, files: FileStore, checked: set[str], *, current: bool
 ) -> Iterator[Finding]:
     for file in record.document.files:
-        kind: Kind
         if not file["path"] and current:
-            kind, detail = "file_unavailable", f"{file['url']}: {file.get('error', '')}"
+            yield _finding("file_unavailable", record, f"{file['url']}: {file.get('error', '')}")
         elif file["path"] and file["path"] not in checked:
             checked.add(file["path"])
-            if (condition := files.condition(file)) == "sound":
-                continue
-            kind, detail = (
-                "file_missing" if condition == "missing" else "file_damaged",
-                file["path"],
-            )
-        else:
-            continue
-        url = record.document.url
-        yield Finding(kind=kind, id=record.id, url=url, detail=detail, repairable=current)
+            yield from _check_file(record, file, files, repairable=current)
 
 
 def _check_pages(history: list[Record], files: FileStore, report: VerifyReport) -> None:
     """Check the page of each version's best copy. One that a repair has replaced is not needed."""
     for record in {record.version: record for record in history}.values():
-        if not (page := record.document.page):
-            continue
-        report.pages += 1
-        file = File(url=page["url"], name="", path=page["path"], sha256=page["sha256"], size=0)
-        if (condition := files.condition(file)) != "sound":
-            finding = Finding(
-                kind="file_missing" if condition == "missing" else "file_damaged",
-                id=record.id,
-                url=record.document.url,
-                detail=page["path"],
-                repairable=record is history[-1] and not record.withdrawn,
-            )
-            report.findings.append(finding)
+        if page := record.document.page:
+            report.pages += 1
+            file = File(url=page["url"], name="", path=page["path"], sha256=page["sha256"], size=0)
+            is_current = record is history[-1] and not record.withdrawn
+            report.findings += _check_file(record, file, files, repairable=is_current)
+
+
+def _check_file(record: Record, file: File, files: FileStore, repairable: bool) -> list[Finding]:
+    if (condition := files.condition(file)) == "sound":
+        return []
+    kind: FindingKind = "file_missing" if condition == "missing" else "file_damaged"
+    return [_finding(kind, record, file["path"], repairable)]
 
 
 def _page(url: str) -> str:

@@ -1,9 +1,10 @@
-"""The backup file: its name, its manifest, and writing it whole or not at all."""
+"""The backup file: its name, its manifest, its parts, and writing it whole or not at all."""
 
 import json
 import shutil
 import time
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import FormatError, NhsaError
+from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.errors import disk_error
 from scrapy_nhsa.storage.files import checked
@@ -49,6 +51,25 @@ class Bundle:
 
     def unpack(self, name: str) -> Path:
         return Path(self.zip.extract(name, self.scratch))
+
+
+class BackupPart(ABC):
+    """One kind of data that a backup saves and restores."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    @abstractmethod
+    def save(self, bundle: Bundle) -> int:
+        """Add this part to the backup, and count what it holds. The service may be running."""
+
+    @abstractmethod
+    def would_overwrite(self, bundle: Bundle) -> bool:
+        """Whether `restore` would replace something. Raises NhsaError if it could not work."""
+
+    @abstractmethod
+    def restore(self, bundle: Bundle) -> None:
+        """Make this part what it was. After an interruption it can be run again."""
 
 
 def new_name() -> str:

@@ -10,8 +10,7 @@ from scrapy_nhsa.archive.copying import copy_documents
 from scrapy_nhsa.archive.store.base import FORMAT_VERSION as ARCHIVE_FORMAT
 from scrapy_nhsa.archive.store.base import SQLITE_NAME
 from scrapy_nhsa.archive.store.sqlite import SqliteStore
-from scrapy_nhsa.backup.bundle import Bundle
-from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.backup.bundle import BackupPart, Bundle
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.disks import full_disk_message, is_full
 from scrapy_nhsa.core.errors import FormatError, NhsaError
@@ -26,7 +25,7 @@ _TASKS_FILE = "tasks.sqlite3"
 _BATCH = 100
 
 
-class Archive(Part):
+class ArchivePart(BackupPart):
     """Backs up the archive's documents, from either store, as a SQLite archive.
 
     Its log is replayed, which is consistent without a lock.
@@ -68,7 +67,7 @@ class Archive(Part):
             copy_documents(source, target, until=source.last_seq())
 
 
-class SqliteTasks(Part):
+class SqliteTasksPart(BackupPart):
     """Backs up the tasks of a SQLite store."""
 
     def save(self, bundle: Bundle) -> int:
@@ -89,7 +88,7 @@ class SqliteTasks(Part):
         _replace_sqlite(bundle.unpack(_TASKS_FILE), target)
 
 
-class MongoTasks(Part):
+class MongoTasksPart(BackupPart):
     """Backs up the tasks of a MongoDB store. Each is one document, and so is consistent."""
 
     def save(self, bundle: Bundle) -> int:

@@ -8,8 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from scrapy_nhsa.archive.pages import PAGES_FOLDER
-from scrapy_nhsa.backup.bundle import Bundle
-from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.backup.bundle import BackupPart, Bundle
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, MissingFileError, open_files
@@ -21,7 +20,7 @@ _SETTINGS = "settings.py"
 _SPIDERS = "spiders"
 
 
-class StoredFiles(Part):
+class StoredFiles(BackupPart):
     """Backs up attachments, pictures and fetched pages, from a folder or S3 into either."""
 
     def save(self, bundle: Bundle) -> int:
@@ -47,7 +46,7 @@ class StoredFiles(Part):
                 files.put(path, bundle.zip.read(f"stored/{path}"))
 
 
-class Secrets(Part):
+class Secrets(BackupPart):
     """Saves the key and the tokens, and restores only the key: see `restore_tokens`."""
 
     def save(self, bundle: Bundle) -> int:

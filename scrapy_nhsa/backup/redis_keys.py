@@ -7,8 +7,7 @@ from typing import Any
 
 from redis.exceptions import ResponseError
 
-from scrapy_nhsa.backup.bundle import Bundle
-from scrapy_nhsa.backup.part import Part
+from scrapy_nhsa.backup.bundle import BackupPart, Bundle
 from scrapy_nhsa.core.errors import FormatError, NhsaError, UnavailableError
 from scrapy_nhsa.core.project import spider_names
 from scrapy_nhsa.leases.keys import Keys
@@ -28,7 +27,7 @@ Groups = dict[str, list[str]]
 """Keys that are read, and written, at one instant; by the name that they share."""
 
 
-class RedisKeys(Part):
+class RedisKeys(BackupPart):
     """Backs up this package's Redis keys."""
 
     def save(self, bundle: Bundle) -> int:

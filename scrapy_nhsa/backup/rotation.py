@@ -14,7 +14,7 @@ _ARCHIVED_FILES = (f"stored/{FOLDER}/", f"stored/{PAGES_FOLDER}/")
 
 
 @dataclass(frozen=True)
-class Contents:
+class BackupCounts:
     """The counts by which backups are compared. Those of a damaged one are zero."""
 
     path: Path
@@ -43,7 +43,7 @@ class Contents:
             whole=manifest.get("whole", bool(counts) and not archive.get("damaged")),
         )
 
-    def beyond(self, other: "Contents", skip: Collection[str] = ()) -> dict[str, str]:
+    def beyond(self, other: "BackupCounts", skip: Collection[str] = ()) -> dict[str, str]:
         """In which respects this holds more than `other`, each with a phrase that says so."""
         sizes = [
             ("archive", "documents", self.documents, other.documents),
@@ -61,12 +61,12 @@ class Contents:
         return more | {part: f"the {part}" for part in sorted(absent)}
 
 
-def contents_in(folder: Path) -> list[Contents]:
+def contents_in(folder: Path) -> list[BackupCounts]:
     """Newest first."""
-    return [Contents.of(path, *outline(path)) for path in reversed(backups_in(folder))]
+    return [BackupCounts.of(path, *outline(path)) for path in reversed(backups_in(folder))]
 
 
-def losses(new: Contents, earlier: Sequence[Contents]) -> list[str]:
+def losses(new: BackupCounts, earlier: Sequence[BackupCounts]) -> list[str]:
     """A sentence for each loss that `new` shows, and no whole backup of `earlier` has accepted."""
     whole = [each for each in earlier if each.whole]
     found = []
@@ -88,7 +88,7 @@ def losses(new: Contents, earlier: Sequence[Contents]) -> list[str]:
 
 
 def fuller(
-    others: Sequence[Contents], kept: Sequence[Contents], skip: Collection[str] = ()
+    others: Sequence[BackupCounts], kept: Sequence[BackupCounts], skip: Collection[str] = ()
 ) -> dict[Path, str]:
     """Those of `others` (newest first) that hold the last copy of something, with what it is."""
     found, holders = {}, list(kept)

@@ -4,12 +4,11 @@ from collections.abc import Collection
 from pathlib import Path
 
 from scrapy_nhsa.archive.moved import moved_to
-from scrapy_nhsa.backup.bundle import Bundle, create
-from scrapy_nhsa.backup.databases import Archive, MongoTasks, SqliteTasks
+from scrapy_nhsa.backup.bundle import BackupPart, Bundle, create
+from scrapy_nhsa.backup.databases import ArchivePart, MongoTasksPart, SqliteTasksPart
 from scrapy_nhsa.backup.files import Secrets, StoredFiles, save_settings
-from scrapy_nhsa.backup.part import Part
 from scrapy_nhsa.backup.redis_keys import RedisKeys
-from scrapy_nhsa.backup.rotation import Contents, contents_in, losses
+from scrapy_nhsa.backup.rotation import BackupCounts, contents_in, losses
 from scrapy_nhsa.core.errors import FormatError, NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.storage.atomic import atomic_write
@@ -29,10 +28,10 @@ UNITS = {
 Counts = dict[str, int]
 
 
-def _parts(options: Options, skip: Collection[str]) -> dict[str, Part]:
+def _parts(options: Options, skip: Collection[str]) -> dict[str, BackupPart]:
     """In this order, whatever a part of a running service refers to is saved after it."""
-    tasks = MongoTasks if mongo_url(options) else SqliteTasks
-    kinds = zip(UNITS, (RedisKeys, Archive, tasks, StoredFiles, Secrets), strict=True)
+    tasks = MongoTasksPart if mongo_url(options) else SqliteTasksPart
+    kinds = zip(UNITS, (RedisKeys, ArchivePart, tasks, StoredFiles, Secrets), strict=True)
     return {name: kind(options) for name, kind in kinds if name not in skip}
 
 
@@ -50,7 +49,7 @@ def back_up(
                 "run this in the project's folder, with the service's settings"
             )
         bundle.manifest["counts"] = counts
-        new = Contents.of(path, bundle.manifest, bundle.zip.namelist())
+        new = BackupCounts.of(path, bundle.manifest, bundle.zip.namelist())
         try:
             lost = losses(new, contents_in(path.parent))
         except StorageError as error:  # The new backup is worth having all the same.

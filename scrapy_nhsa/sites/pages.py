@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from scrapy.http import Response
 
 from scrapy_nhsa.archive.model import Page
-from scrapy_nhsa.archive.pages import load_page, save_page
+from scrapy_nhsa.archive.pages import load_intact, save_page
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError, content_type, decode_page
 from scrapy_nhsa.sites.articles import PARSER_VERSION, Article, ArticleReader
@@ -39,7 +39,7 @@ def keep_page(
     if site.body is not None:
         page["body"] = site.body
     last = store.get(id)
-    if last and (kept := last.document.page) and (data := load_page(files, kept)):
+    if last and (kept := last.document.page) and (data := load_intact(files, kept)):
         same: Page = {**page, "path": kept["path"], "sha256": kept["sha256"], "size": kept["size"]}
         same["content_type"] = kept["content_type"]
         if data == response.body or _reads_as(article, same, data, read):

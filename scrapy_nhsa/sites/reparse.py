@@ -8,7 +8,7 @@ from typing import Literal
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.model import IMPORTED, Document, DocumentError, File, Record
-from scrapy_nhsa.archive.pages import load_page
+from scrapy_nhsa.archive.pages import load_intact
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.documents.plain import decode
@@ -54,7 +54,7 @@ def _reparse(
         return "withdrawn"
     if not old.page:
         return "no_page"
-    if (data := load_page(files, old.page)) is None:
+    if (data := load_intact(files, old.page)) is None:
         raise DocumentError(f"its kept page {old.page['path']} is lost or altered; {_MEND}")
     article = parse_page(old.page, data, partial(read, title=old.title))
     saved = {

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from scrapy_nhsa.archive.drugs import look_up, read_names
 from scrapy_nhsa.archive.drugs.catalogues import series_of
-from scrapy_nhsa.archive.drugs.periods import has_ended
+from scrapy_nhsa.archive.drugs.tables import has_ended
 from scrapy_nhsa.archive.rows.drug_names import likeness, listed_names, needles, typed_names
 from scrapy_nhsa.archive.search.cells import bare
 from scrapy_nhsa.archive.search.synonyms import Synonyms

@@ -62,13 +62,8 @@ def unread_files(index: SearchIndex, record: Record) -> list[FileText]:
     """The files of a change's version that may hold words which no search sees."""
     if record.withdrawn or not record.document.files:
         return []
-    texts = index.texts(_best_copy(index.store, record).document).values()
-    return [
-        file
-        for files in texts
-        for file in files
-        if file.pictures or file.status not in ("ok", "no_text")
-    ]
+    files = index.file_texts(_best_copy(index.store, record).document)
+    return [file for file in files if file.pictures or file.status not in ("ok", "no_text")]
 
 
 def _best_copy(store: DocumentStore, record: Record) -> Record:

@@ -46,8 +46,8 @@ class PendingChange(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
-    """A block of a message, and the cursor's position once it is delivered."""
+class Block:
+    """A block of a message, and the bookmark's position once it is delivered."""
 
     text: str
     listed: int = 0
@@ -58,7 +58,7 @@ class Item:
 
 
 @dataclass(slots=True)
-class Cursor:
+class Bookmark:
     """How far a destination has got. It is a note in the store, and moves with the archive."""
 
     listed: int = 0
@@ -84,7 +84,7 @@ class Cursor:
         if not change.unread:
             del self.waiting[change.seq]
 
-    def pass_over(self, item: Item) -> None:
+    def pass_over(self, item: Block) -> None:
         self.listed = max(self.listed, item.listed)
         self.counted = max(self.counted, item.counted)
         if item.run and item.run not in self.runs:
@@ -115,32 +115,32 @@ class Digest:
     """Send a message even if there is nothing to tell."""
 
     def send(self, channel: Channel, *, preview: Channel | None = None) -> Report:
-        """At least once: the cursor moves after each message that arrives. Never raises for one
+        """At least once: the bookmark moves after each message that arrives. Never raises for one
         that does not. With `preview`, that gets the messages instead, and nothing is remembered."""
         store, name = self.index.store, self._note(channel)
         notes = store.notes()
-        cursor = Cursor.load(notes, name) if name in notes else self._first_cursor()
+        bookmark = Bookmark.load(notes, name) if name in notes else self._first_bookmark()
         last = store.last_seq()
-        heading, items = self._compose(cursor)
+        heading, items = self._compose(bookmark)
         report = Report(channel.name)
 
         def remember() -> None:
             if not preview:
-                cursor.save(store, name)
+                bookmark.save(store, name)
 
         remember()  # If nothing arrives for weeks, it is still owed from here.
         texts = [item.text for item in items]
         try:
             for part in (preview or channel).deliver(heading, texts) if items else ():
                 for item in items[part.start : part.stop]:
-                    cursor.pass_over(item)
+                    bookmark.pass_over(item)
                     report.changes += [item.change] if item.change else []
                 report.messages += 1
                 remember()
         except DeliveryError as error:
             report.error = str(error)
         else:
-            cursor.pass_over(Item("", listed=last, counted=last))
+            bookmark.pass_over(Block("", listed=last, counted=last))
             remember()
         return report
 
@@ -150,44 +150,44 @@ class Digest:
         digest = hashlib.sha256(json.dumps(interest).encode()).hexdigest()
         return f"digest:1:{channel.key}:{digest[:16]}"
 
-    def _first_cursor(self) -> Cursor:
+    def _first_bookmark(self) -> Bookmark:
         since, store = now() - timedelta(FIRST_DIGEST_DAYS), self.index.store
         last = store.last_seq()
         start = next((record.seq - 1 for record in store.records() if record.at >= since), last)
-        return Cursor(listed=start, counted=start)
+        return Bookmark(listed=start, counted=start)
 
-    def _compose(self, cursor: Cursor) -> tuple[str, list[Item]]:
+    def _compose(self, bookmark: Bookmark) -> tuple[str, list[Block]]:
         self.index.update()
-        news = [*self._late_news(cursor), *self._news(cursor)]
+        news = [*self._late_news(bookmark), *self._news(bookmark)]
         runs = troubles(self.index.store, self.interest.where)
-        unreported = [run for run, _ in runs if _mark(run) not in cursor.runs]
+        unreported = [run for run, _ in runs if _mark(run) not in bookmark.runs]
         if not (news or unreported or self.always):
             return "", []
         items = [
-            Item(wording.trouble(run, standing=standing), run=_mark(run))
+            Block(wording.trouble(run, standing=standing), run=_mark(run))
             for run, standing in runs
             if standing or run in unreported
         ]
         counts = Counter(item.change["change"] for item in news if item.change)
         heading = wording.heading(self.title, counts, [run for run, standing in runs if standing])
-        return heading, items + news or [Item(wording.nothing_new(self.index.store.last_run()))]
+        return heading, items + news or [Block(wording.nothing_new(self.index.store.last_run()))]
 
-    def _news(self, cursor: Cursor) -> list[Item]:
+    def _news(self, bookmark: Bookmark) -> list[Block]:
         store = self.index.store
         first_crawls = FirstCrawls(store)
-        items: list[Item] = []
+        items: list[Block] = []
         columns: Counter[str] = Counter()
         counted, imported, sites = 0, 0, self._site_titles()
-        for record in store.changes(after=cursor.listed):
+        for record in store.changes(after=bookmark.listed):
             old = first_crawls.holds(record)
-            if old and record.seq <= cursor.counted:
+            if old and record.seq <= bookmark.counted:
                 continue
             news = self.interest.judge(self.index, record)
             if not old:
-                cursor.wait_for(PendingChange.of(news))
+                bookmark.wait_for(PendingChange.of(news))
             if not news.is_wanted:
                 if news.unread and not old and self.interest.where.matches(record):
-                    items.append(Item(wording.unsearched(news), listed=record.seq))
+                    items.append(Block(wording.unsearched(news), listed=record.seq))
                 continue
             if not old:
                 items.append(replace(self._item(news), listed=record.seq))
@@ -199,31 +199,31 @@ class Digest:
                 column = record.document.category or str(record.document.column_id)
                 columns[f"{sites.get(record.site, '')} {column}".strip()] += 1
         if counted:
-            items.insert(0, Item(wording.only_counted(columns, imported), counted=counted))
+            items.insert(0, Block(wording.only_counted(columns, imported), counted=counted))
         return items
 
-    def _late_news(self, cursor: Cursor) -> Iterator[Item]:
+    def _late_news(self, bookmark: Bookmark) -> Iterator[Block]:
         """The watched words and repeals in files that were unread when their change was due."""
-        for waiting in [each for each in cursor.waiting.values() if each.seq <= cursor.listed]:
+        for waiting in [each for each in bookmark.waiting.values() if each.seq <= bookmark.listed]:
             record = self.index.store.as_of(waiting.id, waiting.seq)
             if record.at < now() - timedelta(WAITING_DAYS):
-                del cursor.waiting[waiting.seq]
+                del bookmark.waiting[waiting.seq]
             elif _states(unread_files(self.index, record)) != waiting.unread:
                 news = self.interest.judge(self.index, record)
                 if {*(late := PendingChange.of(news)).told} - {*waiting.told}:
                     item = self._item(news)
                     yield replace(item, text=f"{item.text}\n{wording.LATE}", late=late)
                 else:
-                    cursor.wait_for(late)
+                    bookmark.wait_for(late)
 
-    def _item(self, news: News) -> Item:
+    def _item(self, news: News) -> Block:
         store, record = self.index.store, news.record
         diff, files = diff_of(store, self.index.files, record), files_changed(store, record)
         site, original = self._site_titles().get(record.site, ""), self.index.original(record.id)
         text = wording.change(news, site, diff, files, self.index.synonyms)
         if original and (first := store.get(original)):
             text += f"\n{wording.same_text(first)}"
-        return Item(text, change={"id": record.id, "change": record.change})
+        return Block(text, change={"id": record.id, "change": record.change})
 
     def _site_titles(self) -> dict[str, str]:
         """An archive of one site has no need to name it."""

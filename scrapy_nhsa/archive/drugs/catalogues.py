@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from scrapy_nhsa.archive.drugs.model import FACTS, Event, Facts, Listing
+from scrapy_nhsa.archive.drugs.model import FACTS, CatalogueEvent, DrugListing, Facts
 from scrapy_nhsa.archive.drugs.tables import DrugTable
 from scrapy_nhsa.archive.mentions import is_explainer
 from scrapy_nhsa.archive.model import DEFAULT_SPIDER, IMPORTED
@@ -86,23 +86,23 @@ def in_force(editions: Sequence[Source]) -> str | None:
     return begun[-1].id if begun and not begun[-1].validity.is_lapsed else None
 
 
-def history(editions: Sequence[Listing]) -> Iterator[Event]:
+def history(editions: Sequence[DrugListing]) -> Iterator[CatalogueEvent]:
     """From old to new. An edition that could not be read tells nothing, and is passed over."""
-    before: Listing | None = None
+    before: DrugListing | None = None
     for now in editions:
         if now.status == "unknown" or now.source.withdrawn:
             continue
         ids = now.source.id, before.source.id if before else None
         if now.rows and not (before and before.rows):
-            yield Event("entered" if before else "first", *ids, [])
+            yield CatalogueEvent("entered" if before else "first", *ids, [])
         elif before and before.rows and not now.rows:
-            yield Event("left", *ids, [])
+            yield CatalogueEvent("left", *ids, [])
         elif before and (changes := [*_changes(before, now)]):
-            yield Event("changed", *ids, changes)
+            yield CatalogueEvent("changed", *ids, changes)
         before = now
 
 
-def _changes(earlier: Listing, later: Listing) -> Iterator[CellChange]:
+def _changes(earlier: DrugListing, later: DrugListing) -> Iterator[CellChange]:
     """Unless both editions were read whole, a row that one lacks may only be unread."""
     old, new, is_whole = earlier.rows, later.rows, not (earlier.caveats or later.caveats)
 

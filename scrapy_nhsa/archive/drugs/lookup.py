@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from scrapy_nhsa.archive.drugs import catalogues, groups
-from scrapy_nhsa.archive.drugs.model import Drug, Facts, Kind, Listing, Status
+from scrapy_nhsa.archive.drugs.model import Drug, DrugListing, Facts, ListingStatus, ListKind
 from scrapy_nhsa.archive.drugs.tables import BRAND, MARKS, DrugMatch, DrugQuery, DrugTable
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.model import Record
@@ -30,7 +30,7 @@ _PROCUREMENT = re.compile("集采|带量|集中采购|中选")
 class _Answer:
     wanted: DrugQuery
     generic_names: dict[str, Row | None]
-    listings: list[Listing] = field(default_factory=list)
+    listings: list[DrugListing] = field(default_factory=list)
     similar: dict[str, None] = field(default_factory=dict)
     own: set[str] = field(default_factory=set)
     """The names under which it was found."""
@@ -53,7 +53,7 @@ def look_up(index: SearchIndex, names: Sequence[str], sites: Sequence[str] = ())
     candidates = [*_candidates(index, answers, sites)]
     originals = (id for id in candidates if index.original(id) not in candidates)
     for record in filter(None, map(index.store.get, originals)):
-        reading = _Reading(index, record, Source.of(record, validities.of(record.id)))
+        reading = _DrugDocument(index, record, Source.of(record, validities.of(record.id)))
         if reading.series is not None:
             series[reading.series].append(reading.source)
         for answer in answers:
@@ -83,7 +83,7 @@ def _with_generic_names(index: SearchIndex, names: list[str]) -> list[_Answer]:
     ]
     ids = [each.id for each in _holding(index, [BRAND], answers)]
     for record in filter(None, map(index.store.get, ids)):
-        files = [file for texts in index.texts(record.document).values() for file in texts]
+        files = index.file_texts(record.document)
         for attachment, section in sections_in(record.document, files):
             table = DrugTable.of(record.id, attachment, section)
             for answer in answers:
@@ -136,11 +136,11 @@ def _drug(answer: _Answer, series: list[list[Source]], behind: int) -> Drug:
     )
 
 
-class _Reading:
+class _DrugDocument:
     """The tables of drugs in one document."""
 
     def __init__(self, index: SearchIndex, record: Record, source: Source) -> None:
-        files = [file for texts in index.texts(record.document).values() for file in texts]
+        files = index.file_texts(record.document)
         self._tables: list[DrugTable] = []
         rest = []
         for attachment, section in sections_in(record.document, files):
@@ -173,7 +173,7 @@ class _Reading:
             texts[attachment].append(text)
         self._rest = {attachment: bare("|".join(each)) for attachment, each in texts.items()}
 
-    def listings(self, answer: _Answer) -> Iterator[Listing]:
+    def listings(self, answer: _Answer) -> Iterator[DrugListing]:
         """A catalogue always has one. What it lists as not covered is another."""
         rows, others = self._find(self._tables, answer)
         if self.series is not None:
@@ -220,10 +220,10 @@ class _Reading:
                     yield Caveat(id, table.attachment, f"it may belong to the group {entry}")
 
     def _listing(
-        self, kind: Kind, rows: list[Facts], others: list[Facts], caveats: list[Caveat]
-    ) -> Listing:
-        absence: Status = "unknown" if caveats else "other_forms" if others else "not_listed"
-        return Listing(
+        self, kind: ListKind, rows: list[Facts], others: list[Facts], caveats: list[Caveat]
+    ) -> DrugListing:
+        absence: ListingStatus = "unknown" if caveats else "other_forms" if others else "not_listed"
+        return DrugListing(
             source=self.source,
             kind=kind,
             status="listed" if rows else absence,

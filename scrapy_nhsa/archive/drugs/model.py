@@ -5,8 +5,8 @@ from typing import Literal
 
 from scrapy_nhsa.archive.rows.model import Caveat, CellChange, Row, Source
 
-Kind = Literal["catalogue", "procurement", "other"]
-Status = Literal["listed", "other_forms", "not_listed", "unknown"]
+ListKind = Literal["catalogue", "procurement", "other"]
+ListingStatus = Literal["listed", "other_forms", "not_listed", "unknown"]
 
 FACTS = ("drug_class", "form", "strength", "restriction", "payment", "period", "price", "maker")
 """The fields of `Facts` that come from the row's other cells, in the order to show them."""
@@ -34,12 +34,12 @@ class Facts:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Listing:
+class DrugListing:
     """What one catalogue or list says of the drug."""
 
     source: Source
-    kind: Kind
-    status: Status
+    kind: ListKind
+    status: ListingStatus
     """`not_listed` and `other_forms` are said only where there is no caveat; else `unknown`."""
     in_force: bool
     """Whether it is the edition of its catalogue that applies today. False for other lists."""
@@ -54,7 +54,7 @@ class Listing:
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class CatalogueEvent:
     """A step in the drug's history in a catalogue."""
 
     change: Literal["first", "entered", "changed", "left"]
@@ -79,9 +79,9 @@ class Drug:
     """For each of those from a table, the newest row that says so."""
     is_known: bool
     """Whether any table has the substance. If none does, the name may be a brand or a slip."""
-    listings: list[Listing]
+    listings: list[DrugListing]
     """Every catalogue, and the other lists that have it; newest first."""
-    history: list[Event]
+    history: list[CatalogueEvent]
     """Newest first."""
     similar: list[str]
     """Listed names that hold this one or that it holds, such as its compounds and parts."""

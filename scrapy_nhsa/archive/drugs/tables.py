@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from itertools import combinations
 from typing import NamedTuple, Self
 
-from scrapy_nhsa.archive.drugs import groups, periods
+from scrapy_nhsa.archive.drugs import groups
 from scrapy_nhsa.archive.drugs.model import Facts
 from scrapy_nhsa.archive.rows import drug_names
 from scrapy_nhsa.archive.rows.headers import Section
 from scrapy_nhsa.archive.rows.model import Row
+from scrapy_nhsa.archive.rows.values import wording
 from scrapy_nhsa.archive.rows.words import explain
 from scrapy_nhsa.archive.search.cells import bare
 from scrapy_nhsa.core.clock import now
@@ -29,6 +31,9 @@ _HEADINGS = {
     "maker": re.compile("企业(?![编代])|厂家|持有人"),
 }
 _CLASS = re.compile("([甲乙丙])类?")
+_END = re.compile(
+    r"(?:至|到|截止|(?<=[\d日月])[~〜—–-]+)(20\d\d)(?:年[底末]|[年./-](\d\d?)(?:[月./-](\d\d?))?)"
+)
 _LINE_BREAK = re.compile(r" (?=[^\x00-\x7f])|(?<=[^\x00-\x7f]) ")
 
 
@@ -36,7 +41,7 @@ class DrugQuery(NamedTuple):
     """A drug's name as typed, with its possible readings and the names that it stands for."""
 
     text: str
-    names: list[drug_names.Name]
+    names: list[drug_names.DrugName]
     needles: list[str]
     cores: set[str]
     """The substance, with and without its salt."""
@@ -147,16 +152,22 @@ class DrugTable:
             name="、".join(drug_names.several(name)),
             drug_class=next(classes, ""),
             form=_tidy(form),
-            has_ended=periods.has_ended(facts["period"], now().date()),
+            has_ended=has_ended(facts["period"], now().date()),
             row=row,
             **facts,
         )
 
 
-def _vagueness(names: tuple[drug_names.Name, ...]) -> int:
+def _vagueness(names: tuple[drug_names.DrugName, ...]) -> int:
     return min(len(name.forms) or 100 for name in names)
 
 
 def _tidy(cell: str) -> str:
     """A cell without the spaces that its line breaks left."""
     return _LINE_BREAK.sub("", cell)
+
+
+def has_ended(period: str, today: date) -> bool:
+    """Whether a period such as 2024年1月1日至2025年12月31日 is over. False if it names no end."""
+    ends = [(int(y), int(m or 12), int(d or 31)) for y, m, d in _END.findall(wording(period))]
+    return bool(ends) and max(ends) < (today.year, today.month, today.day)

@@ -1,6 +1,6 @@
 """Writing documents out. Every format streams: it holds one document at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -8,7 +8,7 @@ from typing import BinaryIO
 from scrapy_nhsa.archive.exports.atom import write_atom
 from scrapy_nhsa.archive.exports.markdown import write_markdown
 from scrapy_nhsa.archive.exports.plain import write_json, write_jsonl
-from scrapy_nhsa.archive.exports.sheets import ExtraColumn, write_csv, write_xlsx
+from scrapy_nhsa.archive.exports.sheets import write_csv, write_xlsx
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.storage.atomic import atomic_write
@@ -32,14 +32,14 @@ def export(
     *,
     folder: bool = False,
     source: str = "",
-    extra: Sequence[ExtraColumn] = (),
+    exact: Container[str] | None = None,
 ) -> int:
     """Write in the format of the suffix, and count the documents.
 
     A `folder`, or a name with no suffix or with `.md`, gets a Markdown file for each. An earlier
     file is replaced only once the new one is whole. `source` says where the records come from and
-    how they were chosen: with the file's name, it gives an Atom feed its id. Only Excel gets
-    the `extra` columns.
+    how they were chosen: with the file's name, it gives an Atom feed its id. For `exact`, see
+    `write_xlsx`.
     """
     count = 0
 
@@ -58,7 +58,7 @@ def export(
                 write_atom(counted(), stream, f"feed {target.name!r} of {source!r}")
         elif suffix in WRITERS:
             with atomic_write(target) as stream:
-                write = partial(write_xlsx, extra=extra) if suffix == ".xlsx" else WRITERS[suffix]
+                write = partial(write_xlsx, exact=exact) if suffix == ".xlsx" else WRITERS[suffix]
                 write(counted(), stream)
         else:
             raise NhsaError(

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import BinaryIO
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from scrapy_nhsa.archive.exports.model import Exported
+from scrapy_nhsa.archive.exports.findings import Exported
 from scrapy_nhsa.archive.exports.values import day_of, is_web_address, printable
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.clock import now

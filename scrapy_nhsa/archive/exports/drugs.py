@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
-from scrapy_nhsa.archive.drugs.model import FACTS, Drug, Facts, Listing
+from scrapy_nhsa.archive.drugs.model import FACTS, Drug, DrugListing, Facts
 from scrapy_nhsa.archive.exports.rows import ROW_COLUMNS, SOURCE_COLUMNS, row_cells, source_cells
-from scrapy_nhsa.archive.exports.sheets import Cell, Sheet, open_workbook
+from scrapy_nhsa.archive.exports.sheets import Sheet, SheetValue, open_workbook
 
 _COLUMNS = {
     "name": ("所列名称", 26),
@@ -58,7 +58,7 @@ def write_drugs(drugs: Sequence[Drug], stream: BinaryIO) -> None:
         sheet.finish()
 
 
-def _lines(drug: Drug, listing: Listing) -> Iterator[list[Cell]]:
+def _lines(drug: Drug, listing: DrugListing) -> Iterator[list[SheetValue]]:
     notes = [f"存疑：{each.attachment} {each.reason}" for each in listing.caveats]
     if listing.scope:
         notes.insert(0, f"非国家目录：{listing.scope}")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from markdown_it import MarkdownIt
 
-from scrapy_nhsa.archive.exports.model import Exported
+from scrapy_nhsa.archive.exports.findings import Exported
 from scrapy_nhsa.archive.exports.plain import as_item, one_line
 from scrapy_nhsa.archive.exports.values import is_web_address, printable
 from scrapy_nhsa.archive.model import DEFAULT_SPIDER, Document, File, Record

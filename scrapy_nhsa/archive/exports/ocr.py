@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from textwrap import indent
 
 from scrapy_nhsa.archive.model import Document, File, Record
 from scrapy_nhsa.archive.text_store import StoredTexts
@@ -35,9 +36,7 @@ def _with_ocr(document: Document, texts: StoredTexts) -> Document:
     paths = dict.fromkeys(file["path"] for file in document.images)
     if not (text := "\n".join(filter(None, map(read.get, paths)))):
         return document
-    code_block = "\n".join(
-        f"    {line}" for line in text.split("\n")
-    )  # Markdown leaves it as text.
+    code_block = indent(text, "    ", bool)  # Markdown leaves it as text.
     return replace(
         document,
         content=f"{document.content}\n\n{NOTICE}\n{text}".lstrip(),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, BinaryIO
 
-from scrapy_nhsa.archive.exports.model import Exported
+from scrapy_nhsa.archive.exports.findings import Exported
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.documents.model import FileText
 

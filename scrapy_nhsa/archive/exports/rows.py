@@ -1,17 +1,13 @@
 """Excel workbooks of the rows that a search found, and of a comparison."""
 
 from collections import Counter
-from collections.abc import Callable
-from pathlib import Path
 from typing import BinaryIO
 
-from scrapy_nhsa.archive.exports.search_columns import status_label
-from scrapy_nhsa.archive.exports.sheets import Cell, Sheet, open_workbook
+from scrapy_nhsa.archive.exports.findings import status_label
+from scrapy_nhsa.archive.exports.sheets import Sheet, SheetValue, open_workbook
 from scrapy_nhsa.archive.exports.values import day_of
 from scrapy_nhsa.archive.rows.model import Comparison, FoundRows, Row, RowChange, Source
 from scrapy_nhsa.core.errors import NhsaError
-from scrapy_nhsa.storage.atomic import atomic_write
-from scrapy_nhsa.storage.errors import disk_error
 
 MAX_COLUMNS = 16_384
 EDITS = {"added": "新增", "removed": "删除", "changed": "修改", "unchanged": "未变"}
@@ -35,20 +31,6 @@ HOWS = {
     "figure": "写作",
     "heading": "标题",
 }
-
-
-def check_name(target: Path) -> None:
-    if target.suffix.lower() != ".xlsx":
-        raise NhsaError(f"cannot write {target}: end the name with .xlsx, or use --json")
-
-
-def save(target: Path, write: Callable[[BinaryIO], None]) -> None:
-    """Write a workbook to a file. An earlier file is replaced only once the new one is whole."""
-    try:
-        with atomic_write(target) as stream:
-            write(stream)
-    except OSError as error:
-        raise disk_error(error, target) from error
 
 
 def write_rows(found: FoundRows, stream: BinaryIO) -> None:
@@ -98,14 +80,14 @@ def write_comparison(comparison: Comparison, stream: BinaryIO) -> None:
         sentences.finish()
 
 
-def row_cells(row: Row) -> list[Cell]:
+def row_cells(row: Row) -> list[SheetValue]:
     """What stands under `ROW_COLUMNS`."""
     place = f"第 {row.place} {'页' if row.unit == 'page' else '行'}" if row.place else ""
     near = "；".join(f"{HOWS[each.how]}：{each.found}" for each in row.near)
     return [row.attachment, row.sheet, place, near]
 
 
-def source_cells(source: Source, behind: int) -> list[Cell]:
+def source_cells(source: Source, behind: int) -> list[SheetValue]:
     """What stands under `SOURCE_COLUMNS`."""
     day = day_of(source.publish_date) or source.publish_date
     status = "已撤回，" * source.withdrawn + status_label(source.validity, is_behind=behind > 0)

@@ -4,15 +4,15 @@ import codecs
 import csv
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-from scrapy_nhsa.archive.exports.model import Exported
+from scrapy_nhsa.archive.exports.findings import Exported
 from scrapy_nhsa.archive.exports.values import day_of, is_web_address, printable
-from scrapy_nhsa.archive.model import Record
+from scrapy_nhsa.archive.model import File, Record
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.errors import NhsaError
 
@@ -22,15 +22,7 @@ MAX_LINKS = 65_530
 MAX_LINK_LENGTH = 2_079
 CUT_MARK = "……【已截断，全文见原文或 .jsonl 导出】"
 
-Cell = str | int | date | None
-
-
-class ExtraColumn(NamedTuple):
-    """A column of the documents' sheet whose values the archive itself does not hold."""
-
-    heading: str
-    width: int
-    value: Callable[[Record], Cell]
+SheetValue = str | int | date | None
 
 
 DOCUMENT_COLUMNS = {  # name: heading, width
@@ -108,36 +100,28 @@ def open_workbook(stream: BinaryIO) -> Iterator[Any]:
 
 
 def write_xlsx(
-    records: Iterable[Record], stream: BinaryIO, extra: Sequence[ExtraColumn] = ()
+    records: Iterable[Record], stream: BinaryIO, exact: Container[str] | None = None
 ) -> None:
+    """With the ids of a search's `exact` matches, a further column tells them from near ones."""
     with open_workbook(stream) as book:
-        headings = [*DOCUMENT_COLUMNS.values(), *((each.heading, each.width) for each in extra)]
-        documents = Sheet(book, "文件", headings)
-        files = Sheet(book, "附件", FILE_COLUMNS)
+        columns = [*DOCUMENT_COLUMNS.values()] + [("匹配", 8)] * (exact is not None)
+        documents, files = Sheet(book, "文件", columns), Sheet(book, "附件", FILE_COLUMNS)
         for record in records:
-            documents.append(
-                [*_row(record, for_people=True), *(each.value(record) for each in extra)]
-            )
+            match = [] if exact is None else ["精确" if record.id in exact else "相近"]
+            documents.append([*_row(record, for_people=True), *match])
             for file in record.document.attachments:
-                place = file["path"] or f"未能下载：{file.get('error', '')}"
-                size = file["size"] if file["path"] else None
-                source = "OCR" if file.get("ocr") else None
-                files.append(
-                    [
-                        record.id,
-                        record.document.title,
-                        file["name"],
-                        file["url"],
-                        place,
-                        size,
-                        source,
-                    ]
-                )
+                files.append([record.id, record.document.title, *_file_cells(file)])
         documents.finish()
         files.finish()
 
 
-def _row(record: Record, *, for_people: bool) -> list[Cell]:
+def _file_cells(file: File) -> list[SheetValue]:
+    place = file["path"] or f"未能下载：{file.get('error', '')}"
+    size, source = file["size"] if file["path"] else None, "OCR" if file.get("ocr") else None
+    return [file["name"], file["url"], place, size, source]
+
+
+def _row(record: Record, *, for_people: bool) -> list[SheetValue]:
     document, known = record.document, Exported.of(record)
     since, _, quote = known.validity.grounds if known.validity else (None, None, None)
     cells: dict[str, Any] = document.to_dict() | {
@@ -178,7 +162,7 @@ class Sheet:
             self._sheet.write_string(0, position, fit(heading), header)
         self._sheet.freeze_panes(1, 0)
 
-    def append(self, cells: Sequence[Cell]) -> None:
+    def append(self, cells: Sequence[SheetValue]) -> None:
         self._row += 1
         if self._row >= MAX_ROWS:
             raise NhsaError(f"Excel holds {MAX_ROWS:,} rows; use a filter, or export to .jsonl")

@@ -1,14 +1,18 @@
-"""Aligns two sequences by patience diff, whose time grows little faster than their length."""
+"""Aligns two sequences, or pairs their most alike items, in a time that grows with the length."""
 
 from bisect import bisect
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
+from typing import TypeVar
 
 MAX_EXACT = 10_000
 """The product of two passages' lengths up to which difflib, which is quadratic, aligns them."""
 MAX_DEPTH = 8
+MAX_TRIES = 100
+"""With how many neighbours `best_pairs` compares an item."""
 
+T = TypeVar("T")
 Pair = tuple[int, int]
 
 
@@ -28,7 +32,7 @@ def common_length(a: Sequence[str], b: Sequence[str]) -> int:
 
 
 def _matches(old: Sequence[str], new: Sequence[str], depth: int) -> Iterator[Pair]:
-    """The positions of equal items, rising on both sides."""
+    """The positions of equal items, rising on both sides, by patience diff."""
     head = common_length(old, new)
     tail = common_length(old[head:][::-1], new[head:][::-1])
     yield from ((at, at) for at in range(head))
@@ -71,3 +75,25 @@ def _longest_rising(pairs: list[Pair]) -> list[Pair]:
         if length == len(ends) - len(chosen) - 1:
             chosen.append(pair)
     return chosen[::-1]
+
+
+def best_pairs(
+    old: Sequence[T], new: Sequence[T], likeness: Callable[[T, T], float]
+) -> dict[int, int]:
+    """Pair positions in `new` with positions in `old`, the most alike first.
+
+    Two items whose likeness is 0 are never paired.
+    """
+    scored = []
+    for b, item in enumerate(new):
+        first = max(min(b * len(old) // len(new) - MAX_TRIES // 2, len(old) - MAX_TRIES), 0)
+        for a, other in enumerate(old[first : first + MAX_TRIES], first):
+            if score := likeness(other, item):
+                scored.append((-score, abs(a - b), a, b))
+    pairs: dict[int, int] = {}
+    taken = set()
+    for *_, a, b in sorted(scored):
+        if a not in taken and b not in pairs:
+            pairs[b] = a
+            taken.add(a)
+    return pairs

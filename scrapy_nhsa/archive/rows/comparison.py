@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from scrapy_nhsa.archive.body_tables import tables_of
-from scrapy_nhsa.archive.model import Document, Record
+from scrapy_nhsa.archive.model import Document, Record, no_such_document
 from scrapy_nhsa.archive.revisions import visible
 from scrapy_nhsa.archive.rows.contents import Contents
 from scrapy_nhsa.archive.rows.model import Caveat, Comparison, Source, count_changes
@@ -30,7 +30,7 @@ class NotComparableError(NhsaError):
 
 def compare(index: SearchIndex, old: str, new: str) -> Comparison:
     """Say what differs from one document to another. Each is an id, or `id@version`."""
-    return Comparer(index).compare(old, new)
+    return _compare(index, [_record(index.store, name) for name in (old, new)])
 
 
 class Comparer:
@@ -96,9 +96,7 @@ def _record(store: DocumentStore, name: str) -> Record:
     if (record := store.get(name)) is None:
         id, _, version = name.rpartition("@")
         if not (versions := {str(each.version): each for each in store.history(id)}):
-            raise NotComparableError(
-                f"the archive has no document {id or name!r}; an id looks like 104_21472"
-            )
+            raise NotComparableError(no_such_document(id or name))
         if (record := versions.get(version)) is None:
             raise NotComparableError(
                 f"{id} has no version {version}; its latest is {len(versions)}"
@@ -111,7 +109,7 @@ def _record(store: DocumentStore, name: str) -> Record:
 def _read(index: SearchIndex, document: Document) -> tuple[Contents, list[Caveat]]:
     contents = Contents(document.id)
     contents.add("", without_closing_line(document.content), tables_of(document))
-    files = [file for texts in index.texts(document).values() for file in texts]
+    files = index.file_texts(document)
     copied = visible(document.content) if document.text_source == "attachment" else ""
     for file in files:
         if not (copied and visible(file.text) in copied):

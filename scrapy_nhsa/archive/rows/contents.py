@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from scrapy_nhsa.archive.rows.headers import sections_of
-from scrapy_nhsa.archive.rows.row_matching import Part
+from scrapy_nhsa.archive.rows.row_matching import SourcedSection
 from scrapy_nhsa.archive.rows.sentence_changes import Sentence, sentences_of, unwrapped
 from scrapy_nhsa.archive.rows.values import wording
 from scrapy_nhsa.documents.model import FileText, Table
@@ -22,7 +22,7 @@ class Contents:
     """Of the page and of each file."""
     titles: dict[str, Sentence] = field(default_factory=dict)
     """The tables' titles and headers, by their wording."""
-    parts: list[Part] = field(default_factory=list)
+    parts: list[SourcedSection] = field(default_factory=list)
 
     def add_file(self, file: FileText) -> None:
         is_all_rows = file.tables and file.name.lower().endswith((".csv", ".tsv"))
@@ -35,7 +35,7 @@ class Contents:
         """Add the page or a file. In a text that `is_printed`, lines end at the paper's edge."""
         tables = [table for table in tables if not _is_text_box(table)]
         for section in sections_of(tables):
-            self.parts.append(Part(self.id, attachment, section))
+            self.parts.append(SourcedSection(self.id, attachment, section))
             for row in section.top:
                 words = "|".join(sorted(map(wording, row)))  # Columns may come in any order.
                 self.titles.setdefault(words, Sentence(attachment, " | ".join(row), words))

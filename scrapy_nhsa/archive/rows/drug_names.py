@@ -45,7 +45,7 @@ _PREFIXES = ("注射用", "吸入用")
 Difference = Literal["salt", "form", "other_name"]
 
 
-class Name(NamedTuple):
+class DrugName(NamedTuple):
     """A drug's name, split into its stem, dosage forms and variant."""
 
     stem: str
@@ -65,13 +65,13 @@ class Likeness(NamedTuple):
     """Whether all fits but that no variant was typed, so that it may well be the same."""
 
 
-def typed_names(text: str) -> list[Name]:
+def typed_names(text: str) -> list[DrugName]:
     """The ways to read what a user typed: 冰片 is a drug, and 甘草片 a drug with its form."""
     return [*_readings(_ON_THE_BOX.sub("", wording(text)[:MAX_NAME]))]
 
 
 @lru_cache(20_000)
-def listed_names(cell: str, form_cell: str = "") -> tuple[Name, ...]:
+def listed_names(cell: str, form_cell: str = "") -> tuple[DrugName, ...]:
     """The products that one row lists. `form_cell` is its 剂型, if it has one."""
     forms = forms_in(wording(form_cell))
     names = []
@@ -83,7 +83,7 @@ def listed_names(cell: str, form_cell: str = "") -> tuple[Name, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def likeness(typed: list[Name], listed: tuple[Name, ...]) -> Likeness | None:
+def likeness(typed: list[DrugName], listed: tuple[DrugName, ...]) -> Likeness | None:
     """None if they are different substances. A name with no form stands for all its forms."""
     found = []
     for a in typed:
@@ -100,7 +100,7 @@ def likeness(typed: list[Name], listed: tuple[Name, ...]) -> Likeness | None:
     return min(found, key=lambda x: (not x.is_same, not x.lacks_variant, len(x.hows)), default=None)
 
 
-def needles(typed: list[Name]) -> list[str]:
+def needles(typed: list[DrugName]) -> list[str]:
     """Texts of which every cell that lists the substance holds one."""
     # The cell may have a salt between the parts of a compound, so only their start is sure.
     stems = {core[:2] if len(core) > 3 else core for name in typed for core in cores(name.stem)}
@@ -134,7 +134,7 @@ def several(cell: str) -> Iterator[str]:
         yield last
 
 
-def _readings(text: str) -> Iterator[Name]:
+def _readings(text: str) -> Iterator[DrugName]:
     """Those of a name, and of the forms or other names in brackets after it."""
     head, variant, more_forms, aliases = text, "", [], []
     while (bracket := _BRACKET.search(head)) and bracket.start():
@@ -170,9 +170,9 @@ def _with_forms(head: str) -> Iterator[tuple[str, frozenset[str]]]:
             yield text[:-length] + tail, forms
 
 
-def _name(stem: str, forms: frozenset[str], variant: str) -> Name:
+def _name(stem: str, forms: frozenset[str], variant: str) -> DrugName:
     while (mark := _BRACKET.search(stem) or _NUMERAL.search(stem)) and mark.start():
         stem, variant = stem[: mark.start()], mark[0] + variant
-    return Name(
+    return DrugName(
         re.sub("[-,]|(?<=..)片(?=/)", "", stem), forms, re.sub("[-~,()]|(?<=[ivx])型", "", variant)
     )

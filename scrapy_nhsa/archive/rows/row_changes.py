@@ -4,11 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from itertools import product
-from typing import NamedTuple
 
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.rows.model import Caveat, CellChange, RowChange
-from scrapy_nhsa.archive.rows.row_matching import KeyedRow, Layout, Part, keyed_rows, match
+from scrapy_nhsa.archive.rows.row_matching import (
+    KeyedRow,
+    Layout,
+    SourcedSection,
+    keyed_rows,
+    match,
+)
 from scrapy_nhsa.archive.rows.values import wording
 
 MIN_AGREEMENT = 0.5
@@ -19,28 +24,22 @@ SAMPLE = 500
 _PRINTED = (".pdf", ".ofd")
 _GAP_IN_FIGURES = re.compile(r"\d+(?= \d)")
 
-Pair = tuple[KeyedRow, KeyedRow]
+RowPair = tuple[KeyedRow, KeyedRow]
 ColumnPair = tuple[int | None, int | None]
 """A column's place in the old table and in the new one. None where the table lacks it."""
 
 
-class RowChanges(NamedTuple):
-    """The rows that differ between two documents, and what could not be compared."""
-
-    changes: list[RowChange]
-    """The added and the changed in the new document's order, and then the removed."""
-    caveats: list[Caveat]
-
-
-def compare_rows(old: list[Part], new: list[Part], *, every_column: bool = False) -> RowChanges:
-    """Compare the tables of two documents.
+def compare_rows(
+    old: list[SourcedSection], new: list[SourcedSection], *, every_column: bool = False
+) -> tuple[list[RowChange], list[Caveat]]:
+    """The rows that were added or changed, in their new order, then the removed; and the caveats.
 
     Where some columns went and others came, and their cells do not show which is which, they are
     named as not compared. With `every_column`, their cells count as changed instead.
     """
     before, after = keyed_rows(old, new)
     earlier = match(before, after)
-    by_layouts: dict[tuple[Layout, Layout], list[Pair]] = defaultdict(list)
+    by_layouts: dict[tuple[Layout, Layout], list[RowPair]] = defaultdict(list)
     for b, a in earlier.items():
         by_layouts[a.layout, b.layout].append((a, b))
     headers = [*{each.layout: each.layout.columns.headings for each in after}.values()]
@@ -68,10 +67,10 @@ def compare_rows(old: list[Part], new: list[Part], *, every_column: bool = False
     kept = {*earlier.values()}
     gone = (a for a in before if a not in kept)
     changes += [RowChange("removed", a.cells[a.name_at], a.row, None, []) for a in gone]
-    return RowChanges(changes, caveats)
+    return changes, caveats
 
 
-def _match_columns(pairs: list[Pair]) -> list[ColumnPair]:
+def _match_columns(pairs: list[RowPair]) -> list[ColumnPair]:
     """By heading, then by content, then by heading without its year, and last by order."""
     old, new = (row.layout for row in pairs[0])
     gone, come = [*old.columns.data], [*new.columns.data]
@@ -102,12 +101,12 @@ def _match_columns(pairs: list[Pair]) -> list[ColumnPair]:
     return [*((found.get(b), b) for b in shown), *lost]
 
 
-def _agreement(pairs: list[Pair], a: int, b: int) -> float:
+def _agreement(pairs: list[RowPair], a: int, b: int) -> float:
     filled = [(old, new) for old, new in pairs if old.values[a] or new.values[b]]
     return sum(_is_same(old, a, new, b) for old, new in filled) / max(len(filled), 1)
 
 
-def _not_compared(pair: Pair, columns: list[ColumnPair]) -> Iterator[Caveat]:
+def _not_compared(pair: RowPair, columns: list[ColumnPair]) -> Iterator[Caveat]:
     for side, row in enumerate(pair):
         places = [each[side] for each in columns if None in each]
         names = "、".join(row.layout.header[at] or f"#{at + 1}" for at in places if at is not None)

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from scrapy_nhsa.archive.rows.alignment import best_pairs
 from scrapy_nhsa.archive.rows.columns import VARIANT_HEADING, Columns
 from scrapy_nhsa.archive.rows.headers import Section
 from scrapy_nhsa.archive.rows.model import Row
-from scrapy_nhsa.archive.rows.pairing import best_pairs
 from scrapy_nhsa.archive.rows.values import value, wording
 
 _TABLE_NUMBER = re.compile(r"^(?:(?:附?表|附件|sheet)[\d一二三四五六七八九十-]*[:.、]?|\w{1,2}、)")
 
 
-class Part(NamedTuple):
+class SourcedSection(NamedTuple):
     """A section, and the document and file in which it stands."""
 
     id: str
@@ -46,7 +46,7 @@ class Layout:
 class KeyedRow:
     """A row, with what it is matched by."""
 
-    part: Part
+    part: SourcedSection
     at: int
     layout: Layout
     values: tuple[str, ...]
@@ -79,7 +79,9 @@ class KeyedRow:
         return frozenset(cell for heading, cell in cells if VARIANT_HEADING.search(heading)) - {""}
 
 
-def keyed_rows(old: list[Part], new: list[Part]) -> tuple[list[KeyedRow], list[KeyedRow]]:
+def keyed_rows(
+    old: list[SourcedSection], new: list[SourcedSection]
+) -> tuple[list[KeyedRow], list[KeyedRow]]:
     a, b = _layouts(old), _layouts(new)
     for layouts, others in ((b, a), (a, b)):
         _agree_on_names([*layouts.values()], [*others.values()])
@@ -89,13 +91,13 @@ def keyed_rows(old: list[Part], new: list[Part]) -> tuple[list[KeyedRow], list[K
     return [*_keyed(old, a, value_of)], [*_keyed(new, b, value_of)]
 
 
-def _header_key(part: Part) -> Hashable:
+def _header_key(part: SourcedSection) -> Hashable:
     """Tables with no header are alike only if the same columns number their rows."""
     columns = part.section.columns
     return tuple(columns.headings), () if any(columns.headings) else tuple(columns.data)
 
 
-def _layouts(parts: list[Part]) -> dict[Hashable, Layout]:
+def _layouts(parts: list[SourcedSection]) -> dict[Hashable, Layout]:
     grouped: dict[Hashable, list[Section]] = defaultdict(list)
     for part in parts:
         grouped[_header_key(part)].append(part.section)
@@ -161,7 +163,7 @@ def _agree_on_codes(old: list[Layout], new: list[Layout]) -> None:
 
 
 def _keyed(
-    parts: list[Part], layouts: dict[Hashable, Layout], value_of: Callable[[str], str]
+    parts: list[SourcedSection], layouts: dict[Hashable, Layout], value_of: Callable[[str], str]
 ) -> Iterator[KeyedRow]:
     for part in parts:
         layout = layouts[_header_key(part)]

@@ -48,7 +48,7 @@ def find_rows(
         if effort >= 1:
             return FoundRows(len(rows), False, rows, documents, 0, index.behind())
         read = 0
-        files = [file for texts in index.texts(record.document).values() for file in texts]
+        files = index.file_texts(record.document)
         for attachment, section in sections_in(record.document, files):
             found = _matching_rows(record.id, attachment, section, terms)
             rows += (row for row in found if not (exact and row.near))

@@ -8,9 +8,8 @@ from rich.cells import cell_len
 
 from scrapy_nhsa.archive.fold import fold_characters, pairs
 from scrapy_nhsa.archive.revisions import visible
-from scrapy_nhsa.archive.rows.alignment import replacements
+from scrapy_nhsa.archive.rows.alignment import best_pairs, replacements
 from scrapy_nhsa.archive.rows.model import SentenceChange
-from scrapy_nhsa.archive.rows.pairing import best_pairs
 from scrapy_nhsa.archive.rows.values import plain_figures
 
 MIN_LIKENESS = 0.5

@@ -67,7 +67,8 @@ class Word:
         return None
 
     def _as_drug(self, cells: Sequence[str], section: Section) -> list[Near] | None:
-        name, form = name_and_form(cells, section)
+        columns = section.columns
+        name, form = ("" if at is None else cells[at] for at in (columns.name, columns.form))
         if self._typed in FORMS:
             is_covered = FORMS[self._typed] & forms_in(wording(form))
             return [Near(self._typed, "form", form)] if is_covered else None
@@ -75,13 +76,6 @@ class Word:
             return None
         found = drug_names.likeness(self._drug, drug_names.listed_names(name, form))
         return explain(self._typed, found, name, form) if found and found.is_same else None
-
-
-def name_and_form(cells: Sequence[str], section: Section) -> tuple[str, str]:
-    """A row's name, and its 剂型 if the table has such a column."""
-    columns = section.columns
-    name, form = (cells[at] if at is not None else "" for at in (columns.name, columns.form))
-    return name, form
 
 
 def explain(word: str, likeness: drug_names.Likeness, name: str, form: str) -> list[Near]:

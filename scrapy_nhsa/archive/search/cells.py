@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.fold import QUOTES, fold_characters
-from scrapy_nhsa.archive.search.model import Entry
+from scrapy_nhsa.archive.search.model import NEWEST, Entry
 from scrapy_nhsa.documents.model import Table
 from scrapy_nhsa.storage.sqlite import Sqlite
 
@@ -31,7 +31,7 @@ def holding(db: Sqlite, needles: Sequence[Sequence[str]], where: Filter) -> list
     groups = "".join(f" AND ({' OR '.join(['instr(text, ?)'] * len(each))})" for each in needles)
     rows = db.query(
         f"SELECT documents.* FROM cells CROSS JOIN documents USING (id) WHERE {condition}{groups}"
-        " ORDER BY publish_date DESC, id DESC",
+        f" ORDER BY {NEWEST}",
         [*values, *(bare(needle) for each in needles for needle in each)],
     )
     return [*map(Entry.from_row, rows)]

@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.search.tables import Tables, file_text
+from scrapy_nhsa.archive.search.model import NEWEST, Entry
+from scrapy_nhsa.archive.search.tables import file_text
 from scrapy_nhsa.documents.model import FileText
+from scrapy_nhsa.storage.sqlite import Sqlite
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,25 +31,32 @@ def cause_of(file: FileText) -> str:
     return "needs_ocr" if file.pictures else "to_retry" if file.retry else file.status
 
 
-def measure(tables: Tables, where: Filter) -> Coverage:
+def unread_files(db: Sqlite, where: Filter) -> list[tuple[Entry, FileText]]:
+    """The files that are not read in full, without their text; the newest document's first."""
     condition, values = where.sql()
-    ((documents, searchable),) = tables.query(
-        "SELECT count(*), total(id NOT IN (SELECT id FROM files WHERE status != 'ok'))"
-        f" FROM documents WHERE {condition}",
+    rows = db.query(
+        "SELECT documents.*, name, status, reason, ocr, pictures, retry"
+        " FROM files JOIN documents USING (id)"
+        f" WHERE status != 'ok' AND {condition} ORDER BY {NEWEST}, files.rowid",
         values,
     )
-    rows = tables.query(
-        "SELECT name, status, reason, ocr, pictures, retry"
-        f" FROM files JOIN documents USING (id) WHERE {condition}",
+    return [(Entry.from_row(row), file_text(row)) for row in rows]
+
+
+def measure(db: Sqlite, where: Filter) -> Coverage:
+    condition, values = where.sql()
+    ((documents, files, by_ocr),) = db.query(
+        "SELECT count(DISTINCT id), count(name), total(ocr)"
+        f" FROM documents LEFT JOIN files USING (id) WHERE {condition}",
         values,
     )
-    files = [*map(file_text, rows)]
-    causes = Counter(cause_of(file) for file in files if file.status != "ok")
+    unread = unread_files(db, where)
+    searchable = documents - len({entry.id for entry, _ in unread})
     return Coverage(
         documents=documents,
-        searchable=int(searchable),
+        searchable=searchable,
         percent=1000 * searchable // documents / 10 if documents else 100,
-        files=len(files),
-        by_ocr=sum(file.ocr for file in files),
-        unread=dict(causes.most_common()),
+        files=files,
+        by_ocr=int(by_ocr),
+        unread=dict(Counter(cause_of(file) for _, file in unread).most_common()),
     )

@@ -17,15 +17,15 @@ from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.mentions import own_names
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.search.cells import holding
-from scrapy_nhsa.archive.search.coverage import Coverage, measure
-from scrapy_nhsa.archive.search.indexer import Indexer, Progress
-from scrapy_nhsa.archive.search.matches import NEWEST, DocumentMatch, Finder, parse_for
-from scrapy_nhsa.archive.search.model import Entry, Hit, Related, Repeal, Results, Validity
+from scrapy_nhsa.archive.search.coverage import Coverage, measure, unread_files
+from scrapy_nhsa.archive.search.indexer import Indexer, Progress, read_files
+from scrapy_nhsa.archive.search.matches import DocumentMatch, Finder, parse_for
+from scrapy_nhsa.archive.search.model import NEWEST, Entry, Hit, Related, Repeal, Results
 from scrapy_nhsa.archive.search.query import Query, QueryError
 from scrapy_nhsa.archive.search.related import find_related
 from scrapy_nhsa.archive.search.snippets import Snippet, best_passage, excerpt, spans
 from scrapy_nhsa.archive.search.synonyms import Synonyms, load_synonyms
-from scrapy_nhsa.archive.search.tables import Part, Tables, file_text
+from scrapy_nhsa.archive.search.tables import IndexedFile, Tables
 from scrapy_nhsa.archive.search.texts import original_of
 from scrapy_nhsa.archive.search.validity import Events, Validities, find_repeals
 from scrapy_nhsa.archive.store import DocumentStore, open_store
@@ -101,24 +101,19 @@ class SearchIndex:
         try again the files that timed out. Searches go on meanwhile, and a later call resumes it.
         """
         deadline = time.monotonic() + (math.inf if seconds is None else seconds)
-        if not self._updating.acquire(timeout=-1 if seconds is None else seconds):
-            return
-        try:
-            with self._indexer() as indexer:
+        with StoredTexts(self.files) as texts:
+            indexer = Indexer(self._tables, self.store, texts)
+            if not self._updating.acquire(timeout=-1 if seconds is None else seconds):
+                return
+            try:
                 indexer.catch_up(deadline, progress)
                 if time.monotonic() > self._retry_at:
                     indexer.retry_missing(deadline)
                     self._retry_at = time.monotonic() + RETRY_MISSING_SECONDS
-        finally:
-            self._updating.release()
-        if ocr:
-            with self._indexer() as indexer:
+            finally:
+                self._updating.release()
+            if ocr:
                 indexer.run_slow_pass(deadline, ocr_progress)
-
-    @contextmanager
-    def _indexer(self) -> Iterator[Indexer]:
-        with StoredTexts(self.files) as texts:
-            yield Indexer(self._tables, self.store, texts)
 
     def search(
         self,
@@ -141,7 +136,14 @@ class SearchIndex:
         finder = self._finder(words, where, newest=newest, in_force=in_force)
         found = finder.find(words, self.synonyms if near else None)
         hits = [
-            self._hit(row, each, finder.validities.of(each.id))
+            Hit.from_row(
+                row,
+                title_highlights=spans(row["title"], each.phrases),
+                snippets=tuple(self._snippets(row, each)),
+                match=each.match,
+                same_as=self.original(each.id),
+                validity=finder.validities.of(each.id),
+            )
             for each in found[offset:][:limit]
             for row in self._tables.query("SELECT * FROM documents WHERE id = ?", [each.id])
         ]
@@ -175,8 +177,7 @@ class SearchIndex:
         self, needles: Sequence[Sequence[str]], where: Filter = EVERYTHING
     ) -> list[Entry]:
         """The documents whose tables hold one text of each group of `needles`, newest first."""
-        self.store.check(where)
-        self.update(seconds=self._patience)
+        self._catch_up(where)
         return holding(self._tables, needles, where)
 
     def titled(self, word: str) -> list[Entry]:
@@ -217,7 +218,7 @@ class SearchIndex:
         """
         if document.id not in self.validities().repealers:
             return []  # This spares reading its files.
-        statements = read_statements(document, self._file_texts(document))
+        statements = read_statements(document, self.file_texts(document))
         return find_repeals(self._tables, document.id, statements)
 
     def related(self, id: str) -> list[Related]:
@@ -241,15 +242,19 @@ class SearchIndex:
 
     def texts(self, document: Document) -> dict[str, list[FileText]]:
         """As `attachments`, but for any version of a document, and with each file's tables."""
-        with self._indexer() as indexer:
-            return _by_path(indexer.read(document))
+        with StoredTexts(self.files) as texts:
+            return _by_path(read_files(document, texts.read))
+
+    def file_texts(self, document: Document) -> list[FileText]:
+        """The same as one list."""
+        return [file for files in self.texts(document).values() for file in files]
 
     def matching(
         self, document: Document, searches: Iterable[str], *, synonyms: bool = False
     ) -> list[str]:
         """Those of the searches that find this very version, which need not be the latest."""
         texts = [document.title, document.document_number, without_closing_line(document.content)]
-        texts += [file.text for file in self._file_texts(document)]
+        texts += [file.text for file in self.file_texts(document)]
         folded, names = "\n".join(map(fold, texts)), own_names(document)
 
         def finds(words: str) -> bool:
@@ -260,42 +265,22 @@ class SearchIndex:
 
     def unread(self, where: Filter = EVERYTHING) -> list[tuple[Entry, FileText]]:
         """The files that search cannot see into, or only in part; without their text."""
-        self.store.check(where)
-        self.update(seconds=self._patience)
-        condition, values = where.sql()
-        rows = self._tables.query(
-            "SELECT documents.*, name, status, reason, ocr, pictures, retry"
-            " FROM files JOIN documents USING (id)"
-            f" WHERE status != 'ok' AND {condition} ORDER BY {NEWEST}, files.rowid",
-            values,
-        )
-        return [(Entry.from_row(row), file_text(row)) for row in rows]
+        self._catch_up(where)
+        return unread_files(self._tables, where)
 
     def coverage(self, where: Filter = EVERYTHING) -> Coverage:
         """The share of the documents that search can see into whole, and why not the rest."""
+        self._catch_up(where)
+        return measure(self._tables, where)
+
+    def _catch_up(self, where: Filter) -> None:
         self.store.check(where)
         self.update(seconds=self._patience)
-        return measure(self._tables, where)
 
     def _finder(self, words: str, where: Filter, *, newest: bool, in_force: bool) -> Finder:
         Query.parse(words)  # A mistake is reported before the wait for the index.
         self.store.check(where)
         return Finder(self._tables, self.validities(), where, newest, in_force)
-
-    def _file_texts(self, document: Document) -> list[FileText]:
-        with self._indexer() as indexer:
-            return [file for _, file in indexer.read(document)]
-
-    def _hit(self, row: sqlite3.Row, found: DocumentMatch, validity: Validity) -> Hit:
-        snippets = self._snippets(row, found)
-        return Hit.from_row(
-            row,
-            title_highlights=spans(row["title"], found.phrases),
-            snippets=tuple(snippets),
-            match=found.match,
-            same_as=self.original(found.id),
-            validity=validity,
-        )
 
     def _snippets(self, row: sqlite3.Row, found: DocumentMatch) -> list[Snippet]:
         """The best passages of the page and of each file, those with the most words first."""
@@ -335,7 +320,7 @@ def _cached(cache: dict[object, T], key: object, make: Callable[[], T]) -> T:
     return value
 
 
-def _by_path(parts: Iterable[Part]) -> dict[str, list[FileText]]:
+def _by_path(parts: Iterable[IndexedFile]) -> dict[str, list[FileText]]:
     texts: dict[str, list[FileText]] = {}
     for path, text in parts:
         texts.setdefault(path, []).append(text)

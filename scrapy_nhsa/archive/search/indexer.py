@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from scrapy_nhsa.archive.model import Document, File, Record
-from scrapy_nhsa.archive.search.tables import Part, Position, Tables
+from scrapy_nhsa.archive.search.tables import IndexedFile, Position, Tables
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.text_store import StoredTexts
 from scrapy_nhsa.documents.model import FileText
@@ -17,7 +17,7 @@ MIN_PAGE_CHARACTERS = 100
 """A `.txt` with less than this for each picture of the body is not the text of those pages."""
 BATCH_SECONDS = 0.5
 BATCH_CHARACTERS = 500_000
-DAMAGED_RECORD = Part("", FileText("the page", "damaged", reason="see `scrapy nhsa verify`"))
+DAMAGED_RECORD = IndexedFile("", FileText("the page", "damaged", reason="see `scrapy nhsa verify`"))
 
 Progress = Callable[[int, int], object]
 """Is told how many records or pictures are done, and of how many."""
@@ -95,15 +95,18 @@ class Indexer:
         """Replace an indexed document's files by a new reading, unless it has changed meanwhile."""
         if (record := self._store.get(id)) is None or record.damaged:
             return
-        if (parts := _parts(record.document, read)) != self._tables.parts(id):
+        if (parts := read_files(record.document, read)) != self._tables.parts(id):
             with self._tables.transaction():
                 if record.seq <= self._tables.position().seq and self._store.get(id) == record:
                     self._tables.put(record, parts)
 
-    def _batches(self, records: Iterator[Record]) -> Iterator[list[tuple[Record, list[Part]]]]:
+    def _batches(
+        self, records: Iterator[Record]
+    ) -> Iterator[list[tuple[Record, list[IndexedFile]]]]:
         batch, size, began = [], 0, time.monotonic()
+        read = self._texts.read
         for record in records:
-            parts = [DAMAGED_RECORD] if record.damaged else self.read(record.document)
+            parts = [DAMAGED_RECORD] if record.damaged else read_files(record.document, read)
             batch.append((record, parts))
             size += len(record.document.content) + sum(len(part.file.text) for part in parts)
             if size > BATCH_CHARACTERS or time.monotonic() > began + BATCH_SECONDS:
@@ -112,16 +115,13 @@ class Indexer:
         if batch:
             yield batch
 
-    def read(self, document: Document) -> list[Part]:
-        """The text of a document's attachments and pictures, as far as it needs no OCR."""
-        return _parts(document, self._texts.read)
-
 
 class _OutOfTimeError(Exception):
     """Stops OCR between two pictures."""
 
 
-def _parts(document: Document, read: Callable[[File], list[FileText]]) -> list[Part]:
+def read_files(document: Document, read: Callable[[File], list[FileText]]) -> list[IndexedFile]:
+    """The text of a document's attachments and pictures, each as `read` gives it."""
     files = [*document.attachments, *_pictures(document)]
     parts, room = [], MAX_CHARACTERS
     for file in {file["path"] or file["url"]: file for file in files}.values():
@@ -133,7 +133,7 @@ def _parts(document: Document, read: Callable[[File], list[FileText]]) -> list[P
                 reason = f"the document's files have over {MAX_CHARACTERS:,} characters"
                 text = FileText(text.name, "too_large", reason=reason)
             room -= len(text.text)
-            parts.append(Part(file["path"], text))
+            parts.append(IndexedFile(file["path"], text))
     return parts
 
 

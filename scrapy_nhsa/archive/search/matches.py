@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.fold import name_token
 from scrapy_nhsa.archive.mentions import is_explainer
-from scrapy_nhsa.archive.search.model import Match
+from scrapy_nhsa.archive.search.model import NEWEST, Match
 from scrapy_nhsa.archive.search.partial import find_clues, partial_matches
 from scrapy_nhsa.archive.search.query import Query
 from scrapy_nhsa.archive.search.snippets import Weights
@@ -19,7 +19,6 @@ from scrapy_nhsa.archive.search.validity import Validities
 from scrapy_nhsa.storage.sqlite import Sqlite
 
 MAX_LIFTED = 20
-NEWEST = "publish_date DESC, id DESC"
 
 # CROSS JOIN makes SQLite start from the matches, whatever the filter.
 _MATCHES = "FROM words CROSS JOIN documents ON key = words.rowid WHERE words MATCH ?"

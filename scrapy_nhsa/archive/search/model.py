@@ -7,6 +7,9 @@ from typing import Any, Literal, Self
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.archive.search.snippets import Snippet, Span
 
+NEWEST = "publish_date DESC, id DESC"
+"""Orders the index's documents, in SQL."""
+
 Relation = Literal["explains", "explained_by", "cites", "cited_by", "same_text"]
 Via = Literal["link", "number", "title"]
 Match = Literal["exact", "synonym", "partial"]

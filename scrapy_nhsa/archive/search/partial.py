@@ -68,7 +68,7 @@ def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:
         return []
     text = "/".join(term.spellings[0] for term in query.terms)
     names = [(*each.span(), numerals(each[0])[1:]) for each in ORDINAL.finditer(text)]
-    names += [(start, end, [*others]) for start, end, others in synonyms.find(text)]
+    names += synonyms.find(text)
     clues = [Clue((text[a:b], *others), range(a, b), OF_A_NAME) for a, b, others in names]
     for start, end, _ in names:
         text = text[:start] + "/" * (end - start) + text[end:]
@@ -111,10 +111,9 @@ def partial_matches(
                 matches[row["id"]] = held = {clue: weights[clue] for clue in found}
                 days[row["id"]] = row["publish_date"]
                 scores[row["id"]] = _score(db, row, held) * SECOND_CHOICE ** sum(demerits(row))
-    ids = sorted(scores, key=lambda id: (round(scores[id], 6), days[id]), reverse=True)[
-        :MAX_MATCHES
-    ]
-    return {id: matches[id] for id in ids if scores[id] >= LEAST_OF_BEST * scores[ids[0]]}
+    ids = sorted(scores, key=lambda id: (round(scores[id], 6), days[id]), reverse=True)
+    good = [id for id in ids if scores[id] >= LEAST_OF_BEST * scores[ids[0]]]
+    return {id: matches[id] for id in good[:MAX_MATCHES]}
 
 
 def _candidates(

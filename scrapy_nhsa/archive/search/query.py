@@ -17,6 +17,7 @@ from scrapy_nhsa.archive.fold import (
 from scrapy_nhsa.archive.mentions import index_name, is_explainer, number_name, title_name
 from scrapy_nhsa.archive.search.synonyms import Synonyms
 from scrapy_nhsa.core.errors import NhsaError
+from scrapy_nhsa.documents.numbering import spell
 
 MAX_CHARACTERS = 500
 
@@ -33,7 +34,7 @@ _NUMBER_AFTER_TITLE = re.compile(r"(?<=》)(?=\([^《》]{2,30}号\))")
 _LABEL = re.compile(r"(?<!\S)(?:索 *引 *号|发文字号|文号) *: *(?=\S)")
 _ORDINAL = "第(?:\\d{1,3}|[零一二三四五六七八九十百]{1,5})[批期届次版条章款]"
 ORDINAL = re.compile(_ORDINAL)
-_DIGITS = "零一二三四五六七八九"
+_CHINESE = "chineseCountingThousand"
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _SEPARATOR = re.compile(
     r"(?<!\d),|,(?!\d)|[;?!。]|" + f"(?={_ORDINAL})|(?<=[\\d一二三四五六七八九十]批)"
@@ -145,19 +146,12 @@ def numerals(word: str) -> list[str]:
 
     def other(ordinal: re.Match[str]) -> str:
         figures = ordinal[0][1:-1]
-        number = _in_chinese(int(figures)) if figures.isdecimal() else _numbers().get(figures)
+        number = spell(int(figures), _CHINESE) if figures.isdecimal() else _numbers().get(figures)
         return f"第{number or figures}{ordinal[0][-1]}"
 
     return [*dict.fromkeys([word, ORDINAL.sub(other, word)])]
 
 
-def _in_chinese(number: int) -> str:
-    """A number below 1,000."""
-    hundreds, tens, ones = (_DIGITS[int(digit)] for digit in f"{number:03}")
-    written = re.sub("零[百十]", "零", f"{hundreds}百{tens}十{ones}").strip("零")
-    return "十" + written[2:] if written.startswith("一十") else written
-
-
 @cache
 def _numbers() -> dict[str, str]:
-    return {_in_chinese(number): str(number) for number in range(1, 1000)}
+    return {spell(number, _CHINESE): str(number) for number in range(1, 1000)}

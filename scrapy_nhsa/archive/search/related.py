@@ -2,13 +2,12 @@
 
 import sqlite3
 from collections import defaultdict
-from datetime import date
 from itertools import groupby
 from typing import get_args
 
 from scrapy_nhsa.archive.mentions import is_explainer
-from scrapy_nhsa.archive.search.model import Entry, Related, Relation, Via
-from scrapy_nhsa.archive.search.texts import repostings, text_of
+from scrapy_nhsa.archive.search.model import Related, Relation, Via
+from scrapy_nhsa.archive.search.texts import days_between, repostings, text_of
 from scrapy_nhsa.storage.sqlite import Sqlite
 
 NEAR_DAYS = 31
@@ -64,19 +63,22 @@ def find_related(db: Sqlite, id: str) -> list[Related]:
 
 def _edges(db: Sqlite, document: sqlite3.Row) -> list[Edge]:
     """What a document is to each that it names."""
-    source, spider = Entry.from_row(document), document["spider"]
+
+    def days(row: sqlite3.Row) -> int:
+        return abs(days_between(document["publish_date"], row["publish_date"]))
+
     named: list[sqlite3.Row] = []
-    for _, group in groupby(db.query(_NAMED, [source.id]), lambda row: row["name"]):
+    for _, group in groupby(db.query(_NAMED, [document["id"]]), lambda row: row["name"]):
         rows = list(group)  # A title that comes back every year means that year's document.
         # Each province has its own text under a national title.
-        rows = [row for row in rows if row["spider"] == spider] or rows
-        nearest = min(_days(source, row) for row in rows)
-        named += [row for row in rows if _days(source, row) <= nearest + NEAR_DAYS]
-    explainer = is_explainer(source.category, source.title)
+        rows = [row for row in rows if row["spider"] == document["spider"]] or rows
+        nearest = min(map(days, rows))
+        named += [row for row in rows if days(row) <= nearest + NEAR_DAYS]
+    explainer = is_explainer(document["category"], document["title"])
     has_subject = any(row["role"] == "title" for row in named)
 
     def relation(row: sqlite3.Row) -> Relation:
-        near = _days(source, row) <= NEAR_DAYS
+        near = days(row) <= NEAR_DAYS
         if is_explainer(row["category"], row["title"]):
             return "explained_by" if near and not explainer else "cites"
         if explainer and (row["role"] == "title" or (near and not has_subject)):
@@ -84,11 +86,3 @@ def _edges(db: Sqlite, document: sqlite3.Row) -> list[Edge]:
         return "cites"
 
     return [(row, relation(row), row["name"].partition(":")[0]) for row in named]
-
-
-def _days(source: Entry, row: sqlite3.Row) -> int:
-    try:
-        gap = date.fromisoformat(source.publish_date) - date.fromisoformat(row["publish_date"])
-    except ValueError:  # Undated
-        return 0
-    return abs(gap.days)

@@ -6,7 +6,6 @@ from functools import cache
 from importlib.resources import files
 from itertools import islice, product
 from pathlib import Path
-from typing import NamedTuple
 
 from scrapy.utils.conf import closest_scrapy_cfg
 
@@ -29,14 +28,6 @@ _LATIN = re.compile("[a-z]{2}")
 Lead = tuple[Sequence[str], Sequence[str]]
 
 
-class Occurrence(NamedTuple):
-    """A known name at `word[start:end]`, and its other names."""
-
-    start: int
-    end: int
-    others: tuple[str, ...]
-
-
 class Synonyms:
     """Groups of folded names that mean the same. A name in two groups has the names of both.
 
@@ -51,14 +42,14 @@ class Synonyms:
                 others.update(dict.fromkeys(other for other in targets if other != name))
         self._longest = max(map(len, self._others), default=0)
 
-    def find(self, word: str) -> Iterator[Occurrence]:
-        """The known names in a folded word, from left to right, each as long as possible."""
+    def find(self, word: str) -> Iterator[tuple[int, int, list[str]]]:
+        """The start, end and other names of each known name in a folded word. The longest wins."""
         start = 0
         while start < len(word):
             ends = range(min(start + self._longest, len(word)), start, -1)
             end = next((end for end in ends if self._is_name(word, start, end)), 0)
             if end:
-                yield Occurrence(start, end, tuple(self._others[word[start:end]]))
+                yield start, end, [*self._others[word[start:end]]]
             start = end or start + 1
 
     def variants(self, word: str) -> list[str]:

@@ -72,7 +72,7 @@ class Position(NamedTuple):
         return cls(record.seq, f"{record.id} {record.at.timestamp()} {readers}")
 
 
-class Part(NamedTuple):
+class IndexedFile(NamedTuple):
     """What was read from the stored file at `path`; a ZIP has several."""
 
     path: str
@@ -130,11 +130,13 @@ class Tables(Sqlite):
     def body(self, id: str) -> str:
         return "".join(row[0] for row in self.query("SELECT text FROM bodies WHERE id = ?", [id]))
 
-    def parts(self, id: str) -> list[Part]:
+    def parts(self, id: str) -> list[IndexedFile]:
         rows = self.query("SELECT * FROM files WHERE id = ? ORDER BY rowid", [id])
-        return [Part(row["path"], file_text(row, row["text"], row["places"])) for row in rows]
+        return [
+            IndexedFile(row["path"], file_text(row, row["text"], row["places"])) for row in rows
+        ]
 
-    def put(self, record: Record, parts: Sequence[Part]) -> None:
+    def put(self, record: Record, parts: Sequence[IndexedFile]) -> None:
         """Add or replace a document. Call it within a transaction."""
         document, id = record.document, record.id
         self._remove(id)

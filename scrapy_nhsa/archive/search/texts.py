@@ -20,7 +20,7 @@ LEAST_LIKENESS = 0.3
 LEAST_SHARED = 0.8
 """The share of their sentences that two undated postings of one text have in common."""
 
-Text = sqlite3.Row
+IndexedText = sqlite3.Row
 """A document's row of the index, with its origin and its own statement of when it begins."""
 
 _TEXTS = """
@@ -36,17 +36,19 @@ _SHORT_PLACE = re.compile("[^第]{1,3}?(?=医保|医疗|医药|人社|政|府|�
 NATIONWIDE = frozenset({"全国"})
 
 
-def text_of(db: Sqlite, id: str) -> Text | None:
+def text_of(db: Sqlite, id: str) -> IndexedText | None:
     return next(iter(db.query(_TEXTS.format("0", "WHERE documents.id = ?"), [id])), None)
 
 
-def named(db: Sqlite, name: str) -> list[Text]:
+def named(db: Sqlite, name: str) -> list[IndexedText]:
     """The documents that go by a name, but for explanations."""
     rows = db.query(_BY_NAME.format("name = ? AND role = 'own'"), [name])
     return [row for row in rows if not is_explainer(row["category"], row["title"])]
 
 
-def cited_texts(db: Sqlite, source: Text, cited: Citation, day: str | None) -> list[Text]:
+def cited_texts(
+    db: Sqlite, source: IndexedText, cited: Citation, day: str | None
+) -> list[IndexedText]:
     """The archived documents that a statement of `source`, in effect from `day`, surely means."""
     title, number = title_name(cited.title), number_name(cited.number)
     numbered = [each for each in named(db, number) if each["id"] != source["id"]]
@@ -71,7 +73,7 @@ def cited_texts(db: Sqlite, source: Text, cited: Citation, day: str | None) -> l
     return [*{each["id"]: each for each in found if each["id"] != source["id"]}.values()]
 
 
-def repostings(db: Sqlite, text: Text) -> list[Text]:
+def repostings(db: Sqlite, text: IndexedText) -> list[IndexedText]:
     """The documents of other sites that are the same text."""
     own = "SELECT name FROM names WHERE id = ? AND role = 'own'"
     sql = _BY_NAME.format(f"role = 'own' AND name IN ({own}) AND spider != ?")
@@ -84,7 +86,7 @@ def original_of(db: Sqlite, id: str) -> str | None:
     if not (text := text_of(db, id)):
         return None
 
-    def order(each: Text) -> tuple[bool, bool, str, int]:
+    def order(each: IndexedText) -> tuple[bool, bool, str, int]:
         site = each["spider"]
         return site != DEFAULT_SPIDER, site == IMPORTED, each["publish_date"] or "9", each["key"]
 
@@ -92,7 +94,7 @@ def original_of(db: Sqlite, id: str) -> str | None:
     return None if first is text else str(first["id"])
 
 
-def _is_reposting(one: Text, other: Text) -> bool:
+def _is_reposting(one: IndexedText, other: IndexedText) -> bool:
     """Provinces word their own rules alike, so the wording counts only for a national text."""
     pair = one, other
     if len({is_explainer(each["category"], each["title"]) for each in pair}) > 1:
@@ -109,7 +111,7 @@ def _is_reposting(one: Text, other: Text) -> bool:
     return is_alike and is_shared and (ours == theirs or not is_dated_apart)
 
 
-def shares_region(one: Text, other: Text) -> bool:
+def shares_region(one: IndexedText, other: IndexedText) -> bool:
     """Whether either could repeal the other: both are national, or both are one province's."""
     if one["spider"] == other["spider"] == DEFAULT_SPIDER:
         return True
@@ -117,7 +119,7 @@ def shares_region(one: Text, other: Text) -> bool:
     return ours == theirs or bool(ours & theirs)
 
 
-def _regions(text: Text) -> frozenset[str]:
+def _regions(text: IndexedText) -> frozenset[str]:
     """What tells where a text holds: its site, its issuer's place and the first of its number.
 
     Every province has a 省医保局 and a 市医保发〔2025〕1号, so such names tell nothing.
@@ -134,7 +136,7 @@ def _regions(text: Text) -> frozenset[str]:
     return frozenset(named | ({site} - {IMPORTED}))
 
 
-def chains(db: Sqlite) -> Iterator[list[list[Text]]]:
+def chains(db: Sqlite) -> Iterator[list[list[IndexedText]]]:
     """Each series of editions, oldest first. An edition is the list of its postings."""
     repeated = "SELECT name FROM names WHERE role IN ('series', 'rules') GROUP BY name"
     rows = db.query(
@@ -144,7 +146,7 @@ def chains(db: Sqlite) -> Iterator[list[list[Text]]]:
         texts = [text for text in series if text["issued"]]
         if not any(text["amended"] or text["role"] == "rules" for text in texts):
             continue
-        found: list[list[list[Text]]] = []
+        found: list[list[list[IndexedText]]] = []
         for text in sorted(texts, key=lambda text: year_of(text) or text["issued"][:4]):
             chain = next((each for each in found if _is_same_issuer(each[-1][0], text)), [])
             if copies := next((each for each in chain if is_copy(each[0], text)), None):
@@ -156,7 +158,7 @@ def chains(db: Sqlite) -> Iterator[list[list[Text]]]:
         yield from (chain for chain in found if len(chain) > 1)
 
 
-def is_copy(one: Text, other: Text) -> bool:
+def is_copy(one: IndexedText, other: IndexedText) -> bool:
     """Whether two documents of one title are postings of the same edition."""
     is_near = abs(days_between(one["issued"], other["issued"])) <= SAME_DOCUMENT_DAYS
     if one["edition"] and other["edition"]:
@@ -175,7 +177,7 @@ def is_copy(one: Text, other: Text) -> bool:
     return len(ours & theirs) >= LEAST_SHARED * min(len(ours), len(theirs))
 
 
-def year_of(text: Text) -> str:
+def year_of(text: IndexedText) -> str:
     """The year by which its title names the edition, if any."""
     return "".join(re.findall(r"\d{4}", text["edition"])[:1])
 
@@ -187,7 +189,7 @@ def days_between(first: str, last: str) -> int:
         return 0
 
 
-def _succeeds(text: Text, former: Text) -> bool:
+def _succeeds(text: IndexedText, former: IndexedText) -> bool:
     if text["withdrawn"]:
         return False
     if text["role"] == "rules":
@@ -195,7 +197,7 @@ def _succeeds(text: Text, former: Text) -> bool:
     return text["amended"] and days_between(text["first"], former["issued"]) >= -SAME_DOCUMENT_DAYS
 
 
-def _is_same_text(text: Text, source: Text, cited_name: str) -> bool:
+def _is_same_text(text: IndexedText, source: IndexedText, cited_name: str) -> bool:
     """Whether `text` is `source` posted again, or an earlier edition that it amends."""
     if title_name(fold(source["title"])) != (cited_name or title_name(fold(text["title"]))):
         return False
@@ -203,7 +205,7 @@ def _is_same_text(text: Text, source: Text, cited_name: str) -> bool:
     return is_own_past or is_copy(text, source)
 
 
-def _is_same_issuer(one: Text, other: Text) -> bool:
+def _is_same_issuer(one: IndexedText, other: IndexedText) -> bool:
     if not shares_region(one, other):
         return False
     if one["issuer"] and other["issuer"]:
@@ -222,7 +224,7 @@ def _overlap(issuers: str, others: str) -> bool:
     return any(_ORGAN.findall(ours)[0] in theirs for ours, theirs in pair)
 
 
-def _may_be_cited(text: Text, cited: Citation, source: Text) -> bool:
+def _may_be_cited(text: IndexedText, cited: Citation, source: IndexedText) -> bool:
     """Whether all else that a citation says fits a document that has its title."""
     issuer, place = issuer_in(cited.title), _place(cited.title)
     if issuer and text["issuer"] and not _overlap(issuer, text["issuer"]):

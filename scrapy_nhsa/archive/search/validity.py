@@ -11,7 +11,7 @@ from typing import NamedTuple
 from scrapy_nhsa.archive.mentions import title_name
 from scrapy_nhsa.archive.search.model import UNREPEALED, Amendment, Marker, Repeal, Validity
 from scrapy_nhsa.archive.search.texts import (
-    Text,
+    IndexedText,
     chains,
     cited_texts,
     days_between,
@@ -29,7 +29,7 @@ SAME_DECISION_DAYS = 45
 """An amended text is dated within so many days of the decision that amends it."""
 
 
-class Event(NamedTuple):
+class DatedChange(NamedTuple):
     """A change of a document's validity from `day`, with the document that causes it, if any."""
 
     day: str | None
@@ -42,22 +42,22 @@ class Events:
 
     def __init__(self, db: Sqlite) -> None:
         self.db = db
-        self.begins: dict[str, Event] = {}
-        self.expires: dict[str, Event] = {}
-        self.repeals: dict[str, Event] = {}
-        self.successors: dict[str, Event] = {}
+        self.begins: dict[str, DatedChange] = {}
+        self.expires: dict[str, DatedChange] = {}
+        self.repeals: dict[str, DatedChange] = {}
+        self.successors: dict[str, DatedChange] = {}
         self.amendments: defaultdict[str, dict[str, Amendment]] = defaultdict(dict)
         self.repealers: set[str] = set()
         """The ids of the documents that repeal another."""
         self.undated: set[str] = set()
         """The ids of the editions of which only the day of their amendment is known."""
-        renamed: list[tuple[Text, Citation, str]] = []
+        renamed: list[tuple[IndexedText, Citation, str]] = []
         # A term is set before it is extended, whatever the documents' ids.
         rows = db.query("SELECT * FROM statements ORDER BY kind != 'limits', id, rowid")
         for row in rows:
             own = {"begins": self.begins, "expires": self.expires}.get(row["kind"])
             if own is not None:
-                own[row["id"]] = Event(row["day"], None, row["quote"])
+                own[row["id"]] = DatedChange(row["day"], None, row["quote"])
         for id, statements in groupby(rows, lambda row: row["id"]):
             acts = [row for row in statements if row["kind"] not in ("begins", "expires")]
             if acts and (source := text_of(db, id)):
@@ -65,12 +65,12 @@ class Events:
                     if kind == "renames":
                         renamed.append((source, Citation(*cited), new_title))
                     else:
-                        self._apply(source, kind, Event(day, id, quote), Citation(*cited))
+                        self._apply(source, kind, DatedChange(day, id, quote), Citation(*cited))
         self._link_editions()
         for each in renamed:
             self._link_renamed(*each)
 
-    def _apply(self, source: Text, kind: str, event: Event, cited: Citation) -> None:
+    def _apply(self, source: IndexedText, kind: str, event: DatedChange, cited: Citation) -> None:
         if kind == "lapsed":
             self.repeals.setdefault(source["id"], event._replace(by=None))
         elif kind == "begins_with":
@@ -86,16 +86,13 @@ class Events:
             for target in cited_texts(self.db, source, cited, event.day):
                 self._act(kind, event, target["id"])
 
-    def _act(self, kind: str, event: Event, id: str) -> None:
+    def _act(self, kind: str, event: DatedChange, id: str) -> None:
         day, by, quote = event
         assert by and quote
         if kind == "repeals":
             self.repealers.add(by)
-            if (
-                not (known := self.repeals.get(id))
-                or not known.by
-                or (day or "") < (known.day or "")
-            ):
+            known = self.repeals.get(id)
+            if not (known and known.by) or (day or "") < (known.day or ""):
                 self.repeals[id] = event
         elif kind == "limits":
             term = self.expires.get(id)
@@ -110,7 +107,7 @@ class Events:
             self.expires.pop(id, None)
 
     def _link_editions(self) -> None:
-        found: defaultdict[str, list[Event]] = defaultdict(list)
+        found: defaultdict[str, list[DatedChange]] = defaultdict(list)
         for chain in chains(self.db):
             for former, later in pairwise(chain):
                 start = self._start(later, after=self._start(former).day or "")
@@ -126,7 +123,7 @@ class Events:
             else:  # It issued several texts, and some have no later edition.
                 self._act("repeals_part", last, id)
 
-    def _link_renamed(self, source: Text, old: Citation, new_title: str) -> None:
+    def _link_renamed(self, source: IndexedText, old: Citation, new_title: str) -> None:
         """The next edition is the text of the new title that came out with `source`, or is it."""
         later = [
             text
@@ -138,14 +135,14 @@ class Events:
             if text["id"] not in [each["id"] for each in later]:
                 self.successors.setdefault(text["id"], self._start(later, after=text["issued"]))
 
-    def _start(self, postings: list[Text], after: str = "") -> Event:
+    def _start(self, postings: list[IndexedText], after: str = "") -> DatedChange:
         """When an edition takes effect: as it says, or else when it is issued."""
         for text in postings:
             if (start := self.begins.get(text["id"])) and (start.day or "") > after:
                 return start._replace(by=text["id"])
         text = postings[0]
         day = max(text["issued"], year_of(text) and f"{year_of(text)}-01-01")
-        return Event(day, text["id"], text["title"])
+        return DatedChange(day, text["id"], text["title"])
 
 
 class Validities:
@@ -232,14 +229,14 @@ class Validities:
             seen.add(current := event.by)
         return current
 
-    def _is_past(self, event: Event | None) -> bool:
+    def _is_past(self, event: DatedChange | None) -> bool:
         return event is not None and (event.day or "") <= self._day
 
     @cached_property
-    def _unissued(self) -> dict[str, Event]:
+    def _unissued(self) -> dict[str, DatedChange]:
         sql = "SELECT id, issued FROM origins WHERE issued > ?"
         rows = self._events.db.query(sql, [self._day]) if self._is_chosen else []
-        return {id: Event(issued, None, None) for id, issued in rows}
+        return {id: DatedChange(issued, None, None) for id, issued in rows}
 
 
 def find_repeals(db: Sqlite, id: str, statements: Iterable[Statement]) -> list[Repeal]:

@@ -1,7 +1,6 @@
 """Finds where a sentence cites other documents, by 《title》, by number or by both."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.fold import fold
@@ -95,7 +94,8 @@ def unmarked(entry: str) -> Citation | None:
 
 
 def first_number(text: str) -> str:
-    return next(_numbers(text), "")
+    found = _NUMBER_IN_REMARK.search(re.sub(f"{TITLE}|{DATE}", " ", text))
+    return found[0] if found else ""
 
 
 def first_day(text: str) -> str:
@@ -108,9 +108,3 @@ def _may_name_a_part(remarks: str) -> bool:
     """Whether brackets hold more than a number, a date, an edition, an issuer or a short title."""
     rest = re.sub(_NUMBER, " ", re.sub(f"{TITLE}|{DATE}", " ", remarks))
     return bool(_NAMES_A_PART.search(remarks) or not _PLAIN_REMARKS.fullmatch(rest))
-
-
-def _numbers(remarks: str) -> Iterator[str]:
-    return (
-        found[0] for found in _NUMBER_IN_REMARK.finditer(re.sub(f"{TITLE}|{DATE}", " ", remarks))
-    )

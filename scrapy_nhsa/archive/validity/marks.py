@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Literal, NamedTuple
 
+from scrapy_nhsa.archive.model import no_such_document
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import NhsaError
@@ -46,7 +47,7 @@ def set_mark(
     reason = " ".join(reason.encode(errors="replace").decode().split())
     for each in filter(None, [id, by]):
         if store.get(each) is None:
-            raise MarkError(f"the archive has no document {each!r}; an id looks like 104_21472")
+            raise MarkError(no_such_document(each))
     if by == id:
         raise MarkError("a document cannot repeal or replace itself")
     if by and status in ("in_force", "pending", "auto"):

@@ -41,7 +41,7 @@ _RULES = re.compile(
 _LISTS = re.compile("(?:目录|清单|标准|指南|指引|协议|范本|分组方案)$")
 
 
-class History(NamedTuple):
+class Enactment(NamedTuple):
     """The line under a law's title: （2001年6月13日公布　根据2004年12月10日《某决定》修订）."""
 
     quote: str
@@ -137,7 +137,7 @@ def issued_on(document: Document) -> date | None:
     return None
 
 
-def read_history(document: Document, files: Sequence[str]) -> History | None:
+def read_history(document: Document, files: Sequence[str]) -> Enactment | None:
     """From the page, or else from a file that begins with the document's own title."""
     gist = plain_gist(fold(document.title))
     own = (text for text in files if gist and gist in re.sub(r"\W", "", fold(text[:200])))
@@ -148,7 +148,7 @@ def read_history(document: Document, files: Sequence[str]) -> History | None:
     return None
 
 
-def _history(line: str, published: date | None) -> History | None:
+def _history(line: str, published: date | None) -> Enactment | None:
     def promulgated(day: date) -> date:
         is_soon = published and 0 < (published - day).days <= PUBLISHED_WITHIN_DAYS
         return published if published and is_soon else day
@@ -165,7 +165,7 @@ def _history(line: str, published: date | None) -> History | None:
     last = promulgated(max(made))
     enacted = max((day for lead, day, _ in steps if not lead), default=min(made))
     begins = max((day for lead, day, _ in steps if lead == "自"), default=None)
-    return History(
+    return Enactment(
         quote=line,
         first=min(made),
         enacted=last if enacted == max(made) else enacted,

@@ -16,7 +16,7 @@ from scrapy_nhsa.archive.validity.dates import (
     read_number,
 )
 from scrapy_nhsa.archive.validity.origins import plain_gist
-from scrapy_nhsa.archive.validity.sentences import Sentence, Statement, quoted
+from scrapy_nhsa.archive.validity.sentences import MaskedSentence, Statement, quoted
 
 # The patterns read masked sentences.
 _THIS = (
@@ -45,13 +45,14 @@ _GOES_ON = re.compile(  # 期满后未作调整的，继续执行
     rf"(?:期满|届满|到期)(?:(?!需|申请|重新|是否|决定|不[再得予])[^;。])*?"
     rf"(?:继续(?:有效|适用|{_APPLIES})|自动[延顺续转]|转为正式)"
 )
+_ABOUT_ANOTHER = re.compile("贯彻|落实|学习|宣传|转发|(?:执行|实施|适用)《")
 _BETWEEN = re.compile(
     r"(?:由[^,;]{2,30}解释|现印发给?你们|请[^,;]{0,8}执行|均?为[^,;]{0,12}(?:限|指导|试行)价格?|[,;的将并])*"
 )
 
 
 def own_dates(
-    sentences: Iterable[Sentence], titles: list[str], issued: date | None
+    sentences: Iterable[MaskedSentence], titles: list[str], issued: date | None
 ) -> Iterator[Statement]:
     """Dates whose subject is the document itself, not a contract or another document.
 
@@ -59,7 +60,7 @@ def own_dates(
     `titles` are the folded titles of the document and of the texts that it issues.
     """
     begins: date | None = None
-    ends: list[tuple[str, str | None, Sentence]] = []  # Each has a last day, or else a term.
+    ends: list[tuple[str, str | None, MaskedSentence]] = []  # Each has a last day, or else a term.
     for sentence in sentences:
         masked = sentence.masked
         for subject in _SUBJECT.finditer(masked):
@@ -85,13 +86,8 @@ def own_dates(
         if _GOES_ON.search(sentence.masked) or _GOES_ON.search(mask(sentence.after[:100])[0]):
             return
         first = begins or issued
-        if (
-            day := day_after(last)
-            if last
-            else add_term(first, length)
-            if first and length
-            else None
-        ):
+        day = day_after(last) if last else add_term(first, length) if first and length else None
+        if day:
             yield Statement("expires", day, quoted(sentence.text))
 
 
@@ -99,9 +95,7 @@ def _is_short_for(cited: str, title: str) -> bool:
     """Whether `cited` is the title or short for it, as 《办法》 and 《2024年药品目录》 are."""
     if (name := title_name(cited)) and name == title_name(title):
         return True
-    if re.search(
-        "贯彻|落实|学习|宣传|转发|(?:执行|实施|适用)《", title
-    ):  # It is about another text.
+    if _ABOUT_ANOTHER.search(title):
         return False
     words = plain_gist(cited) or cited
     letters = iter(gist := plain_gist(title))

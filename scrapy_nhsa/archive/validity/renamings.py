@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from scrapy_nhsa.archive.fold import fold
 from scrapy_nhsa.archive.validity.citations import TITLE, Citation, mask
 from scrapy_nhsa.archive.validity.conditions import is_conditional
-from scrapy_nhsa.archive.validity.origins import History
-from scrapy_nhsa.archive.validity.sentences import Sentence, Statement, quoted
+from scrapy_nhsa.archive.validity.origins import Enactment
+from scrapy_nhsa.archive.validity.sentences import MaskedSentence, Statement, quoted
 
 # The patterns read folded text.
 _OLD = rf"(?P<old>(?P<title>{TITLE})(?:\((?:[^()]|\([^()]*\)){{1,100}}\))*)"
@@ -22,7 +22,7 @@ _RENAMES = re.compile(
 _AMENDS_ONE = re.compile("[^〈《]*关于修改[〈《]((?:(?![〉》][和及、〈《]).)+)[〉》]的决定")
 
 
-def renamings(sentence: Sentence) -> Iterator[Statement]:
+def renamings(sentence: MaskedSentence) -> Iterator[Statement]:
     """As in 将《甲办法》的名称修改为《乙办法》, or 对《甲办法》进行了修订，形成《乙办法》."""
     lead = fold("".join(sentence.before[-1:])[-300:])  # It may end with 对《甲办法》作如下修改：
     folded = lead + fold(sentence.text)
@@ -33,7 +33,7 @@ def renamings(sentence: Sentence) -> Iterator[Statement]:
             yield Statement("renames", None, quoted(sentence.text), old, found["new"][1:-1])
 
 
-def renamed_in(history: History | None, title: str) -> Iterator[Statement]:
+def renamed_in(history: Enactment | None, title: str) -> Iterator[Statement]:
     """A text that 《关于修改〈甲办法〉的决定》 last amended was called 甲办法 until then."""
     if history and (found := _AMENDS_ONE.fullmatch(history.decision)):
         old = Citation(found[1], day=str(history.first))

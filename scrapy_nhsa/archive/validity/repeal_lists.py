@@ -15,7 +15,7 @@ from scrapy_nhsa.archive.validity.repeal_rows import (
     is_header,
     repealed_in_row,
 )
-from scrapy_nhsa.archive.validity.sentences import Kind
+from scrapy_nhsa.archive.validity.sentences import StatementKind
 
 MAX_HEADING = 200
 
@@ -57,7 +57,7 @@ _WORDS = re.compile(r"(?![第共页])[\u4e00-\u9fff]")
 
 def listed_repeals(
     text: str, file_name: str = "", title: str = ""
-) -> Iterator[tuple[Kind, Citation, str, str]]:
+) -> Iterator[tuple[StatementKind, Citation, str, str]]:
     """Each document that the text lists as repealed, whole or in part, with its heading and entry.
 
     Until an attachment has a heading of its own, its name or its document's `title` serves as one.
@@ -84,7 +84,7 @@ def listed_repeals(
             whole = [_PARTLY.sub("", cell) for cell in row]
             citation = repealed_in_row(whole, header, listed=bool(heading))
             if citation and not is_proposal:
-                kind: Kind = "repeals" if whole == row else "repeals_part"
+                kind: StatementKind = "repeals" if whole == row else "repeals_part"
                 yield kind, citation, heading or header_line, entry
                 is_first = False
             if citation or len({*filter(None, row)}) != 1:

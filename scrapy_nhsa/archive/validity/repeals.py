@@ -16,7 +16,7 @@ from scrapy_nhsa.archive.validity.conditions import (
     waits_for_event,
 )
 from scrapy_nhsa.archive.validity.dates import DATE, day_after, days_in, latest, read_date
-from scrapy_nhsa.archive.validity.sentences import Kind, Sentence, Statement, quoted
+from scrapy_nhsa.archive.validity.sentences import MaskedSentence, Statement, StatementKind, quoted
 
 # The patterns read masked sentences.
 _SERIAL = r"(?:第[^,;]{1,8}条|\(?[\d一二三四五六七八九十]{1,3}[.、)])"
@@ -73,13 +73,13 @@ _LIMITS = re.compile(
 _THE_REST = re.compile(r"其[余他它][^。;]*?(?:继续|仍)[^。;]*")
 
 
-def about_others(sentence: Sentence, begins: date | None) -> Iterator[Statement]:
+def about_others(sentence: MaskedSentence, begins: date | None) -> Iterator[Statement]:
     """What a sentence does to other documents, if its own document takes effect on `begins`."""
     masked, quote = sentence.masked, quoted(sentence.text)
     if not sentence.citations:
         return
     after, cited_after = mask(sentence.after[:300])
-    rest = Sentence("", masked + after, sentence.citations + cited_after)
+    rest = MaskedSentence("", masked + after, sentence.citations + cited_after)
     for found, kind in _acts(masked):
         start, end = found.start("cited"), found.end()
         if kind != "repeals":
@@ -118,9 +118,11 @@ def about_others(sentence: Sentence, begins: date | None) -> Iterator[Statement]
             yield Statement("extends", day, quote, cited)
 
 
-def in_title(title: str, sentences: list[Sentence], begins: date | None) -> Iterator[Statement]:
+def in_title(
+    title: str, sentences: list[MaskedSentence], begins: date | None
+) -> Iterator[Statement]:
     """What a title such as 关于废止《某办法》的通知 does, unless the text speaks only of a part."""
-    own = Sentence(title, *mask(title))
+    own = MaskedSentence(title, *mask(title))
     if not (found := _TITLE_ACTS.search(own.masked)):
         return
     if found["verb"] == "修改":
@@ -138,8 +140,8 @@ def date_in(masked: str) -> date | None:
     return read_date("".join(days[-1])) if days else None
 
 
-def _acts(masked: str) -> Iterator[tuple[re.Match[str], Kind]]:
-    forms: list[tuple[re.Pattern[str], Kind]] = [
+def _acts(masked: str) -> Iterator[tuple[re.Match[str], StatementKind]]:
+    forms: list[tuple[re.Pattern[str], StatementKind]] = [
         (_IS_REPEALED, "repeals"),
         (_REPEALS, "repeals"),
         (_REPLACES, "repeals"),
@@ -156,7 +158,7 @@ def _acts(masked: str) -> Iterator[tuple[re.Match[str], Kind]]:
                 yield found, kind
 
 
-def _is_still_used(cited: Citation, passage: Sentence, after: int) -> bool:
+def _is_still_used(cited: Citation, passage: MaskedSentence, after: int) -> bool:
     """Whether the repeal is followed by 其余……继续沿用 and the same document."""
     if not (rest := _THE_REST.search(passage.masked, after)):
         return False

@@ -10,7 +10,7 @@ from scrapy_nhsa.archive.validity.citations import KINDS, MARK, Citation, mask
 MAX_SENTENCE = 5_000
 MAX_QUOTE = 500
 
-Kind = Literal[
+StatementKind = Literal[
     "begins",
     "begins_with",
     "expires",
@@ -31,7 +31,7 @@ class Statement(NamedTuple):
     site's label in a title.
     """
 
-    kind: Kind
+    kind: StatementKind
     day: date | None
     """When that happens. For `limits` and `extends`, when the other document now expires."""
     quote: str
@@ -40,7 +40,7 @@ class Statement(NamedTuple):
     """For `renames`, the folded title of the edition that follows the cited one."""
 
 
-class Sentence(NamedTuple):
+class MaskedSentence(NamedTuple):
     """A sentence and its citations. `masked` is it folded, with `MARK` for each citation."""
 
     text: str
@@ -76,7 +76,7 @@ _PRECEDENCE = re.compile(  # A set phrase, and no condition of a repeal that fol
 )
 
 
-def sentences_of(text: str) -> Iterator[Sentence]:
+def sentences_of(text: str) -> Iterator[MaskedSentence]:
     """The sentences that may hold a statement."""
     if _KEYWORD.search(text):
         split = [*filter(str.strip, _SENTENCE_END.split(_HEADINGS.sub("\\g<0>\t", text)))]
@@ -85,7 +85,7 @@ def sentences_of(text: str) -> Iterator[Sentence]:
                 masked, citations = mask(sentence)
                 masked = _PRECEDENCE.sub("", _FORMER.sub(f"原{MARK}", masked))
                 before, after = split[max(at - 3, 0) : at], "".join(split[at + 1 : at + 2])
-                yield Sentence(sentence, masked, citations, before, after)
+                yield MaskedSentence(sentence, masked, citations, before, after)
 
 
 def quoted(text: str) -> str:

@@ -12,7 +12,7 @@ from scrapy_nhsa.archive.validity.citations import Citation
 from scrapy_nhsa.archive.validity.dates import days_in, latest
 from scrapy_nhsa.archive.validity.origins import (
     NOT_BINDING,
-    History,
+    Enactment,
     is_binding,
     issued_on,
     issued_texts,
@@ -23,7 +23,13 @@ from scrapy_nhsa.archive.validity.renamings import renamed_in, renamings
 from scrapy_nhsa.archive.validity.repeal_lists import listed_repeals
 from scrapy_nhsa.archive.validity.repeal_rows import with_whole_rows
 from scrapy_nhsa.archive.validity.repeals import about_others, date_in, in_title
-from scrapy_nhsa.archive.validity.sentences import MAX_QUOTE, Kind, Statement, quoted, sentences_of
+from scrapy_nhsa.archive.validity.sentences import (
+    MAX_QUOTE,
+    Statement,
+    StatementKind,
+    quoted,
+    sentences_of,
+)
 from scrapy_nhsa.documents.model import FileText
 
 _LISTS = re.compile(r"废\s*止|失\s*效|停止执行")
@@ -56,7 +62,7 @@ def read_statements(document: Document, files: Iterable[FileText]) -> list[State
     return [*found, *in_title(document.title, sentences[0], begins)]
 
 
-def _start_of_edition(start: Statement | None, history: History | None) -> Iterator[Statement]:
+def _start_of_edition(start: Statement | None, history: Enactment | None) -> Iterator[Statement]:
     """An amended text keeps the sentence that gave its first edition a date, but has its own."""
     if history and history.is_amended and not (start and start.day and start.day >= history.last):
         yield Statement("begins", latest(history.begins, history.last), quoted(history.quote))
@@ -75,7 +81,7 @@ def _listed(file: FileText, title: str, begins: date | None) -> Iterator[Stateme
             yield Statement(kind, latest(date_in(fold(heading)) or begins, *days), quote, cited)
 
 
-def _agreed(texts: list[list[Statement]], kind: Kind) -> Statement | None:
+def _agreed(texts: list[list[Statement]], kind: StatementKind) -> Statement | None:
     """The statement of the page, or else that of the attachments; none if they differ."""
     page, *files = ([each for each in text if each.kind == kind] for text in texts)
     found = page or [each for file in files for each in file]

@@ -13,7 +13,7 @@ from scrapy_nhsa.archive.diffs import diff_of
 from scrapy_nhsa.archive.exports.plain import one_line
 from scrapy_nhsa.archive.exports.values import printable
 from scrapy_nhsa.archive.filters import Filter, add_filter_arguments
-from scrapy_nhsa.archive.model import REAL_CHANGES, CrawlRun, Record
+from scrapy_nhsa.archive.model import REAL_CHANGES, CrawlRun, Record, no_such_document
 from scrapy_nhsa.archive.store import DocumentStore, open_store
 from scrapy_nhsa.core.clock import stamp
 from scrapy_nhsa.core.errors import NhsaError
@@ -73,7 +73,7 @@ def _chosen_changes(
         return chain.from_iterable(of_each) if crawls else store.changes()
     if history := store.history(id):
         return [record for record in history if record.change in REAL_CHANGES]
-    raise NhsaError(f"the archive has no document {id!r}; an id looks like 104_21472")
+    raise NhsaError(no_such_document(id))
 
 
 def _filtered(store: DocumentStore, changes: Iterable[Record], where: Filter) -> Iterator[Record]:

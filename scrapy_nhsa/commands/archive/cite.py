@@ -1,13 +1,14 @@
 """`scrapy nhsa cite`: print the citations of documents."""
 
 import argparse
-import json
 
 from scrapy_nhsa.archive.citation import cite
 from scrapy_nhsa.archive.exports.values import printable
+from scrapy_nhsa.archive.model import no_such_document
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.commands.terminal.indexing import update_index
+from scrapy_nhsa.commands.terminal.printout import print_json
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 
@@ -23,13 +24,13 @@ def run(args: argparse.Namespace, options: Options) -> None:
     with open_store(options, create=False) as store:
         for id in args.ids:
             if not (record := store.get(id)):
-                raise NhsaError(f"the archive has no document {id!r}; an id looks like 104_21472")
+                raise NhsaError(no_such_document(id))
             if record.damaged:
                 raise NhsaError(f"the record of {id} is damaged. See: scrapy nhsa verify")
             place = _place(options, id, args.at) if args.at is not None else ()
             rows.append({"id": id, "citation": cite(record.document, *place)})
     if args.json:
-        print(json.dumps(rows, ensure_ascii=False, indent=2))
+        print_json(rows)
     else:
         print(*(printable(row["citation"]) for row in rows), sep="\n")
 

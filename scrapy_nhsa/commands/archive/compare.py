@@ -1,8 +1,6 @@
 """`scrapy nhsa compare`: what differs between two documents, their annexes' rows included."""
 
 import argparse
-import json
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -11,12 +9,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from scrapy_nhsa.archive.exports.rows import check_name, save, write_comparison
+from scrapy_nhsa.archive.exports.rows import write_comparison
 from scrapy_nhsa.archive.rows import Comparison, compare
 from scrapy_nhsa.archive.rows.model import RowChange, SentenceChange
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.commands.terminal.indexing import update_index
 from scrapy_nhsa.commands.terminal.lines import heading, place_of, plain, row_line
+from scrapy_nhsa.commands.terminal.printout import check_output, print_json, write_output
 from scrapy_nhsa.core.options import Options
 
 SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow")}
@@ -30,16 +29,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, options: Options) -> None:
-    if args.output:
-        check_name(args.output)
+    check_output(args.output)
     with open_index(options) as index:
         update_index(index, ocr=False)
         comparison = compare(index, args.old, args.new)
     if args.output:
-        save(args.output, partial(write_comparison, comparison))
-        print(f"Wrote {args.output}.", file=sys.stderr if args.json else sys.stdout)
+        write_output(args, partial(write_comparison, comparison))
     if args.json:
-        print(json.dumps(asdict(comparison), ensure_ascii=False, indent=2))
+        print_json(asdict(comparison))
     else:
         lines = [*_summary(comparison)] if args.output else [*_report(comparison)]
         Console(soft_wrap=True).print(Text("\n").join(lines))

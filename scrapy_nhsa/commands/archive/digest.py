@@ -1,7 +1,6 @@
 """`scrapy nhsa digest`: send what has changed since each destination's last digest."""
 
 import argparse
-import json
 import re
 import sys
 from collections.abc import Mapping
@@ -18,6 +17,7 @@ from scrapy_nhsa.archive.digest.wording import DEFAULT_TITLE
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.store import DocumentStore
+from scrapy_nhsa.commands.terminal.printout import print_json
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.notify import Channel, open_channels
 from scrapy_nhsa.core.options import Options
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
                 outcome = _outcome(reports[-1], index.store, interest.where, dry_run=args.dry_run)
                 print(outcome, file=sys.stderr if reports[-1].error else terminal.stream)
     if args.json:
-        print(json.dumps([asdict(report) for report in reports], ensure_ascii=False, indent=2))
+        print_json([asdict(report) for report in reports])
     return int(any(report.error for report in reports))
 
 

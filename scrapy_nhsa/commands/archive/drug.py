@@ -1,8 +1,6 @@
 """`scrapy nhsa drug`: what each catalogue and price list says of a drug, newest first."""
 
 import argparse
-import json
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
 from functools import partial
@@ -11,15 +9,15 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from scrapy_nhsa.archive.drugs import Drug, Facts, Listing, look_up, read_names, split_names
+from scrapy_nhsa.archive.drugs import Drug, DrugListing, Facts, look_up, read_names, split_names
 from scrapy_nhsa.archive.drugs.model import FACTS
 from scrapy_nhsa.archive.exports.drugs import write_drugs
-from scrapy_nhsa.archive.exports.rows import check_name, save
 from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.rows import Row
 from scrapy_nhsa.archive.search import SearchIndex, open_index
 from scrapy_nhsa.commands.terminal.indexing import update_index
 from scrapy_nhsa.commands.terminal.lines import heading, near_lines, place_of, plain, validity_lines
+from scrapy_nhsa.commands.terminal.printout import check_output, print_json, write_output
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 
@@ -50,20 +48,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, options: Options) -> None:
-    if args.output:
-        check_name(args.output)
-        if args.list and args.list.resolve() == args.output.resolve():
-            raise NhsaError(f"the answer would replace your list {args.list}; give it another name")
+    check_output(args.output)
+    if args.output and args.list and args.list.resolve() == args.output.resolve():
+        raise NhsaError(f"the answer would replace your list {args.list}; give it another name")
     names = split_names("\n".join(args.names)) + (read_names(args.list) if args.list else [])
     with open_index(options) as index:
         update_index(index, ocr=False)
         drugs = look_up(index, names, Filter.parse(sites=args.site).sites)
         if args.output:
-            save(args.output, partial(write_drugs, drugs))
-            message = f"Wrote {len(drugs)} drug(s) to {args.output}."
-            print(message, file=sys.stderr if args.json else sys.stdout)
+            write_output(args, partial(write_drugs, drugs), f"{len(drugs)} drug(s)")
         if args.json:
-            print(json.dumps([*map(asdict, drugs)], ensure_ascii=False, indent=2))
+            print_json([*map(asdict, drugs)])
         elif not args.output:
             lines = (line for drug in drugs for line in _report(index, drug))
             Console(soft_wrap=True).print(Text("\n").join(lines))
@@ -94,7 +89,7 @@ def _report(index: SearchIndex, drug: Drug) -> Iterator[Text]:
     yield Text()
 
 
-def _listing(index: SearchIndex, listing: Listing, *, is_known: bool) -> Iterator[Text]:
+def _listing(index: SearchIndex, listing: DrugListing, *, is_known: bool) -> Iterator[Text]:
     kind, source = KINDS[listing.kind], listing.source
     if listing.kind == "catalogue":
         kind += " in force" if listing.in_force else ", not in force"

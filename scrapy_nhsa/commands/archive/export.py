@@ -7,8 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from scrapy_nhsa.archive.exports import export
+from scrapy_nhsa.archive.exports.findings import with_findings
 from scrapy_nhsa.archive.exports.ocr import with_ocr
-from scrapy_nhsa.archive.exports.search_columns import match_column, with_findings
 from scrapy_nhsa.archive.filters import (
     Filter,
     add_filter_arguments,
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
     target, folder = Path(args.file).expanduser(), args.file.endswith("/")
     day = parse_date(args.on) if args.on is not None else None
     damaged: list[str] = []
-    problems, extra = [], []
+    problems, exact = [], None
     with ExitStack() as stack:
         store = stack.enter_context(open_store(options, create=False))
         store.check(where)
@@ -68,11 +68,11 @@ def run(args: argparse.Namespace, options: Options) -> None:
             words = " ".join(args.search)
             found = {*index.ids(words, where, near=args.near, in_force=args.in_force)}
             records = (record for record in records if record.id in found)
-            extra += [match_column({*index.ids(words, where)})] if args.near else []
+            exact = {*index.ids(words, where)} if args.near else None
         source = _source(store, where, args.search)
         records = with_ocr(islice(records, args.limit), stack.enter_context(open_files(options)))
         records = with_findings(records, index) if index else records
-        count = export(records, target, folder=folder, source=source, extra=extra)
+        count = export(records, target, folder=folder, source=source, exact=exact)
     print(f"Wrote {count:,} document{'s' * (count != 1)} to {target}")
     if damaged:
         problems.append(

@@ -9,7 +9,7 @@ from scrapy_nhsa.archive.filters import parse_date
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.validity.marks import Marked, marks_in, set_mark
 from scrapy_nhsa.commands.terminal.lines import plain
-from scrapy_nhsa.commands.terminal.listing import Listing
+from scrapy_nhsa.commands.terminal.printout import Printout
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace, options: Options) -> None:
     if args.id:
         summary = "Marked." if marks else f"The archive's sentences decide the status of {args.id}."
     data = [{"id": id, **mark._asdict()} for id, mark in marks.items()]
-    Listing(data, entries, summary).print(as_json=args.json)
+    Printout(data, entries, summary).print(as_json=args.json)
 
 
 def _user() -> str:

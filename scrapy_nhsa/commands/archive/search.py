@@ -12,11 +12,15 @@ from scrapy_nhsa.archive.filters import (
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.search.index import FILE_NAME
 from scrapy_nhsa.archive.search.query import Query
-from scrapy_nhsa.commands.archive.coverage import describe_index, list_unread
-from scrapy_nhsa.commands.archive.hits import DEFAULT_LIMIT, list_hits
-from scrapy_nhsa.commands.archive.related import list_related
-from scrapy_nhsa.commands.archive.rows import search_rows
 from scrapy_nhsa.commands.terminal.indexing import update_index
+from scrapy_nhsa.commands.terminal.search_results import (
+    DEFAULT_LIMIT,
+    describe_index,
+    list_hits,
+    list_related,
+    list_unread,
+    search_rows,
+)
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.storage.readonly import is_read_only

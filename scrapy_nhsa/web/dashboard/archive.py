@@ -80,9 +80,9 @@ def router(services: Services) -> APIRouter:
     @routes.get("/documents.xlsx", **excel)
     def export_documents(selection: Annotated[DocumentSelection, Query()]) -> Response:
         """All that `/documents` finds, newest first."""
-        records, extra = library.documents(selection), library.extra_columns(selection)
+        records, exact = library.documents(selection), library.exact_ids(selection)
         name = selection.words or "documents"
-        return downloads.spreadsheet(lambda stream: write_xlsx(records, stream, extra), name)
+        return downloads.spreadsheet(lambda stream: write_xlsx(records, stream, exact), name)
 
     @routes.get("/documents/{id:path}", responses=_UNKNOWN)
     def read_document(

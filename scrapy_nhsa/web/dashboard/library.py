@@ -8,11 +8,10 @@ from itertools import chain
 
 from scrapy_nhsa.archive.citation import cite
 from scrapy_nhsa.archive.diffs import diff_of, files_changed
+from scrapy_nhsa.archive.exports.findings import with_findings
 from scrapy_nhsa.archive.exports.ocr import with_ocr
-from scrapy_nhsa.archive.exports.search_columns import match_column, with_findings
-from scrapy_nhsa.archive.exports.sheets import ExtraColumn
 from scrapy_nhsa.archive.filters import Filter, FilterError, parse_date
-from scrapy_nhsa.archive.model import REAL_CHANGES, File, Record
+from scrapy_nhsa.archive.model import REAL_CHANGES, File, Record, no_such_document
 from scrapy_nhsa.archive.search import Entry, Hit, Results, SearchIndex, Validity
 from scrapy_nhsa.archive.search.coverage import cause_of
 from scrapy_nhsa.archive.search.places import place_of
@@ -107,9 +106,9 @@ class Library:
             in_force=query.in_force,
         )
 
-    def extra_columns(self, selection: DocumentSelection) -> list[ExtraColumn]:
+    def exact_ids(self, selection: DocumentSelection) -> set[str] | None:
         is_mixed = selection.words and selection.near
-        return [match_column({*self._index.ids(selection.words)})] if is_mixed else []
+        return {*self._index.ids(selection.words)} if is_mixed else None
 
     def mark(self, mark: NewMark, user: str) -> Validity:
         since, by = parse_date(mark.since) if mark.since else None, mark.by.strip()
@@ -241,7 +240,7 @@ class Library:
     def _history(self, id: str) -> list[Record]:
         if history := self._store.history(id):
             return history
-        raise NotArchivedError(f"the archive has no document {id!r}; an id looks like 104_21472")
+        raise NotArchivedError(no_such_document(id))
 
     def _step(self, record: Record, most: int) -> DocumentChange:
         diff = self._diff(record.id, record.seq) if record.version > 1 else []
