@@ -1,6 +1,7 @@
 import struct
 from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import given
@@ -13,6 +14,7 @@ from scrapy_nhsa.documents.numbering import spell
 from scrapy_nhsa.documents.unpack import Unpacker
 from scrapy_nhsa.documents.word.doc_file import _level
 from tests.support.annexes import docx, saved, zipped
+from tests.support.pictures import docx_with_picture, drawn, encoded
 from tests.support.word import NAMESPACE, RULES_DOC, level, numbering, paragraph, rules_docx, run
 
 RULES = """虚构的示例办法
@@ -229,6 +231,18 @@ def test_an_embedded_object_is_named_as_unread(read):
 
     assert file.status == "partial"
     assert "1 embedded object" in file.reason
+
+
+@pytest.mark.parametrize(("centimetres", "status"), [(14, "partial"), (3, "ok")])
+def test_a_wide_picture_that_ocr_cannot_open_is_named_as_unread(read, centimetres, status):
+    package = ZipFile(BytesIO(docx_with_picture("见下表", encoded(drawn()), "", centimetres)))
+    parts = {name: package.read(name) for name in package.namelist()}
+    parts["word/media/image1.png"] = b"\x01\0\0\0" + bytes(36) + b" EMF"
+
+    file = read("a.docx", zipped(parts))
+
+    assert (file.text, file.status) == ("见下表", status)
+    assert ("1 embedded object" in file.reason) == (status == "partial")
 
 
 def test_words_single_file_web_page_is_read(read):

@@ -11,7 +11,7 @@ from lxml.etree import _Element as Element
 from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
 from scrapy_nhsa.documents.package import attribute, local_name, parse, relationships
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, picture_in
+from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, picture_in
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import (
     Baseline,
@@ -213,10 +213,13 @@ class _Reader:
             self._inherited[key] = found
         return self._inherited[key]
 
-    def _picture(self, image: Element) -> Iterator[Picture]:
+    def _picture(self, image: Element) -> Iterator[Piece]:
         part = self.links.get(attribute(image, "embed") or attribute(image, "id"), "")
-        if _width(image) >= MIN_PICTURE_POINTS and (picture := picture_in(self._package, part)):
-            yield picture
+        if part in self._package.NameToInfo and _width(image) >= MIN_PICTURE_POINTS:
+            if picture := picture_in(self._package, part):
+                yield picture
+            elif next(image.iterancestors("{*}object"), None) is None:  # That counts itself.
+                yield Flaw.EMBEDDED  # Such as a table that was pasted as EMF.
 
     def _table(self, table: Element) -> Iterator[Piece]:
         grid: Grid = []
