@@ -21,7 +21,7 @@ from scrapy.utils import trackref
 from scrapy.utils.misc import build_from_crawler
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.speed import replacements, urls
+from scrapy_nhsa.engine.speed import objects, replacements, urls
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 
 BITS = [*"//..?#;:@ \t\n\\%&=[]a1", "../", "./", "//", "http:", "https://", "%2e", "医保", "é"]
@@ -230,10 +230,11 @@ def test_all_are_replaced_until_the_last_crawl_of_the_process_stops(monkeypatch)
 
     monkeypatch.setattr(internals, "allows", lambda *_: True)
     plain, crawlers = functions(), [Crawler(Spider), Crawler(Spider)]
+    unknown = set() if parsel.__version__ == objects.KNOWN_PARSEL else {parsel.Selector.xpath}
     for crawler in crawlers:
         replacements.install(crawler)
     for crawler in crawlers:
-        assert not set(functions()) & set(plain)
+        assert set(functions()) & set(plain) == unknown
         crawler.signals.send_catch_log(signals.engine_stopped)
 
     assert functions() == plain

@@ -13,7 +13,7 @@ from scrapy.utils.trackref import live_refs
 
 Method: TypeAlias = Callable[..., Any]
 
-_KNOWN_PARSEL = "1.12."
+KNOWN_PARSEL = "1.12.1"
 _LIBRARIES = {"scrapy", "parsel", "w3lib", "lxml", "urllib"}
 
 
@@ -48,7 +48,7 @@ def selector_get(plain: Method) -> Method:
 def selector_xpath(plain: Method) -> Method:
     """parsel passes each result of a query through constructors that are meant for whole pages."""
     constructors = Selector.__new__, Selector.__init__, parsel.Selector.__init__
-    if not (parsel.__version__.startswith(_KNOWN_PARSEL) and all(map(is_a_librarys, constructors))):
+    if not (parsel.__version__ == KNOWN_PARSEL and all(map(is_a_librarys, constructors))):
         return plain
     compiled, new = parsel.selector._get_xpath_evaluator, object.__new__
 
