@@ -1,11 +1,13 @@
+import gc
 import os
 import signal
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+sys.dont_write_bytecode = False  # Or each of pytest's workers would rewrite every test file.
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support import ROOT  # noqa: E402
@@ -34,6 +36,11 @@ os.environ["NHSA_BASE_URL"] = f"http://127.0.0.1:{free_port()}"
 os.environ["TLDEXTRACT_PUBLIC_SUFFIX_LIST_URLS"] = ""
 # Or each of the hundreds of processes would compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# Where there is room, files are kept in memory: the servers' `fsync` calls wait for each other.
+if os.access("/dev/shm", os.W_OK):
+    memory = os.statvfs("/dev/shm")
+    if memory.f_bavail * memory.f_frsize > 8 * 2**30 and not memory.f_flag & os.ST_NOEXEC:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", "/dev/shm")
 # A shell's background job ignores SIGINT, and the processes that the tests interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 # The same holds for SIGHUP under `nohup`. A handler, unlike ignoring, is not inherited.
@@ -53,9 +60,20 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def _forked_processes():
+def pytest_configure(config):
     """COLD_PROCESSES=1 gives every `scrapy` process a new interpreter."""
-    can_fork = sys.platform == "linux" and not os.environ.get("COLD_PROCESSES")
-    with forking() if can_fork else nullcontext():
-        yield
+    if sys.platform == "linux" and not os.environ.get("COLD_PROCESSES"):
+        config.add_cleanup((stack := ExitStack()).close)
+        stack.enter_context(forking())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the imports make lives to the end, so no garbage collection need walk through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()

@@ -36,7 +36,7 @@ def test_a_waiting_worker_fetches_a_seed_that_comes_late(crawl, tree, redis):
             return
             yield
     """
-    worker = crawl.start(idle, NHSA_KEEP_WAITING=True)
+    worker = crawl.start(idle, cold=True, NHSA_KEEP_WAITING=True)  # Imports may warn too.
     wait_until(lambda: redis.hget("spider:tree:state", "phase") == "detail_crawling", "the start")
     time.sleep(6)  # Past the engine's heartbeat, at which it would close.
 

@@ -20,7 +20,7 @@ def test_repeats_links_and_pages_in_two_columns(nhsa_project, redis):
         [link] = site.publish(14, path=ELSEWHERE)
         lists[900].append(lists[14][0])
 
-        crawl = nhsa_project.crawl(site, *columns).succeed()
+        crawl = nhsa_project.crawl(site, *columns, cold=True).succeed()  # Imports may warn too.
         assert "WARNING" not in crawl.log and not errors(redis)
         assert set(articles(site.hits()).values()) == {1}
         documents = nhsa_project.documents()
@@ -69,7 +69,7 @@ def test_a_link_that_was_kept_as_a_missing_attachment_is_not_revised(nhsa_projec
 
 @needs_shared
 def test_the_replay_site_with_its_quirks_is_archived_whole(nhsa_project, redis):
-    with serve_replay("--quirks") as site:
+    with serve_replay("--quirks", rows=102) as site:  # The last quirk is at row 101.
         columns = "columns=104,105,109,110,113,173,14"
         nhsa_project.crawl(site, "-a", columns).succeed(timeout=600)
         nhsa_project.scrapy("nhsa", "export", "all.jsonl").succeed()

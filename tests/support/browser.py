@@ -13,6 +13,11 @@ from tests.support.servers import program
 PATIENCE_MS = 90_000
 LAN_HOST = "lan.test"
 """A name of 127.0.0.1 in this browser, which it treats as another machine on plain HTTP."""
+UNWANTED = """
+    WebUIOmniboxPopup WebUIOmniboxAimPopup SpareRendererForSitePerProcess
+    DestroyProfileOnBrowserClose HttpsUpgrades HttpsFirstBalancedModeAutoEnable PaintHolding
+"""
+"""The first three cost a process for each window. The rest are from the list that it replaces."""
 THREAD = ThreadPoolExecutor(1)
 """Playwright needs a thread with no event loop, and always the same one."""
 
@@ -36,6 +41,8 @@ def browser():
             chromium_sandbox=os.geteuid() != 0,
             args=[
                 "--disable-background-networking",
+                "--disable-gpu",
+                f"--disable-features={','.join(UNWANTED.split())}",
                 f"--host-resolver-rules=MAP {LAN_HOST} 127.0.0.1, "
                 "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
             ],

@@ -6,22 +6,27 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
+from itertools import cycle
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 from tests.support import ROOT, skip_if_quick, wait_until
-from tests.support.forkserver import ForkServer
+from tests.support.forkserver import Forked, fork_server
 
 _EARLY = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "HOME", "TMP", "SSL_", "OPENSSL_", "TLDEXTRACT_")
 """Prefixes of the environment variables that Python or a library reads only at its start."""
 
-_fork_servers = []
+_FORK_SERVERS = "FORK_SERVERS"
+"""The environment variable that names their folder, so that pytest's workers share them."""
+_turns = cycle("ab")
+_at_start = {}
 
 
 def _can_fork(env):
-    return bool(_fork_servers) and _early(env) == _early(_fork_servers[0].env)
+    return _FORK_SERVERS in env and _early(env) == _at_start
 
 
 def _early(env):
@@ -35,10 +40,14 @@ def forking():
     Two servers take turns, so that the workers of one test differ in their hash seeds.
     """
     env = {**os.environ, "PYTHONPATH": str(ROOT)}
-    with closing(ForkServer(env)) as one, closing(ForkServer(env)) as other:
-        _fork_servers[:] = one, other
+    _at_start.update(_early(env))
+    with ExitStack() as stack:
+        if _FORK_SERVERS not in env:
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            for name in "ab":
+                stack.enter_context(fork_server(Path(folder, name), env))
+            stack.enter_context(patch.dict(os.environ, {_FORK_SERVERS: folder}))
         yield
-        _fork_servers.clear()
 
 
 class Scrapy:
@@ -53,16 +62,19 @@ class Scrapy:
         self._out, self._err = (Path(self._folder.name, name) for name in ("out", "err"))
         arguments = list(map(str, arguments))
         env = {**os.environ, "PYTHONPATH": str(ROOT), **{k: str(v) for k, v in env.items()}}
-        with self._out.open("w") as out, self._err.open("w") as err:
+        with (
+            self._out.open("w") as out,
+            self._err.open("w") as err,
+            Path(os.devnull).open() as nothing,
+        ):
             if not (cold or wrapper) and _can_fork(env):
-                _fork_servers.reverse()
-                self.process = _fork_servers[0].spawn(
-                    arguments, cwd=cwd, env=env, stdout=self._out, stderr=self._err
-                )
+                server = Path(env[_FORK_SERVERS], next(_turns))
+                files = {0: nothing.fileno(), 1: out.fileno(), 2: err.fileno()}
+                self.process = Forked(server, arguments, cwd=cwd, env=env, files=files)
             else:
                 command = [*wrapper, sys.executable, "-m", "scrapy", *arguments]
                 self.process = subprocess.Popen(
-                    command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                    command, cwd=cwd, env=env, stdin=nothing, stdout=out, stderr=err
                 )
 
     @property

@@ -133,11 +133,25 @@ class Replay:
         self._control("withdraw", id=id)
 
 
+_SHORTENED = """
+import runpy, sys
+site, half = runpy.run_path(sys.argv.pop(1)), int(sys.argv.pop(1)) // 2
+for columns in (site["COLUMNS"], site["FURTHER"]):
+    columns |= {id: (name, min(size, half)) for id, (name, size) in columns.items()}
+sys.argv.append("--scale=2")  # Only then does it rewrite the totals in its captured pages.
+site["main"]()
+"""
+
+
 @contextmanager
-def serve_replay(*options):
-    """`options` are the replay site's own, such as `--plain-ids` or `--scale=10`."""
-    port = free_port()
-    command = [sys.executable, SHARED / "nhsa/replay_site.py", f"--port={port}", *options]
+def serve_replay(*options, rows=None):
+    """`options` are the replay site's own, such as `--plain-ids` or `--scale=10`.
+
+    `rows` shortens the columns by made-up rows. A list page has 45, and the first is captured.
+    """
+    port, script = free_port(), SHARED / "nhsa/replay_site.py"
+    start = ["-c", _SHORTENED, script, str(rows)] if rows else [script]
+    command = [sys.executable, *start, f"--port={port}", *options]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         replay = Replay(f"http://127.0.0.1:{port}")
 
@@ -200,8 +214,8 @@ def small_site():
 
 @pytest.fixture
 def replay_site():
-    """Mark the test `@needs_shared`."""
-    with serve_replay() as site:
+    """Every captured row, and a second page in each column. Mark the test `@needs_shared`."""
+    with serve_replay(rows=60) as site:
         yield site
 
 

@@ -124,7 +124,7 @@ class Crawl:
         self.scrapy, self.site, self.redis_url, self.folder = scrapy, site, redis_url, folder
         self.count = 0
 
-    def start(self, body="", wrapper=(), arguments=(), **settings):
+    def start(self, body="", wrapper=(), arguments=(), cold=False, **settings):
         """Start a worker. `body` is source for a subclass of `TreeSpider`."""
         self.count += 1
         name = f"worker{self.count}"
@@ -137,9 +137,8 @@ class Crawl:
         settings = {"REDIS_URL": self.redis_url, "USER_AGENT": name, **settings}
         options = [f"-s{key}={value}" for key, value in settings.items() if value is not None]
         options += [f"-a{argument}" for argument in arguments]
-        worker = self.scrapy(
-            "runspider", spider, *options, wrapper=wrapper, SITE=self.site.url, ITEMS=self.item_file
-        )
+        env = {"SITE": self.site.url, "ITEMS": self.item_file}
+        worker = self.scrapy("runspider", spider, *options, wrapper=wrapper, cold=cold, **env)
         worker.name = name
         return worker
 
