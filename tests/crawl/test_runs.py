@@ -159,7 +159,7 @@ def test_a_spider_can_flush_or_clear(crawl, tree, redis, call, left):
     assert "ERROR" not in worker.log
 
 
-def test_stats_add_up_over_workers_in_different_zones(crawl, tree, redis):
+def test_stats_add_up_over_workers_in_different_zones(crawl, tree, redis, monkeypatch):
     recording = """
         def closed(self, reason):
             from datetime import datetime
@@ -169,7 +169,10 @@ def test_stats_add_up_over_workers_in_different_zones(crawl, tree, redis):
             stats.set_value("moment", datetime.fromtimestamp(1_800_000_000))
     """
     page = tree.hold("/0")
-    workers = [crawl.start(recording, wrapper=["env", f"TZ={z}"]) for z in ("UTC", "CST-8")]
+    workers = []
+    for zone in ("UTC", "CST-8"):
+        monkeypatch.setenv("TZ", zone)
+        workers.append(crawl.start(recording))
     wait_until(lambda: redis.zcard("spider:tree:heartbeats") == 2, "both workers")
     page.set()
     for worker in workers:

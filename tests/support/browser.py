@@ -30,7 +30,7 @@ def in_browser(function):
     return run
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     path = program("chromium")
     expect.set_options(timeout=PATIENCE_MS)

@@ -19,6 +19,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 import warnings
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -164,9 +165,16 @@ def _become_scrapy(address, arguments, cwd, env, numbers, files):
     for number, spare in zip(numbers, spares, strict=True):
         os.dup2(spare, number)
         os.close(spare)
+    for name in ("stdin", "stdout", "stderr"):  # Each remembers what kind of file it had.
+        old = getattr(sys, name)
+        how = {"encoding": old.encoding, "errors": old.errors, "closefd": False}
+        new = os.fdopen(old.fileno(), old.mode, 1 if name == "stderr" else -1, **how)
+        setattr(sys, name, new)
+        setattr(sys, f"__{name}__", new)
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
+    time.tzset()
     sys.path.insert(0, str(Path.cwd()))
     sys.argv[1:] = arguments
     sys.orig_argv[1:] = ["-m", "scrapy", *arguments]

@@ -16,7 +16,7 @@ import pytest
 from tests.support import ROOT, skip_if_quick, wait_until
 from tests.support.forkserver import Forked, fork_server
 
-_EARLY = ("PYTHON", "LANG", "LC_", "TZ", "LD_", "HOME", "TMP", "SSL_", "OPENSSL_", "TLDEXTRACT_")
+_EARLY = ("PYTHON", "LANG", "LC_", "LD_", "HOME", "TMP", "SSL_", "OPENSSL_", "TLDEXTRACT_")
 """Prefixes of the environment variables that Python or a library reads only at its start."""
 
 _FORK_SERVERS = "FORK_SERVERS"
@@ -53,7 +53,7 @@ def forking():
 class Scrapy:
     """`scrapy ARGUMENTS` running in `cwd`. Keyword arguments are environment variables.
 
-    With `cold=True` it is a new interpreter, for a test of what a process imports.
+    With `cold=True` it is a new interpreter, for a test of how a process starts or exits.
     """
 
     def __init__(self, *arguments, cwd, wrapper=(), cold=False, **env):
