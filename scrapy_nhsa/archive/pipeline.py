@@ -10,10 +10,10 @@ from scrapy.crawler import Crawler
 from scrapy_nhsa.archive.identity import identify
 from scrapy_nhsa.archive.model import Document
 from scrapy_nhsa.archive.session import Archive
-from scrapy_nhsa.archive.store import DocumentStore, open_store
+from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.storage.files import FileStore, open_files
+from scrapy_nhsa.storage.files import open_files
 
 
 class ArchivePipeline:
@@ -22,16 +22,9 @@ class ArchivePipeline:
     Items without a `column_id` are not documents, and pass untouched.
     """
 
-    def __init__(
-        self, crawler: Crawler, store: DocumentStore, files: FileStore, *, patience: float
-    ) -> None:
-        self._crawler = crawler
-        self.archive = Archive.of(crawler)
-        self.archive.open(store, files, patience=patience)
-
-    @classmethod
-    def from_crawler(cls, crawler: Crawler) -> Self:
+    def __init__(self, crawler: Crawler) -> None:
         """Opens the stores at once: a worker that cannot write must fail before it joins a run."""
+        self._crawler, self.archive = crawler, Archive.of(crawler)
         options = Options(crawler.settings)
         patience = options.number("NHSA_STORE_PATIENCE", 60)
         with ExitStack() as opened:
@@ -40,9 +33,12 @@ class ArchivePipeline:
             store = opened.enter_context(open_store(options))
             identify(store, files).declare(crawler)
             opened.pop_all()
-        pipeline = cls(crawler, store, files, patience=patience)
-        crawler.signals.connect(pipeline.close, signals.engine_stopped)
-        return pipeline
+        self.archive.open(store, files, patience=patience)
+        crawler.signals.connect(self.close, signals.engine_stopped)
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
 
     async def process_item(self, item: Any) -> Any:
         fields = dict(ItemAdapter(item))

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, ParamSpec, Self, TypeVar
 
@@ -67,10 +66,6 @@ class Archive:
         await self._background.run(self.files.close)
         self._background.close()
 
-    async def start_run(self, run: str, spider: str) -> None:
-        self.run = run
-        await self.call(self.store.start_run, run, spider=spider)
-
     async def put(self, document: Document, spider: str) -> PutResult:
         """Archive a document durably. Those that wait together share one commit."""
 
@@ -79,9 +74,6 @@ class Archive:
             return self.store.put(document, run=self.run, spider=spider)
 
         return await self._enqueue(write, is_put=True)
-
-    async def withdraw(self, id: str) -> bool:
-        return await self.call(self.store.withdraw, id, run=self.run)
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Run a method of `store` or `files` off the event loop, riding out a short outage."""
@@ -118,7 +110,7 @@ class Archive:
     def _run(self, batch: list[_Call]) -> list[_Outcome]:
         """Run calls until an outage stops one. That is raised only if it stops the first."""
         done: list[_Outcome] = []
-        with self.store.one_commit() if batch[0].is_put else nullcontext():
+        with self.store.one_commit() if batch[0].is_put else self.files.one_commit():
             for call in batch:
                 try:
                     done.append((call, partial(call.answer.set_result, call.function())))

@@ -37,9 +37,6 @@ class Jcms(Profile):
     def cursor(self, state: Mapping[str, Any]) -> "ColumnCursor":
         return ColumnCursor(**state)
 
-    def fits(self, reply: ListReply) -> bool:
-        return "<recordset" in reply.text
-
 
 @dataclass
 class ColumnCursor(Cursor):
@@ -62,7 +59,6 @@ class ColumnCursor(Cursor):
     """The first rows of the top window and of the latest one."""
     misses: int = 0
     """Replies in a row that did not fill their window."""
-    restarts: int = 0
 
     @property
     def query(self) -> dict[str, int]:

@@ -80,10 +80,9 @@ def parse_window(xml: str, *, url: str, site: Site) -> Window:
 
 def parse_counts(text: str) -> tuple[int | None, int | None]:
     """The rows and the pages that a column's page, or a reply, states."""
-    rows, pages = (re.search(rf"<total{x}>\s*(\d{{1,9}})", text) for x in ("record", "page"))
-    return int(rows[1]) if rows else _last_number(text, "totalRecord"), int(
-        pages[1]
-    ) if pages else None
+    found = (re.search(rf"<total{x}>\s*(\d{{1,9}})", text) for x in ("record", "page"))
+    rows, pages = (int(each[1]) if each else None for each in found)
+    return _last_number(text, "totalRecord") if rows is None else rows, pages
 
 
 def _last_number(html: str, name: str) -> int | None:

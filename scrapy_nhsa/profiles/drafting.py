@@ -8,7 +8,7 @@ from pathlib import Path
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.profiles.scouting import ScoutedSite
 from scrapy_nhsa.sites.cursor import Profile
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 _PAGING_HELP = "  # FILL IN: how this list is paged."
 _BODY = '    body = ""  # FILL IN: a CSS selector of an article\'s text, such as "div.content".'
@@ -55,12 +55,10 @@ def draft(
 
 def write_spider(path: Path, text: str, existing: str) -> None:
     """Write a draft, unless its file no longer holds the `existing` text that it was made from."""
-    try:
+    with disk_errors(path):
         if (path.read_text(encoding="utf-8") if path.exists() else "") != existing:
             raise ChangedFileError(f"{path} has changed meanwhile; look at the site again")
         path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise disk_error(error, path) from error
 
 
 def _blank(name: str, scouted: ScoutedSite) -> list[str]:

@@ -178,7 +178,7 @@ def _pager_links(reply: ListReply) -> Iterator[tuple[str, str, HtmlElement]]:
 
 
 def _on_site(written: str, reply: ListReply) -> str:
-    url = (written and reply.site.resolve(written, reply.url)) or ""
+    url = reply.resolve(written)
     return url if url.split("/")[2:3] == reply.url.split("/")[2:3] else ""
 
 

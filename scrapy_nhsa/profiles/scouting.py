@@ -111,10 +111,8 @@ async def scout(addresses: list[str], visitor: Visitor, taken: Sequence[str] = (
 async def _scout_list(
     address: str, reply: ListReply, scouted: ScoutedSite, visitor: Visitor
 ) -> ScoutedList:
-    site, url = (
-        scouted.site,
-        (scouted.site.resolve(reply.url) or "").removeprefix(scouted.site.base),
-    )
+    site = scouted.site
+    url = (site.resolve(reply.url) or "").removeprefix(site.base)
     found = survey(reply, address)
     if problem := obstacle(found):
         raise NhsaError(problem)

@@ -54,7 +54,7 @@ class Survey:
 
 def survey(reply: ListReply, address: str = "") -> Survey:
     """`address` is the page's as the user gave it, with any `#`. Raises LayoutError."""
-    if Jcms().fits(reply) and not endpoints.JcmsXxgk().fits(reply):
+    if "<recordset" in reply.text and not endpoints.JcmsXxgk().pager(reply):
         rows = parse_window(reply.text, url=reply.url, site=reply.site).rows
         return Survey(Jcms(), rows, Pager(*parse_counts(reply.text)))
     category = urlsplit(address).fragment

@@ -32,20 +32,15 @@ class Finding:
         return f"{self.verdict:8}{self.subject + ': ':14}{self.detail}"
 
 
+@dataclass(frozen=True)
 class SiteCheck:
     """Asks the site as the crawl would, one request at a time, and reports each finding."""
 
-    def __init__(
-        self,
-        site: Site,
-        read_article: ArticleReader,
-        visitor: Visitor,
-        report: Callable[[Finding], object],
-        *,
-        verifies: bool,
-    ) -> None:
-        self._site, self._visitor, self._report = site, visitor, report
-        self._read_article, self._verifies = read_article, verifies
+    site: Site
+    read_article: ArticleReader
+    visitor: Visitor
+    report: Callable[[Finding], object]
+    verifies: bool
 
     async def run(self, cursors: Sequence[Cursor]) -> None:
         """Run every check. `cursors` stand at the top of the lists to try."""
@@ -65,19 +60,19 @@ class SiteCheck:
 
     async def _connection_and_robots(self) -> bool:
         """The first request shows whether the site can be reached at all."""
-        base = self._site.base
+        base = self.site.base
         try:
-            response = await self._visitor.robots(base)
+            response = await self.visitor.robots(base)
         except VisitError as error:
             self._say("Connection", "FAILED", f"cannot reach {base}: {error}")
             return False
         if not base.startswith("https:"):
             self._say("TLS", "skipped", f"{base} is plain HTTP")
-        elif self._verifies:
+        elif self.verifies:
             self._say("TLS", "ok", f"the certificate of {base} is valid")
         else:
             self._say("TLS", "skipped", "DOWNLOAD_VERIFY_CERTIFICATES is off")
-        if self._visitor.user_agent is None:
+        if self.visitor.user_agent is None:
             self._say("robots.txt", "skipped", "ROBOTSTXT_OBEY is off")
         elif is_unavailable(response):
             self._say("robots.txt", "FAILED", f"HTTP {response.status}, which forbids every page")
@@ -91,7 +86,7 @@ class SiteCheck:
     async def _newest_rows(self, cursor: Cursor) -> list[Row]:
         subject = f"Column {cursor.label}"
         try:
-            rows = await self._visitor.next_rows(cursor, self._site)
+            rows = await self.visitor.next_rows(cursor, self.site)
         except NhsaError as error:
             self._say(subject, "FAILED", f"{cursor.url}: {error}")
             return []
@@ -105,7 +100,7 @@ class SiteCheck:
     async def _older_rows(self, cursor: Cursor) -> None:
         url = cursor.request().url
         try:
-            rows = await self._visitor.next_rows(cursor, self._site)
+            rows = await self.visitor.next_rows(cursor, self.site)
         except NhsaError as error:
             self._say("Older rows", "FAILED", f"{url}: {error}")
         else:
@@ -113,13 +108,13 @@ class SiteCheck:
 
     async def _articles(self, rows: list[Row]) -> tuple[FileLink, str] | None:
         """Read the newest articles until one has a file. Return it, and the article's URL."""
-        rows = [row for row in rows if self._site.has_content(row.url) and not is_file(row.url)]
+        rows = [row for row in rows if self.site.has_content(row.url) and not is_file(row.url)]
         if not rows:
             self._say("Article", "skipped", "no list that was read names one")
         for url, title in [(row.url, row.title) for row in rows[:MAX_ARTICLES]]:
             try:
-                page = await self._visitor.page(Request(url), self._site)
-                article = self._read_article(page.text, url=page.url, site=page.site, title=title)
+                page = await self.visitor.page(Request(url), self.site)
+                article = self.read_article(page.text, url=page.url, site=page.site, title=title)
             except LeadsAway:
                 continue
             except NhsaError as error:
@@ -127,13 +122,13 @@ class SiteCheck:
                 continue
             counts = f"{len(article.text)} characters, {len(article.attachments)} attachment(s)"
             self._say("Article", "ok", f"{url} has {counts}")
-            if files := [file for file in article.attachments if self._site.owns(file.url)]:
+            if files := [file for file in article.attachments if self.site.owns(file.url)]:
                 return files[0], url
         return None
 
     async def _attachment(self, file: FileLink, referer: str) -> None:
         try:
-            body = (await self._visitor.fetch(Request(file.url, headers={"Referer": referer}))).body
+            body = (await self.visitor.fetch(Request(file.url, headers={"Referer": referer}))).body
             if not body or is_web_page(body):
                 raise VisitError(
                     f"the site sent {'a web page' if body else 'nothing'} in its place"
@@ -144,4 +139,4 @@ class SiteCheck:
             self._say("Attachment", "ok", f"{file.url} has {len(body):,} bytes")
 
     def _say(self, subject: str, verdict: Verdict, detail: str) -> None:
-        self._report(Finding(subject, verdict, detail))
+        self.report(Finding(subject, verdict, detail))

@@ -9,7 +9,6 @@ from scrapy.http import Response
 from scrapy_nhsa.archive.listings import Inventory, Listing
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import Lease
-from scrapy_nhsa.sites import progress
 from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
 from scrapy_nhsa.sites.known import KnownDocuments, checksum
 from scrapy_nhsa.sites.replies import CutOffError, whole_text
@@ -46,8 +45,8 @@ class LinkCollector:
             if cursor.step == "page":
                 raise
             cursor.recover(str(error))
-        column, stage = cursor.column, f"link_collection {reading}"
-        inventory = await self.known.inventory(stage)
+        column = cursor.column
+        inventory = await self.known.inventory()
         linked = [row for row in rows if row.url]
         keys = {self._key(row, column, inventory) for row in linked}
         if part:
@@ -57,26 +56,24 @@ class LinkCollector:
                 if keys <= last.listed:
                     cursor.stop_if_size_is(None if last.size is None else last.size + cursor.new)
         again = await self._due(linked, column, inventory)
-        category, read = name or cursor.name or str(column), cursor.read
-        if complete := cursor.step == "complete":
+        category = name or cursor.name or str(column)
+        position: dict[str, object]
+        position = {"read": cursor.read, "total": cursor.total or 0, "complete": False}
+        if cursor.step == "complete":
             await self.known.complete(cursor, reading)
-            inventory = await self.known.inventory(stage)
-            unread = await self._due_unread(cursor, inventory)
+            inventory = await self.known.inventory()
+            unread, listing = await self._due_unread(cursor, inventory), inventory.listings[column]
             linked, again = linked + unread, again | {row.url for row in unread}
-            read = len(inventory.listings[column].listed) if cursor.stopped_early else read
+            read = len(listing.listed) if cursor.stopped_early else cursor.read
+            position = {"read": read, "total": read, "complete": True}
+            position |= {"proof": listing.proof, "capped": listing.capped}
             logger.info("The list %s has %d documents.", category, read)
-        progress.collect(
-            lease,
-            column,
-            [asdict(row) | {"category": category} for row in linked],
-            read=read,
-            total=read if complete else cursor.total or 0,
-            complete=complete,
-            category=category,
-            page=cursor.pages_read,
-            again=again,
-            listing=inventory.listings[column] if complete else None,
-        )
+        links = [  # One that Redis has as crawled is queued only if it is wanted `again`.
+            {"url": x.url, "again": x.url in again, "fields": asdict(x) | {"category": category}}
+            for x in linked
+        ]
+        position |= {"column": column, "category": category, "page": cursor.pages_read}
+        lease.apply("collect", {"links": links, **position})
 
     def _key(self, row: Row, column: int, inventory: Inventory) -> str:
         return inventory.key(self.site.document_id(row.url, column))

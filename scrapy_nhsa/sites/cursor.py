@@ -54,6 +54,10 @@ class ListReply:
         check_size(self.text)
         return parse_html(without_end_tags(self.text))
 
+    def resolve(self, href: str) -> str:
+        """The absolute URL of one of its links; empty if that is no web address."""
+        return (href and self.site.resolve(href, self.url)) or ""
+
 
 class Part(NamedTuple):
     """The positions that a reply has added, counted from 0 and without `end`."""
@@ -163,10 +167,6 @@ class Profile(ABC):
 
     @abstractmethod
     def cursor(self, state: Mapping[str, Any]) -> Cursor: ...
-
-    @abstractmethod
-    def fits(self, reply: ListReply) -> bool:
-        """Whether a list's page bears the marks of this way of paging."""
 
 
 @dataclass(frozen=True, slots=True)

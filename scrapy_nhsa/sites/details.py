@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import urlsplit
@@ -54,14 +54,13 @@ class DocumentBuilder:
     downloader: Downloader
     recorder: RunRecorder
     failures: FailureReporter
-    stage: Callable[[], str]
 
     async def from_page(self, response: Response, link: Link) -> Document | None:
         """Parse an article's page, save its files, and keep its HTML."""
         request = response.request
         assert request
-        id, link = await self.known.identify(link, self.stage())
-        await self.known.page_found(id, self.stage())
+        id, link = await self.known.identify(link)
+        await self.known.page_found(id)
         if file_type(response.body) and not isinstance(response, TextResponse):
             return await self.from_row(request, link, is_a_file=True)
         read = partial(self.read_article, title=link.title)
@@ -71,7 +70,8 @@ class DocumentBuilder:
                 response = await self._with_further_pages(response, article.further_pages)
                 article = await self._read(response, read)
         except LayoutError as error:
-            self.failures.fail(request, *self.failures.explain(error), keep=link.is_article)
+            # A link of no column may not be meant as a document, so it gets no other try.
+            self.failures.fail(request, *self.failures.explain(error), keep=link.column_id > 0)
             return None
         if not (document := await self._with_files(request, id, link, article)):
             return None
@@ -79,7 +79,7 @@ class DocumentBuilder:
         page = await archive.call(
             keep_page, archive.store, archive.files, id, response, article, self.site, read
         )
-        return await self.known.follow_move(replace(document, page=page), self.stage())
+        return await self.known.follow_move(replace(document, page=page))
 
     async def from_row(
         self, request: Request, link: Link, *, target: str = "", is_a_file: bool = False
@@ -88,12 +88,12 @@ class DocumentBuilder:
 
         A file is its attachment, and all else only a link.
         """
-        id, link = await self.known.identify(link, self.stage())
+        id, link = await self.known.identify(link)
         url = target or link.url
         if self.site.has_content(url) and (is_a_file or is_file(url)):
             article = file_article(FileLink(url, link.title))
             document = await self._with_files(request, id, link, article)
-            return document and await self.known.follow_move(document, self.stage())
+            return document and await self.known.follow_move(document)
         if target and _NO_DOCUMENT.search(urlsplit(target).path):
             self.failures.fail(request, "request_error", f"it forwards to {target}")
             return None
@@ -103,7 +103,7 @@ class DocumentBuilder:
         if last and not (last.damaged or last.document.is_link):
             logger.info("%s now forwards to %s. The archived copy stays.", link.url, target)
             return last.document
-        return await self.known.follow_move(link_document(id, link, url), self.stage())
+        return await self.known.follow_move(link_document(id, link, url))
 
     async def gone(self, request: Request, link: Link, message: str) -> None:
         """Keep the page as failed, for the review. A list may name one before it is built.
@@ -111,7 +111,7 @@ class DocumentBuilder:
         One that is withdrawn or a confirmed dead link is no failure, though each run asks for it.
         """
         id = self.site.document_id(link.url, link.column_id)
-        inventory = await self.known.inventory(self.stage())
+        inventory = await self.known.inventory()
         is_missing = bool(find_missing(inventory, [id]))
         keep = inventory.may_withdraw(id) if inventory.is_current(id) else is_missing
         self.failures.fail(request, "gone", message, fault=False, keep=keep)
@@ -140,7 +140,7 @@ class DocumentBuilder:
     async def _with_files(
         self, request: Request, id: str, link: Link, article: Article
     ) -> Document | None:
-        """Save the article's files. None if that fails, or the lease was given up meanwhile."""
+        """Save the article's files. None if they are too many, or the lease is given up."""
         if len(article.attachments) + len(article.images) > MAX_FILES:
             self.failures.fail(request, "too_large", f"the page has more than {MAX_FILES:,} files")
             return None
@@ -148,14 +148,12 @@ class DocumentBuilder:
         saved: dict[FileLink, Download] = {}
         for file in (*article.attachments, *article.images):
             read = file in article.text_files
-            download = await self.downloader.save(file, id=id, referer=link.url, read=read)
-            if download is None or lease.revoked:
+            saved[file] = await self.downloader.save(file, id=id, referer=link.url, read=read)
+            if lease.revoked:
                 return None
-            saved[file] = download
         broken = {file.url for file, download in saved.items() if download.temporary}
-        if broken and (broken := broken - (await self.known.inventory(self.stage())).dead_links):
-            reading = progress.reading_of(self.run.snapshot).id
-            await self.known.files_failed(id, broken, reading, self.stage())
+        if broken and (broken := broken - (await self.known.inventory()).dead_links):
+            await self.known.files_failed(id, broken)
         for file, download in saved.items():
             if error := download.file.get("error"):
                 message = f"the file {file.name!r} of {id} is not saved: {error}"
@@ -164,7 +162,6 @@ class DocumentBuilder:
                 else:
                     self.recorder.log(f"{file.url}: {message}", fault=False)
                     self.run.report("file_missing", file.url, message)
-                    if stats := self.run.crawler.stats:
-                        stats.inc_value(FILES_NOT_SAVED)
+                    self.run.crawler.stats.inc_value(FILES_NOT_SAVED)
         lease.crawled(link.url)
         return assemble(id, link, article, saved)

@@ -13,19 +13,8 @@ from scrapy_nhsa.sites.links import Link
 
 def link_document(id: str, link: Link, target: str) -> Document:
     """The document of a row that leads to another site, or to a whole column: only its link."""
-    return Document(
-        id=id,
-        url=link.url,
-        category=link.category,
-        column_id=link.column_id,
-        title=link.title or link.url,
-        index=link.index,
-        document_number=link.document_number,
-        publish_date=link.publish_date,
-        crawled_at=now().isoformat(timespec="seconds"),
-        markdown=f"<{target}>",
-        text_source="none",
-    )
+    article = Article(title=link.title or link.url, markdown=f"<{target}>")
+    return assemble(id, link, article, {})
 
 
 def assemble(id: str, link: Link, article: Article, saved: Mapping[FileLink, Download]) -> Document:

@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Self
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -12,12 +13,12 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import File
+from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.documents.html.text import content_type, page_text
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.sites.articles import FileLink
 from scrapy_nhsa.sites.politeness import describe
-from scrapy_nhsa.sites.recorder import RunRecorder
 from scrapy_nhsa.sites.replies import is_web_page, is_whole_file
 from scrapy_nhsa.sites.urls import Site, known_suffix
 from scrapy_nhsa.storage.files import MissingFileError
@@ -39,6 +40,18 @@ class Download:
     temporary: bool = False
     """Whether the file's `error` fails the run, until it is confirmed. Later runs ask again."""
 
+    @classmethod
+    def missing(cls, link: FileLink, error: str, *, temporary: bool = False) -> Self:
+        file = File(url=link.url, name=link.name, path="", sha256="", size=0, error=error)
+        return cls(file, temporary=temporary)
+
+    @classmethod
+    def with_text(cls, file: File, data: bytes) -> Self:
+        try:
+            return cls(file, decode(data).strip())
+        except ValueError:  # It is no text, whatever its name says.
+            return cls(file)
+
 
 class _Missing(Exception):
     def __init__(self, reason: str, *, temporary: bool) -> None:
@@ -46,36 +59,32 @@ class _Missing(Exception):
         self.temporary = temporary
 
 
+@dataclass(frozen=True)
 class Downloader:
-    """Downloads attachments and pictures into the file store."""
+    """Downloads attachments and pictures, of at most `limit` bytes, into the file store."""
 
-    def __init__(self, crawler: Crawler, site: Site, recorder: RunRecorder, limit: int) -> None:
-        self._crawler, self._site, self._recorder, self._limit = crawler, site, recorder, limit
+    crawler: Crawler
+    site: Site
+    archive: Archive
+    limit: int
 
-    async def save(self, link: FileLink, *, id: str, referer: str, read: bool) -> Download | None:
-        """Download and store a file; with `read`, give its text too. None if the store fails."""
+    async def save(self, link: FileLink, *, id: str, referer: str, read: bool) -> Download:
+        """Download and store a file; with `read`, give its text too. Raises StorageError."""
         try:
             response = await self._fetch_whole(link.url, id, referer)
         except _Missing as missing:
-            file = File(
-                url=link.url, name=link.name, path="", sha256="", size=0, error=str(missing)
-            )
-            return Download(file, temporary=missing.temporary and self._site.owns(link.url))
-        saved = await self._recorder.call(
-            self._recorder.archive.files.save,
+            temporary = missing.temporary and self.site.owns(link.url)
+            return Download.missing(link, str(missing), temporary=temporary)
+        saved = await self.archive.call(
+            self.archive.files.save,
             id,
             response.body,
             url=link.url,
             name=link.name if link.suffix else link.name + _offered_suffix(response),
             content_type=content_type(response),
         )
-        if saved is None:
-            return None
         saved["name"] = link.name
-        try:
-            return Download(saved, decode(response.body).strip() if read else "")
-        except ValueError:  # It is no text, whatever its name says.
-            return Download(saved)
+        return Download.with_text(saved, response.body) if read else Download(saved)
 
     async def _fetch_whole(self, url: str, id: str, referer: str) -> Response:
         response = await self._fetch(url, referer)
@@ -84,7 +93,7 @@ class Downloader:
             again = await self._fetch(url, referer)
             if is_whole_file(again):
                 return again
-            is_whole = again.body == response.body and not await self._recorder.call(
+            is_whole = again.body == response.body and not await self.archive.call(
                 self._begins_archived_copy, id, url, response.body
             )
         if not is_whole:
@@ -92,28 +101,27 @@ class Downloader:
         return response
 
     def _begins_archived_copy(self, id: str, url: str, body: bytes) -> bool:
-        archive = self._recorder.archive
-        record = archive.store.get(id)
+        record = self.archive.store.get(id)
         for file in record.document.files if record else ():
             if file["url"] == url and file["size"] > len(body):
                 with suppress(MissingFileError):
-                    return archive.files.get(file["path"]).startswith(body)
+                    return self.archive.files.get(file["path"]).startswith(body)
         return False
 
     async def _fetch(self, url: str, referer: str) -> Response:
-        if not self._site.fetches_file(url):
+        if not self.site.fetches_file(url):
             advice = f'to fetch it, add "{urlsplit(url).netloc}" to the spider\'s `hosts`'
             raise _Missing(f"it is on another site; {advice}", temporary=False)
         request = Request(
             url,
             callback=NO_CALLBACK,
             headers={"Referer": referer},
-            meta={"download_maxsize": self._limit, "download_timeout": TIMEOUT_SECONDS},
+            meta={"download_maxsize": self.limit, "download_timeout": TIMEOUT_SECONDS},
         )
         try:
-            response = await self._crawler.engine.download_async(request)
+            response = await self.crawler.engine.download_async(request)
         except DownloadCancelledError as error:
-            reason = f"it is larger than {self._limit / 2**20:g} MiB (NHSA_MAX_FILE_MB)"
+            reason = f"it is larger than {self.limit / 2**20:g} MiB (NHSA_MAX_FILE_MB)"
             raise _Missing(reason, temporary=False) from error
         except Exception as error:
             ruled_out = isinstance(error, IgnoreRequest) and "Forbidden by robots" in str(error)

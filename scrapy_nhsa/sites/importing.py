@@ -146,9 +146,7 @@ class Importer:
             if body := inner.get(link.url) or (is_fit and local.read_bytes()):
                 return Download(self.files.save(id, body, url=link.url, name=link.name))
             error = "it was not saved with the page; download it, and import it too"
-            return Download(
-                File(url=link.url, name=link.name, path="", sha256="", size=0, error=error)
-            )
+            return Download.missing(link, error)
 
         saved = {link: beside(link) for link in (*article.attachments, *article.images)}
         link = Link(url, COLUMN_ID, CATEGORY, "", "", "", "", "")

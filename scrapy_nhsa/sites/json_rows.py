@@ -65,7 +65,7 @@ def _row(fields: Mapping[str, Any], reply: ListReply) -> Row:
     if by_device := re.search(r'"pc"\s*:\s*"([^"]+)"', written):
         written = by_device[1].replace("\\/", "/")
     return Row(
-        url=(written and reply.site.resolve(written, reply.url)) or "",
+        url=reply.resolve(written),
         title=clean(_MARKUP.sub("", str(_first(fields, _TITLE)))),
         document_number=clean_field(str(_first(fields, _NUMBER))),
         publish_date=_day(str(_first(fields, _DATE))),

@@ -13,8 +13,10 @@ from scrapy_nhsa.archive.model import Document, Record
 from scrapy_nhsa.archive.revisions import is_same
 from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.core.clock import now
+from scrapy_nhsa.engine import RunHandle
 from scrapy_nhsa.sites.cursor import Cursor, ListError, Part, Row
 from scrapy_nhsa.sites.links import Link
+from scrapy_nhsa.sites.progress import reading_of
 from scrapy_nhsa.sites.urls import Site, digest, is_file
 
 SAMPLE_SIZE = 3
@@ -34,26 +36,27 @@ def checksum(row: Row) -> str:
 class KnownDocuments:
     """A spider's cached view of the archive: which documents it has, and which are due again.
 
-    The inventory is loaded once for each `stage`: any label for a stretch of the run in which an
-    older answer is good enough.
+    The inventory is loaded once for each phase of each reading of the lists.
     """
 
-    def __init__(self, archive: Archive, site: Site, spider: str) -> None:
-        self._archive, self._site, self._spider = archive, site, spider
+    def __init__(self, run: RunHandle, site: Site, spider: str) -> None:
+        self._run, self._site, self._spider = run, site, spider
+        self._archive = Archive.of(run.crawler)
         self._loaded: tuple[str, Inventory] | None = None
         self._retried_until: dict[str, str] | None = None
         self._recent_urls: deque[str] = deque(maxlen=_ROWS_REMEMBERED)
 
-    async def inventory(self, stage: str = "") -> Inventory:
-        """The archive's documents and listings. Without a stage, they are loaded afresh."""
+    async def inventory(self, *, fresh: bool = False) -> Inventory:
+        """The archive's documents and listings."""
+        stage = f"{self._run.snapshot.phase} {reading_of(self._run.snapshot).id}"
 
         def load() -> Inventory:  # On the archive's one thread, so callers share a load.
             loaded = self._loaded
-            if not (stage and loaded and loaded[0] == stage):
-                self._loaded = loaded = stage, self._listings.inventory()
+            if fresh or not (loaded and loaded[0] == stage):
+                self._loaded = loaded = "" if fresh else stage, self._listings.inventory()
             return loaded[1]
 
-        if stage and (known := self._loaded) and known[0] == stage:
+        if not fresh and (known := self._loaded) and known[0] == stage:
             return known[1]
         return await self._archive.call(load)
 
@@ -128,13 +131,13 @@ class KnownDocuments:
     async def page_not_found(self, id: str, since: str) -> None:
         await self._archive.call(self._listings.set_not_found, id, since)
 
-    async def files_failed(self, id: str, urls: Iterable[str], reading: str, stage: str) -> None:
-        before = (await self.inventory(stage)).broken_files.get(list_key(id), {})
-        since = {url: before.get(url, reading) for url in urls}
+    async def files_failed(self, id: str, urls: Iterable[str]) -> None:
+        before = (await self.inventory()).broken_files.get(list_key(id), {})
+        since = {url: before.get(url, reading_of(self._run.snapshot).id) for url in urls}
         await self._archive.call(self._listings.set_broken_files, id, since)
 
-    async def page_found(self, id: str, stage: str) -> None:
-        if (await self.inventory(stage)).not_found_since(id):
+    async def page_found(self, id: str) -> None:
+        if (await self.inventory()).not_found_since(id):
             await self._archive.call(self._listings.set_not_found, id, "")
 
     async def links_to(self, ids: Iterable[str]) -> list[Link]:
@@ -143,10 +146,10 @@ class KnownDocuments:
         records = await self._archive.call(lambda: [store.get(id) for id in ids])
         return [Link.of(record.document) for record in records if record and not record.damaged]
 
-    async def identify(self, link: Link, stage: str) -> tuple[str, Link]:
+    async def identify(self, link: Link) -> tuple[str, Link]:
         """A link's document, and its facts. It stays in the column that first listed it."""
         id = self._site.document_id(link.url, link.column_id)
-        inventory = await self.inventory(stage)
+        inventory = await self.inventory()
         if not (known := inventory.documents.get(key := inventory.key(id))):
             return id, link
         first = inventory.listings.get(known.column_id)
@@ -155,9 +158,9 @@ class KnownDocuments:
             link = next(iter(await self.links_to([known.id])), link)
         return known.id, link
 
-    async def follow_move(self, document: Document, stage: str) -> Document:
+    async def follow_move(self, document: Document) -> Document:
         """A new document takes the id of one that says the same and has left the lists."""
-        inventory = await self.inventory(stage)
+        inventory = await self.inventory()
         if inventory.key(document.id) in inventory.documents:
             return document
         left = {key for each in inventory.listings.values() for key in each.left}
@@ -180,7 +183,7 @@ class KnownDocuments:
             others = [url for url in articles if url not in excluded]
             return random.sample(others, min(SAMPLE_SIZE, len(others)))
 
-        inventory = await self.inventory()
+        inventory = await self.inventory(fresh=True)
         known = inventory.documents.values()
         held = {x.url for x in known if not x.withdrawn and inventory.is_listed(x.id)}
         return choose(held) or choose(set(self._recent_urls))

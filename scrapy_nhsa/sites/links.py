@@ -1,7 +1,7 @@
 """An entry of `links_queue`: a document that waits to be crawled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from scrapy_nhsa.archive.model import Document
@@ -55,18 +55,5 @@ class Link:
     @classmethod
     def of(cls, document: Document) -> Self:
         """The link that leads to an archived document, with the facts that the archive has."""
-        return cls(
-            url=document.url,
-            column_id=document.column_id,
-            category=document.category,
-            title=document.title,
-            index=document.index,
-            document_number=document.document_number,
-            publish_date=document.publish_date,
-            collected_at="",
-        )
-
-    @property
-    def is_article(self) -> bool:
-        """Whether it is surely meant to be a document, and so worth another try."""
-        return self.column_id > 0
+        names = (each.name for each in fields(cls) if each.name != "collected_at")
+        return cls(**{name: getattr(document, name) for name in names}, collected_at="")

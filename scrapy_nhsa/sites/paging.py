@@ -83,9 +83,6 @@ class Paged(Profile):
         """A page's rows. `place` is where the first page had them."""
         return find_rows(reply, place=place, selector=self.rows)
 
-    def fits(self, reply: ListReply) -> bool:
-        return self.pager(reply) is not None
-
     def cursor(self, state: Mapping[str, Any]) -> "PageCursor":
         return PageCursor(**{**state, "pager": Pager(**state.get("pager", {}))}, profile=self)
 
@@ -190,11 +187,8 @@ class PageCursor(Cursor):
             repeated = self.page if checksum in self.seen[1:] else 1
             self._take_no_page(f"repeats page {repeated}" if rows else "holds no rows")
             return [], None
-        self.page, self.read, self.seen = (
-            self.page + 1,
-            start + len(rows),
-            [*self.seen[:1], checksum],
-        )
+        self.page, self.read = self.page + 1, start + len(rows)
+        self.seen = [*self.seen[:1], checksum]
         self.place, self.page_size = self.place or found.place, self.page_size or len(rows)
         if self.read > MAX_RECORDS:
             raise self.stops(f"the limit is {MAX_RECORDS:,}")

@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Container
-from typing import Protocol, Self, runtime_checkable
+from typing import Self
 from urllib.parse import urlsplit
 
 from scrapy import Request
@@ -38,13 +37,6 @@ logger = logging.getLogger(__name__)
 
 class Refused(IgnoreRequest):
     """The site would not serve this request, however long we waited."""
-
-
-@runtime_checkable
-class KnowsArticles(Protocol):
-    """What `PolitenessMiddleware` needs of a spider."""
-
-    async def sample_articles(self, excluded: Container[str]) -> list[str]: ...
 
 
 class PolitenessMiddleware:
@@ -179,9 +171,10 @@ class PolitenessMiddleware:
     async def _is_shut_out(self, served_before: int) -> bool:
         """Whether the site serves no article, or has served nothing since the count was that."""
         crawler, unserved = self._run.crawler, self._unserved_articles
+        sample = getattr(crawler.spider, "sample_articles", None)
         async with self._probing:
-            if len(unserved) >= UNSERVED_ARTICLES and isinstance(crawler.spider, KnowsArticles):
-                others = await crawler.spider.sample_articles(unserved)
+            if len(unserved) >= UNSERVED_ARTICLES and sample:
+                others = await sample(unserved)
                 if others and not await serves_any(crawler, others):
                     return True
                 unserved.clear()

@@ -1,10 +1,9 @@
 """How far each column's list has been read, as `lua/columns.lua` keeps it in Redis."""
 
-from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
-from scrapy_nhsa.archive.listings import Listing, Proof
+from scrapy_nhsa.archive.listings import Proof
 from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.engine import Lease
 from scrapy_nhsa.leases.admin import RunAdmin
@@ -56,31 +55,6 @@ def columns_of(snapshot: RunSnapshot) -> list[ColumnProgress]:
         for column, read in sorted(pagination.items())
         if not column.endswith("_complete")
     ]
-
-
-def collect(
-    lease: Lease,
-    column: int,
-    links: Iterable[Mapping[str, Any]],
-    *,
-    read: int,
-    total: int,
-    complete: bool,
-    category: str,
-    page: int,
-    again: Container[str] = (),
-    listing: Listing | None = None,
-) -> None:
-    """With the end of a list page's lease, queue its links and move its column on to `read`.
-
-    A link that is crawled already is queued only if its URL is in `again`. `listing` is that of a
-    complete list.
-    """
-    entries = [{"url": x["url"], "again": x["url"] in again, "fields": x} for x in links]
-    position: dict[str, Any] = {"read": read, "total": total, "complete": complete, "page": page}
-    if listing:
-        position |= {"proof": listing.proof, "capped": listing.capped}
-    lease.apply("collect", {"column": column, "category": category, "links": entries, **position})
 
 
 def fail_list(lease: Lease, column: int, *, category: str, error: str) -> None:

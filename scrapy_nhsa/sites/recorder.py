@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
 
 from scrapy import signals
 from scrapy.crawler import Crawler
@@ -20,9 +19,6 @@ from scrapy_nhsa.core.redact import redact
 from scrapy_nhsa.engine import run_of
 from scrapy_nhsa.storage.errors import StorageError
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 logger = logging.getLogger(__name__)
 
 
@@ -33,7 +29,7 @@ class RunRecorder:
         self._crawler, self._spider = crawler, spider
         self._run = run_of(crawler)
         self.archive = Archive.of(crawler)
-        self._run_id = self._last_fault = ""
+        self._last_fault = ""
         self.held_back: list[HeldBack] = []
         """The withdrawals and dead links that wait for the operator's word."""
         crawler.signals.connect(self._open, signals.spider_opened)
@@ -59,12 +55,6 @@ class RunRecorder:
         except StorageError as error:
             self._run.abort("storage_error", "", str(error))
 
-    async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T | None:
-        """Use a store. None means that it failed, and that no lease is held any more."""
-        with self.storing():
-            return await self.archive.call(function, *args, **kwargs)
-        return None
-
     async def _open(self) -> None:
         if self._run.problem:
             return
@@ -76,13 +66,12 @@ class RunRecorder:
             message = "ITEM_PIPELINES must hold scrapy_nhsa.archive.pipeline.ArchivePipeline"
             self._run.abort("setting_error", "", message)
             return
-        self._run_id = self._run.snapshot.run
+        archive = self.archive
+        archive.run = self._run.snapshot.run
         with self.storing():
-            await self.archive.start_run(self._run_id, self._spider)
+            await archive.call(archive.store.start_run, archive.run, spider=self._spider)
             if title := getattr(self._crawler.spider, "title", ""):
-                await self.archive.call(
-                    self.archive.store.set_note, SITE_TITLE + self._spider, title
-                )
+                await archive.call(archive.store.set_note, SITE_TITLE + self._spider, title)
 
     def _item_error(self, failure: Failure) -> None:
         if isinstance(failure.value, StorageError):
@@ -93,7 +82,7 @@ class RunRecorder:
     async def _close(self) -> None:
         snapshot, problem = self._run.snapshot, self._run.problem
         status = "error" if problem else snapshot.status
-        if self._run_id and status in ("completed", "error", "stopped"):  # Else others carry on.
+        if self.archive.run and status in ("completed", "error", "stopped"):  # Else others go on.
             message = problem or (self.last_fault if status == "error" else "")
             try:
                 await asyncio.to_thread(self._finish, status, message)
@@ -103,4 +92,4 @@ class RunRecorder:
     def _finish(self, status: str, message: str) -> None:
         with open_store(Options(self._crawler.settings)) as store:  # The pipeline's is closing.
             Listings(store, self._spider).set_held_back(self.held_back)
-            store.finish_run(self._run_id, status, message)
+            store.finish_run(self.archive.run, status, message)

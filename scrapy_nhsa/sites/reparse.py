@@ -1,17 +1,15 @@
 """Reads the archive's kept pages again with today's parser, without asking the site."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
 from scrapy_nhsa.archive.filters import Filter
-from scrapy_nhsa.archive.model import IMPORTED, Document, DocumentError, File, Record
+from scrapy_nhsa.archive.model import IMPORTED, Document, DocumentError, Record
 from scrapy_nhsa.archive.pages import load_intact
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.documents.html.text import LayoutError
-from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.sites.articles import ArticleReader, FileLink
 from scrapy_nhsa.sites.documents import assemble
 from scrapy_nhsa.sites.downloads import Download
@@ -68,13 +66,11 @@ def _reparse(
 
 def _stored(link: FileLink, document: Document, files: FileStore, *, read: bool) -> Download:
     """The archived copy of a file that the page links to, with its text if `read`."""
-    error = f"no crawl has asked for it yet; {_MEND}"
-    unknown = File(url=link.url, name="", path="", sha256="", size=0, error=error)
-    file = next((file for file in document.files if file["url"] == link.url), unknown).copy()
+    if not (file := next((x.copy() for x in document.files if x["url"] == link.url), None)):
+        return Download.missing(link, f"no crawl has asked for it yet; {_MEND}")
     file["name"] = link.name
-    if read and file["path"]:
-        if files.condition(file) != "sound":
-            raise DocumentError(f"its file {file['path']} is lost or altered; {_MEND}")
-        with suppress(ValueError):  # It is no text, whatever its name says.
-            return Download(file, decode(files.get(file["path"])).strip())
-    return Download(file)
+    if not (read and file["path"]):
+        return Download(file)
+    if files.condition(file) != "sound":
+        raise DocumentError(f"its file {file['path']} is lost or altered; {_MEND}")
+    return Download.with_text(file, files.get(file["path"]))

@@ -95,7 +95,7 @@ class WithdrawalReview:
     async def _review(self) -> None:
         failed = await asyncio.to_thread(self._failed_pages) if self._run.snapshot.failed else {}
         gone_urls = {url: x.message for url, x in failed.items() if x.type == "gone"}
-        inventory = await self._known.inventory()
+        inventory = await self._known.inventory(fresh=True)
         keys = {url: inventory.key(self._site.document_id(url, 0)) for url in failed}
         gone = {keys[url]: why for url, why in gone_urls.items()}
         reading = reading_of(self._run.snapshot).id
@@ -116,7 +116,7 @@ class WithdrawalReview:
         ):
             self._refuse(f"{reason}, so nothing is withdrawn" if withdrawn else reason, doubted)
             return
-        waiting, settled = list[HeldBack](), set[str]()
+        archive, waiting, settled = self._recorder.archive, list[HeldBack](), set[str]()
         for document in withdrawn:
             why = gone.get(list_key(document.id), "")
             is_sure = is_confirmed or why == "HTTP 410"
@@ -126,7 +126,7 @@ class WithdrawalReview:
                 logger.info(message, document.id, state, SLIP_HOURS)
                 continue
             settled.add(list_key(document.id))
-            if await self._recorder.archive.withdraw(document.id):
+            if await archive.call(archive.store.withdraw, document.id, run=archive.run):
                 logger.info("The site has withdrawn %s. It stays in the archive.", document.id)
         if is_confirmed:
             await self._known.set_dead_links({*inventory.dead_links, *missing, *unlinked, *files})

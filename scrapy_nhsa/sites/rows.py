@@ -55,10 +55,8 @@ def find_rows(reply: ListReply, *, place: str = "", selector: str = "") -> PageR
         worth = rows and first.tag not in ("html", "body") and (1.0 if place else _score(rows))
         depth = sum(1 for _ in first.iterancestors())
         if worth and (score := (float(worth), first.tag in ("li", "tr"), -depth)) > best:
-            best, found = (
-                score,
-                PageRows(_with_unlinked(rows, reply), at, _hub_links(rows, root, reply)),
-            )
+            best = score
+            found = PageRows(_with_unlinked(rows, reply), at, _hub_links(rows, root, reply))
     return found
 
 
@@ -90,27 +88,23 @@ def _holds_a_list(element: HtmlElement) -> bool:
 
 def _read(elements: list[HtmlElement], reply: ListReply) -> dict[HtmlElement, Row]:
     links = {element: _links(element, reply) for element in elements}
-    uses = Counter(url for each in links.values() for url in {url for _, url, _ in each})
+    uses = Counter(url for each in links.values() for url in {link.url for link in each})
     rows = {}
     for element, candidates in links.items():
         # A row may also link to its category, which other rows share, and to files or comments.
-        own = [x for x in candidates if x[1] and uses[x[1]] <= 2] or candidates
-        titled = [x for x in own if len(re.findall(r"\w", x[2])) >= _TITLE_LETTERS]
-        _, url, title = titled[0] if titled else max(own, key=lambda x: len(x[2]), default=_NONE)
-        rows[element] = _row(element, url, title if candidates else _title(element))
+        own = [x for x in candidates if x.url and uses[x.url] <= 2] or candidates
+        titled = [x for x in own if len(re.findall(r"\w", x.title)) >= _TITLE_LETTERS]
+        link = titled[0] if titled else max(own, key=lambda x: len(x.title))
+        rows[element] = _row(element, link.url, link.title)
     return rows
 
 
-_NONE = (None, "", "")
-
-
-def _links(row: HtmlElement, reply: ListReply) -> list[tuple[HtmlElement | None, str, str]]:
-    """The row's first few links: each one's element, URL and title."""
+def _links(row: HtmlElement, reply: ListReply) -> list[Row]:
+    """The row's first few links: each one's URL and title. With none, its own text."""
     elements = [*islice(row.iter("a"), 8)]
     if not any(map(target_of, elements)):
         elements = [*islice(filter(target_of, row.iter("*")), 8)] or elements
-    targets = ((element, target_of(element)) for element in elements)
-    return [(x, (to and reply.site.resolve(to, reply.url)) or "", _title(x)) for x, to in targets]
+    return [Row(reply.resolve(target_of(x)), _title(x)) for x in elements or [row]]
 
 
 def _pieces(element: HtmlElement) -> list[str]:
@@ -184,5 +178,5 @@ def _hub_links(
     rows: dict[HtmlElement, Row], root: HtmlElement, reply: ListReply
 ) -> tuple[str, ...]:
     more = (target_of(link) for link in root.iter("a") if _MORE.fullmatch(link.text_content()))
-    urls = {url: None for to in more if to and (url := reply.site.resolve(to, reply.url))}
+    urls = {url: None for to in more if (url := reply.resolve(to))}
     return (*urls,) if 1 < len({element.getparent() for element in rows}) <= len(urls) else ()

@@ -11,7 +11,6 @@ from scrapy.settings import BaseSettings
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.session import Archive
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.http import GONE
@@ -90,11 +89,11 @@ class SiteSpider(Spider):
         self._run = run = run_of(crawler)
         self.recorder = recorder = RunRecorder(crawler, self.name)
         self.failures = failures = FailureReporter(run, recorder, page_limit)
-        self._known = known = KnownDocuments(Archive.of(crawler), site, self.name)
+        self._known = known = KnownDocuments(run, site, self.name)
         self._collector = LinkCollector(site, known, since, self.full_reading_days)
-        downloader = Downloader(crawler, site, recorder, file_limit)
+        downloader = Downloader(crawler, site, recorder.archive, file_limit)
         self._builder = DocumentBuilder(
-            run, site, self.read_article, known, downloader, recorder, failures, self._stage
+            run, site, self.read_article, known, downloader, recorder, failures
         )
         self.review = WithdrawalReview(crawler, site, known, recorder, confirmed)
 
@@ -156,9 +155,6 @@ class SiteSpider(Spider):
     def _reading(self) -> progress.Reading:
         return progress.reading_of(self._run.snapshot)
 
-    def _stage(self) -> str:
-        return f"{self._run.snapshot.phase} {self._reading.id}"
-
     # For the downloader middlewares
 
     async def is_outdated(self, request: Request) -> bool:
@@ -168,7 +164,7 @@ class SiteSpider(Spider):
         link = request.cb_kwargs.get("link")
         if isinstance(link, Link) and link.collected_at and self._run.snapshot.phase == DETAILS:
             with self.recorder.storing():
-                inventory = await self._known.inventory(self._stage())
+                inventory = await self._known.inventory()
                 return inventory.has_left(self.site.document_id(link.url, link.column_id))
         return False
 

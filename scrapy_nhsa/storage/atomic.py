@@ -5,12 +5,14 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 DRAFT_PATTERN = ".*.part"
 """Matches the files that are still being written, and those that a killed process left."""
+_unsynced: ContextVar[set[Path] | None] = ContextVar("unsynced", default=None)
 
 
 @contextmanager
@@ -51,8 +53,24 @@ def make_folder(folder: Path) -> None:
         _sync(folder.parent)
 
 
+@contextmanager
+def syncing_folders_once() -> Iterator[None]:
+    """Let this thread's files in the block share their folders' syncs, and be durable after it."""
+    folders: set[Path] = set()
+    before = _unsynced.set(folders)
+    try:
+        yield
+    finally:
+        _unsynced.reset(before)
+        for folder in folders:
+            _sync(folder)
+
+
 def _sync(folder: Path) -> None:
     """Write a folder's entries to disk."""
+    if (later := _unsynced.get()) is not None:
+        later.add(folder)
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -1,31 +1,24 @@
 """The file stores: `open_files`, the store in the data folder, and the interface of all."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.permissions import PRIVATE_NAMES
-from scrapy_nhsa.storage.atomic import DRAFT_PATTERN, atomic_write, make_folder
-from scrapy_nhsa.storage.errors import disk_error
-from scrapy_nhsa.storage.files_base import (
-    FOLDER,
-    TEXT_FOLDER,
-    File,
-    FileStore,
-    MissingFileError,
-    checked,
+from scrapy_nhsa.storage.atomic import (
+    DRAFT_PATTERN,
+    atomic_write,
+    make_folder,
+    syncing_folders_once,
 )
-
-__all__ = [
-    "FOLDER",
-    "TEXT_FOLDER",
-    "File",
-    "FileStore",
-    "FolderFiles",
-    "MissingFileError",
-    "checked",
-    "open_files",
-]
+from scrapy_nhsa.storage.errors import disk_errors
+from scrapy_nhsa.storage.files_base import FOLDER as FOLDER
+from scrapy_nhsa.storage.files_base import TEXT_FOLDER as TEXT_FOLDER
+from scrapy_nhsa.storage.files_base import File as File
+from scrapy_nhsa.storage.files_base import FileStore as FileStore
+from scrapy_nhsa.storage.files_base import MissingFileError as MissingFileError
+from scrapy_nhsa.storage.files_base import checked as checked
 
 
 def open_files(options: Options) -> FileStore:
@@ -46,29 +39,26 @@ class FolderFiles(FileStore):
         self._root = root
         self.address = str(root)
 
+    @contextmanager
+    def one_commit(self) -> Iterator[None]:
+        with disk_errors(self._root), syncing_folders_once():
+            yield
+
     def put(self, path: str, data: bytes) -> None:
-        target = self._root / checked(path)
-        try:
-            with atomic_write(target, private=path.partition("/")[0] in PRIVATE_NAMES) as stream:
-                stream.write(data)
-        except OSError as error:
-            raise disk_error(error, target) from error
+        target, private = self._root / checked(path), path.partition("/")[0] in PRIVATE_NAMES
+        with disk_errors(target), atomic_write(target, private=private) as stream:
+            stream.write(data)
 
     def get(self, path: str) -> bytes:
-        target = self._root / checked(path)
-        try:
-            return target.read_bytes()
-        except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
-            raise MissingFileError(f"there is no file {path} in {self.address}") from error
-        except OSError as error:
-            raise disk_error(error, target) from error
+        with disk_errors(target := self._root / checked(path)):
+            try:
+                return target.read_bytes()
+            except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+                raise MissingFileError(f"there is no file {path} in {self.address}") from error
 
     def delete(self, path: str) -> None:
-        target = self._root / checked(path)
-        try:
+        with disk_errors(target := self._root / checked(path)):
             target.unlink(missing_ok=True)
-        except OSError as error:
-            raise disk_error(error, target) from error
 
     def paths(self, folder: str) -> Iterator[str]:
         for path in (self._root / checked(folder)).rglob("*"):
@@ -76,10 +66,8 @@ class FolderFiles(FileStore):
                 yield path.relative_to(self._root).as_posix()
 
     def ping(self) -> None:
-        try:
+        with disk_errors(self._root):
             make_folder(self._root)
-        except OSError as error:
-            raise disk_error(error, self._root) from error
 
     def close(self) -> None:
         """A folder holds nothing open."""

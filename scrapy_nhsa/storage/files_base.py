@@ -4,6 +4,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NotRequired, Self, TypedDict
 
 from scrapy_nhsa.core.errors import NhsaError
@@ -77,6 +78,10 @@ class FileStore(ABC):
         except MissingFileError:
             return "missing"
         return "sound" if hashlib.sha256(data).hexdigest() == file["sha256"] else "damaged"
+
+    def one_commit(self) -> AbstractContextManager[object]:
+        """Let this thread's writes in the block become durable together, when it ends."""
+        return nullcontext()
 
     @abstractmethod
     def put(self, path: str, data: bytes) -> None:

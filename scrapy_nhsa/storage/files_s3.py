@@ -47,9 +47,11 @@ class S3Files(FileStore):
         )
         try:
             url = urlsplit(options.text("NHSA_FILES_URL", ""))
+            query = dict(parse_qsl(url.query))
+            endpoint = query.get("endpoint") or options.text("AWS_ENDPOINT_URL", "")
+            host = urlsplit(endpoint).hostname or ""
         except ValueError:
             raise invalid from None
-        query = dict(parse_qsl(url.query))
         bucket = url.netloc.rpartition("@")[2]
         stray = query.keys() - {"endpoint", "region", "addressing"} or "@" in url.path
         if url.scheme != "s3" or not bucket or ":" in bucket or stray:
@@ -66,11 +68,7 @@ class S3Files(FileStore):
         from botocore.exceptions import BotoCoreError
         from botocore.session import Session
 
-        endpoint = query.get("endpoint") or options.text("AWS_ENDPOINT_URL", "")
-        try:
-            host = urlsplit(endpoint).hostname or ""
-        except ValueError:
-            raise invalid from None
+        region = query.get("region") or options.text("AWS_REGION_NAME") or DEFAULT_REGION
         addressing = query.get("addressing") or _addressing(host, bucket)
         try:
             client = Session().create_client(
@@ -79,9 +77,7 @@ class S3Files(FileStore):
                 aws_secret_access_key=secret,
                 aws_session_token=options.text("AWS_SESSION_TOKEN", "") or None,
                 endpoint_url=endpoint or None,
-                region_name=query.get("region")
-                or options.text("AWS_REGION_NAME", "")
-                or DEFAULT_REGION,
+                region_name=region,
                 config=Config(
                     connect_timeout=CONNECT_SECONDS,
                     read_timeout=REPLY_SECONDS,

@@ -11,7 +11,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_fixed
 
 from scrapy_nhsa.core.disks import is_full
 from scrapy_nhsa.core.permissions import PRIVATE_NAMES, private_file
-from scrapy_nhsa.storage.errors import DamageError, StorageError, disk_error, disk_full
+from scrapy_nhsa.storage.errors import DamageError, StorageError, disk_errors, disk_full
 from scrapy_nhsa.storage.readonly import ReadOnlyFile, is_read_only
 from scrapy_nhsa.storage.versions import migration_steps, refuse_newer, refuse_old_program
 
@@ -59,12 +59,10 @@ class Sqlite:
         self._read_only: ReadOnlyFile | None = None
         self._remedy = remedy
         self._lock = threading.RLock()
-        try:
+        with disk_errors(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.name in PRIVATE_NAMES and not is_read_only(path):
                 private_file(path)  # SQLite gives its log the same permissions.
-        except OSError as error:
-            raise disk_error(error, path.parent) from error
         with self.guard():
             if not is_read_only(path):
                 self._connection = _connect(path.absolute().as_uri())

@@ -1,4 +1,5 @@
 import asyncio
+import os
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -129,6 +130,22 @@ def test_no_document_counts_as_written_if_a_full_disk_undoes_their_commit(pipeli
     assert [type(error) for error in results] == [StorageError] * 3
     assert store.last_seq() == 0
     assert finish(write_together(pipeline, documents[0])) == [documents[0]]
+
+
+def test_files_that_wait_together_share_a_sync_of_their_folder(pipeline_for, tmp_path, monkeypatch):
+    archive, synced = pipeline_for()[0].archive, []
+    (folder := tmp_path / "served").mkdir()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+
+    async def save(name):
+        await archive.call(archive.files.put, f"served/{name}", b"page")
+        return [*synced]
+
+    async def save_both():
+        return await asyncio.gather(save("a"), save("b"))
+
+    in_order = [path.stat for path in (folder / "a", folder / "b", folder)]
+    assert finish(save_both()) == [[stat().st_ino for stat in in_order]] * 2
 
 
 def test_a_caller_that_gives_up_holds_up_no_other(pipeline_for):

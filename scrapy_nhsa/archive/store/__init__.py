@@ -2,15 +2,12 @@
 
 from contextlib import ExitStack
 
-from scrapy_nhsa.archive.store.base import (
-    RESTORING,
-    SQLITE_NAME,
-)
+from scrapy_nhsa.archive.store.base import RESTORING, SQLITE_NAME
 from scrapy_nhsa.archive.store.base import DocumentStore as DocumentStore
 from scrapy_nhsa.archive.store.base import PutResult as PutResult
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 from scrapy_nhsa.storage.mongo import mongo_url
 from scrapy_nhsa.storage.restoring import refuse_unfinished_restore, unfinished_restore
 
@@ -36,10 +33,8 @@ def open_local_store(options: Options, *, create: bool) -> DocumentStore:
 
     refuse_unfinished_restore(options.data_dir)
     path = options.data_dir / SQLITE_NAME
-    try:
+    with disk_errors(path):  # As for a folder that this user may not enter.
         exists = path.exists()
-    except OSError as error:  # As for a folder that this user may not enter.
-        raise disk_error(error, path) from error
     if not create and not exists:
         raise NhsaError(
             f"there is no archive in {options.data_dir} yet; "

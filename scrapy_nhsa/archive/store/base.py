@@ -93,27 +93,21 @@ class DocumentStore(ABC):
         _check(document)
 
         def step(last: Record | None, seq: int) -> Record | None:
-            change: Change = "new"
-            version, kept = 1, document
-            if last is not None:
-                _check_owner(last, spider)
-                kept = fill_gaps_from_previous(last.document, document)
-                revised = not last.damaged and is_revised(last.document, kept)
-                version = last.version + revised
-                if not last.withdrawn:
-                    if replace(kept, crawled_at=last.document.crawled_at) == last.document:
-                        return None
-                    change = "revised" if revised else "amended"
             when = at or _after(last)
-            return Record(
-                seq=seq,
-                change=change,
-                version=version,
-                at=when,
-                spider=spider,
-                run=run,
-                document=kept,
+            first = Record(
+                seq=seq, change="new", version=1, at=when, spider=spider, run=run, document=document
             )
+            if last is None:
+                return first
+            _check_owner(last, spider)
+            kept = fill_gaps_from_previous(last.document, document)
+            revised = not last.damaged and is_revised(last.document, kept)
+            record = replace(first, version=last.version + revised, document=kept)
+            if last.withdrawn:
+                return record
+            if replace(kept, crawled_at=last.document.crawled_at) == last.document:
+                return None
+            return replace(record, change="revised" if revised else "amended")
 
         record = self._append(document.id, step)
         return record.change if record else "unchanged"

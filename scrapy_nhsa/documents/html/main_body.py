@@ -48,6 +48,8 @@ _FOOTER = re.compile(
     r"(?:ICP备|公网安备|网站标识码)\W{0,2}[a-z]*\d|版权所有\s*[:：©]|本网?站.{0,16}不得(?:转载|复制)"
     r"|凡本网?站.{0,10}注明|^\W*版权[与和及]?(?:免责)?声明\W*$"
 )
+_NO_CONTAINERS = {"p", "a", "span", "li", "ul", "ol", "tr", "tbody", "table", "pre", "center"}
+_NO_CONTAINERS |= {"section", "embed", "object", "video", "iframe"}
 _PICTURE_WEIGHT, _LABEL_WEIGHT = 30, 10
 _SHOWN = """following::*[self::p or self::center]//img | following::embed | following::object
     | following::video | following::iframe[contains(@src, '.pdf')]"""
@@ -186,22 +188,7 @@ def _weightiest(page: HtmlElement, everything: list[Passage], titles: list[Passa
         best = max(own, key=own.__getitem__, default=best)
     if max(weights[best], own.get(best, 0)) <= 0:
         raise LayoutError("the article is in an unknown layout: it has no body")
-    parts: tuple[str, ...] = (
-        "p",
-        "a",
-        "span",
-        "li",
-        "ul",
-        "ol",
-        "tr",
-        "tbody",
-        "table",
-        "pre",
-        "center",
-        "section",
-    )
-    parts += ("embed", "object", "video", "iframe")
-    return next((x for x in (best, *best.iterancestors()) if x.tag not in parts), best)
+    return next((x for x in (best, *best.iterancestors()) if x.tag not in _NO_CONTAINERS), best)
 
 
 def _loose(body: HtmlElement, everything: list[Passage]) -> list[Passage]:

@@ -13,17 +13,16 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 
 from lxml import etree
-from lxml.html import HtmlElement, defs
+from lxml.html import HtmlElement
 
 from scrapy_nhsa.documents.html.body import as_shown, read_body
-from scrapy_nhsa.documents.html.styles import style_of
+from scrapy_nhsa.documents.html.styles import BLOCKS, style_of
 from scrapy_nhsa.documents.html.text import LayoutError
 
 FRAME_MARK = "data-frame-of"
 """The attribute of the element that holds a rendered frame's content."""
 
-_SECTIONS = "article aside br button details figcaption figure footer header main nav section"
-_BLOCKS = (defs.block_tags - {"del", "ins"}) | {*_SECTIONS.split(), "body", "summary"}
+_BLOCKS = BLOCKS | {"body", "button"}
 _NO_TEXT = (etree.Comment, "head", "script", "style", "noscript", "template", "select", "svg")
 _FRAMES = ("iframe", "frame", "embed", "object")
 _FURNITURE_TAGS = ("aside", "button", "footer", "nav")
