@@ -9,7 +9,7 @@ from scrapy.crawler import Crawler
 
 from scrapy_nhsa.archive.identity import identify
 from scrapy_nhsa.archive.model import Document
-from scrapy_nhsa.archive.session import Archive
+from scrapy_nhsa.archive.session import ArchiveSession
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.options import Options
@@ -24,7 +24,7 @@ class ArchivePipeline:
 
     def __init__(self, crawler: Crawler) -> None:
         """Opens the stores at once: a worker that cannot write must fail before it joins a run."""
-        self._crawler, self.archive = crawler, Archive.of(crawler)
+        self._crawler, self.archive = crawler, ArchiveSession.of(crawler)
         options = Options(crawler.settings)
         patience = options.number("NHSA_STORE_PATIENCE", 60)
         with ExitStack() as opened:

@@ -32,7 +32,7 @@ _Outcome = tuple[_Call, Callable[[], None]]
 """A call that has run, and what gives its caller the result or the error."""
 
 
-class Archive:
+class ArchiveSession:
     """The one object through which a crawler's spider and its ArchivePipeline reach the stores.
 
     It is open from before the spider starts until after the spider has closed.

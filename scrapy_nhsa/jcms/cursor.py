@@ -18,12 +18,12 @@ from scrapy_nhsa.jcms.lists import (
 )
 from scrapy_nhsa.sites.cursor import (
     MAX_RESTARTS,
-    Cursor,
-    ListError,
+    ListCursor,
+    ListReadError,
     ListReply,
-    Part,
+    ListRow,
     Profile,
-    Row,
+    RowRange,
     form_request,
 )
 
@@ -34,13 +34,13 @@ _OPENING = 3  # Two replies that open with this many rows in common are the same
 class Jcms(Profile):
     """Hanweb's JCMS: rows as XML in the page, and older ones from `dataproxy.jsp`."""
 
-    def cursor(self, state: Mapping[str, Any]) -> "ColumnCursor":
-        return ColumnCursor(**state)
+    def cursor(self, state: Mapping[str, Any]) -> "JcmsCursor":
+        return JcmsCursor(**state)
 
 
 @dataclass
-class ColumnCursor(Cursor):
-    """A `Cursor` for a JCMS list. It counts positions, as a list may name a page twice.
+class JcmsCursor(ListCursor):
+    """A `ListCursor` for a JCMS list. It counts positions, as a list may name a page twice.
 
     It moves by whole windows, since the endpoint answers only for those that the page's own pager
     asks for. `take_page` and `take_window` are given the keys of a reply's rows.
@@ -84,17 +84,17 @@ class ColumnCursor(Cursor):
     def last_request(self) -> Request:
         return replace(self, read=((self.total or 1) - 1) // self.window * self.window).request()
 
-    def rows_of(self, reply: ListReply) -> list[Row]:
+    def rows_of(self, reply: ListReply) -> list[ListRow]:
         return parse_window(reply.text, url=reply.url, site=reply.site).rows
 
-    def advance(self, reply: ListReply) -> tuple[list[Row], Part | None]:
+    def advance(self, reply: ListReply) -> tuple[list[ListRow], RowRange | None]:
         if self.step == "page":
             page = parse_column(reply.text, url=reply.url, site=reply.site)
             return page.rows, self.take_page(page, [row.key for row in page.rows])
         window = parse_window(reply.text, url=reply.url, site=reply.site)
         return window.rows, self.take_window(window, [row.key for row in window.rows])
 
-    def take_page(self, page: ColumnPage, ids: list[str]) -> Part | None:
+    def take_page(self, page: ColumnPage, ids: list[str]) -> RowRange | None:
         self.endpoint, self.fields, self.unit = page.endpoint, page.fields, page.unit
         self.name, self.plain, self.step = page.name, False, "window"
         if self.total is not None:  # It was read again only for fresh tokens.
@@ -103,7 +103,7 @@ class ColumnCursor(Cursor):
         self.set_total(page.total)
         return self._move_past(ids)
 
-    def take_window(self, window: Window, ids: list[str]) -> Part | None:
+    def take_window(self, window: Window, ids: list[str]) -> RowRange | None:
         if window.total and window.total != self.total:
             # A page is built ahead of time, and may lag; or rows have moved while we read.
             was_at_the_top = not self.read
@@ -136,7 +136,7 @@ class ColumnCursor(Cursor):
     def _due(self) -> int:
         return min(self.window, (self.total or 0) - self.read)
 
-    def _move_past(self, ids: list[str]) -> Part | None:
+    def _move_past(self, ids: list[str]) -> RowRange | None:
         """Move past the windows that a reply fills, if it fills any."""
         start, count = self.read, len(ids)
         if not self._due <= count <= (self.total or 0) - start:
@@ -148,12 +148,12 @@ class ColumnCursor(Cursor):
         self.expected = ids[-1] if beyond else ""
         if len(ids) >= _OPENING:
             self.openings = [*self.openings[:1], ids[:_OPENING]]
-        return Part(start, self.read)
+        return RowRange(start, self.read)
 
     def _restart(self, total: int) -> None:
         self.restarts += 1
         if self.restarts > MAX_RESTARTS:
-            raise ListError(
+            raise ListReadError(
                 f"{self.subject} keeps changing, or disagrees with its own total:"
                 f" {self.read} records read, and a total of {total}"
             )

@@ -12,7 +12,7 @@ from scrapy_nhsa.documents.html.text import (
     meta,
     parse_html,
 )
-from scrapy_nhsa.sites.cursor import Row
+from scrapy_nhsa.sites.cursor import ListRow
 from scrapy_nhsa.sites.replies import check_size
 from scrapy_nhsa.sites.urls import Site
 
@@ -29,7 +29,7 @@ _FIELD = re.compile(r"""\b(\w+)['"]?\s*:\s*(?:'([^']*)'|"([^"]*)"|([^,\s]+))""")
 class Window:
     """One reply of the list endpoint."""
 
-    rows: list[Row]
+    rows: list[ListRow]
     total: int | None
     """How many positions the whole list has; None if the reply does not say."""
 
@@ -38,7 +38,7 @@ class Window:
 class ColumnPage:
     """The newest rows, and what the page's pager would send for more."""
 
-    rows: list[Row]
+    rows: list[ListRow]
     total: int
     endpoint: str
     fields: dict[str, str]
@@ -90,13 +90,13 @@ def _last_number(html: str, name: str) -> int | None:
     return int(found[-1]) if found else None
 
 
-def _rows(text: str, url: str, site: Site) -> list[Row]:
+def _rows(text: str, url: str, site: Site) -> list[ListRow]:
     """A record that is cut off is no row."""
     parts = (part.partition("</record>") for part in text.split("<record>")[1:])
     return [_row(_CDATA.sub("", record), url, site) for record, end, _ in parts if end]
 
 
-def _row(record: str, page_url: str, site: Site) -> Row:
+def _row(record: str, page_url: str, site: Site) -> ListRow:
     root = parse_html(record)
     anchors = root.findall(".//a")
     written = next(filter(None, map(target_of, [*anchors, *root.iter("*")])), "")
@@ -108,9 +108,9 @@ def _row(record: str, page_url: str, site: Site) -> Row:
     texts = [clean_field(cell.text_content()) for cell in cells]
     if len(cells) == 4 and link in cells[1].iter() and not texts[0].isdecimal():
         index, _, number, day = texts
-        return Row(url, title, index, number, find_date(day))
+        return ListRow(url, title, index, number, find_date(day))
     # Other layouts agree only on a link and a date. A title may hold a date too.
     for anchor in root.xpath("//a[not(.//span)]"):
         anchor.drop_tree()
     days = (find_date(text) for text in reversed(root.xpath("//text()")))
-    return Row(url, title, "", "", next(filter(None, days), ""))
+    return ListRow(url, title, "", "", next(filter(None, days), ""))

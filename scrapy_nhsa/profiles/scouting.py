@@ -15,7 +15,7 @@ from scrapy_nhsa.profiles.survey import Survey, survey
 from scrapy_nhsa.sites.any_article import read_article
 from scrapy_nhsa.sites.arguments import origin_of
 from scrapy_nhsa.sites.articles import Article
-from scrapy_nhsa.sites.cursor import Column, Cursor, ListReply, Row
+from scrapy_nhsa.sites.cursor import Column, ListCursor, ListReply, ListRow
 from scrapy_nhsa.sites.paging import UnknownPaging
 from scrapy_nhsa.sites.urls import Site, is_file, is_governments
 from scrapy_nhsa.sites.visitor import LeadsAway, RefusedVisit, VisitError, Visitor
@@ -35,7 +35,7 @@ class ScoutedList:
     """What `add` found out about one list."""
 
     column: Column
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ListRow] = field(default_factory=list)
     """Those of the first page."""
     count: str = ""
     """What the site says of the list's length, in words."""
@@ -51,7 +51,7 @@ class ScoutedSite:
     site: Site
     title: str = ""
     lists: list[ScoutedList] = field(default_factory=list)
-    articles: list[tuple[Row, Article]] = field(default_factory=list)
+    articles: list[tuple[ListRow, Article]] = field(default_factory=list)
     body_problem: str = ""
     other_hosts: set[str] = field(default_factory=set)
     """Hosts with its pages or files that are not taken into `hosts` unasked."""
@@ -157,7 +157,7 @@ async def _has_earlier_page(reply: ListReply, found: Survey, visitor: Visitor) -
     return earlier.rows[-1].publish_date >= found.rows[-1].publish_date
 
 
-async def _confirm(result: ScoutedList, cursor: Cursor, site: Site, visitor: Visitor) -> None:
+async def _confirm(result: ScoutedList, cursor: ListCursor, site: Site, visitor: Visitor) -> None:
     if unlinked := [row.title for row in result.rows if not row.url]:
         result.problem = f"{len(unlinked)} row(s) have no link that can be read: {unlinked[0]!r}"
     is_alone = cursor.step == "complete" and cursor.proof == "none"
@@ -187,7 +187,7 @@ async def _confirm(result: ScoutedList, cursor: Cursor, site: Site, visitor: Vis
         )
 
 
-async def _scout_articles(rows: list[Row], scouted: ScoutedSite, visitor: Visitor) -> None:
+async def _scout_articles(rows: list[ListRow], scouted: ScoutedSite, visitor: Visitor) -> None:
     site = scouted.site
     own = [row for row in rows if site.has_content(row.url) and not is_file(row.url)]
     for row in own[:_MOST_OPENED]:

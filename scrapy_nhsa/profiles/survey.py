@@ -9,7 +9,7 @@ from scrapy_nhsa.archive.listings import Proof
 from scrapy_nhsa.jcms.cursor import Jcms
 from scrapy_nhsa.jcms.lists import parse_counts, parse_window
 from scrapy_nhsa.profiles import endpoints, linked
-from scrapy_nhsa.sites.cursor import ListReply, Profile, Row
+from scrapy_nhsa.sites.cursor import ListReply, ListRow, Profile
 from scrapy_nhsa.sites.paging import Paged, Pager, UnknownPaging, stated_counts
 from scrapy_nhsa.sites.rows import find_rows
 
@@ -19,7 +19,7 @@ class Survey:
     """What a list's first page shows: its paging profile, its rows and its pager."""
 
     profile: Profile
-    rows: list[Row]
+    rows: list[ListRow]
     """Those in the page itself. An endpoint may have others."""
     pager: Pager
     hub_links: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from scrapy import Request
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.sites.articles import ArticleReader, FileLink
-from scrapy_nhsa.sites.cursor import Cursor, Row
+from scrapy_nhsa.sites.cursor import ListCursor, ListRow
 from scrapy_nhsa.sites.politeness import is_unavailable
 from scrapy_nhsa.sites.replies import is_web_page
 from scrapy_nhsa.sites.urls import Site, is_file
@@ -21,7 +21,7 @@ Verdict = Literal["ok", "FAILED", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class CheckResult:
     """The result of one check, as one line of the report."""
 
     subject: str
@@ -39,10 +39,10 @@ class SiteCheck:
     site: Site
     read_article: ArticleReader
     visitor: Visitor
-    report: Callable[[Finding], object]
+    report: Callable[[CheckResult], object]
     verifies: bool
 
-    async def run(self, cursors: Sequence[Cursor]) -> None:
+    async def run(self, cursors: Sequence[ListCursor]) -> None:
         """Run every check. `cursors` stand at the top of the lists to try."""
         if not await self._connection_and_robots():
             return
@@ -83,7 +83,7 @@ class SiteCheck:
             self._say("robots.txt", "ok", f"HTTP {response.status}, so it sets no rules")
         return True
 
-    async def _newest_rows(self, cursor: Cursor) -> list[Row]:
+    async def _newest_rows(self, cursor: ListCursor) -> list[ListRow]:
         subject = f"Column {cursor.label}"
         try:
             rows = await self.visitor.next_rows(cursor, self.site)
@@ -97,7 +97,7 @@ class SiteCheck:
             self._say(subject, "FAILED", detail)
         return rows
 
-    async def _older_rows(self, cursor: Cursor) -> None:
+    async def _older_rows(self, cursor: ListCursor) -> None:
         url = cursor.request().url
         try:
             rows = await self.visitor.next_rows(cursor, self.site)
@@ -106,7 +106,7 @@ class SiteCheck:
         else:
             self._say("Older rows", "ok", f"{len(rows)} more of column {cursor.label}")
 
-    async def _articles(self, rows: list[Row]) -> tuple[FileLink, str] | None:
+    async def _articles(self, rows: list[ListRow]) -> tuple[FileLink, str] | None:
         """Read the newest articles until one has a file. Return it, and the article's URL."""
         rows = [row for row in rows if self.site.has_content(row.url) and not is_file(row.url)]
         if not rows:
@@ -139,4 +139,4 @@ class SiteCheck:
             self._say("Attachment", "ok", f"{file.url} has {len(body):,} bytes")
 
     def _say(self, subject: str, verdict: Verdict, detail: str) -> None:
-        self.report(Finding(subject, verdict, detail))
+        self.report(CheckResult(subject, verdict, detail))

@@ -9,7 +9,7 @@ from scrapy.http import Response
 from scrapy_nhsa.archive.listings import Inventory, Listing
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import Lease
-from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
+from scrapy_nhsa.sites.cursor import ListCursor, ListReply, ListRow
 from scrapy_nhsa.sites.known import KnownDocuments, checksum
 from scrapy_nhsa.sites.replies import CutOffError, whole_text
 from scrapy_nhsa.sites.urls import Site
@@ -29,13 +29,13 @@ class LinkCollector:
     """For so long after a list was read whole, its new rows and its length are enough."""
 
     async def collect(
-        self, reply: Response | str, cursor: Cursor, lease: Lease, *, name: str, reading: str
+        self, reply: Response | str, cursor: ListCursor, lease: Lease, *, name: str, reading: str
     ) -> None:
         """Move the cursor past a reply or a failure, and have links queued with the lease's ack.
 
-        Raises LayoutError or ListError if the list cannot be read further.
+        Raises LayoutError or ListReadError if the list cannot be read further.
         """
-        rows, part = list[Row](), None
+        rows, part = list[ListRow](), None
         try:
             if isinstance(reply, str):
                 cursor.recover(reply)
@@ -75,7 +75,7 @@ class LinkCollector:
         position |= {"column": column, "category": category, "page": cursor.pages_read}
         lease.apply("collect", {"links": links, **position})
 
-    def _key(self, row: Row, column: int, inventory: Inventory) -> str:
+    def _key(self, row: ListRow, column: int, inventory: Inventory) -> str:
         return inventory.key(self.site.document_id(row.url, column))
 
     def _recent_listing(self, column: int, inventory: Inventory) -> Listing | None:
@@ -90,7 +90,7 @@ class LinkCollector:
     def _is_refreshed(self, publish_date: str) -> bool:
         return self.refresh_since is not None and publish_date >= self.refresh_since
 
-    async def _due(self, rows: list[Row], column: int, inventory: Inventory) -> set[str]:
+    async def _due(self, rows: list[ListRow], column: int, inventory: Inventory) -> set[str]:
         """The URLs to fetch even if Redis has them as crawled."""
         due = await self.known.due(
             (self._key(row, column, inventory) for row in rows), column, inventory
@@ -104,7 +104,7 @@ class LinkCollector:
             or (checked and checksum(row) not in checked.rows)
         }
 
-    async def _due_unread(self, cursor: Cursor, inventory: Inventory) -> list[Row]:
+    async def _due_unread(self, cursor: ListCursor, inventory: Inventory) -> list[ListRow]:
         """The due documents on the pages that were not read, or that a capped list has dropped."""
         listing = inventory.listings[cursor.column]
         keys = listing.listed if cursor.stopped_early else frozenset()
@@ -113,4 +113,4 @@ class LinkCollector:
         due = await self.known.due(held, cursor.column, inventory)
         ids = [x.id for key, x in held.items() if key in due or self._is_refreshed(x.publish_date)]
         links = await self.known.links_to(sorted(ids))
-        return [Row(x.url, x.title, x.index, x.document_number, x.publish_date) for x in links]
+        return [ListRow(x.url, x.title, x.index, x.document_number, x.publish_date) for x in links]

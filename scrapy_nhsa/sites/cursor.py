@@ -20,12 +20,12 @@ MAX_RECORDS = 100_000
 MAX_RESTARTS = 3
 
 
-class ListError(NhsaError):
+class ListReadError(NhsaError):
     """A list cannot be read to its end."""
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class ListRow:
     """One entry of a list: a document's link, and the facts shown beside it."""
 
     url: str
@@ -59,7 +59,7 @@ class ListReply:
         return (href and self.site.resolve(href, self.url)) or ""
 
 
-class Part(NamedTuple):
+class RowRange(NamedTuple):
     """The positions that a reply has added, counted from 0 and without `end`."""
 
     start: int
@@ -67,7 +67,7 @@ class Part(NamedTuple):
 
 
 @dataclass
-class Cursor(ABC):
+class ListCursor(ABC):
     """A place in a list. Its `state` travels in the list's one pending request."""
 
     column: int
@@ -94,19 +94,19 @@ class Cursor(ABC):
         """The request for the next step."""
 
     @abstractmethod
-    def advance(self, reply: ListReply) -> tuple[list[Row], Part | None]:
-        """Move past the reply to `request`, and give its rows. Raises LayoutError or ListError."""
+    def advance(self, reply: ListReply) -> tuple[list[ListRow], RowRange | None]:
+        """Move past the reply to `request`; give its rows. Raises LayoutError or ListReadError."""
 
     @abstractmethod
     def last_request(self) -> Request | None:
         """The request for the list's oldest rows, if they can be asked for out of turn."""
 
     @abstractmethod
-    def rows_of(self, reply: ListReply) -> list[Row]:
+    def rows_of(self, reply: ListReply) -> list[ListRow]:
         """The rows of a reply that is not the list's own page. The cursor stays where it is."""
 
     def recover(self, problem: str) -> None:
-        """Find another way after a step has failed, or raise ListError."""
+        """Find another way after a step has failed, or raise ListReadError."""
         raise self.stops(problem)
 
     def stop_if_size_is(self, size: int | None) -> None:
@@ -141,9 +141,9 @@ class Cursor(ABC):
     def pages_read(self) -> int:
         return 1
 
-    def stops(self, problem: str) -> ListError:
+    def stops(self, problem: str) -> ListReadError:
         of = "" if self.total is None else f" of its {self.total}"
-        return ListError(f"{self.subject} stops at {self.read}{of} records: {problem}")
+        return ListReadError(f"{self.subject} stops at {self.read}{of} records: {problem}")
 
     @property
     def subject(self) -> str:
@@ -151,7 +151,7 @@ class Cursor(ABC):
 
     def set_total(self, total: int) -> None:
         if total > MAX_RECORDS:
-            raise ListError(
+            raise ListReadError(
                 f"{self.subject} claims {total:,} records; the limit is {MAX_RECORDS:,}"
             )
         self.total = total
@@ -166,7 +166,7 @@ class Profile(ABC):
         return ""
 
     @abstractmethod
-    def cursor(self, state: Mapping[str, Any]) -> Cursor: ...
+    def cursor(self, state: Mapping[str, Any]) -> ListCursor: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,7 +177,7 @@ class Column:
     url: str
     profile: Profile
 
-    def cursor(self, number: int, site: Site) -> Cursor:
+    def cursor(self, number: int, site: Site) -> ListCursor:
         """A cursor at the top of the list."""
         label = str(number) if site.listed_column(self.url) else self.name
         return self.profile.cursor(

@@ -13,7 +13,7 @@ from scrapy.http import Response
 from scrapy.http.request import NO_CALLBACK
 
 from scrapy_nhsa.archive.model import File
-from scrapy_nhsa.archive.session import Archive
+from scrapy_nhsa.archive.session import ArchiveSession
 from scrapy_nhsa.core.http import GONE
 from scrapy_nhsa.documents.html.text import content_type, page_text
 from scrapy_nhsa.documents.plain import decode
@@ -65,7 +65,7 @@ class Downloader:
 
     crawler: Crawler
     site: Site
-    archive: Archive
+    archive: ArchiveSession
     limit: int
 
     async def save(self, link: FileLink, *, id: str, referer: str, read: bool) -> Download:

@@ -8,8 +8,8 @@ from twisted.python.failure import Failure
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.engine import RunHandle
 from scrapy_nhsa.leases.ops import Requeue
-from scrapy_nhsa.sites.cursor import ListError
-from scrapy_nhsa.sites.politeness import Refused, describe
+from scrapy_nhsa.sites.cursor import ListReadError
+from scrapy_nhsa.sites.politeness import SiteRefusal, describe
 from scrapy_nhsa.sites.progress import reading_of
 from scrapy_nhsa.sites.recorder import RunRecorder
 from scrapy_nhsa.sites.replies import CutOffError, TooLargeError
@@ -18,8 +18,8 @@ _TYPES = (  # Each before its base class.
     (TooLargeError, "too_large"),
     (CutOffError, "cut_off"),
     (LayoutError, "layout_error"),
-    (ListError, "list_error"),
-    (Refused, "refused"),
+    (ListReadError, "list_error"),
+    (SiteRefusal, "refused"),
 )
 
 

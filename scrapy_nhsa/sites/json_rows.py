@@ -10,7 +10,7 @@ from typing import Any
 
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.documents.html.text import LayoutError, clean, clean_field, find_date
-from scrapy_nhsa.sites.cursor import ListReply, Row
+from scrapy_nhsa.sites.cursor import ListReply, ListRow
 
 # The names that content systems give these fields, in lower case and the likeliest first.
 _TITLE = ("title", "doctitle", "showtitle")
@@ -30,8 +30,8 @@ def load(reply: ListReply) -> Any:
         raise LayoutError(f"the list's reply is not JSON: {clean(reply.text[:60])!r}") from None
 
 
-def json_rows(data: Any, reply: ListReply) -> list[Row]:
-    groups: dict[str, list[Row]] = defaultdict(list)
+def json_rows(data: Any, reply: ListReply) -> list[ListRow]:
+    groups: dict[str, list[ListRow]] = defaultdict(list)
     for path, fields in _objects(data):
         if fields.keys() & set(_TITLE) and fields.keys() & set(_URL):
             groups[path].append(_row(fields, reply))
@@ -60,11 +60,11 @@ def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
     return next((fields[name] for name in names if fields.get(name) not in (None, "")), "")
 
 
-def _row(fields: Mapping[str, Any], reply: ListReply) -> Row:
+def _row(fields: Mapping[str, Any], reply: ListReply) -> ListRow:
     written = str(_first(fields, _URL))
     if by_device := re.search(r'"pc"\s*:\s*"([^"]+)"', written):
         written = by_device[1].replace("\\/", "/")
-    return Row(
+    return ListRow(
         url=reply.resolve(written),
         title=clean(_MARKUP.sub("", str(_first(fields, _TITLE)))),
         document_number=clean_field(str(_first(fields, _NUMBER))),

@@ -11,10 +11,10 @@ from scrapy_nhsa.archive.filters import Filter
 from scrapy_nhsa.archive.listings import Checked, Inventory, Listing, Listings, ListPart, list_key
 from scrapy_nhsa.archive.model import Document, Record
 from scrapy_nhsa.archive.revisions import is_same
-from scrapy_nhsa.archive.session import Archive
+from scrapy_nhsa.archive.session import ArchiveSession
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.engine import RunHandle
-from scrapy_nhsa.sites.cursor import Cursor, ListError, Part, Row
+from scrapy_nhsa.sites.cursor import ListCursor, ListReadError, ListRow, RowRange
 from scrapy_nhsa.sites.links import Link
 from scrapy_nhsa.sites.progress import reading_of
 from scrapy_nhsa.sites.urls import Site, digest, is_file
@@ -27,7 +27,7 @@ RETRY_DAYS = 7
 _ROWS_REMEMBERED = 500
 
 
-def checksum(row: Row) -> str:
+def checksum(row: ListRow) -> str:
     """A checksum of a row's facts. Its host may be a mirror's, and does not count."""
     path = row.url.split("/", 3)[-1]
     return digest(f"{path} {row.title} {row.document_number} {row.publish_date}")[:12]
@@ -41,7 +41,7 @@ class KnownDocuments:
 
     def __init__(self, run: RunHandle, site: Site, spider: str) -> None:
         self._run, self._site, self._spider = run, site, spider
-        self._archive = Archive.of(run.crawler)
+        self._archive = ArchiveSession.of(run.crawler)
         self._loaded: tuple[str, Inventory] | None = None
         self._retried_until: dict[str, str] | None = None
         self._recent_urls: deque[str] = deque(maxlen=_ROWS_REMEMBERED)
@@ -92,7 +92,9 @@ class KnownDocuments:
             return (record.at.date() + timedelta(RETRY_DAYS)).isoformat()
         return ""
 
-    async def add(self, cursor: Cursor, part: Part, rows: list[Row], reading: str) -> None:
+    async def add(
+        self, cursor: ListCursor, part: RowRange, rows: list[ListRow], reading: str
+    ) -> None:
         """Keep a part of a column's list."""
         urls = [row.url for row in rows if row.url]
         self._recent_urls.extend(urls)
@@ -105,7 +107,7 @@ class KnownDocuments:
         )
         await self._archive.call(self._listings.add_part, cursor.column, part.start, kept)
 
-    async def complete(self, cursor: Cursor, reading: str) -> None:
+    async def complete(self, cursor: ListCursor, reading: str) -> None:
         """Join the parts of a list that has been read to its end."""
         if not await self._archive.call(
             self._listings.join_parts,
@@ -115,7 +117,7 @@ class KnownDocuments:
             end=cursor.read,
             whole=not cursor.stopped_early,
         ):
-            raise ListError(f"parts of {cursor.subject} are not in this worker's archive")
+            raise ListReadError(f"parts of {cursor.subject} are not in this worker's archive")
         self._loaded = None
 
     async def set_checked(self, inventory: Inventory, reading: str) -> None:

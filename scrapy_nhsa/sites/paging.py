@@ -12,11 +12,11 @@ from scrapy_nhsa.archive.listings import Proof
 from scrapy_nhsa.documents.html.text import LayoutError, meta
 from scrapy_nhsa.sites.cursor import (
     MAX_RECORDS,
-    Cursor,
+    ListCursor,
     ListReply,
-    Part,
+    ListRow,
     Profile,
-    Row,
+    RowRange,
     form_request,
 )
 from scrapy_nhsa.sites.rows import PageRows, find_rows
@@ -96,10 +96,10 @@ def stated_counts(reply: ListReply) -> Pager:
 
 
 @dataclass(kw_only=True)
-class PageCursor(Cursor):
-    """A `Cursor` for a list that comes page by page.
+class PageCursor(ListCursor):
+    """A `ListCursor` for a list that comes page by page.
 
-    A page that is due and is missing, holds no rows or repeats another is a ListError.
+    A page that is due and is missing, holds no rows or repeats another is a ListReadError.
     """
 
     profile: Paged
@@ -158,10 +158,10 @@ class PageCursor(Cursor):
         pager = replace(self.pager, pages=pages)
         return pager.request(pages, self.url) if pages and (pager.url or pager.last) else None
 
-    def rows_of(self, reply: ListReply) -> list[Row]:
+    def rows_of(self, reply: ListReply) -> list[ListRow]:
         return self.profile.read(reply, self.place).rows
 
-    def advance(self, reply: ListReply) -> tuple[list[Row], Part | None]:
+    def advance(self, reply: ListReply) -> tuple[list[ListRow], RowRange | None]:
         if self.step == "last":
             self._take_last(len(self.rows_of(reply)))
             return [], None
@@ -199,7 +199,7 @@ class PageCursor(Cursor):
         elif not (self._has_more and (self.pager.url or self.pager.next)):
             self._take_no_page("is not there, although the site counts more")
             return rows, None
-        return rows, Part(start, self.read)
+        return rows, RowRange(start, self.read)
 
     def recover(self, problem: str) -> None:
         if self.step == "last":

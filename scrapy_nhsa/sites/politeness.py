@@ -35,7 +35,7 @@ UNSERVED_ARTICLES = 15
 logger = logging.getLogger(__name__)
 
 
-class Refused(IgnoreRequest):
+class SiteRefusal(IgnoreRequest):
     """The site would not serve this request, however long we waited."""
 
 
@@ -86,7 +86,7 @@ class PolitenessMiddleware:
         if self._run.problem:
             raise IgnoreRequest(self._run.problem)
         if reason := self._closed_hosts.get(urlparse_cached(request).netloc):
-            raise Refused(reason)
+            raise SiteRefusal(reason)
         meta = request.meta
         if _is_for_robots(request):
             meta["dont_retry"] = True  # `_robots_failed` has to know the last try.
@@ -143,7 +143,7 @@ class PolitenessMiddleware:
                 self._note_served(request)
             return response
         if PROBE in request.meta:
-            raise Refused(refusal)
+            raise SiteRefusal(refusal)
         self._note_unserved(request)
         if tries < TRIES:
             meta = {**request.meta, "refusals": tries, "served_before": self._served}
@@ -155,7 +155,7 @@ class PolitenessMiddleware:
         )
         if more_to_ask and await self._is_shut_out(request.meta["served_before"]):
             raise self._stop("refused", request, f"{message}; run again later to resume")
-        raise Refused(message)
+        raise SiteRefusal(message)
 
     def _note_served(self, request: Request) -> None:
         self._served += 1
@@ -196,7 +196,7 @@ class PolitenessMiddleware:
         """End the run, unless the request is for one of the site's further hosts."""
         first, site = request.meta.get("redirect_urls", [request.url])[0], self._site
         if site and site.fetches_file(first) and not first.startswith(f"{site.base}/"):
-            return Refused(message)
+            return SiteRefusal(message)
         self._run.abort(kind, request.url, message)
         return IgnoreRequest(message)
 

@@ -10,7 +10,7 @@ from scrapy.crawler import Crawler
 from twisted.python.failure import Failure
 
 from scrapy_nhsa.archive.listings import HeldBack, Listings
-from scrapy_nhsa.archive.session import Archive
+from scrapy_nhsa.archive.session import ArchiveSession
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.store.base import SITE_TITLE
 from scrapy_nhsa.core.errors import NhsaError
@@ -28,7 +28,7 @@ class RunRecorder:
     def __init__(self, crawler: Crawler, spider: str) -> None:
         self._crawler, self._spider = crawler, spider
         self._run = run_of(crawler)
-        self.archive = Archive.of(crawler)
+        self.archive = ArchiveSession.of(crawler)
         self._last_fault = ""
         self.held_back: list[HeldBack] = []
         """The withdrawals and dead links that wait for the operator's word."""

@@ -12,7 +12,7 @@ from lxml.html import Element, HtmlElement
 from scrapy_nhsa.documents.html.links import target_of
 from scrapy_nhsa.documents.html.signature import DOCUMENT_NUMBER
 from scrapy_nhsa.documents.html.text import clean, find_date, parse_html, select
-from scrapy_nhsa.sites.cursor import ListReply, Row
+from scrapy_nhsa.sites.cursor import ListReply, ListRow
 from scrapy_nhsa.sites.row_dates import FIGURES, short_date
 from scrapy_nhsa.sites.urls import digest
 
@@ -28,7 +28,7 @@ _INLINE = ("b", "br", "em", "font", "i", "strong", "sub", "sup", "u")
 class PageRows:
     """The rows found in one page of a list."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: list[ListRow] = field(default_factory=list)
     place: str = ""
     """Where in the page they stand, so that the list's other pages are read at the same place."""
     hub_links: tuple[str, ...] = ()
@@ -86,7 +86,7 @@ def _holds_a_list(element: HtmlElement) -> bool:
     return element.tag not in ("li", "tr") and len([*islice(linked, 2)]) == 2
 
 
-def _read(elements: list[HtmlElement], reply: ListReply) -> dict[HtmlElement, Row]:
+def _read(elements: list[HtmlElement], reply: ListReply) -> dict[HtmlElement, ListRow]:
     links = {element: _links(element, reply) for element in elements}
     uses = Counter(url for each in links.values() for url in {link.url for link in each})
     rows = {}
@@ -99,12 +99,12 @@ def _read(elements: list[HtmlElement], reply: ListReply) -> dict[HtmlElement, Ro
     return rows
 
 
-def _links(row: HtmlElement, reply: ListReply) -> list[Row]:
+def _links(row: HtmlElement, reply: ListReply) -> list[ListRow]:
     """The row's first few links: each one's URL and title. With none, its own text."""
     elements = [*islice(row.iter("a"), 8)]
     if not any(map(target_of, elements)):
         elements = [*islice(filter(target_of, row.iter("*")), 8)] or elements
-    return [Row(reply.resolve(target_of(x)), _title(x)) for x in elements or [row]]
+    return [ListRow(reply.resolve(target_of(x)), _title(x)) for x in elements or [row]]
 
 
 def _pieces(element: HtmlElement) -> list[str]:
@@ -127,7 +127,7 @@ def _title(link: HtmlElement) -> str:
     return written if len(written) >= len(text.rstrip(".…")) - 4 else text
 
 
-def _row(element: HtmlElement, url: str, title: str) -> Row:
+def _row(element: HtmlElement, url: str, title: str) -> ListRow:
     others = [text for text in _pieces(element) if text.rstrip(".…") not in title]
     dates = [text for text in others if _ONLY_DATE.fullmatch(text)]
     headings = element.xpath("self::tr/ancestor::table[1]/descendant::tr[1]/*")
@@ -137,17 +137,17 @@ def _row(element: HtmlElement, url: str, title: str) -> Row:
     day = next(filter(None, map(find_date, dates)), "")
     day = day or short_date(filter(None, map(clean, islice(element.itertext(), 40))), url)
     numbers = (DOCUMENT_NUMBER.fullmatch(text.rpartition("：")[2]) for text in others)
-    return Row(url, title, "", next((found[0] for found in numbers if found), ""), day)
+    return ListRow(url, title, "", next((found[0] for found in numbers if found), ""), day)
 
 
-def _list_among(rows: dict[HtmlElement, Row]) -> dict[HtmlElement, Row]:
+def _list_among(rows: dict[HtmlElement, ListRow]) -> dict[HtmlElement, ListRow]:
     """Without headings, and without the menus that stand at the same place as dated rows."""
     rows = {x: row for x, row in rows.items() if row.url or (row.publish_date and row.title)}
     lists = {element.getparent() for element, row in rows.items() if row.publish_date}
     return {x: row for x, row in rows.items() if not lists or x.getparent() in lists}
 
 
-def _score(rows: dict[HtmlElement, Row]) -> float:
+def _score(rows: dict[HtmlElement, ListRow]) -> float:
     """0 for what looks like a menu. Dates, long titles and numbered addresses speak for a list."""
     distinct = {row.key: row for row in rows.values()}.values()
     dated = sum(bool(row.publish_date) for row in distinct)
@@ -163,7 +163,7 @@ def _score(rows: dict[HtmlElement, Row]) -> float:
     return (8 * dated + long + numbered) * (0.5 if is_in_frame else 1)
 
 
-def _with_unlinked(rows: dict[HtmlElement, Row], reply: ListReply) -> list[Row]:
+def _with_unlinked(rows: dict[HtmlElement, ListRow], reply: ListReply) -> list[ListRow]:
     """The rows in the page's order, with their siblings that have a title and a date alone."""
     tag, found = next(iter(rows)).tag, []
     for parent in dict.fromkeys(element.getparent() for element in rows):
@@ -175,7 +175,7 @@ def _with_unlinked(rows: dict[HtmlElement, Row], reply: ListReply) -> list[Row]:
 
 
 def _hub_links(
-    rows: dict[HtmlElement, Row], root: HtmlElement, reply: ListReply
+    rows: dict[HtmlElement, ListRow], root: HtmlElement, reply: ListReply
 ) -> tuple[str, ...]:
     more = (target_of(link) for link in root.iter("a") if _MORE.fullmatch(link.text_content()))
     urls = {url: None for to in more if (url := reply.resolve(to))}

@@ -21,7 +21,7 @@ from scrapy_nhsa.engine import RunSpec, run_of
 from scrapy_nhsa.sites import any_article, components, progress
 from scrapy_nhsa.sites.arguments import origin_of, read_columns, read_refresh, read_withdraw
 from scrapy_nhsa.sites.collector import LinkCollector
-from scrapy_nhsa.sites.cursor import Column, Cursor, ListError, Profile
+from scrapy_nhsa.sites.cursor import Column, ListCursor, ListReadError, Profile
 from scrapy_nhsa.sites.details import DocumentBuilder
 from scrapy_nhsa.sites.downloads import Downloader
 from scrapy_nhsa.sites.failures import FailureReporter, request_of, status_of
@@ -181,7 +181,7 @@ class SiteSpider(Spider):
         for number in self.columns:
             yield self._list_request(self.column(number).cursor(number, self.site))
 
-    def _list_request(self, cursor: Cursor) -> Request:
+    def _list_request(self, cursor: ListCursor) -> Request:
         return cursor.request().replace(
             callback=self.parse_list,
             errback=self.list_failed,
@@ -190,7 +190,7 @@ class SiteSpider(Spider):
             dont_filter=True,
         )
 
-    def _cursor(self, state: Mapping[str, Any]) -> Cursor:
+    def _cursor(self, state: Mapping[str, Any]) -> ListCursor:
         return self.column(state["column"]).profile.cursor(state)
 
     async def parse_list(self, response: Response, state: dict[str, Any]) -> Request | None:
@@ -218,7 +218,7 @@ class SiteSpider(Spider):
         return None
 
     async def _read_list_reply(
-        self, request: Request, cursor: Cursor, reply: Response | str
+        self, request: Request, cursor: ListCursor, reply: Response | str
     ) -> Request | None:
         """Take a list's reply, or the words of its failure, and give the list's next request."""
         lease, name = self._run.lease(request), self.column(cursor.column).name
@@ -227,13 +227,13 @@ class SiteSpider(Spider):
                 await self._collector.collect(
                     reply, cursor, lease, name=name, reading=self._reading.id
                 )
-        except (LayoutError, ListError) as error:
+        except (LayoutError, ListReadError) as error:
             self._fail_list(request, cursor, *self.failures.explain(error))
             return None
         self.review.list_read()
         return None if cursor.step == "complete" or lease.revoked else self._list_request(cursor)
 
-    def _fail_list(self, request: Request, cursor: Cursor, kind: str, message: str) -> None:
+    def _fail_list(self, request: Request, cursor: ListCursor, kind: str, message: str) -> None:
         name = self.column(cursor.column).name
         progress.fail_list(self._run.lease(request), cursor.column, category=name, error=message)
         self.failures.fail(request, kind, message, keep=False)

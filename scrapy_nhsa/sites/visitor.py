@@ -11,7 +11,7 @@ from scrapy.utils.response import get_meta_refresh
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.documents.html.links import forwarding_target
 from scrapy_nhsa.documents.html.text import page_text
-from scrapy_nhsa.sites.cursor import Cursor, ListReply, Row
+from scrapy_nhsa.sites.cursor import ListCursor, ListReply, ListRow
 from scrapy_nhsa.sites.politeness import describe, is_unavailable, refusal_in
 from scrapy_nhsa.sites.urls import Site
 
@@ -74,7 +74,7 @@ class Visitor:
         response = await self.fetch(request, site)
         return ListReply(page_text(response), response.url, site)
 
-    async def next_rows(self, cursor: Cursor, site: Site) -> list[Row]:
+    async def next_rows(self, cursor: ListCursor, site: Site) -> list[ListRow]:
         """Ask as the crawl would, until the cursor has moved on. Raises NhsaError."""
         read = cursor.read
         while cursor.step != "complete":

@@ -8,7 +8,7 @@ from scrapy.http import Response
 
 from scrapy_nhsa.demo.site import SIZES
 from scrapy_nhsa.jcms.articles import parse_article
-from scrapy_nhsa.jcms.cursor import ColumnCursor
+from scrapy_nhsa.jcms.cursor import JcmsCursor
 from scrapy_nhsa.jcms.urls import JcmsSite
 from scrapy_nhsa.sites.check import SiteCheck
 from scrapy_nhsa.sites.visitor import Visitor
@@ -36,7 +36,7 @@ def findings(site):
         verifies=True,
     )
     with pytest.raises(StopIteration):
-        check.run([ColumnCursor(104, f"{BASE}/col/col104/index.html", "104")]).send(None)
+        check.run([JcmsCursor(104, f"{BASE}/col/col104/index.html", "104")]).send(None)
     return found
 
 

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrapy_nhsa.jcms.cursor import ColumnCursor
+from scrapy_nhsa.jcms.cursor import JcmsCursor
 from scrapy_nhsa.jcms.lists import ColumnPage, Window
-from scrapy_nhsa.sites.cursor import MAX_RECORDS, ListError
+from scrapy_nhsa.sites.cursor import MAX_RECORDS, ListReadError
 
 
 def page(total, token="token"):
@@ -20,7 +20,7 @@ def rows(count):
 
 def read(listed, *, on_page=45, size=46, between=lambda: None):
     """The rows at each position of `listed`, which `between` may change after each reply."""
-    cursor, seen = ColumnCursor(104), []
+    cursor, seen = JcmsCursor(104), []
     while cursor.step != "complete":
         if cursor.step == "page":
             ids = listed[:on_page]
@@ -62,7 +62,7 @@ def test_a_complete_reading_misses_no_row_that_stayed_listed(count, edits):
         elif change < 0:
             del listed[position]
 
-    with suppress(ListError):
+    with suppress(ListReadError):
         seen = read(listed, between=edit)
         assert set(rows(count)) & set(listed) <= set(seen)
 
@@ -80,7 +80,7 @@ def test_a_row_withdrawn_from_the_part_already_read_does_not_hide_another(added)
 
 
 def test_an_empty_reply_leads_to_the_page_then_to_plain_numbers_then_to_an_error():
-    cursor, empty = ColumnCursor(104), Window([], None)
+    cursor, empty = JcmsCursor(104), Window([], None)
     cursor.take_page(page(100), rows(45))
     assert cursor.query == {"startrecord": 46, "endrecord": 90, "perpage": 15}
     cursor.take_window(empty, [])
@@ -90,12 +90,12 @@ def test_an_empty_reply_leads_to_the_page_then_to_plain_numbers_then_to_an_error
     cursor.take_window(empty, [])
     assert cursor.step == "window"
     assert cursor.form == {"columnid": "104", "unitid": "2464", "col": "1"}
-    with pytest.raises(ListError, match="column 104 stops at 45 of its 100 records"):
+    with pytest.raises(ListReadError, match="column 104 stops at 45 of its 100 records"):
         cursor.take_window(empty, [])
 
 
 def test_the_endpoint_is_believed_over_a_stale_page():
-    cursor = ColumnCursor(104)
+    cursor = JcmsCursor(104)
     cursor.take_page(page(50), rows(45))
     cursor.take_window(Window([], 46), rows(46)[45:])
     assert (cursor.step, cursor.query["startrecord"]) == ("window", 1)
@@ -104,27 +104,29 @@ def test_the_endpoint_is_believed_over_a_stale_page():
 
 
 def test_the_window_is_the_pagers():
-    cursor = ColumnCursor(104)
+    cursor = JcmsCursor(104)
     cursor.take_page(replace(page(70), per_page=20, window=60), rows(60))
     assert cursor.query == {"startrecord": 61, "endrecord": 120, "perpage": 20}
 
 
 def test_a_window_that_is_not_filled_is_never_passed():
-    with pytest.raises(ListError, match="stops at 45 of its 100 records: the site sends too few"):
+    with pytest.raises(
+        ListReadError, match="stops at 45 of its 100 records: the site sends too few"
+    ):
         read(rows(100), size=44)
 
 
 def test_an_endpoint_that_ignores_the_position_does_not_complete_the_list():
-    with pytest.raises(ListError, match="the same rows again"):
+    with pytest.raises(ListReadError, match="the same rows again"):
         read(rows(45) * 3)
 
 
 def test_a_list_that_never_settles_is_an_error():
     listed = rows(100)
-    with pytest.raises(ListError, match="keeps changing"):
+    with pytest.raises(ListReadError, match="keeps changing"):
         read(listed, between=lambda: listed.append(f"new_{len(listed)}"))
 
 
 def test_a_total_past_the_limit_is_refused():
-    with pytest.raises(ListError, match="the limit is 100,000"):
-        ColumnCursor(104).take_page(page(MAX_RECORDS + 1), [])
+    with pytest.raises(ListReadError, match="the limit is 100,000"):
+        JcmsCursor(104).take_page(page(MAX_RECORDS + 1), [])

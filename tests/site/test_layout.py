@@ -7,7 +7,7 @@ from scrapy_nhsa.demo.site import DemoSite
 from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.jcms.articles import parse_article
 from scrapy_nhsa.jcms.lists import parse_column, parse_window
-from scrapy_nhsa.sites.cursor import Row
+from scrapy_nhsa.sites.cursor import ListRow
 from scrapy_nhsa.sites.replies import TooLargeError, has_its_end, is_challenge
 from scrapy_nhsa.sites.urls import Site
 from tests.support import SHARED, needs_shared
@@ -70,7 +70,7 @@ def test_a_captured_column_gives_its_name_and_its_pagers_window():
 )
 def test_rows_of_tables_and_other_lists(record, index, number):
     [row] = window(record.format(link='<a href="/a.html">2020年3月4日的通知</a>')).rows
-    assert row == Row(f"{BASE}/a.html", "2020年3月4日的通知", index, number, "2026-01-02")
+    assert row == ListRow(f"{BASE}/a.html", "2020年3月4日的通知", index, number, "2026-01-02")
 
 
 def test_a_row_without_a_link_keeps_its_position():
@@ -93,7 +93,7 @@ def test_a_row_without_a_link_keeps_its_position():
 )
 def test_a_link_is_read_from_a_script_only_where_it_is_plain(link, path):
     [row] = window(f"<li>{link}虚构通知</a><span>2026-01-02</span></li>").rows
-    assert row == Row(path and BASE + path, "虚构通知", "", "", "2026-01-02")
+    assert row == ListRow(path and BASE + path, "虚构通知", "", "", "2026-01-02")
 
 
 @pytest.mark.parametrize("parse", [parse_article, parse_column, parse_window])

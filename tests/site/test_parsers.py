@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.html.text import LayoutError, decode_page, find_date
 from scrapy_nhsa.jcms.articles import parse_article
 from scrapy_nhsa.jcms.lists import parse_column, parse_window
 from scrapy_nhsa.jcms.urls import JcmsSite
-from scrapy_nhsa.sites.cursor import Row
+from scrapy_nhsa.sites.cursor import ListRow
 from scrapy_nhsa.sites.replies import is_challenge, is_web_page
 from tests.support import SHARED, needs_shared
 
@@ -46,7 +46,7 @@ def test_a_captured_column_page_gives_its_rows_and_its_true_total(column, total)
             row for row in csv.DictReader(table, delimiter="\t") if row["column"] == str(column)
         ]
     assert page.rows == [
-        Row(BASE + r["url"], r["title"], r["index"], r["document_number"], r["publish_date"])
+        ListRow(BASE + r["url"], r["title"], r["index"], r["document_number"], r["publish_date"])
         for r in rows
     ]
     assert (page.total, page.unit, page.fields["webname"]) == (total, "2464", "国家医疗保障局")
@@ -107,7 +107,7 @@ def test_any_title_comes_back_from_a_row(title):
     link = f'<a href="/a.html" title="{escape(title)}">cut...</a>'
     cells = f"<span>2026-02-00001</span><span>{link}</span><span>-</span><span>2026-1-2</span>"
     window = parse_window(f"<record><![CDATA[<li>{cells}</li>]]></record>", url=BASE, site=SITE)
-    assert window.rows == [Row(f"{BASE}/a.html", title, "2026-02-00001", "", "2026-01-02")]
+    assert window.rows == [ListRow(f"{BASE}/a.html", title, "2026-02-00001", "", "2026-01-02")]
 
 
 SCRAPS = st.sampled_from(

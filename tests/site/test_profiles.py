@@ -11,7 +11,7 @@ from scrapy_nhsa import profiles
 from scrapy_nhsa.documents.html.text import LayoutError
 from scrapy_nhsa.profiles import Column, NextLink, Numbered, OnePage, Trs
 from scrapy_nhsa.profiles.survey import survey
-from scrapy_nhsa.sites.cursor import ListError, ListReply
+from scrapy_nhsa.sites.cursor import ListReadError, ListReply
 from scrapy_nhsa.sites.replies import has_its_end
 from scrapy_nhsa.sites.row_dates import short_date
 from scrapy_nhsa.sites.rows import find_rows
@@ -76,7 +76,7 @@ def test_a_page_that_is_missing_repeated_or_empty_is_an_error(system, fault):
     first = site.respond(LIST, {}).body
     status, body = {"a": (404, ""), "r": (200, first), "h": (200, page(""))}[fault[0]]
     site.answer("index_3", status, body)
-    with pytest.raises(ListError, match=rf"page \d {fault}"):
+    with pytest.raises(ListReadError, match=rf"page \d {fault}"):
         read(site)
 
 
@@ -85,14 +85,14 @@ def test_an_endpoint_that_gives_page_1_for_every_page_is_an_error(system):
     site = bureau(system)
     rows = site.site._rows
     site.site._rows = lambda number, size=None: rows(1, size)
-    with pytest.raises(ListError, match="page 2 repeats page 1"):
+    with pytest.raises(ListReadError, match="page 2 repeats page 1"):
         read(site)
 
 
 def test_fewer_rows_than_the_site_counts_are_an_error():
     site = bureau("ucap")
     site.after = lambda _, reply: replace(reply, body=reply.body.replace(b",47)", b",48)"))
-    with pytest.raises(ListError, match="stops at 47 of its 48 records"):
+    with pytest.raises(ListReadError, match="stops at 47 of its 48 records"):
         read(site)
 
 
@@ -196,7 +196,7 @@ def test_a_vague_link_is_the_next_page_only_if_its_address_says_so(label):
 def test_a_next_page_that_only_a_script_knows_is_not_taken_for_the_end(pager):
     site = bureau("links")
     site.answer(LIST, body=page(ROWS + pager))
-    with pytest.raises((LayoutError, ListError), match="the address of page 2"):
+    with pytest.raises((LayoutError, ListReadError), match="the address of page 2"):
         read(site)
     cursor = OnePage().cursor({"column": 0})
     assert cursor.advance(html(ROWS + pager))[0] and cursor.step == "complete"

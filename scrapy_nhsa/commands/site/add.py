@@ -23,7 +23,7 @@ from scrapy_nhsa.documents.html.text import decode_page
 from scrapy_nhsa.profiles.drafting import draft, write_spider
 from scrapy_nhsa.profiles.scouting import REFUSED, ScoutedSite, obstacle, scout, site_at
 from scrapy_nhsa.profiles.survey import survey
-from scrapy_nhsa.sites.cursor import Column, ListReply, Row
+from scrapy_nhsa.sites.cursor import Column, ListReply, ListRow
 from scrapy_nhsa.sites.replies import is_challenge
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.sites.urls import Site
@@ -170,7 +170,7 @@ def _read_saved_page(args: argparse.Namespace, urls: list[str]) -> int:
     return 0
 
 
-def _row(row: Row) -> str:
+def _row(row: ListRow) -> str:
     return f"{row.publish_date or '(no date)':10}  {row.title}  {row.url or '(no link)'}"
 
 

@@ -14,7 +14,7 @@ from scrapy_nhsa.core.errors import SettingError
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.core.project import load_spider
 from scrapy_nhsa.core.redact import redact
-from scrapy_nhsa.sites.check import Finding, SiteCheck
+from scrapy_nhsa.sites.check import CheckResult, SiteCheck
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.sites.visitor import Visitor
 from scrapy_nhsa.storage.atomic import atomic_write
@@ -37,9 +37,9 @@ def run(args: argparse.Namespace, options: Options) -> int:
         raise SettingError(f"--save takes a name that ends in .zip, not {args.save!r}")
     site = spider.make_site(options)
     cursors = [spider.column(n).cursor(n, site) for n in spider.choose_columns(args.columns)]
-    settings, findings = options.settings, list[Finding]()
+    settings, findings = options.settings, list[CheckResult]()
 
-    def report(finding: Finding) -> None:
+    def report(finding: CheckResult) -> None:
         findings.append(finding)
         print(redact(str(finding)), flush=True)
 
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace, options: Options) -> int:
     return int(failed > 0)
 
 
-def _save(path: Path, findings: list[Finding], replies: list[Response]) -> None:
+def _save(path: Path, findings: list[CheckResult], replies: list[Response]) -> None:
     """Write the report, and for each reply its body and the headers of both sides."""
     versions = [f"{name} {version(name)}" for name in ("scrapy-nhsa", "scrapy")]
     versions += [f"Python {platform.python_version()}", platform.platform()]

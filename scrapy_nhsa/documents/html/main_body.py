@@ -14,7 +14,7 @@ from lxml import etree
 from lxml.html import HtmlElement
 
 from scrapy_nhsa.documents.html.passages import (
-    Passage,
+    PagePassage,
     inside,
     is_furniture,
     is_hidden,
@@ -109,11 +109,11 @@ def _is_title(text: str, title: str) -> bool:
     return len(short) >= min(len(title), 6) > 0 and short in long and len(long) < 2 * len(short) + 8
 
 
-def _is_counter(passage: Passage) -> bool:
+def _is_counter(passage: PagePassage) -> bool:
     return passage.block.tag not in ("td", "th") and bool(_COUNTER.search(passage.text.strip()))
 
 
-def _is_footer(passage: Passage) -> bool:
+def _is_footer(passage: PagePassage) -> bool:
     """The site's small print, which may be longer than a short notice."""
     text = passage.text
     return bool(_FOOTER.search(text)) and len(letters(text)) < _MOST_TRAILING_LETTERS
@@ -141,7 +141,7 @@ def _marked(page: HtmlElement) -> HtmlElement | None:
     return around if is_tight or not others else texts[max(texts, key=len)]
 
 
-def _is_frame(passage: Passage) -> bool:
+def _is_frame(passage: PagePassage) -> bool:
     """Whether it is a line of the page's own, such as a dateline, a toolbar or a menu's entry."""
     text = passage.text.strip()
     is_fact = FACT.match(re.sub(r"[\s\[【]", "", text)) and re.search(r"^.{0,12}[:：\]】]", text)
@@ -151,11 +151,13 @@ def _is_frame(passage: Passage) -> bool:
     return passage.is_label or is_short_frame or _is_footer(passage)
 
 
-def _is_text(passage: Passage) -> bool:
+def _is_text(passage: PagePassage) -> bool:
     return passage.is_prose and not (FACT.match(letters(passage.text)) or _is_footer(passage))
 
 
-def _weightiest(page: HtmlElement, everything: list[Passage], titles: list[Passage]) -> HtmlElement:
+def _weightiest(
+    page: HtmlElement, everything: list[PagePassage], titles: list[PagePassage]
+) -> HtmlElement:
     """The element in which text most outweighs menus, labels and links."""
     top = {*page.iter("html", "body", "form")}
     prose = with_ancestors(p.block for p in [*titles, *(p for p in everything if p.is_prose)])
@@ -191,12 +193,14 @@ def _weightiest(page: HtmlElement, everything: list[Passage], titles: list[Passa
     return next((x for x in (best, *best.iterancestors()) if x.tag not in _NO_CONTAINERS), best)
 
 
-def _loose(body: HtmlElement, everything: list[Passage]) -> list[Passage]:
+def _loose(body: HtmlElement, everything: list[PagePassage]) -> list[PagePassage]:
     """The passages of a body that is no block, and holds none."""
     return [p for p in everything if any(element is body for element, _ in p.places)]
 
 
-def _frame_of(own: list[Passage], titles: list[Passage], body: HtmlElement) -> set[Passage]:
+def _frame_of(
+    own: list[PagePassage], titles: list[PagePassage], body: HtmlElement
+) -> set[PagePassage]:
     """What stands in the body's element but is the page's: above the dateline, below the tools."""
     prose = [at for at, passage in enumerate(own) if _is_text(passage) and passage not in titles]
     before, after = (own[: prose[0]], own[prose[-1] + 1 :]) if prose else (own, own)

@@ -45,7 +45,7 @@ _PROSE_BYTES, _DISTINCT_BYTES = 60, 20  # Of UTF-8, in which Chinese and English
 
 
 @dataclass(eq=False)
-class Passage:
+class PagePassage:
     """The text between two block boundaries: a paragraph, a line, an item or a cell."""
 
     block: HtmlElement
@@ -141,7 +141,7 @@ def complete(page: HtmlElement, content: str, markdown: str, *, title: str, base
 
 
 def _omissions(
-    others: list[Passage],
+    others: list[PagePassage],
     root: HtmlElement,
     furniture: set[HtmlElement],
     hidden: set[HtmlElement],
@@ -156,7 +156,7 @@ def _omissions(
         yield _left_out(beside, "marked as an aside, a footer or a comment")
 
 
-def _holds_in_order(content: str, passages: list[Passage]) -> bool:
+def _holds_in_order(content: str, passages: list[PagePassage]) -> bool:
     held, position = letters(content), 0
     for passage in passages:
         wanted = letters(passage.text)
@@ -167,14 +167,14 @@ def _holds_in_order(content: str, passages: list[Passage]) -> bool:
 
 
 def _run(
-    shown: list[Passage], sure: Collection[Passage], furniture: Collection[HtmlElement]
-) -> list[Passage]:
+    shown: list[PagePassage], sure: Collection[PagePassage], furniture: Collection[HtmlElement]
+) -> list[PagePassage]:
     """The passages from the first sure one to the last, and the plain text that adjoins them."""
 
-    def is_text(passage: Passage) -> bool:
+    def is_text(passage: PagePassage) -> bool:
         return not (passage.block in furniture or passage.is_label)
 
-    def is_reference(passage: Passage) -> bool:
+    def is_reference(passage: PagePassage) -> bool:
         """Whether it is a paragraph or an item of the text that is only a link, as to an annex."""
         block = passage.block
         is_part = block.tag == "p" or (block.tag == "li" and container.tag != "body")
@@ -196,8 +196,8 @@ def _run(
     ]
 
 
-def passages_of(page: HtmlElement) -> Iterator[Passage]:
-    blocks, links, code, passage = [page], 0, 0, Passage(page)
+def passages_of(page: HtmlElement) -> Iterator[PagePassage]:
+    blocks, links, code, passage = [page], 0, 0, PagePassage(page)
     for event, element in etree.iterwalk(page, events=("start", "end")):
         opens = event == "start"
         if element.tag in (*_NO_TEXT, "iframe"):
@@ -205,7 +205,7 @@ def passages_of(page: HtmlElement) -> Iterator[Passage]:
         if element.tag in _BLOCKS:
             yield passage
             blocks = [*blocks, element] if opens else blocks[:-1]
-            passage = Passage(blocks[-1])
+            passage = PagePassage(blocks[-1])
         elif element.tag == "a" and (target := element.get("href")) is not None:
             links += 0 if _FILE_LINK.search(target) else 1 if opens else -1
         side = "text" if opens else "tail"
@@ -225,7 +225,7 @@ def missing_frames(frames: Iterable[HtmlElement]) -> Iterator[str]:
             yield f"the text of the frame {source.partition('?')[0][:200] or 'srcdoc'} is missing"
 
 
-def _container(passages: list[Passage]) -> HtmlElement:
+def _container(passages: list[PagePassage]) -> HtmlElement:
     """The smallest element that holds these passages, and is more than a paragraph, list or row."""
     first, last = passages[0].block, passages[-1].block
     around_last = with_ancestors([last])
@@ -235,7 +235,7 @@ def _container(passages: list[Passage]) -> HtmlElement:
     )
 
 
-def remove(unwanted: Collection[Passage], wanted: list[Passage]) -> None:
+def remove(unwanted: Collection[PagePassage], wanted: list[PagePassage]) -> None:
     holders = with_ancestors(passage.block for passage in wanted)
     for passage in unwanted:
         for element, side in passage.places:
@@ -245,7 +245,7 @@ def remove(unwanted: Collection[Passage], wanted: list[Passage]) -> None:
             element.drop_tree()
 
 
-def _left_out(passages: list[Passage], why: str) -> str:
+def _left_out(passages: list[PagePassage], why: str) -> str:
     start = " ".join(passages[0].text.split())[:40]
     return f"{len(passages)} passage(s) are missing, {why}; the first begins: {start}"
 
