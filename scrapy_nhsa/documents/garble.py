@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from functools import cache
+from unicodedata import category
 
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 
@@ -31,6 +32,13 @@ def is_garbled(text: str) -> bool:
     weights = {character: min(count, 5) for character, count in counts.items()}
     odd = [weight for character, weight in weights.items() if _is_odd(character)]
     return len(odd) >= 5 and sum(odd) > MAX_ODD_SHARE * sum(weights.values())
+
+
+def may_be_gbk(text: str) -> bool:
+    """Whether text has odd letters and no Chinese, as when GBK is also valid UTF-8: 药品 as ҩƷ."""
+    letters = {character for character in set(text) if character > "\xff"}
+    is_odd = max(letters, default="") < "\u0800" and any(map(_is_odd, letters))
+    return is_odd or "Cn" in map(category, letters)  # Unassigned.
 
 
 @cache

@@ -16,11 +16,11 @@ from scrapy_nhsa.documents.tables import Cell, read_grid
 class Flaw(Enum):
     """Something that is not read, or not reliably. Its value follows a count, as the reason."""
 
-    EMBEDDED = "embedded object(s), such as equations or charts, are not read"
+    EMBEDDED = "embedded object(s), such as charts, files or EMF pictures, are not read"
     UNCALCULATED = "formula(s) have no saved result, and read as empty cells"
     JUMBLED = "page(s) have text printed over other text, which may read out of order"
     OBSCURED = "page(s) have text that may be covered or cut off, and is read all the same"
-    UNALIGNED = "table(s) have no ruled columns, and their cells may be divided wrongly"
+    UNALIGNED = "table(s) lack rules, and their rows or cells may be divided wrongly"
 
 
 class Recognized:

@@ -14,6 +14,7 @@ from olefile import OleFileIO
 from scrapy_nhsa.core.filetypes import PICTURES, file_type
 from scrapy_nhsa.documents.fixed.ofd import read_ofd
 from scrapy_nhsa.documents.fixed.pdf import read_pdf
+from scrapy_nhsa.documents.garble import may_be_gbk
 from scrapy_nhsa.documents.html.markup import read_markup
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, Status, UnreadableError
 from scrapy_nhsa.documents.package import open_package
@@ -181,17 +182,23 @@ def _open_text(kind: str, data: bytes) -> Iterable[Piece]:
     if sign and data[:13].lower() == b"mime-version:":  # Word's "single file web page".
         return _read_web_archive(data)
     if kind in ("HTM", "HTML") or (sign and _MARKUP.match(data) and sign in data.lower()):
-        return read_markup(decode(data))
+        return _read_text(data, read_markup)
     if kind in ("CSV", "TSV") or (kind in _EXCEL and _TABBED.match(data)):
-        return read_delimited(decode(data))
+        return _read_text(data, read_delimited)
     if kind in ("TXT", "MD"):
-        return [decode(data)]
+        return _read_text(data, lambda text: [text])
     if file_type(data) == "rtf":
         raise _unsupported("RTF")
     if kind in _BINARY:
         actual = "a web page" if _MARKUP.match(data) else "something else"
         raise UnreadableError("damaged", f"it is named {kind} but is {actual}")
     raise _unsupported(kind)
+
+
+def _read_text(data: bytes, read: Callable[[str], Iterable[Piece]]) -> Iterator[Piece]:
+    yield from read(text := decode(data))
+    if may_be_gbk(text):
+        raise UnreadableError("damaged", "it is read as UTF-8, but may be GBK and so be garbled")
 
 
 def _read_web_archive(data: bytes) -> Iterator[Piece]:

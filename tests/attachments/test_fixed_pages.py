@@ -150,7 +150,7 @@ def test_a_table_without_lines_whose_header_is_broken_is_not_ok(draw, head):
 
     file = draw([m for m in ruled(rows) if isinstance(m, Text)])
 
-    assert file.status == "partial" and "no ruled columns" in file.reason
+    assert file.status == "partial" and "lack rules" in file.reason
 
 
 @pytest.mark.parametrize(
@@ -170,7 +170,7 @@ def test_a_table_without_lines_whose_columns_run_together_is_not_ok(draw, last):
 
     file = draw(marks + last)
 
-    assert file.status == "partial" and "no ruled columns" in file.reason
+    assert file.status == "partial" and "lack rules" in file.reason
     assert "乙药" in file.text
 
 
@@ -181,7 +181,7 @@ def test_a_table_that_lacks_the_rule_between_two_columns_of_figures_is_not_ok(dr
 
     file = draw(*earlier, [*marks, Text("7.5", price.x + 50, price.y)])
 
-    assert file.status == "partial" and "no ruled columns" in file.reason
+    assert file.status == "partial" and "lack rules" in file.reason
     assert file.tables[-1].rows[-1] == ["2", "乙药", "6.5 7.5"]
 
 

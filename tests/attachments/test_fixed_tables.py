@@ -110,3 +110,33 @@ def test_a_wrapped_cell_does_not_end_a_table_without_lines(draw, code_at):
 
     assert [row[0] for row in table.rows] == ["甲药", "盐酸二甲双胍缓释片", "丙药"]
     assert table.rows[1][1] == f"A{code_at}"
+
+
+def unruled(rows, heights):
+    places = zip(rows, heights, strict=True)
+    return [Text(x, 50 + 150 * at, y) for row, y in places for at, x in enumerate(row) if x]
+
+
+FIRST, LAST = ["A1", "甲药", "5元"], ["C4", "丙药", "7元"]
+LONG = ["盐酸二甲双胍缓", "某某制药有限公"]
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        without_inner_floors(ruled([HEADER, FIRST, ["B7", "乙药\n丁类", "6元"], LAST]), 230, 270),
+        without_inner_floors(
+            ruled([HEADER, FIRST, ["乙省", "门诊", "是"], ["丙省", "住院", "否"], LAST]), 270
+        ),
+        unruled([HEADER, FIRST, ["", "肠溶片", "6元"], LAST], [200, 220, 240, 260]),
+        unruled([HEADER, FIRST, ["乙类", "肠溶片", ""], LAST], [200, 220, 240, 260]),
+        unruled([["药品", "企业"], LONG, ["释片", "司"]], [200, 220, 240]),
+        unruled([HEADER, FIRST, ["B7", "乙药", "6元"], LAST], [200, 226, 240, 266]),
+        unruled([["阿司匹林"], ["肠溶片", "5元"], FIRST[1:], LAST[1:]], [200, 214, 240, 266]),
+    ],
+    ids=["stray line", "blank line", "no key", "no figure", "long cells", "close", "close above"],
+)
+def test_a_table_whose_rows_are_a_guess_is_not_ok(draw, marks):
+    file = draw(marks)
+
+    assert file.status == "partial" and "lack rules" in file.reason

@@ -14,6 +14,7 @@ FIGURE = re.compile(r"[-+¥￥$]?\d[\d,]*(?:\.\d+)?[%元]?")
 _CODE = re.compile(r"[A-Z\d.,\-/]*\d[A-Z\d.,\-/]*")
 _CODE_END = re.compile(r"[A-Z\d.,\-/]+")
 _PADDING = 11  # In points: what Word leaves free at both sides of a cell together.
+_BLANK_LINE = 2.2  # From one line to the next, as a share of the font's size.
 
 
 def cell_text(lines: list[Line], sides: Sides) -> str:
@@ -34,9 +35,11 @@ def has_columns(line: Line) -> bool:
     return len(line.phrases) > 1 and sum(_is_value(each.text) for each in line.phrases) > 1
 
 
-def split_rows(grid: Grid, lines: dict[Cell, list[Line]], sides: dict[Cell, Sides]) -> Grid:
-    """Divide each row of the grid that holds several rows of text."""
-    rows = []
+def split_rows(
+    grid: Grid, lines: dict[Cell, list[Line]], sides: dict[Cell, Sides]
+) -> tuple[Grid, bool]:
+    """Divide each row of the grid that holds several rows of text, and say if any is a guess."""
+    rows, is_guess = [], False
     for at, row in enumerate(grid):
         own = {cell: lines[cell] for cell in row if lines.get(cell)}
         if sum(len(each) > 1 for each in own.values()) > 1:
@@ -45,10 +48,19 @@ def split_rows(grid: Grid, lines: dict[Cell, list[Line]], sides: dict[Cell, Side
             own = {cell: each for cell, each in own.items() if cell not in merged}
             # A table with a rule under its header alone, and perhaps another over its total.
             if starts := _row_starts(own, sides, is_whole_body=len(grid) <= 3):
-                rows += _divided(row, own, sides, starts)
+                parts = _divided(own, starts)
+                is_guess |= any(len(each) > 1 for part in parts for each in part.values())
+                for part in parts:
+                    new = {cell: Cell(cell_text(part[cell], sides[cell])) for cell in part}
+                    rows.append([new.get(cell, cell) for cell in row])
                 continue
+            is_guess |= sum(map(_has_blank_line, own.values())) > 1
         rows.append(row)
-    return rows
+    return rows, is_guess
+
+
+def _has_blank_line(lines: list[Line]) -> bool:
+    return any(b.middle - a.middle > _BLANK_LINE * a.size for a, b in pairwise(lines))
 
 
 def _row_starts(
@@ -69,9 +81,7 @@ def _row_starts(
     return []
 
 
-def _divided(
-    row: list[Cell], cells: dict[Cell, list[Line]], sides: dict[Cell, Sides], starts: list[Line]
-) -> Grid:
+def _divided(cells: dict[Cell, list[Line]], starts: list[Line]) -> list[dict[Cell, list[Line]]]:
     """Cut at the widest gap between two rows' lines; of equal gaps, at the last."""
     middles = sorted(line.middle for each in cells.values() for line in each)
     cuts = []
@@ -83,8 +93,7 @@ def _divided(
     for cell, each in cells.items():
         for line in each:
             parts[bisect(cuts, line.middle)][cell].append(line)
-    new = [{cell: Cell(cell_text(part[cell], sides[cell])) for cell in part} for part in parts]
-    return [[each.get(cell, cell) for cell in row] for each in new]
+    return parts
 
 
 def _is_list(lines: list[Line], sides: Sides) -> bool:

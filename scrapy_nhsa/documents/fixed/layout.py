@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.fixed.strikes import mark_struck
 from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
-from scrapy_nhsa.documents.pictures import Picture
+from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
 from scrapy_nhsa.documents.pieces import Flaw, PageStart, Piece, Recognized
 from scrapy_nhsa.documents.tables import read_grid
 
@@ -23,6 +23,8 @@ MAX_STAMP_CHARACTERS = 40
 MARGIN = 0.14
 """The share of a page's height, at its top and at its foot, for headers and page numbers."""
 
+_LINE_POINTS = 12  # A picture that is lower than a line of text is a rule.
+_BACKGROUND = 0.05  # Text covers at least this share of a picture that is its background.
 _PAGE_NUMBER = re.compile(
     r"(?:^| )[-—–－―·] ?\d{1,4} ?[-—–－―·](?= |$)|第 ?\d+ ?页(?:[ ,，/]*共 ?\d+ ?页)?"
     r"|共 ?\d+ ?页[ ,，/]*第 ?\d+ ?页|page \d+(?: of \d+)?|^[ⅰ-ⅻⅠ-Ⅻ]$|^(?-i:[ivx]{1,4})$",
@@ -73,6 +75,16 @@ def arrange(
         some = [*group]
         blocks += _by_column([b for b in some if isinstance(b, Line)]) if are_lines else some
     return FixedPage(height, blocks, [*filter(None, asides), *watermarks])
+
+
+def is_figure(box: tuple[float, float, float, float], runs: list[TextRun]) -> bool:
+    """Whether a picture is large enough to hold text, and is no background to the text layer."""
+    left, top, right, bottom = box
+    if right - left < MIN_PICTURE_POINTS or bottom - top < _LINE_POINTS:
+        return False
+    over = (run for run in runs if left < run.centre < right and top < run.middle < bottom)
+    covered = sum((run.right - run.left) * run.size for run in over)
+    return covered < _BACKGROUND * (right - left) * (bottom - top)
 
 
 def read_pages(pages: Sequence[FixedPage]) -> Iterator[Piece]:

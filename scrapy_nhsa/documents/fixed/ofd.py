@@ -12,7 +12,13 @@ from lxml import etree
 from lxml.etree import _Element as Element
 from pypdfium2 import PdfMatrix
 
-from scrapy_nhsa.documents.fixed.layout import MAX_STAMP_CHARACTERS, FixedPage, arrange, read_pages
+from scrapy_nhsa.documents.fixed.layout import (
+    MAX_STAMP_CHARACTERS,
+    FixedPage,
+    arrange,
+    is_figure,
+    read_pages,
+)
 from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun, text_of
 from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, box_around, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
@@ -57,7 +63,7 @@ def read_ofd(package: ZipFile) -> Iterator[Piece]:
             except (UnreadableError, LookupError, ValueError, etree.XMLSyntaxError):
                 pages.append(FixedPage(0, []))
                 lost += 1
-        yield from [Flaw.EMBEDDED] * document.unread_drawings
+        yield from [Flaw.EMBEDDED] * document.unread
     yield from read_pages(pages)
     if lost:
         reason = f"{lost} of its {len(pages)} pages are damaged, garbled or only drawn"
@@ -67,9 +73,11 @@ def read_ofd(package: ZipFile) -> Iterator[Piece]:
 class _Document:
     def __init__(self, package: ZipFile, part: str) -> None:
         self._package = package
-        self.unread_drawings = 0
-        """How many drawings with words in them the pages that were read have used."""
         root = parse(package, part)
+        index = resolve(part, root.findtext("{*}Attachments", ""))
+        files = parse(package, index) if index in package.NameToInfo else ()
+        self.unread = sum(each.get("Visible") != "false" for each in files)
+        """How many files are attached, and how many drawings that may hold words were used."""
         self.pages = [
             (x.get("ID"), resolve(part, x.get("BaseLoc", ""))) for x in root.iter("{*}Page")
         ]
@@ -91,7 +99,7 @@ class _Document:
                     file = media.findtext("{*}MediaFile", "")
                     self._media[media.get("ID")] = resolve(f"{folder}/", file)
                 for drawing in resources.iter("{*}CompositeGraphicUnit"):
-                    if drawing.find(".//{*}TextCode") is not None:
+                    if [*drawing.iter("{*}TextCode", "{*}ImageObject")]:
                         self._worded_drawings.add(drawing.get("ID"))
 
     def read_page(self, page_id: str, part: str) -> FixedPage:
@@ -138,23 +146,21 @@ class _Document:
                 case "CompositeObject":
                     grounds.append(_boundary(element))
                     if element.get("ResourceID") in self._worded_drawings:
-                        self.unread_drawings += 1
+                        self.unread += 1
         for notes in self._annotations.get(page_id, ()):
             for note in parse(self._package, notes).iterfind("{*}Annot"):
                 if note.get("Visible") != "false":
                     asides += ["".join(code.text or "" for code in note.iter("{*}TextCode"))]
         text = "".join(run.text for run in runs)
-        has_text = len(text) > MAX_STAMP_CHARACTERS
-        if is_garbled(text) or (curves > MAX_STAMP_CHARACTERS and not has_text):
+        if is_garbled(text) or curves > MAX_STAMP_CHARACTERS >= len(text):
             raise UnreadableError("no_text", "its text is garbled or drawn")
         pictures = []
         page_height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
         for image in images:
-            _, top, width, height = (each * _POINTS for each in _numbers(image.get("Boundary", "")))
-            under_text = has_text and any(top < each.middle < top + height for each in runs)
-            if image in hidden or (width >= MIN_PICTURE_POINTS and not under_text):
+            _, top, _, foot = box = _boundary(image)
+            if image in hidden or is_figure(box, runs):
                 picture = Picture(self._loader(image))
-                if image in hidden and height > page_height / 2:  # A scanner's text lies under it.
+                if image in hidden and foot - top > page_height / 2:  # Over a scanner's text.
                     picture = Picture(picture.load, "scanned page", draft=text_of(hidden[image]))
                 pictures.append((top, picture))
         page = arrange(page_height, runs, strokes, pictures, asides)

@@ -10,16 +10,22 @@ import pypdfium2
 from pypdfium2 import raw
 
 from scrapy_nhsa.documents.fixed import pdfium
-from scrapy_nhsa.documents.fixed.layout import MAX_STAMP_CHARACTERS, FixedPage, arrange, read_pages
-from scrapy_nhsa.documents.fixed.lines import TextRun, text_of, to_lines
+from scrapy_nhsa.documents.fixed.layout import (
+    MAX_STAMP_CHARACTERS,
+    FixedPage,
+    arrange,
+    is_figure,
+    read_pages,
+)
+from scrapy_nhsa.documents.fixed.lines import text_of, to_lines
 from scrapy_nhsa.documents.fixed.pdf_objects import Drawing, read_drawing
 from scrapy_nhsa.documents.fixed.pdf_text import read_text, upright, upright_box
 from scrapy_nhsa.documents.fixed.pdf_visibility import Visibility, set_drawn
 from scrapy_nhsa.documents.fixed.pdfium import Box
 from scrapy_nhsa.documents.garble import UNKNOWN, is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, PictureKind
-from scrapy_nhsa.documents.pieces import Piece
+from scrapy_nhsa.documents.pictures import Picture, PictureKind
+from scrapy_nhsa.documents.pieces import Flaw, Piece
 
 PAGE_PIXELS = 1400
 """A page's shorter side as it is drawn for OCR: 170 dpi on A4."""
@@ -46,13 +52,16 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
     with closing(document):
         if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
             document.init_forms()  # It draws the fields that store only their value.
-        pages, lost, unknown = [], 0, 0
+        is_xfa = document.get_formtype() == raw.FORMTYPE_XFA_FULL  # Its pages are a stand-in.
+        pages, lost, unknown, annotations = [], 0, 0, list[int]()
         for index in range(len(document)):
             try:
-                pages.append(_read_page(document, index))
+                pages.append(_read_page(document, index, annotations))
             except pypdfium2.PdfiumError:
                 pages.append(FixedPage(0, []))
                 lost += 1
+        files = document.count_attachments() + annotations.count(raw.FPDF_ANNOT_FILEATTACHMENT)
+        yield from [Flaw.EMBEDDED] * (files + is_xfa)
         for piece in read_pages(pages):
             unknown += piece.count(UNKNOWN) if isinstance(piece, str) else 0
             yield piece
@@ -62,13 +71,13 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
             raise UnreadableError("damaged", f"its fonts do not name {unknown} of its characters")
 
 
-def _open_page(document: pypdfium2.PdfDocument, index: int) -> pypdfium2.PdfPage:
-    """The page, with its form fields and the annotations that show on it made part of it."""
-    page, kinds = document[index], set()
+def _open_page(document: pypdfium2.PdfDocument, index: int, kinds: list[int]) -> pypdfium2.PdfPage:
+    """The page, with the annotations that show made part of it. Adds each one's kind to `kinds`."""
+    page, earlier = document[index], len(kinds)
     for at in range(raw.FPDFPage_GetAnnotCount(page)):
-        kinds.add(raw.FPDFAnnot_GetSubtype(annotation := raw.FPDFPage_GetAnnot(page, at)))
+        kinds.append(raw.FPDFAnnot_GetSubtype(annotation := raw.FPDFPage_GetAnnot(page, at)))
         raw.FPDFPage_CloseAnnot(annotation)
-    if not kinds & _SHOWN_ANNOTATIONS:
+    if _SHOWN_ANNOTATIONS.isdisjoint(kinds[earlier:]):
         return page
     with closing(page):
         page.render(1 / max(page.get_size()))  # It draws those that store no appearance.
@@ -76,8 +85,8 @@ def _open_page(document: pypdfium2.PdfDocument, index: int) -> pypdfium2.PdfPage
     return document[index]
 
 
-def _read_page(document: pypdfium2.PdfDocument, index: int) -> FixedPage:
-    with closing(_open_page(document, index)) as page:
+def _read_page(document: pypdfium2.PdfDocument, index: int, annotations: list[int]) -> FixedPage:
+    with closing(_open_page(document, index, annotations)) as page:
         drawing, frame = read_drawing(page), page.get_bbox()
         visibility = Visibility(page, drawing)
         is_picture = 2 * sum(_area(box) for box, _ in drawing.pictures) >= _area(frame)
@@ -109,7 +118,7 @@ def _read_page(document: pypdfium2.PdfDocument, index: int) -> FixedPage:
     pictures = []
     for number, (box, _) in enumerate(drawing.pictures):
         left, upper, right, lower = upright_box(box, degrees)
-        if _is_figure((left, upper - top, right, lower - top), runs):
+        if is_figure((left, upper - top, right, lower - top), runs):
             load = partial(_extract, document, index, number)
             pictures.append((upper - top, Picture(load, page=index + 1)))
     (xx, xy), (yx, yy) = upright((1, 0), degrees), upright((0, 1), degrees)
@@ -130,14 +139,6 @@ def _is_scan(drawing: Drawing, is_picture: bool, characters: int) -> bool:
     if drawing.curves >= MIN_OUTLINED_CHARACTERS:
         return True
     return bool(drawing.pictures) and (not characters or is_picture)
-
-
-def _is_figure(box: Box, runs: list[TextRun]) -> bool:
-    """Whether a picture is large enough to hold text, and is no background to the text layer."""
-    left, top, right, bottom = box
-    if right - left < MIN_PICTURE_POINTS or bottom - top < MIN_PICTURE_POINTS / 2:
-        return False
-    return not any(left < run.centre < right and top < run.middle < bottom for run in runs)
 
 
 def _area(box: Box) -> float:

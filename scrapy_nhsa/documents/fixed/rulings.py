@@ -38,7 +38,7 @@ class RuledTable:
     grid: Grid
     is_jumbled: bool
     is_doubtful: bool
-    """Whether some of its columns have no rule between them, and so run together."""
+    """Whether a rule is missing, so that its columns run together or its rows are a guess."""
     pages: list[int] = field(default_factory=list)
     """The page on which each row begins."""
     repeats_header: bool | None = None
@@ -143,8 +143,9 @@ def _fill(
     for cell, inside in lines.items():
         cell.text = cell_text(inside, widths[cell])
     every = [line for inside in lines.values() for line in inside]
-    is_jumbled, is_doubtful = any(line.is_jumbled for line in every), any(map(has_columns, every))
-    return RuledTable(xs, ys, split_rows(grid, lines, widths), is_jumbled, is_doubtful), outside
+    grid, is_guess = split_rows(grid, lines, widths)
+    is_doubtful = is_guess or any(map(has_columns, every))
+    return RuledTable(xs, ys, grid, any(line.is_jumbled for line in every), is_doubtful), outside
 
 
 def _edges(rules: set[Rule], crossing: set[Rule], near: float) -> list[float]:

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
+from statistics import median_low
 
 from scrapy_nhsa.documents.fixed.lines import Line, Phrase, joined
 from scrapy_nhsa.documents.tables import Cell, Grid
 
 MIN_ROWS = 3
 _OVERHANG = 2  # Points by which a cell's text may reach into the next column.
+_CLOSE = 0.75  # As a share of the usual distance between rows.
 _TWO_FIGURES = re.compile(r"(?:^| )\d[\d.,]*%? \d[\d.,]*%?(?: |$)")
 
 # Distances as shares of the font's size.
@@ -44,14 +46,21 @@ class UnruledTable:
 
 def find_unruled_tables(lines: list[tuple[int, Line]]) -> Iterator[Line | UnruledTable]:
     """The lines, each given with its page, with a table in place of those that make one."""
-    for has_gaps, group in groupby(_rows(lines), lambda row: len(row.phrases) > 1):
-        rows = [*group]
-        columns = _columns([each for row in rows for each in row.phrases]) if has_gaps else []
+    groups = [[*rows] for _, rows in groupby(_rows(lines), lambda row: len(row.phrases) > 1)]
+    for before, rows, after in zip([[], *groups], groups, [*groups[1:], []], strict=False):
+        columns = _columns([each for row in rows if len(row.phrases) > 1 for each in row.phrases])
         if len(rows) < MIN_ROWS or len(columns) < 2:
             yield from (line for row in rows for line in row.lines)
         else:
             grid = [[_cell(row, column) for column in columns] for row in rows]
-            yield UnruledTable(grid, [row.page for row in rows], _is_doubtful(rows, grid))
+            is_doubtful = _is_doubtful(rows, grid) or _is_uneven(before[-1:] + rows + after[:1])
+            yield UnruledTable(grid, [row.page for row in rows], is_doubtful)
+
+
+def _is_uneven(rows: list[_Row]) -> bool:
+    """Whether two rows stand much closer than most, as the lines of a wrapped cell do."""
+    steps = [b.lines[0].middle - a.lines[-1].middle for a, b in pairwise(rows) if a.page == b.page]
+    return bool(steps) and min(steps) < _CLOSE * median_low(steps)
 
 
 def _is_doubtful(rows: list[_Row], grid: Grid) -> bool:
@@ -61,8 +70,17 @@ def _is_doubtful(rows: list[_Row], grid: Grid) -> bool:
         any(count < len(row.phrases) for count, row in zip(filled, rows, strict=True))
         or any(_TWO_FIGURES.search(cell.text) for cells in grid for cell in cells)
         or min(filled) <= len(grid[0]) / 2
+        or any(map(_may_be_rest, grid[1:], rows))
         or _has_broken_header([[cell.text for cell in cells] for cells in grid])
     )
+
+
+def _may_be_rest(cells: list[Cell], above: _Row) -> bool:
+    """Whether a row has no first cell, or only words, under cells that may be wrapped."""
+    widths = [each.right - each.left for each in above.phrases]
+    is_under_long = min(widths) > _WRAPPED_WIDTH * above.lines[0].size
+    is_words = not any(re.match(r"\W*[\dA-Z]", cell.text) for cell in cells)
+    return not cells[0].text or (is_words and (is_under_long or not all(x.text for x in cells)))
 
 
 def _has_broken_header(rows: list[list[str]]) -> bool:

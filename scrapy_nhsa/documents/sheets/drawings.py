@@ -14,10 +14,10 @@ from scrapy_nhsa.documents.sheets.cell_formats import XlsFormats
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
 from scrapy_nhsa.documents.sheets.xls_records import RecordType, records
 from scrapy_nhsa.documents.superscripts import join_struck
-from scrapy_nhsa.documents.word.doc_pictures import stored_pictures
+from scrapy_nhsa.documents.word.doc_pictures import drawn
 
 _DRAWING = re.compile(r"xl/drawings/[^/]+\.xml")
-_MEDIA = re.compile(r"xl/media/[^/]+")
+_MEDIA = re.compile(r"xl/(media|embeddings)/[^/]+")
 _CHART, _COMMENT = b"\x20\0", b"\x19\0"  # Types of a part of the stream, and of an object.
 
 
@@ -35,17 +35,17 @@ def xlsx_drawings(package: ZipFile) -> Iterator[Piece]:
 
 def xls_drawings(data: bytes, formats: XlsFormats) -> Iterator[Piece]:
     """The text boxes, and then the pictures, which the file keeps together."""
-    pictures, is_comment = b"", False
+    drawings, is_comment = [], False
     for kind, body, more in records(data):
-        if kind == RecordType.DRAWING_GROUP:
-            pictures += b"".join([body, *more])
-        elif kind == RecordType.BEGIN and body[2:4] == _CHART:
+        if kind in (RecordType.DRAWING_GROUP, RecordType.DRAWING):
+            drawings.append(b"".join([body, *more]))
+        elif kind == RecordType.BITMAP or (kind == RecordType.BEGIN and body[2:4] == _CHART):
             yield Flaw.EMBEDDED
         elif kind == RecordType.OBJECT:
             is_comment = body[4:6] == _COMMENT
         elif kind == RecordType.OBJECT_TEXT and not is_comment:
             yield _text_box(body, more, formats) + "\n"
-    yield from (picture or Flaw.EMBEDDED for picture in stored_pictures(pictures))
+    yield from drawn(b"".join(drawings))
 
 
 def _run(run: etree._Element) -> str:

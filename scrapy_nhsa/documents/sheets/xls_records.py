@@ -17,7 +17,9 @@ class RecordType(IntEnum):
     PASSWORD = 0x2F
     CONTINUE = 0x3C
     OBJECT = 0x5D
+    BITMAP = 0x7F
     DRAWING_GROUP = 0xEB
+    DRAWING = 0xEC
     OBJECT_TEXT = 0x1B6
     CALCULATED_BY = 0x1C1
     BEGIN = 0x809

@@ -11,7 +11,6 @@ from olefile import OleFileIO
 
 from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Numbering, note_label
-from scrapy_nhsa.documents.pictures import Picture
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import Baseline, join_struck, lowered, raised, struck
 from scrapy_nhsa.documents.symbols import in_font, inserted
@@ -22,7 +21,7 @@ from scrapy_nhsa.documents.word.fields import PAGE_FIELD, drawn_by_field
 
 MAX_TABLE_DEPTH = 20
 
-_BODY, _FOOTNOTES, _HEADERS, _ENDNOTES, _TEXT_BOXES = 0, 1, 2, 5, 6
+_BODY, _FOOTNOTES, _HEADERS, _ENDNOTES, _TEXT_BOXES, _HEADER_BOXES = 0, 1, 2, 5, 6, 7
 _PICTURE, _NOTE, _CELL_END = "\x01", "\x02", "\x07"
 _FIELD_START, _FIELD_RESULT, _FIELD_END = "\x13", "\x14", "\x15"
 _TOKEN = re.compile("[\r\x07\x0c\x01\x02\x13-\x15]|[^\r\x07\x0c\x01\x02\x13-\x15]+")
@@ -36,7 +35,7 @@ _SAME_EDGE = 30  # In twentieths of a point.
 @dataclass(slots=True)
 class _Paragraph:
     text: str = ""
-    pictures: list[Picture | Flaw] = field(default_factory=list)
+    pictures: list[Piece] = field(default_factory=list)
     has_page_number: bool = False
     properties: Properties = field(default_factory=dict)
     end: str = ""
@@ -62,9 +61,13 @@ def read_doc(ole: OleFileIO) -> Iterator[Piece]:
             labels = ("[*]" for _ in count())
         yield from _blocks(_paragraphs(file, *stories[story], numbering, labels), 0)
     yield from floating_pictures(file)
-    headers = _paragraphs(file, *stories[_HEADERS], numbering, iter(()))
-    texts = dict.fromkeys(each.text.strip() for each in headers if not each.has_page_number)
-    yield from (f"{text}\n" for text in texts if text)
+    seen = {""}
+    for story in (_HEADERS, _HEADER_BOXES):
+        for each in _paragraphs(file, *stories[story], numbering, iter(())):
+            if (text := each.text.strip()) not in seen and not each.has_page_number:
+                seen.add(text)
+                yield f"{text}\n"
+            yield from each.pictures
 
 
 def _paragraphs(
@@ -85,7 +88,7 @@ def _paragraphs(
                 if not unseen:
                     drawn = drawn_by_field(code, has_result=token == _FIELD_RESULT)
                     paragraph.text += UNKNOWN if drawn is None else drawn
-                    if drawn is None or code.lstrip().startswith("EMBED"):
+                    if drawn is None or code.lstrip().startswith(("EMBED", "CONTROL")):
                         paragraph.pictures.append(Flaw.EMBEDDED)
                 if token == _FIELD_RESULT:
                     fields.append(None)

@@ -1,4 +1,4 @@
-"""The PNG and JPEG pictures of a DOC file that are wide enough to hold text, and those of XLS."""
+"""The drawings of DOC and XLS files: pictures, which in a DOC must be wide, and WordArt."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,50 +6,59 @@ from struct import iter_unpack, unpack_from
 
 from scrapy_nhsa.core.filetypes import signatures
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
+from scrapy_nhsa.documents.pieces import Flaw
 from scrapy_nhsa.documents.word.doc_file import DocFile, Properties, Sprm, number
 
-_IMAGE_START = signatures("png", "jpeg")
+_IMAGE_START = signatures("png", "jpeg", "tiff")
 _TWIPS = 20  # To a point.
-_ANCHORS, _DRAWINGS = 40, 50  # Places in the FIB.
-# Records and a shape's property, from [MS-ODRAW].
-_STORED_PICTURE, _SHAPE, _SHAPE_OPTIONS, _SHOWS_PICTURE = 0xF007, 0xF00A, 0xF00B, 0x4104
-_STORED_PICTURE_HEAD = 36
+_ANCHORS, _DRAWINGS = (40, 41), 50  # Places in the FIB.
+# Records and a shape's properties, from [MS-ODRAW].
+_STORED_PICTURE, _SHAPE, _SHAPE_OPTIONS = 0xF007, 0xF00A, 0xF00B
+_SHOWS_PICTURE, _WORD_ART, _IN_GROUP = 0x104, 0xC0, 2
+_STORED_PICTURE_HEAD, _INLINE_HEAD = 36, 68
 
 
-def inline_picture(file: DocFile, run: Properties) -> Iterator[Picture]:
+def inline_picture(file: DocFile, run: Properties) -> Iterator[str | Picture | Flaw]:
     """The picture that stands in the line of text at this run."""
     at = number(run, Sprm.PICTURE, len(file.data))
     if at + 34 <= len(file.data):
         size, width, thousandths = unpack_from("<I24xH2xH", file.data, at)
         if width * thousandths / 1000 >= MIN_PICTURE_POINTS * _TWIPS:
-            yield from _image(file.data, at, size)
+            yield from drawn(file.data[at + _INLINE_HEAD : at + size])
 
 
-def floating_pictures(file: DocFile) -> Iterator[Picture]:
-    """The body's pictures that the text flows around."""
-    anchors = file.part(_ANCHORS)
-    count = max(len(anchors) - 4, 0) // 30
-    frames = iter_unpack("<Ii4xi10x", anchors[4 * (count + 1) :][: 26 * count])
-    wide = [shape for shape, left, right in frames if right - left >= MIN_PICTURE_POINTS * _TWIPS]
-    stored, shown, shape = [], {}, 0
-    for kind, entries, body in _records(file.part(_DRAWINGS) if wide else b""):
+def floating_pictures(file: DocFile) -> Iterator[str | Picture | Flaw]:
+    """The pictures and WordArt that the text flows around, in the body and the headers."""
+    wide = set()
+    for anchors in map(file.part, _ANCHORS):
+        count = max(len(anchors) - 4, 0) // 30
+        frames = iter_unpack("<Ii4xi10x", anchors[4 * (count + 1) :][: 26 * count])
+        wide |= {id for id, left, right in frames if right - left >= MIN_PICTURE_POINTS * _TWIPS}
+    stored, shape = [], 0
+    for kind, entries, body in _records(file.part(_DRAWINGS)):
         if kind == _STORED_PICTURE:
             stored.append(unpack_from("<I4xI", body, 20))
-        elif kind == _SHAPE:
+        elif kind == _SHAPE and not body[4] & _IN_GROUP:  # A group's shapes count as wide as it.
             shape = unpack_from("<I", body)[0]
-        elif kind == _SHAPE_OPTIONS:
-            shown[shape] = dict(iter_unpack("<HI", body[: 6 * entries])).get(_SHOWS_PICTURE, 0)
-    for shape in wide:
-        if 0 < shown.get(shape, 0) <= len(stored):
-            size, at = stored[shown[shape] - 1]
-            yield from _image(file.main, at, size)
+        elif kind == _SHAPE_OPTIONS and shape in wide:
+            for key, value in iter_unpack("<HI", body[: 6 * entries]):
+                if key & 0x3FFF == _SHOWS_PICTURE and 0 < value <= len(stored):
+                    size, at = stored[value - 1]
+                    yield _image(file.main[at : at + size])
+    yield from drawn(file.part(_DRAWINGS))
 
 
-def stored_pictures(drawings: bytes) -> Iterator[Picture | None]:
-    """The pictures that drawing records hold themselves, as in XLS. None for another format."""
-    for kind, _, body in _records(drawings):
+def drawn(drawings: bytes) -> Iterator[str | Picture | Flaw]:
+    """The pictures and WordArt that drawing records hold themselves."""
+    for kind, entries, body in _records(drawings):
         if kind == _STORED_PICTURE and len(body) > _STORED_PICTURE_HEAD:
-            yield next(_image(body, 0, len(body)), None)
+            yield _image(body)
+        elif kind == _SHAPE_OPTIONS:
+            at = 6 * entries  # Long values follow the list, which gives their sizes.
+            for key, size in iter_unpack("<HI", body[:at]):
+                if key & 0xBFFF == 0x8000 | _WORD_ART:
+                    yield body[at : at + size].decode("utf-16-le", "replace").rstrip("\0") + "\n"
+                at += size * (key >> 15)
 
 
 def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
@@ -66,6 +75,7 @@ def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
             at += 8 + size
 
 
-def _image(stream: bytes, at: int, size: int) -> Iterator[Picture]:
-    if start := _IMAGE_START.search(stream, at, at + min(size, 2048)):
-        yield Picture(partial(bytes, memoryview(stream)[start.start() : at + size]))
+def _image(record: bytes) -> Picture | Flaw:
+    """OCR cannot open the other formats, such as EMF, in which Word pastes a table."""
+    start = _IMAGE_START.search(record, 0, 2048)
+    return Picture(partial(bytes, record[start.start() :])) if start else Flaw.EMBEDDED

@@ -11,7 +11,7 @@ from lxml.etree import _Element as Element
 from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
 from scrapy_nhsa.documents.package import attribute, local_name, parse, relationships
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, picture_in
+from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, picture_in
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import (
     Baseline,
@@ -46,16 +46,18 @@ def read_docx(package: ZipFile) -> Iterator[Piece]:
         etree.strip_elements(root, "{*}Fallback", "{*}rt", "{*}pPrChange")
         for moved in root.iter("{*}moveFrom"):
             moved.tag = "del"
+        reader.links = relationships(package, part)
         if local_name(root) not in ("hdr", "ftr"):
-            reader.links = relationships(package, part)
             yield from reader.blocks(root)
             continue
         for paragraph in [*root.iter("{*}p")]:
             if _has_page_number(paragraph):
                 paragraph.clear()
-        if (text := as_text(reader.blocks(root))).strip() and text not in seen:
+        pieces = [*reader.blocks(root)]
+        if (text := as_text(pieces)).strip() and text not in seen:
             seen.add(text)
             yield text
+        yield from (piece for piece in pieces if isinstance(piece, Picture | Flaw))
 
 
 @dataclass(slots=True)
@@ -137,8 +139,10 @@ class _Reader:
                     floating.extend(self.blocks(element))
                 case "blip" | "imagedata":
                     floating.extend(self._picture(element))
-                case "OLEObject" | "chart" | "relIds" | "m":  # The last two: SmartArt, a matrix.
-                    floating.append(Flaw.EMBEDDED)
+                case "textpath" if words := element.get("string"):  # WordArt.
+                    floating.append(f"{words}\n")
+                case "OLEObject" | "objectEmbed" | "control" | "chart" | "relIds" | "m":
+                    floating.append(Flaw.EMBEDDED)  # The last two are SmartArt and a matrix.
                 case "sup" | "sub" | "lim":
                     parts.append(_equation_script(name, self._inline(element, floating)))
                 case "f" | "d" | "rad" | "nary" | "eqArr":
@@ -216,10 +220,7 @@ class _Reader:
     def _picture(self, image: Element) -> Iterator[Piece]:
         part = self.links.get(attribute(image, "embed") or attribute(image, "id"), "")
         if part in self._package.NameToInfo and _width(image) >= MIN_PICTURE_POINTS:
-            if picture := picture_in(self._package, part):
-                yield picture
-            elif next(image.iterancestors("{*}object"), None) is None:  # That counts itself.
-                yield Flaw.EMBEDDED  # Such as a table that was pasted as EMF.
+            yield picture_in(self._package, part) or Flaw.EMBEDDED
 
     def _table(self, table: Element) -> Iterator[Piece]:
         grid: Grid = []
