@@ -34,6 +34,11 @@ def parse(package: ZipFile, part: str) -> etree._Element:
     return parse_xml(package.read(part))
 
 
+def optional_part(package: ZipFile, part: str) -> etree._Element:
+    """Parse a part, or give an empty element if the package lacks it."""
+    return parse(package, part) if part in package.NameToInfo else etree.Element("absent")
+
+
 def parse_xml(data: bytes) -> etree._Element:
     parser = etree.XMLParser(remove_comments=True, remove_pis=True, **XML_OPTIONS)
     return etree.fromstring(data, parser)
@@ -48,9 +53,7 @@ def resolve(part: str, target: str) -> str:
 def relationships(package: ZipFile, part: str) -> dict[str, str]:
     """The parts that an Office part links to, by the links' ids."""
     name = resolve(part, f"_rels/{posixpath.basename(part)}.rels")
-    if name not in package.NameToInfo:
-        return {}
-    links = parse(package, name).iterfind("{*}Relationship")
+    links = optional_part(package, name).iterfind("{*}Relationship")
     return {link.get("Id"): resolve(part, link.get("Target", "")) for link in links}
 
 

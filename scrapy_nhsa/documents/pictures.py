@@ -34,17 +34,13 @@ class Picture:
     page: int = 0
 
 
-def is_picture(data: bytes) -> bool:
-    """Whether the bytes begin as a PNG, JPEG, GIF, BMP, TIFF or WebP file does."""
-    return file_type(data) in PICTURES
-
-
 def picture_in(package: ZipFile, part: str) -> Picture | None:
     """A part of a package as a picture; None if it is absent, or OCR could not open it."""
     if part not in package.NameToInfo:
         return None
     with package.open(part) as file:
-        return Picture(partial(package.read, part)) if is_picture(file.read(16)) else None
+        is_picture = file_type(file.read(16)) in PICTURES
+    return Picture(partial(package.read, part)) if is_picture else None
 
 
 class PictureTally:

@@ -7,6 +7,7 @@ from enum import Enum
 from itertools import accumulate, groupby
 from typing import Literal
 
+from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.lookalikes import without_lookalikes
 from scrapy_nhsa.documents.model import Place, Table, UnreadableError
 from scrapy_nhsa.documents.pictures import Picture
@@ -18,6 +19,8 @@ class Flaw(Enum):
 
     EMBEDDED = "embedded object(s), such as charts, files or EMF pictures, are not read"
     UNCALCULATED = "formula(s) have no saved result, and read as empty cells"
+    UNFORMATTED = "sheet(s) have damaged formats, so that 10% may read as 0.1"
+    UNNAMED = "character(s) are not named by their font or field, and read as \ufffd"
     JUMBLED = "page(s) have text printed over other text, which may read out of order"
     OBSCURED = "page(s) have text that may be covered or cut off, and is read all the same"
     UNALIGNED = "table(s) lack rules, and their rows or cells may be divided wrongly"
@@ -91,6 +94,7 @@ class TextBuilder:
                     self._add_table(piece)
             elif isinstance(piece, str):
                 text = without_lookalikes(piece)
+                unread[Flaw.UNNAMED.value] += text.count(UNKNOWN)
                 room = limit - used - self.characters
                 self._texts.append(text[:room])
                 self.characters += len(self._texts[-1])
@@ -99,7 +103,7 @@ class TextBuilder:
                     raise UnreadableError("too_large", reason)
         if table_room < 0:
             raise UnreadableError("too_large", "its tables are too large to keep as rows")
-        if unread:
+        if unread := +unread:
             reason = "; ".join(f"{count} {what}" for what, count in unread.items())
             raise UnreadableError("unsupported", reason)
 

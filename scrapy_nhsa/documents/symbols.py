@@ -1,6 +1,6 @@
 """Characters of the Symbol and Wingdings fonts, which store μ as `m` and ≥ as `³`."""
 
-_UNKNOWN = "\N{REPLACEMENT CHARACTER}"
+from scrapy_nhsa.documents.garble import UNKNOWN
 
 _SYMBOL = {
     **dict(enumerate(" !∀#∃%&∋()*+,−./0123456789:;<=>?", 0x20)),
@@ -39,14 +39,14 @@ def in_font(text: str, font: str) -> str:
     if table is None:
         return text
     return "".join(
-        table.get(ord(each) & 0xFF, _UNKNOWN) if _is_font_code(each) else each for each in text
+        table.get(ord(each) & 0xFF, UNKNOWN) if _is_font_code(each) else each for each in text
     )
 
 
 def inserted(code: int, font: str) -> str:
     """The character that Word's Insert Symbol stored as `code`, with or without U+F000 added."""
     character = in_font(chr(code), font)
-    return _UNKNOWN if "\ud800" <= character <= "\uf8ff" or character < " " else character
+    return UNKNOWN if "\ud800" <= character <= "\uf8ff" or character < " " else character
 
 
 def _is_font_code(character: str) -> bool:

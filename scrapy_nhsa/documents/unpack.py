@@ -19,7 +19,7 @@ from scrapy_nhsa.documents.html.markup import read_markup
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, Status, UnreadableError
 from scrapy_nhsa.documents.package import open_package
 from scrapy_nhsa.documents.packed.members import Members, open_rar_or_7z, open_zip
-from scrapy_nhsa.documents.pictures import Picture, PictureTally, is_picture
+from scrapy_nhsa.documents.pictures import Picture, PictureTally
 from scrapy_nhsa.documents.pieces import Flaw, Piece, TextBuilder
 from scrapy_nhsa.documents.plain import decode
 from scrapy_nhsa.documents.process import is_out_of_memory, out_of_memory
@@ -208,7 +208,8 @@ def _read_web_archive(data: bytes) -> Iterator[Piece]:
         if part.get_content_subtype() == "html":
             yield from read_markup(decode(content))
         elif part.get_content_maintype() == "image":
-            yield Picture(partial(bytes, content)) if is_picture(content) else Flaw.EMBEDDED
+            is_picture = file_type(content) in PICTURES
+            yield Picture(partial(bytes, content)) if is_picture else Flaw.EMBEDDED
 
 
 def _unsupported(kind: str) -> UnreadableError:

@@ -87,6 +87,15 @@ def test_an_ofds_picture_beside_text_counts(read):
     assert read("a.ofd", zipped(parts)).pictures == 2
 
 
+def test_a_sheet_whose_formats_are_damaged_is_not_ok(read):
+    parts = parts_of(xlsx([[0.1]]))
+    parts["xl/styles.xml"] = parts["xl/styles.xml"].replace(b'<xf numFmtId="', b'<xf numFmtId="x')
+
+    file = read("a.xlsx", zipped(parts))
+
+    assert (file.status, file.text) == ("partial", "西药\n0.1") and "formats" in file.reason
+
+
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
 @pytest.mark.parametrize("text", ["药品", "name,price\n目录,5", "蚓激酶"])
 def test_gbk_that_is_also_valid_utf_8_is_not_ok(read, name, text):

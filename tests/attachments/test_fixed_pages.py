@@ -72,10 +72,10 @@ def test_the_unseen_text_that_a_scanner_lays_over_a_page_stands_in_until_ocr(rea
 
     file = read("a.pdf", canvas.getpdfdata())
 
-    assert (file.text, file.ocr, file.pictures) == (words, is_ocr, is_ocr)
-    assert file.status == ("partial" if is_ocr else "ok")
+    assert (file.text, file.ocr, file.pictures) == (words, is_ocr, 1)
+    assert file.status == "partial"
     (again,) = Unpacker(Limits(), {}, len, lambda _: "800").read("a.pdf", canvas.getpdfdata)
-    assert (again.status, again.text) == ("ok", "800" if is_ocr else words)
+    assert (again.status, again.text) == ("ok", "800" if is_ocr else f"800\n{words}")
 
 
 def test_a_line_through_words_strikes_them_but_an_underline_or_a_long_rule_does_not(draw):

@@ -199,6 +199,7 @@ CHOICES = '<w:result w:val="1"/><w:listEntry w:val="甲"/><w:listEntry w:val="�
         (fielded(r"eq \o\ac(○,11)"), "ok", "⑪"),
         (fielded(r"EQ \* jc2 \o\ad(\s\up 9(yi),医)"), "ok", "医"),
         (fielded(r"EQ \f(1,2)"), "partial", "�"),
+        ('<w:r><w:sym w:font="Wingdings" w:char="F021"/></w:r>', "partial", "�"),
         (fielded(r"EQ \o(\s\up 9(1),2)"), "partial", "�"),
         (fielded("FORMCHECKBOX", "<w:checkBox><w:checked/></w:checkBox>"), "ok", "☑"),
         (fielded("FORMCHECKBOX", '<w:checkBox><w:default w:val="0"/></w:checkBox>'), "ok", "□"),
@@ -220,7 +221,7 @@ def test_a_field_of_a_doc_that_cannot_be_read_is_marked(read):
 
     found = read("a.doc", file.getvalue())
 
-    assert "详见�" in found.text and "1 embedded object" in found.reason
+    assert "详见�" in found.text and "1 character(s)" in found.reason
 
 
 def test_an_embedded_object_is_named_as_unread(read):

@@ -86,7 +86,7 @@ def test_a_file_that_is_cut_in_a_character_is_refused_and_not_misread():
         ("a.xls", lambda: TABLE.partition("\n")[2].encode("gbk"), TABLE.partition("\n")[2]),
         ("a.doc", lambda: WORD_HTML.encode("gbk"), "西药\n目录"),
         ("sealed.pdf", lambda: pdf(TEXT, picture=SEAL), TEXT),
-        ("recognised.pdf", lambda: pdf(TEXT * 3, picture=A4), TEXT * 3),
+        ("on-paper.pdf", lambda: pdf(TEXT * 20, picture=A4), TEXT * 20),
         ("a.xlsx", lambda: xlsx([[date(2026, 1, 5), 0.1 + 0.2]]), "西药\n2026-01-05\t0.3"),
     ],
 )

@@ -23,7 +23,7 @@ from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun
 from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, box_around, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
+from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, resolve
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 
@@ -74,16 +74,18 @@ class _Document:
     def __init__(self, package: ZipFile, part: str) -> None:
         self._package = package
         root = parse(package, part)
-        index = resolve(part, root.findtext("{*}Attachments", ""))
-        files = parse(package, index) if index in package.NameToInfo else ()
+        files = optional_part(package, resolve(part, root.findtext("{*}Attachments", "")))
         self.unread = sum(each.get("Visible") != "false" for each in files)
         """How many files are attached, and how many drawings that may hold words were used."""
         self.pages = [
             (x.get("ID"), resolve(part, x.get("BaseLoc", ""))) for x in root.iter("{*}Page")
         ]
-        self._annotations = _annotations(
-            package, resolve(part, root.findtext("{*}Annotations", ""))
-        )
+        index = resolve(part, root.findtext("{*}Annotations", ""))
+        self._annotations: dict[str, list[str]] = {}
+        """The parts that hold each page's stamps, notes and watermarks, by the page's id."""
+        for page in optional_part(package, index):
+            notes = resolve(index, page.findtext("{*}FileLoc", ""))
+            self._annotations.setdefault(page.get("PageID"), []).append(notes)
         self._area = root.findtext(".//{*}PhysicalBox") or _A4
         self._templates = {
             each.get("ID"): resolve(part, each.get("BaseLoc", ""))
@@ -92,15 +94,14 @@ class _Document:
         self._media: dict[str, str] = {}
         self._worded_drawings: set[str] = set()
         for link in root.iter("{*}DocumentRes", "{*}PublicRes"):
-            if (name := resolve(part, link.text or "")) in package.NameToInfo:
-                resources = parse(package, name)
-                folder = resolve(name, resources.get("BaseLoc", "."))
-                for media in resources.iter("{*}MultiMedia"):
-                    file = media.findtext("{*}MediaFile", "")
-                    self._media[media.get("ID")] = resolve(f"{folder}/", file)
-                for drawing in resources.iter("{*}CompositeGraphicUnit"):
-                    if [*drawing.iter("{*}TextCode", "{*}ImageObject")]:
-                        self._worded_drawings.add(drawing.get("ID"))
+            resources = optional_part(package, name := resolve(part, link.text or ""))
+            folder = resolve(name, resources.get("BaseLoc", "."))
+            for media in resources.iter("{*}MultiMedia"):
+                file = media.findtext("{*}MediaFile", "")
+                self._media[media.get("ID")] = resolve(f"{folder}/", file)
+            for drawing in resources.iter("{*}CompositeGraphicUnit"):
+                if [*drawing.iter("{*}TextCode", "{*}ImageObject")]:
+                    self._worded_drawings.add(drawing.get("ID"))
 
     def read_page(self, page_id: str, part: str) -> FixedPage:
         """Raises UnreadableError for text that is garbled or drawn, as OCR cannot see this page."""
@@ -148,7 +149,7 @@ class _Document:
                     if element.get("ResourceID") in self._worded_drawings:
                         self.unread += 1
         for notes in self._annotations.get(page_id, ()):
-            for note in parse(self._package, notes).iterfind("{*}Annot"):
+            for note in optional_part(self._package, notes).iterfind("{*}Annot"):
                 if note.get("Visible") != "false":
                     asides += ["".join(code.text or "" for code in note.iter("{*}TextCode"))]
         text = "".join(run.text for run in runs)
@@ -180,15 +181,6 @@ class _Document:
             return True
         box = _boundary(image)
         return None if box.right - box.left >= MIN_PICTURE_POINTS else False
-
-
-def _annotations(package: ZipFile, index: str) -> dict[str, list[str]]:
-    """The parts that hold each page's stamps, notes and watermarks, by the page's id."""
-    found: dict[str, list[str]] = {}
-    for page in parse(package, index).iterfind("{*}Page") if index in package.NameToInfo else ():
-        if (notes := resolve(index, page.findtext("{*}FileLoc", ""))) in package.NameToInfo:
-            found.setdefault(page.get("PageID"), []).append(notes)
-    return found
 
 
 def _characters(text: Element) -> Iterator[TextRun]:

@@ -22,7 +22,7 @@ from scrapy_nhsa.documents.fixed.pdf_objects import Drawing, read_drawing
 from scrapy_nhsa.documents.fixed.pdf_text import read_text, upright, upright_box
 from scrapy_nhsa.documents.fixed.pdf_visibility import Visibility, set_drawn
 from scrapy_nhsa.documents.fixed.pdfium import Box
-from scrapy_nhsa.documents.garble import UNKNOWN, is_garbled
+from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.pictures import Picture, PictureKind
 from scrapy_nhsa.documents.pieces import Flaw, Piece
@@ -53,7 +53,7 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
         if document.get_formtype() == raw.FORMTYPE_ACRO_FORM:
             document.init_forms()  # It draws the fields that store only their value.
         is_xfa = document.get_formtype() == raw.FORMTYPE_XFA_FULL  # Its pages are a stand-in.
-        pages, lost, unknown, annotations = [], 0, 0, list[int]()
+        pages, lost, annotations = [], 0, list[int]()
         for index in range(len(document)):
             try:
                 pages.append(_read_page(document, index, annotations))
@@ -62,13 +62,9 @@ def read_pdf(data: bytes) -> Iterator[Piece]:
                 lost += 1
         files = document.count_attachments() + annotations.count(raw.FPDF_ANNOT_FILEATTACHMENT)
         yield from [Flaw.EMBEDDED] * (files + is_xfa)
-        for piece in read_pages(pages):
-            unknown += piece.count(UNKNOWN) if isinstance(piece, str) else 0
-            yield piece
+        yield from read_pages(pages)
         if lost:
             raise UnreadableError("damaged", f"{lost} of its {len(document)} pages do not open")
-        if unknown:
-            raise UnreadableError("damaged", f"its fonts do not name {unknown} of its characters")
 
 
 def _open_page(document: pypdfium2.PdfDocument, index: int, kinds: list[int]) -> pypdfium2.PdfPage:

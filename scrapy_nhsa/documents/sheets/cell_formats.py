@@ -1,13 +1,10 @@
-"""What calamine leaves out of a workbook: number formats, scripts, strikes, and errors like #N/A.
-
-Damage here costs only the formats, as the cells still have their values.
-"""
+"""What calamine leaves out of a workbook: number formats, scripts, strikes and errors like #N/A."""
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from io import StringIO
 from itertools import pairwise
 from typing import Any
@@ -16,7 +13,7 @@ from zipfile import ZipFile
 import xlrd
 from lxml import etree
 
-from scrapy_nhsa.documents.package import XML_OPTIONS, attribute, parse, relationships
+from scrapy_nhsa.documents.package import XML_OPTIONS, attribute, optional_part, relationships
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
 from scrapy_nhsa.documents.sheets.xls_records import uncalculated
 from scrapy_nhsa.documents.superscripts import join_struck
@@ -30,7 +27,6 @@ _BUILT_IN = {
 }
 _SHIFTS = {"superscript": 1, "subscript": -1, 1: 1, 2: -1}
 _LOOKS = re.compile(b"vertAlign|strike|Symbol|Wingdings")
-_DAMAGE = (LookupError, ValueError, etree.XMLSyntaxError)
 
 
 @dataclass(slots=True)
@@ -49,40 +45,35 @@ class XlsxFormats:
 
     def __init__(self, package: ZipFile) -> None:
         self._package = package
-        self._styles: dict[int, str] = {}
-        self._parts: dict[str, str] = {}
-        self._rich: dict[str, etree._Element] = {}
-        self._looks: dict[int, FontStyle] = {}
+        book, styles = (optional_part(package, f"xl/{x}.xml") for x in ("workbook", "styles"))
+        links, sheets = relationships(package, "xl/workbook.xml"), book.iter("{*}sheet")
+        self._parts = {each.get("name"): links.get(attribute(each, "id"), "") for each in sheets}
+        self._styles, self._looks = _codes(styles), _looks(styles)
         self._no_results = {""}
-        with suppress(*_DAMAGE):
-            self._parts = _sheet_parts(package)
-            calculation = parse(package, "xl/workbook.xml").find("{*}calcPr")
-            if attribute(calculation, "fullCalcOnLoad") in ("1", "true"):
-                self._no_results |= {"0", "0.0"}  # What libraries write in place of a result.
-            styles = parse(package, "xl/styles.xml")
-            self._styles, self._looks = _codes(styles), _looks(styles)
-        with suppress(*_DAMAGE):
+        if attribute(book.find("{*}calcPr"), "fullCalcOnLoad") in ("1", "true"):
+            self._no_results |= {"0", "0.0"}  # What libraries write in place of a result.
+        self._rich: dict[str, etree._Element] = {}
+        with suppress(KeyError):  # It may have no shared strings.
             if self._looks or _LOOKS.search(package.read("xl/sharedStrings.xml")):
-                strings = enumerate(parse(package, "xl/sharedStrings.xml").iterfind("{*}si"))
+                strings = enumerate(optional_part(package, "xl/sharedStrings.xml").iter("{*}si"))
                 self._rich = {str(at): si for at, si in strings if si.find("{*}r") is not None}
 
     def of(self, name: str) -> Formats:
         found = Formats()
-        with suppress(*_DAMAGE):
-            for row, column, cell in _cells(self._package, self._parts[name]):
-                kind, style = cell.get("t", "n"), int(cell.get("s", 0))
-                if cell[0].tag.endswith("}f") and not self._has_result(cell):
-                    found.uncalculated.append((row, column))
-                if style in self._looks:
-                    found.looks.setdefault(row, {})[column] = self._looks[style]
-                if code := self._styles.get(style):
-                    found.codes.setdefault(row, {})[column] = code
-                if kind == "e":
-                    found.texts.setdefault(row, {})[column] = cell.findtext("{*}v", "")
-                elif kind == "inlineStr" or (kind == "s" and self._rich):
-                    string = self._rich.get(cell.findtext("{*}v"), cell[-1])
-                    text = _rich_text(string, self._looks.get(style, FontStyle()))
-                    found.texts.setdefault(row, {})[column] = text
+        for row, column, cell in _cells(self._package, self._parts[name]):
+            kind, style = cell.get("t", "n"), int(cell.get("s", 0))
+            if cell[0].tag.endswith("}f") and not self._has_result(cell):
+                found.uncalculated.append((row, column))
+            if style in self._looks:
+                found.looks.setdefault(row, {})[column] = self._looks[style]
+            if code := self._styles.get(style):
+                found.codes.setdefault(row, {})[column] = code
+            if kind == "e":
+                found.texts.setdefault(row, {})[column] = cell.findtext("{*}v", "")
+            elif kind == "inlineStr" or (kind == "s" and self._rich):
+                string = self._rich.get(cell.findtext("{*}v"), cell[-1])
+                text = _rich_text(string, self._looks.get(style, FontStyle()))
+                found.texts.setdefault(row, {})[column] = text
         return found
 
     def _has_result(self, cell: etree._Element) -> bool:
@@ -91,59 +82,49 @@ class XlsxFormats:
         return cell.findtext("{*}v", "") not in self._no_results
 
 
-@contextmanager
-def _ignoring_damage() -> Iterator[None]:
-    """xlrd has no one error for damage. Values come from calamine, which may still read them."""
-    try:
-        yield
-    except Exception as error:
-        if isinstance(error, MemoryError):
-            raise
-
-
 class XlsFormats:
     """Reads the `Formats` of an XLS workbook's sheets."""
 
     def __init__(self, data: bytes, sheets: list[str]) -> None:
-        self._sheets, self._uncalculated = sheets, uncalculated(data)
-        self._book: Any = None
-        with _ignoring_damage():
-            self._book = xlrd.open_workbook(
-                file_contents=data,
-                formatting_info=True,
-                on_demand=True,
-                ragged_rows=True,
-                ignore_workbook_corruption=True,
-                logfile=StringIO(),
-            )
+        self._data, self._sheets, self._uncalculated = data, sheets, uncalculated(data)
+
+    @cached_property
+    def _book(self) -> Any:
+        return xlrd.open_workbook(
+            file_contents=self._data,
+            formatting_info=True,
+            on_demand=True,
+            ragged_rows=True,
+            ignore_workbook_corruption=True,
+            logfile=StringIO(),
+        )
 
     def of(self, name: str) -> Formats:
         book, found, number = self._book, Formats(), self._sheets.index(name)
         found.uncalculated = [(y, x) for each, y, x in self._uncalculated if each == number]
-        with _ignoring_damage():
-            sheet = book.sheet_by_name(name)
-            looks = [replace(_xls_look(font), shift=0) for font in book.font_list]
-            for row in range(sheet.nrows):
-                for column, cell in enumerate(sheet.row(row)):
-                    if cell.value != "" and (look := looks[book.xf_list[cell.xf_index].font_index]):
-                        found.looks.setdefault(row, {})[column] = look
-                    if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE, xlrd.XL_CELL_TEXT):
-                        key = book.xf_list[cell.xf_index].format_key
-                        code = _BUILT_IN.get(key) or book.format_map[key].format_str or ""
-                        found.codes.setdefault(row, {})[column] = code
-                    elif cell.ctype == xlrd.XL_CELL_ERROR:
-                        error = xlrd.error_text_from_code[cell.value]
-                        found.texts.setdefault(row, {})[column] = error
-            for (row, column), runs in sheet.rich_text_runlist_map.items():
-                cell = sheet.cell(row, column)
-                first = (0, book.xf_list[cell.xf_index].font_index)
-                found.texts.setdefault(row, {})[column] = self.rich(cell.value, [first, *runs])
-            book.unload_sheet(name)
+        sheet = book.sheet_by_name(name)
+        looks = [replace(_xls_look(font), shift=0) for font in book.font_list]
+        for row in range(sheet.nrows):
+            for column, cell in enumerate(sheet.row(row)):
+                if cell.value != "" and (look := looks[book.xf_list[cell.xf_index].font_index]):
+                    found.looks.setdefault(row, {})[column] = look
+                if cell.ctype in (xlrd.XL_CELL_NUMBER, xlrd.XL_CELL_DATE, xlrd.XL_CELL_TEXT):
+                    key = book.xf_list[cell.xf_index].format_key
+                    code = _BUILT_IN.get(key) or book.format_map[key].format_str or ""
+                    found.codes.setdefault(row, {})[column] = code
+                elif cell.ctype == xlrd.XL_CELL_ERROR:
+                    error = xlrd.error_text_from_code[cell.value]
+                    found.texts.setdefault(row, {})[column] = error
+        for (row, column), runs in sheet.rich_text_runlist_map.items():
+            cell = sheet.cell(row, column)
+            first = (0, book.xf_list[cell.xf_index].font_index)
+            found.texts.setdefault(row, {})[column] = self.rich(cell.value, [first, *runs])
+        book.unload_sheet(name)
         return found
 
     def rich(self, text: str, runs: list[tuple[int, int]]) -> str:
         """`runs` say where each font starts."""
-        with suppress(AttributeError, IndexError):
+        with suppress(Exception):  # The sheets are marked if xlrd cannot open the file.
             parts = (
                 _xls_look(self._book.font_list[font]).show(text[start:end])
                 for (start, font), (end, _) in pairwise([(0, 0), *runs, (len(text), 0)])
@@ -192,12 +173,6 @@ def _codes(root: etree._Element) -> dict[int, str]:
     codes = _BUILT_IN | {int(each.attrib["numFmtId"]): each.get("formatCode", "") for each in own}
     ids = (int(xf.get("numFmtId", 0)) for xf in root.iterfind("{*}cellXfs/{*}xf"))
     return {style: codes[id] for style, id in enumerate(ids) if id in codes}
-
-
-def _sheet_parts(package: ZipFile) -> dict[str, str]:
-    links = relationships(package, "xl/workbook.xml")
-    sheets = parse(package, "xl/workbook.xml").iterfind("{*}sheets/{*}sheet")
-    return {each.get("name"): links.get(attribute(each, "id"), "") for each in sheets}
 
 
 def _cells(package: ZipFile, part: str) -> Iterator[tuple[int, int, etree._Element]]:

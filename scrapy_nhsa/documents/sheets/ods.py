@@ -9,7 +9,7 @@ from lxml import etree
 from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.model import UnreadableError
-from scrapy_nhsa.documents.package import attribute, local_name, parse, resolve
+from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, resolve
 from scrapy_nhsa.documents.pictures import picture_in
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
@@ -28,8 +28,7 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
         raise UnreadableError("encrypted", "it needs a password")
     root = parse(package, "content.xml")
     etree.strip_elements(root, "{*}annotation", "{*}tracked-changes", with_tail=False)
-    shared = [parse(package, "styles.xml")] if "styles.xml" in package.NameToInfo else []
-    reader = _Reader([*shared, root])
+    reader = _Reader([optional_part(package, "styles.xml"), root])
     for table in root.iterfind("{*}body/{*}spreadsheet/{*}table"):
         if rows := reader.rows(table):
             name = attribute(table, "name")

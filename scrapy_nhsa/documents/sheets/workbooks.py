@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import cache
 from io import BytesIO, StringIO
 from zipfile import ZipFile
 
@@ -19,11 +20,7 @@ from scrapy_nhsa.documents.tables import MAX_PLACES, Cell, Grid, read_grid
 def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece]:
     """`package` is the same file, opened, if it is a ZIP."""
     book = python_calamine.CalamineWorkbook.from_filelike(BytesIO(data))
-    if package:
-        formats_of, drawings = XlsxFormats(package).of, xlsx_drawings(package)
-    else:
-        xls = XlsFormats(data, book.sheet_names)
-        formats_of, drawings = xls.of, xls_drawings(data, xls)
+    xlsx, xls = cache(XlsxFormats), cache(lambda: XlsFormats(data, book.sheet_names))
     for name in book.sheet_names:
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -31,14 +28,20 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
             if "limit exceeded" in str(error):
                 raise UnreadableError("too_large", str(error)) from error
             raise
-        formats = formats_of(name)
+        try:
+            formats = (xlsx(package) if package else xls()).of(name)
+        except MemoryError:
+            raise
+        except Exception:  # xlrd has no one error for damage. The cells still have their values.
+            formats = Formats()
+            yield from [Flaw.UNFORMATTED] * (sheet.start is not None)
         if sheet.start is not None:
             yield f"{name}\n"
             grid = _grid(sheet, sheet.start[1], formats)
             _merge(grid, sheet, sheet.start[1])
             yield from read_grid(grid, name, sheet_rows=range(1, len(grid) + 1))
         yield from [Flaw.UNCALCULATED] * len(formats.uncalculated)
-    yield from drawings
+    yield from xlsx_drawings(package) if package else xls_drawings(data, xls())
 
 
 def read_delimited(text: str) -> Iterator[Piece]:

@@ -9,7 +9,6 @@ from struct import unpack_from
 
 from olefile import OleFileIO
 
-from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Numbering, note_label
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import Baseline, join_struck, lowered, raised, struck
@@ -86,9 +85,8 @@ def _paragraphs(
                 code = (fields.pop() if fields else None) or ""
                 paragraph.has_page_number |= bool(PAGE_FIELD.match(code))
                 if not unseen:
-                    drawn = drawn_by_field(code, has_result=token == _FIELD_RESULT)
-                    paragraph.text += UNKNOWN if drawn is None else drawn
-                    if drawn is None or code.lstrip().startswith(("EMBED", "CONTROL")):
+                    paragraph.text += drawn_by_field(code, has_result=token == _FIELD_RESULT)
+                    if code.lstrip().startswith(("EMBED", "CONTROL")):
                         paragraph.pictures.append(Flaw.EMBEDDED)
                 if token == _FIELD_RESULT:
                     fields.append(None)

@@ -8,9 +8,8 @@ from zipfile import ZipFile
 from lxml import etree
 from lxml.etree import _Element as Element
 
-from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
-from scrapy_nhsa.documents.package import attribute, local_name, parse, relationships
+from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, relationships
 from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, picture_in
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import (
@@ -76,9 +75,9 @@ class _Reader:
     def __init__(self, package: ZipFile) -> None:
         self.links: dict[str, str] = {}
         self._package = package
-        styles = _optional_part(package, "word/styles.xml").iterfind("{*}style")
+        styles = optional_part(package, "word/styles.xml").iterfind("{*}style")
         self._styles = {attribute(style, "styleId"): style for style in styles}
-        self._lists = _lists(_optional_part(package, "word/numbering.xml"))
+        self._lists = _lists(optional_part(package, "word/numbering.xml"))
         self._numbering = Numbering(self._lists)
         self._inherited: dict[tuple[str, str], Element | None] = {}
         self._open = _Paragraph()
@@ -126,10 +125,10 @@ class _Reader:
                 case "t" if not any(self._open.codes):
                     parts.append(in_font(element.text or "", font))
                 case "fldChar":
-                    parts.append(self._field(element, floating))
+                    parts.append(self._field(element))
                 case "fldSimple":
                     result = self._inline(element, floating)
-                    parts.append(result or _drawn(attribute(element, "instr"), floating))
+                    parts.append(result or drawn_by_field(attribute(element, "instr")))
                 case "r":
                     parts.append(self._run(element, floating))
                 case "sym":
@@ -181,7 +180,7 @@ class _Reader:
                 return note_label(number, is_endnote=found[1] == "endnote")
         return ""
 
-    def _field(self, mark: Element, floating: list[Piece]) -> str:
+    def _field(self, mark: Element) -> str:
         """What a field draws at the mark that begins it, ends its code, or ends its result."""
         kind, codes = attribute(mark, "fldCharType"), self._open.codes
         if kind == "begin":
@@ -190,7 +189,7 @@ class _Reader:
             return choice
         code = (codes.pop() if codes else None) or ""
         codes += [None] * (kind == "separate")
-        return _drawn(code, floating, has_result=kind == "separate")
+        return drawn_by_field(code, has_result=kind == "separate")
 
     def _list_setting(self, properties: Element, name: str) -> int:
         path = f"numPr/{{*}}{name}"
@@ -277,13 +276,6 @@ def _level(rule: Element) -> Level:
     )
 
 
-def _drawn(code: str, floating: list[Piece], *, has_result: bool = False) -> str:
-    if (text := drawn_by_field(code, has_result=has_result)) is not None:
-        return text
-    floating.append(Flaw.EMBEDDED)
-    return UNKNOWN
-
-
 def _choice(mark: Element) -> str:
     """What the check box or the drop-down list of a form shows."""
     if (box := mark.find("*/{*}checkBox")) is not None:
@@ -367,7 +359,3 @@ def _value(element: Element, path: str) -> str:
 
 def _is_on(setting: Element | None) -> bool:
     return setting is not None and attribute(setting, "val") in _ON
-
-
-def _optional_part(package: ZipFile, part: str) -> Element:
-    return parse(package, part) if part in package.NameToInfo else etree.Element("absent")

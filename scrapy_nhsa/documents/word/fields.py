@@ -2,6 +2,7 @@
 
 import re
 
+from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.numbering import spell
 from scrapy_nhsa.documents.symbols import inserted
 
@@ -13,8 +14,8 @@ _CIRCLED = re.compile(r"EQ\s+\\o\\ac\(○,\s*(1?[0-9]|20)\)", re.IGNORECASE)
 _DRAWN = re.compile(r"(EQ|SYMBOL|AUTONUM\w*|LISTNUM|FORMCHECKBOX|FORMDROPDOWN)\b", re.IGNORECASE)
 
 
-def drawn_by_field(code: str, *, has_result: bool) -> str | None:
-    """What a field shows besides its stored result. None if that cannot be given as text."""
+def drawn_by_field(code: str, *, has_result: bool = False) -> str:
+    """What a field shows besides its stored result. U+FFFD if that cannot be given as text."""
     code = code.strip()[:1000]
     if symbol := _SYMBOL.match(code):
         return "" if has_result else inserted(int(symbol[1]), symbol[2])
@@ -22,4 +23,4 @@ def drawn_by_field(code: str, *, has_result: bool) -> str | None:
         return spell(int(circled[1]), "decimalEnclosedCircle")
     if pinyin := _PINYIN.fullmatch(code):
         return pinyin[1]
-    return None if _DRAWN.match(code) else ""
+    return UNKNOWN if _DRAWN.match(code) else ""
