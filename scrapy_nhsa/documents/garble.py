@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from functools import cache
-from unicodedata import category
+from unicodedata import category, normalize
 
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 
@@ -36,7 +36,7 @@ def is_garbled(text: str) -> bool:
 
 def may_be_gbk(text: str) -> bool:
     """Whether text has odd letters and no Chinese, as when GBK is also valid UTF-8: 药品 as ҩƷ."""
-    letters = {character for character in set(text) if character > "\xff"}
+    letters = {character for character in set(normalize("NFC", text)) if character > "\xff"}
     is_odd = max(letters, default="") < "\u0800" and any(map(_is_odd, letters))
     return is_odd or "Cn" in map(category, letters)  # Unassigned.
 

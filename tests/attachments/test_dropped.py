@@ -104,7 +104,9 @@ def test_gbk_that_is_also_valid_utf_8_is_not_ok(read, name, text):
     assert file.status == "partial" and "GBK" in file.reason
 
 
-@pytest.mark.parametrize("text", ["levothyroxine,50μg", "50\xb5g ±5° m² Sjögren®", "10⁹", "Привет"])
+@pytest.mark.parametrize(
+    "text", ["levothyroxine,50μg", "50\xb5g ±5° m² Sjögren®", "10⁹", "Привет", "Sie\u0308"]
+)
 def test_utf_8_without_chinese_is_ok(read, text):
     file = read("a.csv", text.encode())
 
