@@ -72,7 +72,7 @@ def ceiling(args):
     if args.checkout:
         theirs = most[rig.CHECKOUT]  # Without a journal, which release 0.2.0 does not have.
         yield check("times the other checkout", most["no journal"] / theirs, least=1.5)
-        yield check("the same, with our journal on", most["journal"] / theirs)
+        yield check("the same, with our journal on", most["journal"] / theirs, least=1.5)
 
 
 def backlog(args):

@@ -122,7 +122,7 @@ class RunAdmin:
         return Census(**scripts.call(self.connection, self.keys, "census", lanes))
 
     def members_outside_lanes(self) -> list[str]:
-        """The text of every entry that is leased, delayed or recovered."""
+        """The text of every message that is leased, delayed or recovered."""
         client: Any = self.connection.client
         with self.connection.explained():
             records = client.hvals(self.keys["leases"])

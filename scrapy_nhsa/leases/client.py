@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from scrapy_nhsa.leases import scripts
@@ -17,6 +17,7 @@ from scrapy_nhsa.leases.ops import (
     Sharing,
     SoloTerms,
     Stall,
+    given,
     to_wire,
 )
 from scrapy_nhsa.leases.replies import Delivery, Joined, Reply, RunSnapshot, Shared
@@ -56,7 +57,7 @@ class QueueClient:
         options = options or self._options
         self.id, self.sequence, self.answered = secrets.token_hex(6), 0, 0
         dead = dead_workers(self.connection, self.keys) if options.reads_peers else []
-        reply = self._call("join", dead=dead, **self._run, **asdict(options))
+        reply = self._call("join", dead=dead, **self._run, **given(options))
         self._options = replace(options, flush=False, batch=None, only_run=None)
         self._run = {"run": reply["snapshot"]["run"], "opened": reply["opened"]}
         self.generation = reply["generation"]
@@ -89,10 +90,10 @@ class QueueClient:
             ops=list(to_wire(ops)),
             sequence=self.sequence,
             answered=self.answered,
-            want=want and scripts.given({name: getattr(want, name) for name in want.__slots__}),
-            sharing=sharing and scripts.given(asdict(sharing)),
-            solo=solo and scripts.given({name: getattr(solo, name) for name in solo.__slots__}),
-            leave=leave and scripts.given(asdict(leave)),
+            want=want,
+            sharing=sharing,
+            solo=solo,
+            leave=leave,
             publish=publish,
             force=force,
             totals=totals,
@@ -109,7 +110,7 @@ class QueueClient:
 
     def renew(self, stall: Stall | None = None) -> bool:
         """Extend all its leases. False if it has none any more. Safe from any thread."""
-        return bool(self._call("renew", stall=stall and asdict(stall))["alive"])
+        return bool(self._call("renew", stall=stall)["alive"])
 
     def ticket(self, delivery: Delivery) -> str:
         """Text with which another process can renew or end this lease: see `redeem`."""

@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from enum import Enum, auto
+from dataclasses import dataclass, field, fields
+from enum import StrEnum, auto
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 from scrapy_nhsa.core.archive_id import ArchiveId
@@ -57,7 +59,7 @@ class Items(NamedTuple):
         return cls(journal, len(lines), "\n".join(lines), are_all) if lines else None
 
 
-class Requeue(Enum):
+class Requeue(StrEnum):
     """When a failed entry is queued again."""
 
     NEXT_RUN = auto()
@@ -220,95 +222,86 @@ Op: TypeAlias = (
     | SaveProgress
 )
 
-_NAMES = {
-    Push: "push",
-    Ack: "ack",
-    ResetCrashCount: "reset_crash_count",
-    MergeStats: "stats",
-    EndStart: "end_start",
-    AddItems: "add_items",
-    SaveProgress: "save_progress",
-}
+
+@dataclass(slots=True)
+class Texts:
+    """A list of texts that is sent beside a call's JSON, as decoding them would be slow."""
+
+    values: Sequence[str]
+
+
+_GROUP = 1000  # A script can unpack a few thousand values.
+_PUSH_FIELDS = ("priority", "alias", "local", "unfiltered", "start_order")
 
 
 def to_wire(ops: Sequence[Op]) -> Iterator[dict[str, Any]]:
     """The operations as the script reads them.
 
-    A stretch of ordinary pushes and acks becomes two groups: see `lua/lib/groups.lua`. A push so
-    passes only the acks of other pages, which it does not depend on. No ack passes a push.
+    A stretch of pushes and plain acks becomes two groups, each with a list of values for each
+    field. A push so passes only the acks of other pages, which it does not depend on. No ack
+    passes a push.
     """
     pushes: list[Push] = []
     acks: list[Ack] = []
     ended: set[LeaseId] = set()  # The leases and the names of `acks`.
     for op in ops:
-        is_ordinary = _is_ordinary(op)
-        subjects = (op.seen, op.parent) if isinstance(op, Push) else (getattr(op, "lease", None),)
-        if not (is_ordinary and ended.isdisjoint(subjects)):
+        is_plain = isinstance(op, Ack) and _is_plain(op) and op.lease not in ended
+        fits = is_plain or (isinstance(op, Push) and ended.isdisjoint((op.seen, op.parent)))
+        if not fits or len(pushes) + len(acks) == _GROUP:
             yield from _groups(pushes, acks)
             pushes, acks, ended = [], [], set()
-        if is_ordinary and isinstance(op, Push):
+        if isinstance(op, Push):
             pushes.append(op)
-        elif is_ordinary and isinstance(op, Ack):
+        elif isinstance(op, Ack) and is_plain:
             acks.append(op)
             ended.update(filter(None, (op.lease, op.crawled, op.name)))
         else:
-            yield _single(op)
+            yield {"op": type(op).__name__, **given(op)}
     yield from _groups(pushes, acks)
 
 
-def _is_ordinary(op: Op) -> bool:
-    if isinstance(op, Ack):
-        return isinstance(op.lease, int) and not (op.effects or op.redirect or op.logged_in)
-    return isinstance(op, Push) and not (
-        op.alias or op.local or op.start_order or op.starter or op.unfiltered is not None
-    )
+def given(record: Any) -> dict[str, Any]:
+    """A dataclass's fields, without those that are None: in Lua, JSON's null is true."""
+    values = ((each.name, getattr(record, each.name)) for each in fields(record))
+    return {name: value for name, value in values if value is not None}
+
+
+def _is_plain(ack: Ack) -> bool:
+    return isinstance(ack.lease, int) and not (ack.effects or ack.redirect or ack.logged_in)
 
 
 def _groups(pushes: Sequence[Push], acks: Sequence[Ack]) -> Iterator[dict[str, Any]]:
     if pushes:
-        payloads = pairwise([None, *(push.payload for push in pushes)])
-        yield _group(pushes, "member", "priority") | {
-            "parents": json.dumps([_or_false(push.parent) for push in pushes]),
-            "seen": [push.seen == push.member or _or_false(push.seen) for push in pushes],
-            "payload": [payload == above or payload for above, payload in payloads],
+        payloads = pairwise(["", *(push.payload or "{}" for push in pushes)])
+        yield {name: _column(pushes, name) for name in _PUSH_FIELDS} | {
+            "op": "Pushes",
+            "parents": Texts([json.dumps(_column(pushes, "parent"))]),
+            "member": Texts([push.member for push in pushes]),
+            "seen": [push.seen == push.member or push.seen or False for push in pushes],
+            "payload": Texts(["" if each == above else each for above, each in payloads]),
         }
-    if acks:
-        leases = [str(ack.lease) for ack in acks]  # Redis takes long to write a number as text.
-        yield _group(acks, "crawled", "gave_item", "name", "items") | {"lease": leases}
+    for push in [push for push in pushes if push.start_cursor is not None][-1:]:
+        yield from to_wire([AddItems(None, push.starter, push.start_cursor)])
+    alike = defaultdict(list)
+    for ack in acks:
+        alike[ack.items and ack.items.journal, ack.crawled is None].append(ack)
+    for (journal, _), group in alike.items():
+        pages = [ack.items for ack in group if ack.items]
+        parts = [(page.size, page.are_all) for page in pages]
+        yield {
+            "op": "Acks",
+            "lease": Texts([str(ack.lease) for ack in group]),
+            "crawled": Texts([ack.crawled for ack in group if ack.crawled is not None]),
+            "items": bool(pages) and (journal, sum(page.size for page in pages)),
+            "texts": Texts(["\n".join(page.text for page in pages), json.dumps(parts)]),
+            **{name: _column(group, name) for name in ("gave_item", "name")},
+        }
 
 
-def _group(ops: Sequence[Op], *names: str) -> dict[str, Any]:
-    """A list of values for each field, unless they are all None or 0."""
-    group: dict[str, Any] = {"op": _NAMES[type(ops[0])], "count": len(ops)}
-    for name in names:
-        values = [_or_false(getattr(op, name)) for op in ops]
-        if values.count(False) < len(ops):
-            group[name] = values
-    return group
-
-
-def _or_false(value: object) -> object:
-    """False in place of None: in Lua, JSON's null is true."""
-    return False if value is None else value
-
-
-def _single(op: Op) -> dict[str, Any]:
-    """One operation as the script reads it. Fields that are None are left out."""
-    fields: dict[str, Any]
-    match op:
-        case _ if type(op) in _NAMES:
-            fields = {name: getattr(op, name) for name in op.__slots__}
-            fields["op"] = _NAMES[type(op)]
-            if redirect := fields.get("redirect"):
-                fields["redirect"] = asdict(redirect)
-        case Release():
-            fields = asdict(op) | {"op": "release", "delay": round(op.delay * 1000)}
-        case Fail():
-            fields = asdict(op) | {"op": "fail", "keep": op.requeue is not Requeue.NEVER}
-            fields["problem"]["again"] = fields.pop("requeue") is Requeue.NEXT_RUN
-        case Report() | Abort():
-            fields = asdict(op) | {"op": "report" if isinstance(op, Report) else "abort"}
-    return {name: value for name, value in fields.items() if value is not None}
+def _column(records: Sequence[object], name: str) -> list[Any]:
+    """Each record's field `name`, with False for None. Empty if they are all None or 0."""
+    values = [False if value is None else value for value in map(attrgetter(name), records)]
+    return values if values.count(False) < len(values) else []
 
 
 @dataclass(frozen=True, slots=True)

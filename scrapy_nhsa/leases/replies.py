@@ -1,5 +1,6 @@
 """What Redis tells a worker."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -19,12 +20,18 @@ class Delivery:
     deaths: int = 0
 
     @classmethod
-    def read(cls, record: dict[str, Any]) -> Self:
+    def read(cls, record: bytes) -> Self:
+        """The lease in a record of `leases`, as `entry_in` reads it there."""
+        head, is_short, rest = record.partition(b"\n")
+        if is_short:
+            _, _, id, _, url = head.split(b" ", 4)
+            return cls(int(id), "url_queue", url, rest)
+        entry = json.loads(record.decode(errors="surrogateescape"))
         member, payload = (
             None if text is None else str(text).encode(errors="surrogateescape")
-            for text in (record["member"], record.get("payload"))
+            for text in (entry["member"], entry.get("payload"))
         )
-        return cls(record["id"], record["lane"], member or b"", payload, record["deaths"])
+        return cls(entry["id"], entry["lane"], member or b"", payload, entry["deaths"])
 
     @property
     def suspect(self) -> bool:
@@ -73,8 +80,6 @@ class RunSnapshot:
     """How often the run has started over."""
     opener: str = ""
     """The worker that is logging the run in again."""
-    collected: bool = False
-    """Whether nothing is left but `links_queue` and the other lanes."""
     drained: bool = False
     """Whether nothing at all is left."""
     forgotten: int = 0

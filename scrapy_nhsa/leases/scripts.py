@@ -1,13 +1,13 @@
 """Calls a crawl's Lua scripts, and turns their refusals into errors."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from scrapy_nhsa.core.errors import FormatError, NhsaError, SettingError, UnavailableError
 from scrapy_nhsa.leases.keys import FORMAT, LAYOUT, PUBLIC, Keys
-from scrapy_nhsa.leases.ops import Lane
+from scrapy_nhsa.leases.ops import Lane, Texts, given
 from scrapy_nhsa.leases.replies import SUSPECT_DEATHS
 from scrapy_nhsa.redis.connection import Connection
 from scrapy_nhsa.redis.scripts import Script
@@ -137,11 +137,6 @@ def script(name: str, extension: Extension | None = None) -> Script:
     return Script(__package__, name, _HEADER, extension)
 
 
-def given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """`fields` without those that are None: in Lua, JSON's null is not nil, and is true."""
-    return {name: value for name, value in fields.items() if value is not None}
-
-
 def call(
     connection: Connection,
     keys: Keys,
@@ -155,17 +150,25 @@ def call(
 
     Bytes that are not UTF-8 come back as surrogates, so that no entry fails to arrive.
     """
-    args["lanes"] = [{"name": lane.name, "kind": lane.kind, "most": lane.most} for lane in lanes]
-    text = json.dumps(given(args), ensure_ascii=False, separators=(",", ":"))
+    texts: list[str] = []
+
+    def as_json(value: object) -> object:
+        if not isinstance(value, Texts):
+            return given(value)
+        texts.extend(value.values)
+        return len(texts) - len(value.values) + 2, len(texts) + 1  # Their place in ARGV.
+
+    args = {name: value for name, value in args.items() if value is not None} | {"lanes": lanes}
+    head = json.dumps(args, ensure_ascii=False, separators=(",", ":"), default=as_json)
     with connection.explained():
         reply = script(name, extension)(
             connection.client,
             [*keys.all, *(lane.key for lane in lanes)],
-            [text.encode(errors="replace")],
+            [text.encode(errors="replace") for text in (head, *texts)],
         )
-    if isinstance(reply, list):  # An exchange gives its leases apart, as they are stored.
-        reply = b'%b,"leases":[%b]}' % (reply[0][:-1], b",".join(reply[1]))
-    result: dict[str, Any] = json.loads(reply.decode(errors="surrogateescape"))
+    # An exchange gives its leases apart, as they are stored.
+    text, apart = (reply[0], {"leases": reply[1]}) if isinstance(reply, list) else (reply, {})
+    result: dict[str, Any] = json.loads(text.decode(errors="surrogateescape")) | apart
     if "refused" in result:
         error, message = _REFUSALS[result["refused"]]
         raise error(message.format(prefix=keys.prefix, **result))

@@ -1,6 +1,7 @@
 """Pushes and acks that are sent in groups, against the same sent one by one."""
 
 import json
+import math
 from collections import Counter, defaultdict
 from urllib.parse import urlsplit
 
@@ -17,7 +18,7 @@ from scrapy_nhsa.leases.ops import Ack, Fail, Items, JoinOptions, LeaseRequest, 
 
 KEYS = Keys("spider:groups")
 URLS = [f"http://{host}.test/{number}" for number in range(4) for host in "aab"[: number + 1]]
-URLS = list(dict.fromkeys([*URLS, 'http://a.test/"\\页', "http://a.test", "http://a.test.b/"]))
+URLS = list(dict.fromkeys([*URLS, 'http://a.test/"\\页 \n', "http://a.test", "http://a.test.b/"]))
 HELD = 5
 """The worker holds the first of `URLS`. The last of those is in another worker's hands."""
 ALL = LeaseRequest(10_000, 0, default_room=10_000)
@@ -26,7 +27,7 @@ held = st.integers(0, HELD - 1)
 pushes = st.tuples(
     st.just("push"),
     st.sampled_from(URLS),
-    st.sampled_from(["{}", '{"meta":{"broken":"\\""}}']),
+    st.sampled_from(["{}", "{\n}", '{"meta":{"broken":"\\""}}']),
     st.sampled_from([0, 0, 0, 1, -1, "raises"]),
     st.sampled_from(["url", "url", "name", None]),
     st.none() | held,
@@ -111,7 +112,8 @@ def test_groups_do_what_their_operations_do_one_by_one(connection, redis, monkey
     def check(options, lifo, batches):
         in_groups = outcome(connection, redis, options, lifo, batches)
         with monkeypatch.context() as patch:
-            patch.setattr(ops, "_is_ordinary", lambda op: False)
+            patch.setattr(ops, "_is_plain", lambda ack: False)
+            patch.setattr(ops, "_GROUP", 1)
             assert in_groups == outcome(connection, redis, options, lifo, batches)
 
     check()
@@ -131,6 +133,17 @@ def test_a_page_whose_links_redis_refuses_is_not_done(connection, redis, command
     assert (run.details_crawled, run.failed, run.leased) == (0, 1, 0)
     assert run.links_collected == run.waiting < len(links)
     assert client.exchange(links).snapshot.waiting == len(links)
+
+
+def test_links_that_the_queue_refuses_at_the_last_step_are_not_seen(connection, redis):
+    client = join(connection)
+    [parent] = take(client, URLS[:1])
+    links = [Push(url, priority=math.nan, seen=url, parent=parent) for url in URLS[1:3]]
+
+    run = client.exchange([*links, Ack(parent, URLS[0])]).snapshot
+
+    assert (run.details_crawled, run.failed, run.waiting, run.links_collected) == (0, 1, 0, 0)
+    assert not redis.exists(KEYS["requests"])
 
 
 def test_items_that_a_failed_try_gave_are_not_given_again(connection):

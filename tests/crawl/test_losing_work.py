@@ -1,12 +1,12 @@
 """Workers die, stall and stop, and no page is lost."""
 
-import json
 import os
 import signal
 import time
 
 import pytest
 
+from scrapy_nhsa.leases.replies import Delivery
 from tests.support import wait_until
 from tests.support.servers import program
 
@@ -25,8 +25,8 @@ STUCK_IN_PIPELINE = """
 
 
 def leased_paths(redis, site):
-    leases = map(json.loads, redis.hvals("spider:tree:leases"))
-    return {lease["member"].removeprefix(site.url) for lease in leases}
+    leases = (Delivery.read(text.encode()) for text in redis.hvals("spider:tree:leases"))
+    return {lease.member.decode().removeprefix(site.url) for lease in leases}
 
 
 def test_a_survivor_finishes_the_pages_of_a_worker_killed_in_a_download(crawl, tree, redis):

@@ -40,6 +40,14 @@ def url_of(member):
     return json.loads(member)["url"] if member.startswith("{") else member
 
 
+def entry_in(record):
+    head, is_short, _ = record.partition("\n")
+    if not is_short:
+        return json.loads(record)
+    worker, _, id, _, member = head.split(" ", 4)
+    return {"worker": worker, "id": int(id), "member": member}
+
+
 def parked(text):
     """The host and the URL in a member of `host_queues`."""
     host, ordered_url, _ = text.split(" ", 2)
@@ -214,7 +222,7 @@ class Transitions(RuleBasedStateMachine):
         records = recovered + redis.zrange(KEYS["delayed"], 0, -1)
         records += redis.hvals(KEYS["leases"]) + redis.hvals(KEYS["failed"])
         members = queue + redis.lrange(KEYS["links_queue"], 0, -1)
-        members += [json.loads(record)["member"] for record in records]
+        members += [entry_in(record)["member"] for record in records]
         members += [parked(text)[1] for text in redis.zrange(KEYS["host_queues"], 0, -1)]
         done, status = self.done, self.admin.status()
         self.reached["compact"] += bool(done) and not redis.exists(KEYS["crawled_urls"])
@@ -239,7 +247,7 @@ class Transitions(RuleBasedStateMachine):
 
     @invariant()
     def a_live_worker_knows_of_each_of_its_leases(self):
-        leases = [json.loads(text) for text in self.redis.hvals(KEYS["leases"])]
+        leases = [entry_in(text) for text in self.redis.hvals(KEYS["leases"])]
         known = {
             (m.id, entry.id)
             for m, held in zip(self.members, self.held, strict=True)
@@ -249,7 +257,7 @@ class Transitions(RuleBasedStateMachine):
 
     @invariant()
     def each_workers_record_counts_its_leases(self):
-        counts = Counter(json.loads(text)["worker"] for text in self.redis.hvals(KEYS["leases"]))
+        counts = Counter(entry_in(text)["worker"] for text in self.redis.hvals(KEYS["leases"]))
         for worker, text in self.redis.hgetall(KEYS["workers"]).items():
             assert json.loads(text)["leases"] == counts[worker]
 

@@ -16,7 +16,7 @@ end
 
 local function count(texts)
   for _, text in ipairs(texts) do
-    local entry = object(text) or {}
+    local entry = entry_in(text) or {}
     local worker = workers[entry.worker]
     if worker then
       worker.held = worker.held + 1

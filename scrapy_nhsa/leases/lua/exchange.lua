@@ -4,7 +4,7 @@
 -- args     worker, generation, lease_ms, info, lanes, two_phase, lifo, interval
 --          sequence  a number that grows with every attempt
 --          answered  the last attempt whose reply arrived. Until one does, `ops` stay the same
---          ops       those of ops.py, the ordinary ones in groups: see lib/groups.lua
+--          ops       as `to_wire` in ops.py gives them
 --          sharing   a `Sharing`
 --          solo      a `SoloTerms`
 --          want      a `LeaseRequest`
@@ -18,9 +18,12 @@
 --                   are back in the queue, which is whole as of some earlier call; join again
 --          "started_over"  the same, in a run whose spider keeps state
 --          "late"   an attempt that the worker has already given up on
+--! include lib/base
+return (function() -- Lua makes the functions below faster if base.lua's names are outside.
 --! include lib/heartbeat
 --! include lib/lifecycle
---! include lib/groups
+--! include lib/push
+--! include lib/ack
 --! include lib/lease
 --! include lib/solo
 --! include lib/stats
@@ -39,74 +42,61 @@ if not before.call or before.call < args.answered then
 end
 if before.call >= args.sequence then return cjson.encode({ refused = 'late' }) end
 
-local reply = { repeats = 0, full = full }
+local reply, stands_by = { repeats = 0, full = full, ['local'] = {} }, nil
 local OPERATIONS = {
-  ack = ack, fail = fail, release = release, reset_crash_count = reset_crash_count,
-  stats = merge_stats, save_progress = journal.save_progress,
+  Ack = ack, Fail = fail, Release = release, ResetCrashCount = reset_crash_count,
+  MergeStats = merge_stats, SaveProgress = journal.save_progress,
 }
+
+local function apply(op)
+  if stands_by and solo.is_void(op) then return end
+  local ok, failure = pcall(OPERATIONS[op.op], op)
+  if ok then return end
+  op.error = text_of(failure)
+  if op.op ~= 'MergeStats' then return ending_failed(op) end
+  report({ type = 'script_error', url = '', message = 'stats were not written: ' .. op.error })
+end
 
 local function is_starter(op)
   return op.starter == args.worker and op.starter == call('HGET', K.meta, 'starter')
 end
 
-function OPERATIONS.push(op)
-  if not push(op) then reply.repeats = reply.repeats + 1 end
-  if op.start_cursor and is_starter(op) then
-    call('HSET', K.meta, 'start_mark', op.start_cursor) -- The field has its name from format 1.
-  end
-end
-
-function OPERATIONS.add_items(op)
+function OPERATIONS.AddItems(op)
   if op.starter and not is_starter(op) then return end -- The new starter gives them again.
-  if op.items then journal.add(op.items) end
-  if op.start_cursor then call('HSET', K.meta, 'start_mark', op.start_cursor) end
+  journal.add(op.items)
+  if op.start_cursor then call('HSET', K.meta, 'start_mark', op.start_cursor) end -- As in format 1.
 end
 
-function OPERATIONS.end_start(op)
+function OPERATIONS.EndStart(op)
   if is_starter(op) then call('HSET', K.meta, 'started', 1) end
 end
 
-function OPERATIONS.report(op)
+function OPERATIONS.Report(op)
   report(op.problem)
 end
 
-function OPERATIONS.abort(op)
+function OPERATIONS.Abort(op)
   if call('HSETNX', K.meta, 'aborted', op.problem.message) == 1 then report(op.problem) end
   call('HSET', K.state, 'status', 'error')
 end
 
-local function apply(op)
-  local ok, failure = pcall(OPERATIONS[op.op], op)
-  if ok then return end
-  op.error = tostring(type(failure) == 'table' and failure.err or failure)
-  if op.op == 'push' then
-    push_failed(op, op.error)
-  elseif op.op == 'stats' then
-    report({ type = 'script_error', url = '', message = 'stats were not written: ' .. op.error })
-  else
-    ending_failed(op)
-  end
-end
-
 local function apply_all()
-  local stands_by = solo.stands_by()
-  for _, given in ipairs(args.ops) do
-    local ops, repeats = { given }, 0
-    if given.count and given.op == 'push' then
-      ops, repeats = push_group(given, stands_by)
-    elseif given.count then
-      ops = ack_group(given)
-    end
-    reply.repeats = reply.repeats + repeats
-    for _, op in ipairs(ops) do
-      if not (stands_by and solo.is_void(op)) then apply(op) end
+  stands_by = solo.stands_by()
+  for _, op in ipairs(args.ops) do
+    if op.op == 'Pushes' then
+      reply.repeats = reply.repeats + push(op, stands_by)
+    elseif op.op == 'Acks' then
+      local ok, is_done = pcall(ack_all, op) -- An error comes again, and is reported for its own ack.
+      for _, each in ipairs(ok and is_done and {} or each_ack(op)) do apply(each) end
+    else
+      apply(op)
     end
   end
 end
 
 local function needs_room()
   for _, op in ipairs(args.ops) do
-    if op.op == 'push' or op.items and op.op ~= 'save_progress' then return true end
+    if op.op == 'Pushes' or op.items and op.op ~= 'SaveProgress' then return true end
   end
   return false
 end
@@ -126,9 +116,10 @@ reply.tidying = is_sorting or is_converting
 solo.claim()
 reply.shared = args.sharing and share(args.sharing)
 if not (already_applied or reply.postponed) then apply_all() end
-reply['local'] = {}
 for _, op in ipairs(reply.postponed and {} or args.ops) do
-  if op['local'] then reply['local'][op['local']] = call('HEXISTS', K.leases, op['local']) == 1 end
+  for _, id in ipairs(op['local'] or {}) do
+    if id then reply['local'][id] = call('HEXISTS', K.leases, id) == 1 end
+  end
 end
 expire_workers()
 
@@ -144,8 +135,8 @@ end
 wake_delayed()
 retry_some()
 release_after_start()
-local run = standing()
-local is_taking = advance(run) and args.want and not (reply.shared and reply.shared.more)
+local run, is_collected = standing()
+local is_taking = advance(run, is_collected) and args.want and not (reply.shared and reply.shared.more)
 if is_taking and solo.needs_start_over(run) then
   solo.start_over()
   note_keys()
@@ -165,3 +156,4 @@ if args.publish then publish(reply.snapshot) end
 if args.totals or args.totals == false and reply.snapshot.drained then reply.stats = hash(K.stats) end
 note_keys()
 return { cjson.encode(reply), granted }
+end)()

@@ -15,5 +15,5 @@ else
   count = seen.count('visited_urls')
   seen.clear('visited_urls')
 end
-if count > 0 then call('HINCRBY', K.meta, 'forgotten', 1) end
+if count > 0 then seen.forget() end
 return cjson.encode({ count = count })

@@ -2,10 +2,10 @@
 -- `scripts.py` puts FORMAT, SUSPECT and PUBLIC above it, from the Python constants; LAYOUT and
 -- TYPES, the keys' names and types; and K, each key by its name.
 -- KEYS     the keys of LAYOUT, in order; then one key for each of `args.lanes`
--- ARGV[1]  the call's arguments, as one JSON object
+-- ARGV[1]  the call's arguments, as one JSON object. Any others are read by `texts`
 -- Result   one JSON object. {"refused": why, ...} means that nothing was changed
--- Defines  call, args, now, timestamp, extension, readable, object, hash, call_with, wrong_type,
---          unusable, begin_writing, wipe
+-- Defines  call, args, now, timestamp, extension, texts, readable, object, hash, call_with,
+--          wrong_type, unusable, begin_writing, wipe
 --! include lib/calendar
 local call = redis.call
 local args = cjson.decode(ARGV[1])
@@ -20,6 +20,11 @@ local extension = {
   effects = {}, has_work = nothing, begin_run = nothing, resume_run = nothing,
   snapshot = nothing, checkpoint = nothing,
 }
+
+-- The list that a `Texts` of ops.py stands for.
+local function texts(place)
+  return { unpack(ARGV, place[1], place[2]) }
+end
 
 -- JSON for people to read: cjson writes every "/" as "\/", which makes URLs hard to search for.
 local function readable(value)
@@ -52,11 +57,10 @@ local function call_with(command, key, values)
   return found
 end
 
-local existed = {} -- For each key whose type was checked: whether it was there.
+--! include lib/eviction
 
 local function wrong_type(key, wanted)
   local found = call('TYPE', key).ok
-  existed[key] = found ~= 'none'
   if found ~= 'none' and found ~= wanted then
     return cjson.encode({ refused = 'type', key = key, found = found, wanted = wanted })
   end
@@ -65,17 +69,15 @@ end
 -- A refusal if the keys cannot be used. Redis does not undo a script that fails half way, so
 -- each script asks this before it writes.
 local function unusable()
-  local format = call('TYPE', K.meta).ok == 'hash' and tonumber(call('HGET', K.meta, 'format'))
+  local format = tonumber(redis.pcall('HGET', K.meta, 'format'))
   if format and format > FORMAT then
     return cjson.encode({ refused = 'format', key = K.meta, found = format, wanted = FORMAT })
   end
   for i = 1, #LAYOUT do
-    local refusal = wrong_type(KEYS[i], TYPES[i])
+    local refusal = may_exist(i) and wrong_type(KEYS[i], TYPES[i])
     if refusal then return refusal end
   end
 end
-
---! include lib/eviction
 
 -- Returns Redis's own error if it takes no writes (a replica, a full disk), and else nil and
 -- whether it is at maxmemory. Neither command here changes anything.

@@ -24,25 +24,28 @@ do
     table.insert(queues, low, queue)
   end
 
-  -- A queue's first entry that is not taken yet, its member of host_queues, and the next one's score.
+  -- As `hosts.first`, for what is not taken from `queue` yet. The home host's have no text.
   local function first_of(queue)
-    if not queue.entries then return hosts.first(queue.host, queue.taken) end
-    local entry, following = queue.entries[queue.taken + 1], queue.entries[queue.taken + 2]
-    return entry, nil, following and following.score
+    if not queue.front then return hosts.first(queue.host, queue.taken) end
+    local member, score, _, next_score = unpack(queue.front, 2 * queue.taken + 1, 2 * queue.taken + 4)
+    return member, score, member and call('HGET', K.requests, member), next_score
   end
 
-  -- The home host's entries among the first `count` of url_queue. The others are sent away.
-  local function home_entries(count)
-    local found, entries = call('ZRANGE', K.url_queue, 0, count - 1, 'WITHSCORES'), {}
-    for i = 1, #found, 2 do
-      if not hosts.send_away(found[i], found[i + 1]) then
-        entries[#entries + 1] = { lane = 'url_queue', member = found[i], score = found[i + 1] }
+  -- The home host's members and scores among the first `count` of url_queue. Others are sent away.
+  local function home_front(count)
+    local front, at = call('ZRANGE', K.url_queue, 0, count - 1, 'WITHSCORES'), 1
+    while front[at] do
+      if hosts.send_away(front[at], front[at + 1]) then
+        table.remove(front, at)
+        table.remove(front, at)
+      else
+        at = at + 2
       end
     end
-    return entries
+    return front
   end
 
-  -- Enough queues to fill `count` from, the best one last; and the home host's, ready or not.
+  -- Enough queues to fill `count` from, the best one last. The home host's has a `front`.
   local function ready_queues(want, count)
     local queues = {}
     local function offer(host, score, queue)
@@ -50,10 +53,9 @@ do
       queue.room, queue.load = want.room[host] or want.default_room, want.load[host] or 0
       if queue.room > 0 then insert_sorted(queues, queue) end
     end
-    local home = { entries = home_entries(count), place = 0, taken = 0 }
-    local first = home.entries[1]
-    local host = first and hosts.of(first.member)
-    if host and not call('ZSCORE', K.turns, host) then offer(host, first.score, home) end
+    local home = { front = home_front(count), place = 0, taken = 0 }
+    local host = home.front[1] and hosts.of(home.front[1])
+    if host and not call('ZSCORE', K.turns, host) then offer(host, home.front[2], home) end
     for host, room in pairs(want.room) do -- Busy hosts may stand in front.
       if room <= 0 or (want.load[host] or 0) > 0 then count = count + 1 end
     end
@@ -61,12 +63,12 @@ do
     for i = #ready - 1, 1, -2 do
       offer(ready[i], ready[i + 1], { place = i, taken = 0 })
     end
-    return queues, home
+    return queues
   end
 
   -- Start requests have the upper half of their priority's scores: see push.lua.
-  local function is_start(entry)
-    return tonumber(entry.score) % 1 >= 0.5
+  local function is_start(score)
+    return tonumber(score) % 1 >= 0.5
   end
 
   local function next_turn(turn, interval)
@@ -74,34 +76,37 @@ do
     return turn + interval
   end
 
-  -- Both ways to choose return the entries, and raise `taken` of the queues that they come from.
-  -- `start_room` is how many start requests may be among them, or nil for any number.
-  local function choose_from_home(home, count, start_room)
-    local chosen = {}
-    for i = 1, math.min(count, home.room, #home.entries) do
-      if start_room and is_start(home.entries[i]) then
+  -- Both ways to take lease up to `count` requests by `grant`, and only then take them out of their
+  -- queues. `start_room` is how many start requests may be among them, or nil for any number.
+  local function take_from_home(home, count, start_room, grant)
+    local front, members = home.front, {}
+    for i = 1, math.min(count, home.room, #front / 2) do
+      if start_room and is_start(front[2 * i]) then
         if start_room <= 0 then break end
         start_room = start_room - 1
       end
-      chosen[i] = home.entries[i]
+      members[i] = front[2 * i - 1]
     end
-    home.taken = #chosen
-    return chosen
+    if #members == 0 then return end
+    for i = #front, 2 * #members + 1, -1 do front[i] = nil end
+    grant(front, call_with('HMGET', K.requests, members))
+    call('ZREMRANGEBYRANK', K.url_queue, 0, #members - 1)
+    call_with('HDEL', K.requests, members)
   end
 
-  -- Also returns the queues that it has looked at, and the entries' members of host_queues.
-  local function choose_from_all(queues, count, start_room, turns, unpaced)
-    local chosen, served, members = {}, {}, {}
-    while #chosen < count and #queues > 0 do
+  local function take_from_all(queues, count, start_room, grant, turns, unpaced)
+    local chosen, payloads, served, from_home, from_hosts = {}, {}, {}, {}, {}
+    while #payloads < count and #queues > 0 do
       local queue = table.remove(queues)
       if queue.taken == 0 then served[#served + 1] = queue end
-      local entry, member, next_score = first_of(queue)
-      local needs_start_room = entry and start_room and is_start(entry)
-      if not entry then
+      local member, score, payload, next_score, text = first_of(queue)
+      local needs_start_room = member and start_room and is_start(score)
+      if not member then
         queue.level = nil
       elseif not needs_start_room or start_room > 0 then
         if needs_start_room then start_room = start_room - 1 end
-        chosen[#chosen + 1], members[#members + 1] = entry, member
+        chosen[#chosen + 1], chosen[#chosen + 2], payloads[#payloads + 1] = member, score, payload
+        table.insert(text and from_hosts or from_home, text or member)
         queue.taken, queue.room, queue.load = queue.taken + 1, queue.room - 1, queue.load + 1
         queue.level = next_score and math.floor(next_score)
         if args.interval > 0 and not unpaced[queue.host] then
@@ -112,41 +117,27 @@ do
         end
       end
     end
-    return chosen, served, members
-  end
-
-  -- Gives the entries that were taken from `home` their payloads, and returns their members.
-  local function read_payloads(home)
-    local members = {}
-    for i = 1, home.taken do members[i] = home.entries[i].member end
-    local payloads = call_with('HMGET', K.requests, members)
-    for i = 1, home.taken do home.entries[i].payload = payloads[i] or nil end
-    return members
-  end
-
-  -- Takes up to `count` entries out of their queues, once `grant` has leased them.
-  function choose_requests(want, count, grant)
-    local unpaced = { [''] = true }
-    for _, host in ipairs(want.unused_turns) do unpaced[host] = true end
-    local turns = hosts.wake(unpaced)
-    local queues, home = ready_queues(want, count)
-    local chosen, served, from_hosts = nil, {}, {}
-    if #queues == 1 and queues[1] == home and args.interval == 0 then -- There is nothing to weigh.
-      chosen = choose_from_home(home, count, want.start_room)
-    else
-      chosen, served, from_hosts = choose_from_all(queues, count, want.start_room, turns, unpaced)
-    end
-    local from_home = read_payloads(home)
-    grant(chosen)
-    if home.taken > 0 then call('ZREMRANGEBYRANK', K.url_queue, 0, home.taken - 1) end
+    grant(chosen, payloads)
+    call_with('ZREM', K.url_queue, from_home)
     call_with('HDEL', K.requests, from_home)
     call_with('ZREM', K.host_queues, from_hosts)
     for _, queue in ipairs(served) do
       if queue.turn then
         hosts.rest(queue.host, queue.turn)
-      elseif queue ~= home then
+      elseif not queue.front then
         hosts.rank(queue.host, queue.level)
       end
     end
+  end
+
+  function choose_requests(want, count, grant)
+    local unpaced = { [''] = true }
+    for _, host in ipairs(want.unused_turns) do unpaced[host] = true end
+    local turns = hosts.wake(unpaced)
+    local queues = ready_queues(want, count)
+    if #queues == 1 and queues[1].front and args.interval == 0 then -- There is nothing to weigh.
+      return take_from_home(queues[1], count, want.start_room, grant)
+    end
+    take_from_all(queues, count, want.start_room, grant, turns, unpaced)
   end
 end

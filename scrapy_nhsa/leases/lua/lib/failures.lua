@@ -1,7 +1,8 @@
 -- failures.lua: the `errors` list, and the dead letters in `failed`.
 -- A problem has `type`, `url`, `message` and `fault`; a fault makes the run end as `error`.
 -- With `again` false, only an operator's retry queues its entry again.
--- Defines  MOST_DEATHS, report, take_failed, dead_letter, read_entry, url_in, retry, retry_some
+-- Defines  MOST_DEATHS, report, take_failed, dead_letter, fault, text_of, read_entry, retry,
+--          retry_some
 --! include lib/queue
 --! include lib/revisit
 local ERRORS_KEPT, RETRIED_A_CALL = 100, 200
@@ -59,21 +60,26 @@ local function dead_letter(entry, problem, field)
   call('HSET', K.failed, field or entry.id, readable(entry))
 end
 
--- The URL in an entry's text, without the login or the query, where a secret may stand.
-local function url_in(member)
-  return ((tostring(member):match('%a+://[^%s"?]*') or ''):gsub('//[^/]*@', '//'))
+-- A fault of the entry `member`. Its URL has no login or query, where a secret may stand.
+local function fault(kind, member, message)
+  local url = (tostring(member):match('%a+://[^%s"?]*') or ''):gsub('//[^/]*@', '//')
+  return { type = kind, url = url, message = message, fault = true }
+end
+
+-- The message of an error that `pcall` has caught.
+local function text_of(failure)
+  return tostring(type(failure) == 'table' and failure.err or failure)
 end
 
 -- The record in `text`. One that was damaged becomes a dead letter as it stands, and gives nil.
 local function read_entry(text)
-  local entry = object(text)
+  local entry = entry_in(text)
   if entry and tonumber(entry.id) and type(entry.member) == 'string'
     and type(entry.lane) == 'string' and type(entry.deaths) == 'number' then
     return entry
   end
-  dead_letter({ id = next_id(), lane = 'unknown', member = text, deaths = 0 }, {
-    type = 'bad_entry', url = url_in(text), message = 'a stored record is damaged', fault = true,
-  })
+  dead_letter({ id = next_id(), lane = 'unknown', member = text, deaths = 0 },
+    fault('bad_entry', text, 'a stored record is damaged'))
 end
 
 -- failed -> waiting. False if there is no such record. One that killed workers gets one try, alone.

@@ -82,19 +82,16 @@ do
     end
   end
 
-  -- The first entry of `host` after `skipped` others, its text in host_queues, and the score of the
-  -- next. Or nothing.
+  -- The first request of `host` after `skipped` others: its member, score and payload, the score of
+  -- the next, and its text in host_queues. Or nothing.
   function hosts.first(host, skipped)
     local text, second = unpack(front(host, 2, skipped))
     if not text then return end
     local from = #host + 18
     local gap = from + (tonumber(text:sub(-8), 16) or #text)
     local payload = text:sub(gap + 1, -17)
-    local entry = {
-      lane = 'url_queue', member = text:sub(from, gap - 1), payload = payload ~= '' and payload or nil,
-      score = string.format('%.17g', score_in(text, host)),
-    }
-    return entry, text, second and score_in(second, host)
+    return text:sub(from, gap - 1), string.format('%.17g', score_in(text, host)),
+      payload ~= '' and payload, second and score_in(second, host), text
   end
 
   function hosts.rest(host, turn)

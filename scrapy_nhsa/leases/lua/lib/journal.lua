@@ -17,27 +17,12 @@
 --! include lib/seen
 local journal = { NAMES = { 'feed', 'pipeline' } }
 
--- `items` is an `Items` of ops.py.
+-- `items` is an `Items` of ops.py, or nil.
 function journal.add(items)
-  local name, count, text = unpack(items)
-  if call('HEXISTS', K.meta, 'journal:' .. name) == 0 then return end
+  local name, count, text = unpack(items or {})
+  if not name or call('HEXISTS', K.meta, 'journal:' .. name) == 0 then return end
   local length = call('HINCRBY', K.meta, 'journal:' .. name, count)
   call('ZADD', K[name .. '_journal'], length, length .. ':t' .. text)
-end
-
--- Adds the `Items` of the first `count` of `pages`, where they are not false. Those for the feeds
--- make one entry; the pipelines' entries are dropped one by one as they are stored.
-function journal.add_pages(pages, count)
-  local size, texts = 0, {}
-  for i = 1, count do
-    local items = pages[i]
-    if items and items[1] == 'feed' then
-      size, texts[#texts + 1] = size + items[2], items[3]
-    elseif items then
-      journal.add(items)
-    end
-  end
-  if size > 0 then journal.add({ 'feed', size, table.concat(texts, '\n') }) end
 end
 
 -- Whether any page has given items in a try that failed.
@@ -129,7 +114,7 @@ function journal.save_progress(op)
   local owner = (object(call('HGET', K.outputs, 'output:pipelines')) or {}).owner
   if op.worker ~= args.worker or owner ~= args.worker then return end
   call('HSET', K.outputs, 'cursors', cjson.encode(op.cursors))
-  if op.items then journal.add(op.items) end
+  journal.add(op.items)
   for number, text in pairs(op.failed) do call('HSET', K.outputs, 'failed:' .. number, text) end
   call('ZREMRANGEBYSCORE', K.pipeline_journal, '-inf', op.needed_from)
 end

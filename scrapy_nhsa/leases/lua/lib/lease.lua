@@ -7,29 +7,34 @@ local SCAN, BATCH = 500, 200
 
 local granted = {}
 
-local ORDINARY = AS_GRANTED .. ',"call":' .. args.sequence .. ',"lane":"url_queue","deaths":0,"id":'
-
--- The entry of the lease `id`, as JSON. That of an ordinary request takes half the time this way.
+-- The record of `entry` as this call's lease `id`.
 local function record_of(entry, id)
-  if entry.payload and not entry.deaths then
-    return ORDINARY .. id .. ',"score":"' .. entry.score .. '","member":' .. cjson.encode(entry.member)
-      .. ',"payload":' .. cjson.encode(entry.payload) .. '}'
-  end
-  entry.id, entry.worker, entry.call = tonumber(id), args.worker, args.sequence
+  entry.id, entry.worker, entry.call = id, args.worker, args.sequence
   entry.deaths = entry.deaths or 0
   return cjson.encode(entry)
 end
 
-local function grant(entries)
-  if #entries == 0 then return end
-  local before, fields = next_id(#entries) - #entries, {}
-  for i, entry in ipairs(entries) do
-    local id = string.format('%d', before + i)
-    local record = record_of(entry, id)
-    fields[2 * i - 1], fields[2 * i], granted[#granted + 1] = id, record, record
+local function grant(entry)
+  local id = next_id()
+  granted[#granted + 1] = record_of(entry, id)
+  call('HSET', K.leases, id, granted[#granted])
+  count_leases(1)
+end
+
+-- `requests` lists members and scores by turns. To save a table, it becomes the fields to write.
+local function grant_requests(requests, payloads)
+  if #payloads == 0 then return end
+  local before, holder = next_id(#payloads) - #payloads, args.worker .. ' ' .. args.sequence .. ' '
+  for i = 1, #payloads do
+    local id, member, score = string.format('%d', before + i), requests[2 * i - 1], requests[2 * i]
+    local record = payloads[i] and not member:find('\n', 1, true)
+      and holder .. id .. ' ' .. score .. ' ' .. member .. '\n' .. payloads[i] -- See `entry_in`.
+      or record_of({ lane = 'url_queue', member = member, score = score, payload = payloads[i] or nil },
+        before + i)
+    requests[2 * i - 1], requests[2 * i], granted[#granted + 1] = id, record, record
   end
-  call_with('HSET', K.leases, fields)
-  count_leases(#entries)
+  call_with('HSET', K.leases, requests)
+  count_leases(#payloads)
 end
 
 local function wake_delayed()
@@ -48,7 +53,7 @@ local function take_recovered(want)
     local suspect = tonumber(deaths) >= SUSPECT
     if suspect and (want.holding or #granted > 0) then return true end
     local entry = read_entry(text)
-    if entry then grant({ entry }) end
+    if entry then grant(entry) end
     call('ZREM', K.recovered, text)
     if suspect then return true end
   end
@@ -68,17 +73,17 @@ local function take_messages(name, limit, skip)
     local member, score = call(lane.kind.take, lane.key), nil
     if lane.kind == KINDS.zset then member, score = unpack(member) end
     if not member then return end
-    if not (skip and skip(member)) then grant({ { lane = name, member = member, score = score } }) end
+    if not (skip and skip(member)) then grant({ lane = name, member = member, score = score }) end
   end
 end
 
 local function lease(want, phase)
   if take_recovered(want) then return end
-  if #granted < want.requests then choose_requests(want, want.requests - #granted, grant) end
+  if #granted < want.requests then choose_requests(want, want.requests - #granted, grant_requests) end
   if phase == 'detail_crawling' or not args.two_phase then
     take_messages('links_queue', want.messages, is_crawled_link)
   end
   for _, lane in ipairs(args.lanes) do
-    take_messages(lane.name, math.min(want.messages, #granted + (tonumber(lane.most) or math.huge)))
+    take_messages(lane.name, math.min(want.messages, #granted + (lane.most or math.huge)))
   end
 end

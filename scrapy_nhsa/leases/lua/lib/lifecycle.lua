@@ -33,14 +33,14 @@ local function all_quiet()
 end
 
 -- Moves status and phase on, and says whether the run is handing out work.
-local function advance(run)
+local function advance(run, is_collected)
   if run.aborted or run.status == 'stopping' or run.status == 'stopped' then return false end
   if run.phase == 'completed' then
     if run.drained then return false end
     reopen('running')
     run.phase = 'link_collection'
   end
-  if run.phase == 'link_collection' and run.started and (run.collected or not args.two_phase) then
+  if run.phase == 'link_collection' and run.started and (is_collected or not args.two_phase) then
     run.phase = 'detail_crawling'
     set_phase(run.phase)
   end

@@ -11,13 +11,13 @@
 local function unmark(entry)
   if not entry.marks then return end
   for _, mark in ipairs(entry.marks) do seen.remove('visited_urls', mark) end
-  call('HINCRBY', K.meta, 'forgotten', 1) -- Workers remember them as queued.
+  seen.forget()
   entry.marks = nil
 end
 
 -- Moves the failure of a local request to its parent's lease. False if it has none.
 local function fail_parent(entry, problem)
-  local parent = entry.parent and object(call('HGET', K.leases, entry.parent))
+  local parent = entry.parent and entry_in(call('HGET', K.leases, entry.parent))
   if not parent then return false end
   for _, mark in ipairs(entry.marks or {}) do
     parent.marks = parent.marks or {}

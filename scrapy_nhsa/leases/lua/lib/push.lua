@@ -1,58 +1,85 @@
 -- push.lua: new -> waiting, unless seen. Marking and queueing are one step.
--- op       a `Push` of ops.py
--- Defines  score_of, push, push_failed
+-- pushes   the `Push`es of ops.py, as a list of values for each field: see `to_wire` there.
+--          In `seen`, true stands for the member; in `payload`, '' for the one above
+-- Defines  push
 --! include lib/workers
-local ORDER = 2 ^ 32 -- With priorities up to 2^20, every score is exact.
+local ORDER, HALF = 2 ^ 32, 2 ^ 31 -- With priorities up to 2^20, every score is exact.
 
 -- A request's place in its queue: by priority, and then by `id`. Start requests come last.
-local function score_of(id, priority, lifo, start_order)
-  local half = ORDER / 2
-  if start_order then lifo = start_order == 'lifo' end
-  local arrival = lifo and half - 1 - id % half or id % half
-  return (start_order and half + arrival or arrival) / ORDER - priority
+local function score_of(id, priority, start_order)
+  local arrival = id % HALF
+  if start_order == 'lifo' or not start_order and args.lifo then arrival = HALF - 1 - arrival end
+  return (start_order and HALF + arrival or arrival) / ORDER - priority
 end
 
--- Its `call` is 0, so that it stays leased if the reply is lost: the push is not applied again.
-local function lease_locally(op)
-  call('HSET', K.leases, op['local'], cjson.encode({
-    id = next_id(), lane = 'local', member = op.member, deaths = 0, worker = args.worker, call = 0,
-    parent = op.parent, marks = op.seen and { op.seen },
-  }))
-  count_leases(1)
+-- The `parent` of the push `i`. It is seldom needed, and so is not decoded with the rest.
+local function parent_of(pushes, i)
+  pushes.parent = pushes.parent or cjson.decode(texts(pushes.parents)[1])
+  return pushes.parent[i] or nil
 end
 
--- Returns false for a repeat.
-local function push(op)
-  if op.unfiltered then
-    dead_letter(
-      { id = next_id(), lane = 'url_queue', member = op.member, payload = op.payload,
-        score = tostring(-op.priority), deaths = 0 },
-      { type = 'bad_request', url = url_in(op.member), message = op.unfiltered, fault = true },
-      redis.sha1hex(op.member))
-    return true
-  end
-  if op.seen then
-    if not revisit.is_new(op.seen, op.alias, true) then return false end
-    op.marked = true
-  end
-  if op['local'] then
-    lease_locally(op)
-    return true
-  end
-  enqueue(op.member, op.payload, score_of(next_id(), op.priority or 0, args.lifo, op.start_order))
-  return true
+-- The request is then not seen, if it has a `mark`, and the lease of its parent cannot end as done.
+local function push_failed(member, mark, parent_id, failure)
+  if mark then seen.remove('visited_urls', mark) end
+  seen.forget()
+  local parent = parent_id and own_lease(parent_id)
+  local problem = fault('bad_request', member, 'the request could not be queued: ' .. text_of(failure))
+  problem.fault = not parent
+  report(problem)
+  if not parent then return end
+  parent.broken = 'its request for ' .. problem.url .. ' could not be queued'
+  call('HSET', K.leases, parent_id, cjson.encode(parent))
 end
 
--- After `push` has raised: the request is not seen, and the lease of its parent cannot end as done.
-local function push_failed(op, message)
-  if op.marked then seen.remove('visited_urls', op.seen) end
-  call('HINCRBY', K.meta, 'forgotten', 1) -- The worker remembers it as queued.
-  local parent = op.parent and object(call('HGET', K.leases, op.parent))
-  local is_held = parent and parent.worker == args.worker
-  message = 'the request could not be queued: ' .. message
-  report({ type = 'bad_request', url = url_in(op.member), message = message, fault = not is_held })
-  if is_held then
-    parent.broken = 'its request for ' .. url_in(op.member) .. ' could not be queued'
-    call('HSET', K.leases, op.parent, cjson.encode(parent))
+-- Applies the pushes, and returns how many were repeats. One that raises an error fails alone.
+-- A worker that `stands_by` may add no work that no page of its own has caused.
+local function push(pushes, stands_by)
+  local members, payloads, names = texts(pushes.member), texts(pushes.payload), pushes.seen
+  local before, is_new, repeats = next_id(#members) - #members, revisit.marker(), 0
+  local for_home, home_rows = {}, {} -- url_queue gets its scores and members last, in one command.
+  local row, payload = 0, nil -- The push being applied, and its payload.
+
+  local function push_rest()
+    local unfiltered, aliases, locals = pushes.unfiltered, pushes.alias, pushes['local']
+    for i = row + 1, #members do
+      local member, name = members[i], names[i]
+      if name == true then name = member end
+      if payloads[i] ~= '' then payload = payloads[i] end
+      row, names[i] = i, false -- From here on, `names` has only those that were marked.
+      if stands_by and not parent_of(pushes, i) then
+        seen.forget()
+      elseif unfiltered[i] then
+        local score = tostring(-(pushes.priority[i] or 0))
+        dead_letter(
+          { id = before + i, lane = 'url_queue', member = member, payload = payload, score = score, deaths = 0 },
+          fault('bad_request', member, unfiltered[i]), redis.sha1hex(member))
+      elseif name and not is_new(name, aliases[i]) then
+        repeats = repeats + 1
+      elseif locals[i] then
+        names[i] = name
+        -- Its `call` is 0, so that it stays leased if the reply is lost: no push is applied twice.
+        call('HSET', K.leases, locals[i], cjson.encode({
+          id = before + i, lane = 'local', member = member, deaths = 0, worker = args.worker, call = 0,
+          parent = parent_of(pushes, i), marks = name and { name } or nil,
+        }))
+        count_leases(1)
+      else
+        names[i] = name
+        local score = score_of(before + i, pushes.priority[i] or 0, pushes.start_order[i])
+        if enqueue(member, payload, score, for_home) then home_rows[#home_rows + 1] = i end
+      end
+    end
   end
+
+  repeat
+    local ok, failure = pcall(push_rest)
+    if not ok then push_failed(members[row], names[row], parent_of(pushes, row), failure) end
+  until ok
+  local ok, failure = pcall(call_with, 'ZADD', K.url_queue, for_home)
+  for n, i in ipairs(ok and {} or home_rows) do
+    call('ZREM', K.url_queue, for_home[2 * n])
+    call('HDEL', K.requests, for_home[2 * n])
+    push_failed(members[i], names[i], parent_of(pushes, i), failure)
+  end
+  return repeats
 end

@@ -6,8 +6,22 @@
 --   payload  the rest of the request (url_queue only)
 --   score    its place in a sorted set, as text: cjson would round a number
 --   deaths   how many workers died holding it
--- Defines  KINDS, lanes, unusable_lane, enqueue, give_back
+-- A lease's record also has `worker` and `call`. It is JSON, as all records are, but for a request
+-- fresh from its queue, which has a form that is quicker to write: see `entry_in`.
+-- Defines  entry_in, KINDS, lanes, unusable_lane, enqueue, give_back
 --! include lib/hosts
+
+-- The entry in a record, or nil.
+local function entry_in(text)
+  local worker, number, id, score, member, payload =
+    (text or ''):match('^(%w+) (%d+) (%d+) (%S+) ([^\n]*)\n(.*)')
+  if not worker then return object(text) end
+  return {
+    worker = worker, call = tonumber(number), id = tonumber(id), lane = 'url_queue', score = score,
+    member = member, payload = payload, deaths = 0,
+  }
+end
+
 --! include lib/local
 local KINDS = {
   queue = { type = 'zset', size = 'ZCARD' },

@@ -79,12 +79,13 @@ do
     return is_new
   end
 
-  -- A function of a name that does what `is_new` does with `mark`, at less cost for many names.
+  -- A function of a name and an alias that does what `is_new` does with `mark`, at less cost.
   function revisit.marker()
-    if read_rule().is_selective or seen.is_compact() then
-      return function(name) return revisit.is_new(name, nil, true) end
+    local is_plain, key = not (read_rule().is_selective or seen.is_compact()), K.visited_urls
+    return function(name, alias)
+      if alias or not is_plain then return revisit.is_new(name, alias, true) end
+      return call('SADD', key, name) == 1
     end
-    return function(name) return call('SADD', K.visited_urls, name) == 1 end
   end
 
   -- Whether a link has led to the page of a dead letter from before this run, which replaces it.
@@ -94,12 +95,15 @@ do
       and (rule.name == 'all' or seen.history(entry.page) >= rule.since * 2)
   end
 
-  -- Records in its history what a page gave. The arguments are those fields of an `Ack`.
-  function revisit.crawled(crawled, name, gave_item)
-    if read_rule().is_selective and gave_item then
-      seen.set_history(name or crawled, now * 2 + 1)
-    elseif rule.name and not gave_item and seen.history(crawled) == 0 then
-      seen.set_history(crawled, LONG_AGO * 2)
+  -- Records in their histories what pages gave. The arguments list those fields of their `Ack`s.
+  function revisit.crawled(crawled, names, gave_items)
+    if not read_rule().name then return end
+    for i, url in ipairs(crawled) do
+      if rule.is_selective and gave_items[i] then
+        seen.set_history(names[i] or url, now * 2 + 1)
+      elseif not gave_items[i] and seen.history(url) == 0 then
+        seen.set_history(url, LONG_AGO * 2)
+      end
     end
   end
 end

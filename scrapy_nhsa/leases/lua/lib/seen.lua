@@ -2,8 +2,8 @@
 -- set      'visited_urls' or 'crawled_urls'
 -- A compact crawl keeps a flag for each set in the name's record of `digests`. Members that are
 -- still in the sets count too, until `convert_some` has moved them.
--- Defines  seen: is_compact, make_compact, has, add, add_all, remove, count, history, set_history,
---          clear, convert_some
+-- Defines  seen: is_compact, make_compact, has, add, add_all, remove, forget, count, history,
+--          set_history, clear, convert_some
 --! include lib/digests
 local seen = {}
 do
@@ -47,6 +47,11 @@ do
   function seen.remove(set, name)
     local was_member = call('SREM', K[set], name) == 1
     return seen.is_compact() and set_flag(set, name, false) or was_member
+  end
+
+  -- Has the workers drop what they remember as queued.
+  function seen.forget()
+    call('HINCRBY', K.meta, 'forgotten', 1)
   end
 
   function seen.count(set)

@@ -1,6 +1,8 @@
 -- snapshot.lua: the run as it stands, as `RunSnapshot` in replies.py reads it.
 -- Defines  snapshot, standing
 --! include lib/queue
+
+-- Also says whether nothing is left but `links_queue` and the other lanes.
 local function snapshot()
   local state, meta = hash(K.state), hash(K.meta)
   local run = {
@@ -31,15 +33,14 @@ local function snapshot()
   for _, lane in ipairs(args.lanes) do
     run.messages_waiting = run.messages_waiting + call(KINDS[lane.kind].size, lanes[lane.name].key)
   end
-  run.collected = run.started and not meta.reviving and run.waiting + run.leased == 0
   run.compact = seen.is_compact()
   run.converting = run.compact and call('EXISTS', K.visited_urls, K.crawled_urls, K.histories) > 0
-  run.drained = run.collected and not run.converting
-    and run.links_waiting + run.messages_waiting == 0
-  return run
+  local is_collected = run.started and not meta.reviving and run.waiting + run.leased == 0
+  run.drained = is_collected and not run.converting and run.links_waiting + run.messages_waiting == 0
+  return run, is_collected
 end
 
--- The fields of `snapshot` that decide a run's next step. While requests wait, it reads no others.
+-- As `snapshot`, but while requests wait it has only the fields that decide a run's next step.
 local function standing()
   if call('EXISTS', K.url_queue, K.host_queues) == 0 then return snapshot() end
   local status, phase, paused = unpack(call('HMGET', K.state, 'status', 'phase', 'paused'))
@@ -47,6 +48,6 @@ local function standing()
     unpack(call('HMGET', K.meta, 'aborted', 'started', 'starter', 'owner', 'opener'))
   return {
     status = status, phase = phase, paused = paused == '1', aborted = aborted, started = started == '1',
-    starter = starter, owner = owner, opener = opener, collected = false, drained = false,
+    starter = starter, owner = owner, opener = opener,
   }
 end

@@ -37,7 +37,7 @@ do
     end
     call('HDEL', K.meta, 'started', 'start_mark', 'starter', 'opener', 'owner_finished')
     call('HINCRBY', K.meta, 'attempt', 1)
-    call('HINCRBY', K.meta, 'forgotten', 1)
+    seen.forget()
     call('HSET', K.meta, 'owner', 'anybody')
     set_phase('link_collection')
   end
@@ -67,14 +67,10 @@ do
     return owner and owner ~= args.worker
   end
 
-  -- What a worker that stands by may not do: add work or items that no page of its own has caused,
-  -- or add the counts of an earlier attempt to the next.
+  -- What a worker that stands by may not do: add items that no page of its own has given, or add
+  -- the counts of an earlier attempt to the next.
   function solo.is_void(op)
-    if op.op == 'push' and not op.parent then
-      call('HINCRBY', K.meta, 'forgotten', 1) -- The worker remembers it as queued.
-      return true
-    end
-    return op.op == 'add_items' or op.op == 'stats' and call('HGET', K.meta, 'owner') == 'anybody'
+    return op.op == 'AddItems' or op.op == 'MergeStats' and call('HGET', K.meta, 'owner') == 'anybody'
   end
 
   function solo.needs_start_over(run)

@@ -4,13 +4,10 @@
 --   call, heard   the sequence number and the time of its latest exchange
 --   postponed     whether that exchange may have left its operations undone
 --   leases        how many it holds; absent if that is not known
--- Defines  me, AS_GRANTED, worker_record, all_workers, count_leases, save_me, reclaim,
+-- Defines  me, worker_record, all_workers, own_lease, count_leases, save_me, reclaim,
 --          remove_worker, expire_workers
 --! include lib/failures
 local me = args.info
-
--- How the record of this worker's ordinary lease begins, until it is changed: cjson writes no space.
-local AS_GRANTED = '{ "worker":' .. cjson.encode(args.worker or '')
 
 local function worker_record(worker)
   return object(call('HGET', K.workers, worker)) or {}
@@ -22,12 +19,18 @@ local function all_workers()
   return records
 end
 
+-- The entry of the lease `id`, if this worker holds it.
+local function own_lease(id)
+  local entry = entry_in(call('HGET', K.leases, id))
+  return entry and entry.worker == args.worker and entry or nil
+end
+
 local function count_leases(change)
   me.leases = me.leases and me.leases + change
 end
 
 local function save_me()
-  call('HSET', K.workers, args.worker, readable(me))
+  call('HSET', K.workers, args.worker, cjson.encode(me))
 end
 
 -- Takes back the leases that `worker` was granted after its call number `after`, and returns how
@@ -50,10 +53,8 @@ local function reclaim(worker, after, died)
     if entry.deaths < MOST_DEATHS then
       give_back(entry)
     else
-      dead_letter(entry, {
-        type = 'killed_worker', url = url_in(entry.member), fault = true,
-        message = entry.deaths .. ' workers died or stalled with this request, the last with no other',
-      })
+      local why = ' workers died or stalled with this request, the last with no other'
+      dead_letter(entry, fault('killed_worker', entry.member, entry.deaths .. why))
     end
   end
   return kept
