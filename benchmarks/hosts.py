@@ -210,7 +210,7 @@ def paced(args):
             f"| {median(runs):.0f} ({min(runs):.0f}-{max(runs):.0f}) "
             f"| {median(runs) / median(speeds[0]):.2f} | {min(gaps[rate]):.3f} s |"
         )
-    is_fast = check("of the speed without", median(speeds[1]) / median(speeds[0]), least=0.8)
+    is_fast = check("of the speed without", median(speeds[1]) / median(speeds[0]), least=0.88)
     return check("shortest gap in seconds", min(gaps[1]), least=1 - JITTER) and is_fast
 
 

@@ -5,8 +5,9 @@ import json
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 from scrapy_nhsa.core.threads import Background
 from scrapy_nhsa.leases.keys import rate_limit_key
@@ -14,8 +15,27 @@ from scrapy_nhsa.leases.scripts import script
 from scrapy_nhsa.redis.connection import REDIS_ERRORS, Connection
 
 _RETRY_MS = 500
-_IDLE_SECONDS = 0.0001
-_GATHER_SECONDS = 0.02  # Well within the time for which a turn keeps its place.
+_AHEAD_MS = 500
+
+
+class _Ask(NamedTuple):
+    """What `lua/rate_limit.lua` is asked about one host. Times are in milliseconds."""
+
+    interval: float
+    wanted: int = 0
+    """How many turns to give now."""
+    booked: int = 0
+    """A booking that the caller has not used, and gives up."""
+    ahead: float = 0
+    """To book one turn: the time within which it will be used."""
+    hold: float = 0
+    """The time for which the host has asked to be left alone."""
+
+
+class _Booking(NamedTuple):
+    id: int = 0
+    good_until: float = 0
+    forget_at: float = 0
 
 
 class HostRateLimiter:
@@ -29,6 +49,8 @@ class HostRateLimiter:
         self, connection: Connection, rate: float | Callable[[str], float], scope: str = ""
     ) -> None:
         self._connection, self._scope = connection, scope
+        self.upcoming: Callable[[], Iterable[str]] = list
+        """Gives the hosts that will soon be waited for. A round trip books their turns too."""
         self._is_on = bool(rate)
         self._rate = rate if callable(rate) else lambda host: rate
         self._thread = Background("nhsa-rate-limit")
@@ -36,6 +58,7 @@ class HostRateLimiter:
         self._due: list[str] = []
         self._dispatcher: asyncio.Task[None] | None = None
         self._back_offs: dict[str, float] = {}
+        self._bookings: dict[str, _Booking] = {}
         self._closed = False
 
     @property
@@ -45,18 +68,23 @@ class HostRateLimiter:
 
     def wait(self, host: str) -> asyncio.Future[None]:
         """A turn, to await or to cancel. Callers get theirs in order."""
-        if host not in self._waiting:
-            self._waiting[host] = deque()
+        turn = asyncio.get_running_loop().create_future()
+        is_booked = self._bookings.get(host, _Booking()).good_until > time.monotonic()
+        if host in self._waiting:
+            self._waiting[host].append(turn)
+        elif is_booked and not self._held_for(host):
+            del self._bookings[host]
+            turn.set_result(None)
+        else:
+            self._waiting[host] = deque([turn])
             self._ask_soon(host)
-        self._waiting[host].append(turn := asyncio.get_running_loop().create_future())
         return turn
 
     async def back_off(self, host: str, seconds: float) -> None:
         """Send nothing to `host` for `seconds`."""
         self._back_offs[host] = max(self._back_offs.get(host, 0), time.monotonic() + seconds)
-        if self._rate(host):
-            with suppress(*REDIS_ERRORS):  # Then no other worker gets a turn either.
-                await self._thread.run(self._ask, {host: 0}, seconds)
+        if rate := self._rate(host):  # If Redis is away, no other worker gets a turn either.
+            await self._thread.run(self._ask, {host: _Ask(1000 / rate, hold=seconds * 1000)})
 
     def close(self) -> None:
         self._closed = True
@@ -71,16 +99,10 @@ class HostRateLimiter:
 
     async def _dispatch(self) -> None:
         while self._due:
-            await _until_idle()
             due, self._due = self._due, []
-            wanted = {
-                host: sum(not turn.done() for turn in self._waiting[host])
-                for host in due
-                if not self._held_for(host)
-            }
-            answers = await self._turns(wanted)
+            answers = await self._turns([host for host in due if not self._held_for(host)])
             for host in due:
-                turns, wait_ms = answers.get(host, (0, 0))
+                turns, wait_ms, _ = answers.get(host, (0, 0, 0))
                 held = self._held_for(host)  # It may have asked for that during the round trip.
                 self._give(host, 0 if held else turns, held or wait_ms / 1000)
 
@@ -103,35 +125,36 @@ class HostRateLimiter:
         self._back_offs.pop(host, None)
         return 0
 
-    async def _turns(self, wanted: Mapping[str, int]) -> dict[str, tuple[int, int]]:
-        """For each host, the turns granted and the milliseconds until its next."""
-        free = {host: (count, 0) for host, count in wanted.items()}
-        limited = {host: count for host, count in wanted.items() if self._rate(host)}
-        try:
-            return free | await self._thread.run(self._ask, limited, 0) if limited else free
-        except REDIS_ERRORS:
-            return free | dict.fromkeys(limited, (0, _RETRY_MS))
+    async def _turns(self, hosts: Iterable[str]) -> dict[str, tuple[int, int, int]]:
+        """For each host, the answer of `lua/rate_limit.lua`."""
+        asks, free, now = {}, {}, time.monotonic()
+        for host in hosts:
+            wanted = sum(not turn.done() for turn in self._waiting[host])
+            if rate := self._rate(host):
+                asks[host] = _Ask(1000 / rate, wanted, self._bookings.pop(host, _Booking()).id)
+            else:
+                free[host] = wanted, 0, 0
+        if not asks:
+            return free
+        self._bookings = {host: x for host, x in self._bookings.items() if x.forget_at > now}
+        for host in () if self._connection.cluster else self.upcoming():
+            if not (host in asks or host in self._bookings) and (rate := self._rate(host)):
+                asks[host] = _Ask(1000 / rate, ahead=min(_AHEAD_MS, 500 / rate))
+        answers = await self._thread.run(self._ask, asks)
+        for host, (_, wait_ms, booking) in answers.items():
+            if booking:
+                good_until = now + asks[host].ahead / 1000
+                self._bookings[host] = _Booking(booking, good_until, now + wait_ms / 1000)
+        return free | answers
 
-    def _ask(self, wanted: Mapping[str, int], hold: float) -> dict[str, tuple[int, int]]:
+    def _ask(self, asks: Mapping[str, _Ask]) -> dict[str, tuple[int, int, int]]:
+        answers = dict.fromkeys(asks, (0, _RETRY_MS, 0))
         # On a cluster each host's key has a slot of its own.
-        groups = [[host] for host in wanted] if self._connection.cluster else [list(wanted)]
-        answers: dict[str, tuple[int, int]] = {}
-        for hosts in groups:
-            keys = [rate_limit_key(self._scope + host) for host in hosts]
-            args = [
-                round(hold * 1000),
-                *(x for h in hosts for x in (1000 / self._rate(h), wanted[h])),
-            ]
-            reply = script("rate_limit")(self._connection.client, keys, args)
-            answers.update(zip(hosts, json.loads(reply), strict=True))
+        groups = [[host] for host in asks] if self._connection.cluster else [list(asks)]
+        with suppress(*REDIS_ERRORS):
+            for hosts in groups:
+                keys = [rate_limit_key(self._scope + host) for host in hosts]
+                text = json.dumps([asks[host] for host in hosts])
+                reply = script("rate_limit")(self._connection.client, keys, [text])
+                answers.update(zip(hosts, json.loads(reply), strict=True))
         return answers
-
-
-async def _until_idle() -> None:
-    """Let a busy event loop go on for a moment, so that one round trip serves more requests."""
-    began = before = time.perf_counter()
-    while before - began < _GATHER_SECONDS:
-        await asyncio.sleep(0)
-        if (now := time.perf_counter()) - before < _IDLE_SECONDS:  # Nothing else has run.
-            return
-        before = now

@@ -14,7 +14,7 @@ from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.leases import ratelimit
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.client import QueueClient
-from scrapy_nhsa.leases.keys import FORMAT, Keys
+from scrapy_nhsa.leases.keys import FORMAT, Keys, rate_limit_key
 from scrapy_nhsa.leases.ops import Ack, Fail, LeaseRequest, Leave, Problem, Push, Release
 
 KEYS = Keys("spider:hosts")
@@ -128,24 +128,46 @@ def test_workers_share_the_rate_at_which_a_host_is_leased(join):
     assert hosts(lease(clients[0], 10, unused_turns=["other"]))["other"] >= 9
 
 
-def test_a_busy_worker_asks_for_many_turns_in_one_round_trip(connection, redis, monkeypatch):
-    monkeypatch.setattr(ratelimit, "_GATHER_SECONDS", math.inf)
+def with_two_limiters(connection, check):
+    """Await `check` with two workers' limiters. The first has tried to book a, b and c."""
 
-    async def send_requests():
-        limiter, turns = ratelimit.HostRateLimiter(connection, 1), []
-        await limiter.wait("first")
-        redis.config_resetstat()
-        for number in range(16):
-            turns.append(limiter.wait(f"host{number}"))
-            sum(range(200_000))  # As a callback does.
-            await asyncio.sleep(0)
-        await asyncio.gather(*turns)
-        limiter.close()
+    async def run():
+        limiters = mine, other = [ratelimit.HostRateLimiter(connection, 0.001) for _ in range(2)]
+        mine.upcoming = lambda: "abc"
+        await other.wait("c")
+        await mine.wait("first")
+        await asyncio.wait_for(check(mine, other), 60)
+        for limiter in limiters:
+            limiter.close()
 
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, send_requests()).result()
+        thread.submit(asyncio.run, run()).result()
 
-    assert redis.info("commandstats")["cmdstat_evalsha"]["calls"] == 1
+
+def test_a_quiet_hosts_turn_is_booked_ahead_for_one_request(connection, redis, monkeypatch):
+    monkeypatch.setattr(ratelimit, "_AHEAD_MS", 400_000)
+
+    async def check(mine, other):
+        assert [mine.wait(host).done() for host in "aac"] == [True, False, False]
+        booked_by_another = other.wait("b")
+        await other.wait("d")
+        assert not booked_by_another.done() and mine.wait("b").done()
+        assert redis.pttl(rate_limit_key("a")) > 1_300_000  # As if it were used at its last moment.
+
+    with_two_limiters(connection, check)
+
+
+def test_a_booking_that_has_run_out_costs_no_turn_but_yields_to_a_back_off(connection, monkeypatch):
+    monkeypatch.setattr(ratelimit, "_AHEAD_MS", 1e-6)
+
+    async def check(mine, other):
+        await other.back_off("b", 100)
+        late, held = mine.wait("a"), mine.wait("b")
+        assert not late.done()
+        await late
+        assert not held.done()
+
+    with_two_limiters(connection, check)
 
 
 def test_a_crawl_with_only_other_hosts_left_resumes_even_without_its_set_of_hosts(join, redis):

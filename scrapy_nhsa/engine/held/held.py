@@ -40,12 +40,13 @@ class HeldRequests:
         self._outbox = outbox
         self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
         self._prefetch = Prefetch(self._concurrency)
-        self._ready: deque[Request] = deque()
+        self.ready: deque[Request] = deque()
+        """The leased requests that Scrapy has yet to take."""
         self._queue_has_work = self._has_peers = self._takes_links = False
 
     @property
     def has_ready(self) -> bool:
-        return bool(self._ready) or self.local.has_ready
+        return bool(self.ready) or self.local.has_ready
 
     @property
     def is_busy(self) -> bool:
@@ -65,16 +66,16 @@ class HeldRequests:
         """The next request for Scrapy to download, if any."""
         if self._outbox.refuses_pages:
             return None
-        if (lease := self.local.pop(self._ready[0] if self._ready else None)) and lease.request:
+        if (lease := self.local.pop(self.ready[0] if self.ready else None)) and lease.request:
             if lease.request in self.leases:  # The same object was yielded twice.
                 lease.request = copy(lease.request)
             self.leases[lease.request] = lease
             return lease.request
-        return self._ready.popleft() if self._ready else None
+        return self.ready.popleft() if self.ready else None
 
     def add(self, request: Request, lease: Lease) -> None:
         self.leases[request] = lease
-        self._ready.append(request)
+        self.ready.append(request)
         self._prefetch.leased(request)
 
     def started(self, request: Request, *, sent: bool = False) -> None:
@@ -95,8 +96,8 @@ class HeldRequests:
         """Hand back the requests that Scrapy has not taken yet, the `local` ones too."""
         if local:
             self.local.release_waiting()
-        while self._ready:
-            request = self._ready.pop()
+        while self.ready:
+            request = self.ready.pop()
             self.leases[request].release()
             self.end(request)
 

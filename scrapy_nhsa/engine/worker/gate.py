@@ -77,6 +77,7 @@ class DownloadGate:
 
     def install(self) -> None:
         internals.around_transfer(self._crawler, self._transfer)
+        self._limiter.upcoming = lambda: map(self._host_of, self._held.ready)
 
     def stop(self) -> None:
         self._stopped = True
@@ -113,13 +114,11 @@ class DownloadGate:
 
     async def _wait(self, request: Request) -> None:
         """Return when the run is not paused and the request's host has given it a turn."""
-        slot = request.meta.get("download_slot") if self._by_slot else None
-        host = str(slot or urlparse_cached(request).hostname or "")
         while True:
             while self._is_closed:
                 await asyncio.sleep(_POLL_SECONDS)
                 self.check(request)
-            turn = self._limiter.wait(host)
+            turn = self._limiter.wait(self._host_of(request))
             try:
                 while not turn.done() and not self._is_closed:
                     await asyncio.wait([turn], timeout=_POLL_SECONDS)
@@ -128,6 +127,10 @@ class DownloadGate:
                 turn.cancel()
             if not self._is_closed:
                 return
+
+    def _host_of(self, request: Request) -> str:
+        slot = request.meta.get("download_slot") if self._by_slot else None
+        return str(slot or urlparse_cached(request).hostname or "")
 
     @property
     def _is_closed(self) -> bool:
