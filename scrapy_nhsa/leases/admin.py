@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
-from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from redis.exceptions import NoPermissionError, ResponseError
@@ -160,7 +159,7 @@ class RunAdmin:
 
     def discard(self, ids: Sequence[str]) -> int:
         """Drop dead letters for good, and return how many there were."""
-        return sum(self._call("discard", ids=batch)["count"] for batch in _batches(ids))
+        return sum(self._operate("discard", ids=batch) for batch in _batches(ids))
 
     def stats(self) -> dict[str, str]:
         """The stats over all workers of the run, each as the JSON text that `MergeStats` gave."""
@@ -182,7 +181,7 @@ class RunAdmin:
         """Queue failed requests again, all or those of `urls`, and return how many."""
         wanted = {redact(form) for url in urls for form in _forms(url)}
         ids = [x["id"] for x in self.failed() if not urls or wanted & _forms(x["url"])]
-        return sum(self._call("retry", ids=batch)["count"] for batch in _batches(ids))
+        return sum(self._operate("retry", ids=batch) for batch in _batches(ids))
 
     def forget(self, *urls: str) -> bool:
         """Drop the failures of `urls`, and have links to them followed again. False if unknown."""
@@ -194,7 +193,7 @@ class RunAdmin:
             if masked & _forms(letter.url)
             or str(_object(letter.member.encode()).get("url")) in forms
         ]
-        return bool(self.discard(failed) + self._call("forget", urls=list(forms))["count"])
+        return bool(self.discard(failed) + self._operate("forget", urls=list(forms)))
 
     def is_new(self, name: str, alias: str | None, *, mark: bool) -> bool:
         """Whether the filter lets a request of this name pass. With `mark`, it does so once."""
@@ -202,7 +201,7 @@ class RunAdmin:
 
     def forget_all(self) -> None:
         """Empty `visited_urls`."""
-        self._call("forget")
+        self._operate("forget")
 
     def count_seen(
         self, names: Sequence[str], among: str = "visited_urls", *, add: bool = False
@@ -215,17 +214,20 @@ class RunAdmin:
 
     def queue_links(self, links: Sequence[Mapping[str, Any]]) -> int:
         """Have links crawled, even if they were before. Each link needs a `url`."""
-        return sum(self._call("queue_links", links=batch)["count"] for batch in _batches(links))
+        return sum(self._operate("queue_links", links=batch) for batch in _batches(links))
 
     def flush(self, *, force: bool = False) -> int:
         """Remove the crawl's keys, and return how many. Refuses while workers live."""
         dead = dead_workers(self.connection, self.keys)
         return int(self._call("flush", force=force, dead=dead)["keys"])
 
-    def _steer(self, action: str) -> int:
+    def _steer(self, how: str) -> int:
         workers = len(self.status()["workers"])  # First, as a stop may be obeyed at once.
-        self._call("steer", action=action)
+        self._operate("steer", how=how)
         return workers
+
+    def _operate(self, action: str, **args: Any) -> int:
+        return int(self._call("operate", action=action, **args)["count"])
 
     def _call(self, name: str, /, **args: Any) -> dict[str, Any]:
         return scripts.call(self.connection, self.keys, name, (), self.extension, **args)
@@ -255,9 +257,8 @@ def _forms(url: str) -> set[str]:
         return {url}
 
 
-def _batches(values: Sequence[Any]) -> Iterator[list[Any]]:
-    rest = iter(values)
-    return iter(lambda: list(islice(rest, _BATCH)), [])
+def _batches(values: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (values[at : at + _BATCH] for at in range(0, len(values), _BATCH))
 
 
 def _text(stored: object) -> str:

@@ -162,7 +162,11 @@ def test_items_that_a_failed_try_gave_are_not_given_again(connection):
 def test_a_group_may_be_longer_than_a_lua_call(connection, hosts):
     client, urls = join(connection), [f"http://{n % hosts}.test/{n}" for n in range(9000)]
 
-    run = client.exchange(list(map(Ack, take(client, urls), urls))).snapshot
+    leases = client.exchange(list(map(Push, urls))).leases
+    while more := client.exchange(want=ALL).leases:
+        leases += more
+
+    run = client.exchange([Ack(x.id, x.member.decode()) for x in leases]).snapshot
 
     assert (run.details_crawled, run.waiting, run.leased, run.errors) == (9000, 0, 0, 0)
 

@@ -1,7 +1,8 @@
 -- ack.lua: leased -> done, failed or waiting. Only the worker that holds the lease can end it.
 -- op       an `Ack`, `Fail` or `Release` of ops.py. Without `lease`, it is of a request that
 --          another scheduler gave out
--- acks     plain `Ack`s, as a list of values for each field: see `to_wire` in ops.py
+-- acks     plain `Ack`s, as `_groups` in ops.py gives them. `items` has their journal and number;
+--          `texts` has their lines, and how they divide among the pages
 -- Defines  ack, fail, release, ending_failed, ack_all, each_ack, reset_crash_count
 --! include lib/workers
 --! include lib/redirects
@@ -56,7 +57,9 @@ local function each_ack(acks)
   local ops, crawled, text, parts = {}, texts(acks.crawled), unpack(texts(acks.texts))
   local next_line = text:gmatch('[^\n]+')
   for i, lease in ipairs(texts(acks.lease)) do
-    ops[i] = { op = 'Ack', lease = lease, crawled = crawled[i], name = acks.name[i], gave_item = acks.gave_item[i] }
+    ops[i] = {
+      op = 'Ack', lease = lease, crawled = crawled[i], name = acks.name[i], gave_item = acks.gave_item[i],
+    }
   end
   for i, part in ipairs(cjson.decode(parts)) do
     local lines, size, are_all = {}, unpack(part)

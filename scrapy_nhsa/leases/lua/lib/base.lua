@@ -43,18 +43,9 @@ local function hash(key)
   return fields
 end
 
--- Calls a command that takes many members, or many pairs, with all of `values`. Gives HMGET's result.
+-- Calls a command with all of `values`, unless there are none. `unpack` takes 7,000 or so.
 local function call_with(command, key, values)
-  local MOST, found = 1000, {} -- `unpack` fails on a few thousand.
-  for from = 1, #values, MOST do
-    local result = call(command, key, unpack(values, from, math.min(#values, from + MOST - 1)))
-    if from == 1 then
-      found = result
-    elseif command == 'HMGET' then
-      for i, value in ipairs(result) do found[from + i - 1] = value end
-    end
-  end
-  return found
+  return values[1] and call(command, key, unpack(values))
 end
 
 --! include lib/eviction

@@ -3,7 +3,7 @@
 -- Defines  granted (the records of the leases that this call grants), wake_delayed, lease
 --! include lib/workers
 --! include lib/choose
-local SCAN, BATCH = 500, 200
+local SCAN, BATCH, MOST_REQUESTS = 500, 200, 3000
 
 local granted = {}
 
@@ -15,9 +15,8 @@ local function record_of(entry, id)
 end
 
 local function grant(entry)
-  local id = next_id()
-  granted[#granted + 1] = record_of(entry, id)
-  call('HSET', K.leases, id, granted[#granted])
+  granted[#granted + 1] = record_of(entry, next_id())
+  call('HSET', K.leases, entry.id, granted[#granted])
   count_leases(1)
 end
 
@@ -29,8 +28,8 @@ local function grant_requests(requests, payloads)
     local id, member, score = string.format('%d', before + i), requests[2 * i - 1], requests[2 * i]
     local record = payloads[i] and not member:find('\n', 1, true)
       and holder .. id .. ' ' .. score .. ' ' .. member .. '\n' .. payloads[i] -- See `entry_in`.
-      or record_of({ lane = 'url_queue', member = member, score = score, payload = payloads[i] or nil },
-        before + i)
+      or record_of(
+        { lane = 'url_queue', member = member, score = score, payload = payloads[i] or nil }, before + i)
     requests[2 * i - 1], requests[2 * i], granted[#granted + 1] = id, record, record
   end
   call_with('HSET', K.leases, requests)
@@ -79,7 +78,8 @@ end
 
 local function lease(want, phase)
   if take_recovered(want) then return end
-  if #granted < want.requests then choose_requests(want, want.requests - #granted, grant_requests) end
+  local count = math.min(want.requests - #granted, MOST_REQUESTS)
+  if count > 0 then choose_requests(want, count, grant_requests) end
   if phase == 'detail_crawling' or not args.two_phase then
     take_messages('links_queue', want.messages, is_crawled_link)
   end

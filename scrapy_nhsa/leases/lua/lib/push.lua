@@ -1,5 +1,5 @@
 -- push.lua: new -> waiting, unless seen. Marking and queueing are one step.
--- pushes   the `Push`es of ops.py, as a list of values for each field: see `to_wire` there.
+-- pushes   the `Push`es of ops.py, as a list of values for each field: see `_groups` there.
 --          In `seen`, true stands for the member; in `payload`, '' for the one above
 -- Defines  push
 --! include lib/workers
@@ -49,9 +49,9 @@ local function push(pushes, stands_by)
       if stands_by and not parent_of(pushes, i) then
         seen.forget()
       elseif unfiltered[i] then
-        local score = tostring(-(pushes.priority[i] or 0))
         dead_letter(
-          { id = before + i, lane = 'url_queue', member = member, payload = payload, score = score, deaths = 0 },
+          { id = before + i, lane = 'url_queue', member = member, payload = payload,
+            score = tostring(-(pushes.priority[i] or 0)), deaths = 0 },
           fault('bad_request', member, unfiltered[i]), redis.sha1hex(member))
       elseif name and not is_new(name, aliases[i]) then
         repeats = repeats + 1
