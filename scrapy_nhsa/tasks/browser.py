@@ -55,6 +55,10 @@ _WITHOUT_TEXT = ("image", "media", "font", "ping", "eventsource")
 _HAS_SHADOW_TEXT = """[...document.querySelectorAll('*')].some(element =>
     [...element.shadowRoot?.children ?? []].some(part => part.checkVisibility()
         && part.innerText?.trim().length > 20))"""
+_LEND_BODY = """document.body?.localName == 'frameset'
+    && document.documentElement.append(document.createElement('body'))"""
+"""Crawl4AI waits 30 s for a `body`, which a frameset lacks."""
+_TAKE_BODY_BACK = "document.querySelector('frameset ~ body:empty')?.remove()"
 _CORS = "access-control-allow-origin"
 _TRANSPORT = ("content-length", "content-encoding", "transfer-encoding", "set-cookie")
 
@@ -133,6 +137,13 @@ def _as_nobody(program: str, folder: Path) -> str:
     return str(script)
 
 
+async def _lend_body(page: "Page", **_: Any) -> None:
+    from playwright.async_api import Error
+
+    with suppress(Error):  # A script may be leaving for another page.
+        await page.evaluate(_LEND_BODY)
+
+
 class _Visit:
     """One page in one profile. To Crawl4AI it is the browser manager, which supplies the tab."""
 
@@ -164,10 +175,12 @@ class _Visit:
         async def read(page: "Page", **_: Any) -> None:
             nonlocal html
             await self._settle(page, "load" if wait_for else "networkidle")
+            await page.evaluate(_TAKE_BODY_BACK)
             html = await with_frames(page.main_frame, self._failed_frames)
             if await page.evaluate(_HAS_SHADOW_TEXT):
                 self._note("text inside the page's web components (shadow DOM) is missing")
 
+        loader.set_hook("after_goto", _lend_body)
         loader.set_hook("before_retrieve_html", read)
         config = CrawlerRunConfig(
             # Without the prefix, Crawl4AI runs what is no valid selector as a script.

@@ -166,7 +166,8 @@ def test_frames_are_read_in_place_and_a_failure_is_named(shared, pages):
             <iframe src="{gone}"></iframe><script>fetch('{data}')</script></article>"""
         url = pages.add(article("正文〔1〕").replace("</article>", frames))
         result = rendered(shared, url)
-        frameset = rendered(shared, pages.add(f"<frameset><frame src='{annex}'></frameset>"))
+        late = "<script>setTimeout(() => document.title = 'late', 29_000)</script>"
+        frameset = rendered(shared, pages.add(f"{late}<frameset><frame src='{annex}'></frameset>"))
     assert re.findall("〔(.)〕", result["content"]) == ["1", "2", "3", "4"]
     assert f"{other.url}/a.pdf" in result["links"]
     assert result["extra"]["unread"] == [
@@ -174,3 +175,4 @@ def test_frames_are_read_in_place_and_a_failure_is_named(shared, pages):
         f"the page's request for {data} failed (HTTP 500), so text may be missing",
     ]
     assert re.findall("〔(.)〕", frameset["content"]) == ["2", "3"]
+    assert frameset["title"] != "late"  # By default, the task would have timed out.
