@@ -167,7 +167,7 @@ def start_s3(stack):
             *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
             "-volume.minFreeSpace=0",
         )
-    wait_until(lambda: stack.healthy("s3"), "the S3 server")
+    wait_until(lambda: stack.healthy("s3"), "the S3 server", every=0.5)
     url = stack.local(stack.services["api"]["environment"]["NHSA_FILES_URL"])
     with open_files(options_of(NHSA_FILES_URL=url)) as files:
         files.put("made-up", b"made up")
@@ -240,7 +240,7 @@ def test_the_same_commands_run_a_task_a_crawl_a_backup_and_a_restore(
 
         api = stack.enter_context(httpx.Client(base_url=stack.api, headers=token, timeout=90))
         task = api.post(TASKS, json={"url": pages.add()}).headers["Location"]
-        wait_until(lambda: api.get(task).json()["status"] == "completed", "the task")
+        wait_until(lambda: api.get(task).json()["status"] == "completed", "the task", every=0.2)
         assert "示例正文" in api.get(f"{task}/page").text
         assert stack.healthy("worker")
         worker.terminate()

@@ -20,10 +20,10 @@ def skip_if_quick(what):
         pytest.skip(f"it starts {what}")
 
 
-def wait_until(condition, what="the condition", timeout=90):
-    """Return the first true value of `condition()`."""
+def wait_until(condition, what="the condition", timeout=90, *, every=0.02):
+    """Return the first true value of `condition()`. Ask a costly one less often, by `every`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"timed out waiting for {what}"
-        time.sleep(0.02)
+        time.sleep(every)
     return value

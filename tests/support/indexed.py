@@ -2,8 +2,12 @@
 
 from contextlib import contextmanager
 
+import pytest
+
+from scrapy_nhsa.archive import text_store
 from scrapy_nhsa.archive.search import SearchIndex
 from scrapy_nhsa.archive.store import open_store
+from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.storage.files import FolderFiles
 from tests.support.storage import made_up_document, options_of
 
@@ -34,3 +38,37 @@ def open_archive(folder):
         archive = Archive(store, FolderFiles(folder), folder)
         with archive.index:
             yield archive
+
+
+class _LentReader:
+    """A `TextReader` whose child process serves the next borrower, once this one closes it."""
+
+    def __init__(self, idle):
+        self._idle, self._reader = idle, None
+
+    def __getattr__(self, name):
+        try:
+            self._reader = self._reader or self._idle.pop()
+        except IndexError:
+            self._reader = TextReader()
+        return getattr(self._reader, name)
+
+    def close(self):
+        if self._reader:
+            self._idle.append(self._reader)
+        self._reader = None
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_readers():
+    """The archives of pytest's own process share readers: a start costs more than most tests."""
+    idle = []
+
+    def reader(*limits):
+        return TextReader(*limits) if limits else _LentReader(idle)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text_store, "TextReader", reader)
+        yield
+    for each in idle:
+        each.close()

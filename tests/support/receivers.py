@@ -124,9 +124,10 @@ def mail_server(tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
 
     def start(tls=None, ciphers=None):
+        if tls:
+            monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
         box = Mailbox()
         with socket.create_server(("127.0.0.1", 0)) as probe:
             box.port = probe.getsockname()[1]

@@ -64,7 +64,7 @@ class Server:
             return self.answers()
 
         try:
-            wait_until(ready, self.command[0], timeout=180)
+            wait_until(ready, self.command[0], timeout=180, every=0.5)
         except BaseException:
             self.kill()
             raise

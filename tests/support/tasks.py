@@ -178,7 +178,7 @@ class Deployment(ExitStack):
             task = self.task(task_id)
             return task if task.get("status") in wanted else None
 
-        return wait_until(reached, f"task {task_id} to be {' or '.join(wanted)}")
+        return wait_until(reached, f"task {task_id} to be {' or '.join(wanted)}", every=0.1)
 
     def run(self, url, **fields):
         return self.wait(self.submit(url, **fields))
