@@ -165,7 +165,8 @@ def crawl(way):
     results = []
 
     def collect(item, response):
-        results.append({**item, "depth": response.meta["depth"]})
+        nonlocal results
+        results = [*results, {**item, "depth": response.meta["depth"]}]
 
     class Pipeline:
         def process_item(self, item):

@@ -1,16 +1,33 @@
 """Which pipelines run on every worker, and which are given their items again after a death."""
 
 import asyncio
+import heapq
+import io
+import json
 import logging
+import queue
+import re
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
 from functools import partial
+from types import SimpleNamespace
 
 import openpyxl
 import pytest
+from itemadapter import ItemAdapter
+from scrapy.exceptions import DropItem
 from scrapy.pipelines.files import FilesPipeline
 from twisted.internet.task import LoopingCall
 
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
-from scrapy_nhsa.engine.items.traits import collects, gathered_by, stores_as_it_closes, traits_of
+from scrapy_nhsa.engine.items.traits import (
+    Traits,
+    may_keep,
+    reads_the_response,
+    stores_as_it_closes,
+    traits_of,
+)
 from scrapy_nhsa.pipelines import RedisPipeline
 from tests.support import pipelines as kinds
 from tests.support import tree_spider
@@ -42,6 +59,47 @@ class CleansInSteps:
 
     def trim(self, item):
         item["path"] = self.pattern.sub("", item["path"])
+
+
+class Computes:
+    def process_item(self, item):
+        adapter = ItemAdapter(item)
+        if not any(tag.strip() for tag in adapter["tags"]):
+            raise DropItem(json.dumps(adapter.asdict()))
+        adapter["price"] = round(float(re.search(r"\d+", adapter["price"]).group()), 2)
+        adapter["words"] = [word.lower() for word in adapter["title"].split()]
+        adapter["seen"] = datetime.now(UTC).isoformat()
+        return item
+
+
+class KeepsAFuture:
+    def process_item(self, item):
+        future = self.client.submit_row(item)
+        future.addErrback(print)
+        return item
+
+
+class KeepsAReceipt:
+    def process_item(self, item):
+        item["receipt"] = self.clients["rows"].submit_row(item["path"])
+        return item
+
+
+class ChecksAReceipt:
+    def process_item(self, item):
+        if not self.hand_over(item):
+            raise DropItem
+        return item
+
+    def hand_over(self, item):
+        client = self.client
+        return client.submit_row(dict(item))
+
+
+class AwaitsOnlyTheBuffer:
+    async def process_item(self, item):
+        await self.ready.wait()
+        item["delivery"] = self.producer.send("items", item)
 
 
 class CallsAnUnknownClient:
@@ -125,6 +183,7 @@ class FlushesOnATimer:
         tree_spider.Pipeline,
         NamesItsFiles,
         CleansInSteps,
+        Computes,
         CommitsAndTidies,
         GathersItsTasks,
         RedisPipeline,
@@ -152,6 +211,10 @@ def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
         (kinds.LeavesItToAnExecutor, "starts with `submit`", True),
         (SavesItsWorkbookEachTime, "writes a file afresh", True),
         (CallsAnUnknownClient, "calls `enqueue`", True),
+        (KeepsAFuture, "calls `submit_row`", True),
+        (KeepsAReceipt, "calls `submit_row`", True),
+        (ChecksAReceipt, "calls `submit_row`", True),
+        (AwaitsOnlyTheBuffer, "in a buffer with `send`", True),
         (CommitsAndTracks, "calls `track`", True),
         (CommitsAndSends, "in a buffer with `send`", True),
         (AwaitsOneWriteOfTwo, "in a buffer with `send`", True),
@@ -190,13 +253,15 @@ def test_an_extension_is_fed_from_the_journal_only_if_it_holds_items_and_can_be(
         def scraped(self, item, response):
             self.items.append((item, response.meta["depth"]))
 
-    assert collects(kinds.Collects().scraped) and collects(kinds.CollectsInAFile().scraped)
-    assert not collects(Counts().scraped) and not collects(ReadsMeta().scraped)
-    assert not collects(type("E", (kinds.Collects,), {"writes_through": True})().scraped)
+    for handler in (kinds.Collects().scraped, kinds.CollectsInAFile().scraped):
+        assert may_keep(handler) and not reads_the_response(handler)
+    assert not may_keep(Counts().scraped) and reads_the_response(ReadsMeta().scraped)
+    assert not may_keep(type("E", (kinds.Collects,), {"writes_through": True})().scraped)
 
 
-def test_a_function_gathers_items_unless_it_only_shows_or_stores_them(tmp_path):
-    results, by_path = [], {}
+def test_a_handler_may_keep_items_in_any_way():
+    results, by_path, text, count = [], {}, "", 0
+    out, table, jobs, sink = io.StringIO(), SimpleNamespace(), queue.Queue(), results.append
 
     def indexes(item):
         by_path[item["path"]] = item
@@ -205,13 +270,138 @@ def test_a_function_gathers_items_unless_it_only_shows_or_stores_them(tmp_path):
         nonlocal results
         results += [item]
 
-    def stores(item):
-        with (tmp_path / "items").open("a") as file:
+    def copies(item):
+        nonlocal results
+        results = [*results, item]
+
+    def joins(item):
+        nonlocal text
+        text += item["path"]
+
+    def add_row(item):
+        table.add_row(item)
+
+    def inserts(item):
+        table.execute("INSERT INTO items VALUES (?)", [item["path"]])
+
+    def commits_now_and_then(item):
+        nonlocal count
+        inserts(item)
+        if (count := count + 1) % 100 == 0:
+            table.commit()
+
+    def commits_and_appends(item):
+        results.append(item)
+        table.commit()
+
+    async def sends(item):
+        await table.asend(item)
+
+    handlers = [
+        *(indexes, adds, copies, joins, add_row, inserts, sends),
+        *(commits_now_and_then, commits_and_appends),
+        partial(lambda into, item: into.append(item), results),
+        lambda item: results.append(item),
+        lambda item: sink(item),
+        lambda item: jobs.put(item),
+        lambda item: json.dump(item, out),
+        lambda item: print(item, file=out),
+        lambda item: heapq.heappush(results, item),
+        lambda item: setattr(table, item["path"], item),
+        lambda item: table.set(item["path"], item),
+        lambda item: table.update(page=1, **item),
+        lambda response: sink(response.url),
+        lambda **given: sink(given["item"]),
+    ]
+    assert [each for each in handlers if not may_keep(each)] == []
+
+
+def test_a_handler_that_only_logs_or_counts_keeps_nothing():
+    count, bar = 0, SimpleNamespace()
+
+    def counts(item, response, spider):
+        nonlocal count
+        count += 1
+        spider.logger.info("%d: %s from %s", count, item.get("path").strip(), response.url)
+        spider.crawler.stats.inc_value(f"paths/{len(item)}")
+
+    def shows_progress(item):
+        bar.update(1)
+        bar.set_description(item["path"])
+
+    def declares(item):
+        bar.submit_row(item)
+
+    declares.writes_through = True
+    handlers = [counts, shows_progress, declares, lambda item: print(item), lambda item: bar.tick()]
+    assert not any(map(may_keep, handlers))
+
+
+def appends_to(path):
+    def append(item):
+        with path.open("a") as file:
             file.write(item["path"])
 
-    appends = partial(lambda into, item: into.append(item), results)
-    assert all(map(gathered_by, [lambda item: results.append(item), appends, indexes, adds]))
-    assert not any(map(gathered_by, [lambda item: print(item["path"]), stores]))
+    return append
+
+
+def test_a_handler_that_adds_to_a_file_keeps_nothing(tmp_path):
+    assert not may_keep(appends_to(tmp_path))
+
+
+def test_unless_its_script_removes_the_file_first(tmp_path):
+    (tmp_path / "items").unlink(missing_ok=True)
+
+    assert may_keep(appends_to(tmp_path / "items"))
+
+
+def test_a_pipeline_that_may_keep_items_for_its_script_gets_them_all_again():
+    by_path, results, out, text = {"all": []}, [], io.StringIO(), ""
+
+    class Indexes:
+        def process_item(self, item):
+            by_path[item["path"]] = item
+
+    class Inserts:
+        def process_item(self, item):
+            results.insert(0, item)
+
+    class Dumps:
+        def process_item(self, item):
+            json.dump(item, out)
+
+    class CommitsAndJoins(kinds.CommitsEach):
+        def process_item(self, item):
+            nonlocal text
+            text += item["path"]
+            return super().process_item(item)
+
+    class CommitsAndAppends(kinds.CommitsEach):
+        found = []
+
+        def process_item(self, item):
+            self.found.append(item)
+            return super().process_item(item)
+
+    for cls in (Indexes, Inserts, Dumps, CommitsAndJoins, CommitsAndAppends):
+        assert traits_of(cls) == Traits("may keep items for its script"), cls
+    assert not CommitsAndAppends.found
+
+
+def test_one_that_commits_to_its_scripts_database_does_not(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "items")) as database:
+
+        class LeavesTheCommit:
+            def process_item(self, item):
+                database.execute("INSERT INTO items VALUES (?)", [item["path"]])
+
+        class Commits(LeavesTheCommit):
+            def process_item(self, item):
+                super().process_item(item)
+                database.commit()
+
+        assert traits_of(Commits) == Traits(stores=True)
+        assert not traits_of(LeavesTheCommit).stores
 
 
 def test_a_spider_that_commits_only_as_it_closes_holds_its_rows():
@@ -225,17 +415,3 @@ def test_a_spider_that_commits_only_as_it_closes_holds_its_rows():
 
     spiders = [AtTheEnd, OnEachPage, tree_spider.TreeSpider]
     assert list(map(stores_as_it_closes, spiders)) == ["commit", None, None]
-
-
-def test_a_progress_bar_holds_no_items():
-    class Progress:
-        def scraped(self, item):
-            self.bar.update(1)
-            self.bar.set_description(item["path"])
-
-    bar = Progress()
-
-    assert not (
-        collects(bar.scraped) or gathered_by(bar.scraped) or gathered_by(lambda: bar.update())
-    )
-    assert gathered_by(lambda item: bar.update(page=1, **item))

@@ -31,6 +31,9 @@ class Helper:
     def __init__(self):
         self.rows = [{"page": 1}]
 
+    def add(self, row):
+        self.rows.append(row)
+
 
 @dataclass(slots=True)
 class Slotted:
@@ -65,6 +68,7 @@ class Shop(scrapy.Spider):
         self.counts, self.backlog, self.jobs = Counter(), deque([1]), queue.Queue()
         self.numbers, self.urls, self.ids = itertools.count(), iter(["ab"]), (n for n in "ab")
         self.agents, self.database = itertools.cycle("ab"), sqlite3.connect(":memory:")
+        self.give, self.report = [].append, Helper().add
 
     @cached_property
     def pattern(self):
@@ -96,6 +100,8 @@ CHANGES = {
     "self.counts": lambda spider: spider.counts.update("a"),
     "self.backlog": lambda spider: spider.backlog.pop(),
     "self.jobs.unfinished_tasks": lambda spider: spider.jobs.put(1),
+    "self.give": lambda spider: spider.give(1),
+    "self.report.rows": lambda spider: spider.report(1),
     "Shop.shared": lambda spider: spider.shared.append(1),
     "Helper.instances": lambda spider: setattr(Helper, "instances", 1),
     f"{__name__}.PAGE": Shop.turn_page,

@@ -4,7 +4,6 @@ Any other handler that collects items holds state, as a spider may: see `Gathere
 """
 
 import asyncio
-import traceback
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -17,15 +16,16 @@ from scrapy.signalmanager import SignalManager
 
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.items.traits import (
-    collects,
-    filled_by,
-    gathered_by,
+    filled_for_script,
+    keeps_for_script,
+    may_keep,
+    reads_the_response,
     starts_afresh,
     stores_as_it_closes,
 )
-from scrapy_nhsa.engine.state.snapshot import is_own
 
 _ENDINGS = (signals.spider_closed, signals.engine_stopped)
+_OTHER_RESULTS = (signals.item_dropped, signals.response_received, signals.response_downloaded)
 
 
 class Collectors:
@@ -41,7 +41,7 @@ class Collectors:
         self.extensions = [
             extension
             for extension in crawler.extensions.middlewares
-            if any(map(collects, self._handlers(extension, signals.item_scraped)))
+            if any(map(_collects, self._handlers(extension, signals.item_scraped)))
         ]
 
     def install(self) -> None:
@@ -81,36 +81,35 @@ class Collectors:
 
 
 class Gatherers:
-    """The handlers of `item_scraped` that keep items, and that `Collectors` has not taken.
+    """The handlers that may keep items, and that `Collectors` has not taken.
 
     A script's function is one. Each needs real responses, or cannot be told from its script.
     """
 
     def __init__(self, crawler: Crawler) -> None:
         self._crawler = crawler
-        self._found: list[tuple[Any, set[str]]] = []
+        self._found: list[Any] = []
 
     def why(self) -> str:
         """Find them once the spider has opened, and name the first, or else such a spider."""
-        crawler, self._found = self._crawler, self._find()
-        if not self._found:
-            if names := _filled_for_the_script(type(crawler.spider)):
-                return f"it fills `{min(names)}` for its script"
-            call = stores_as_it_closes(type(crawler.spider))
-            return f"it calls `{call}` only as it closes" if call else ""
-        handler = self._found[0][0]
-        return f"`{getattr(handler, '__qualname__', type(handler).__name__)}` collects its items"
+        spider, self._found = type(self._crawler.spider), self._find()
+        if self._found:
+            name = getattr(self._found[0], "__qualname__", type(self._found[0]).__name__)
+            return f"`{name}` may collect its items"
+        if container := filled_for_script(spider):
+            return f"it fills `{container}` for its script"
+        call = stores_as_it_closes(spider)
+        return f"it calls `{call}` only as it closes" if call else ""
 
     def are_of_a_script(self, pipelines: Iterable[type]) -> bool:
-        """Whether items may be used after the crawl.
-
-        That is so if a handler is not an extension's, or if the spider or one of `pipelines` fills
-        a container that the script names.
-        """
-        if any(map(_filled_for_the_script, [type(self._crawler.spider), *pipelines])):
-            return True
+        """Whether items may be used after the crawl, in this process."""
         extensions = self._crawler.extensions.middlewares
-        return any(_owner(handler) not in extensions for handler, _ in self._find())
+        owners = [_owner(handler) for handler in self._find()]
+        return (
+            any(owner not in extensions or keeps_for_script(type(owner)) for owner in owners)
+            or any(map(keeps_for_script, pipelines))
+            or bool(filled_for_script(type(self._crawler.spider)))
+        )
 
     def mute(self) -> None:
         """On a worker that stands by: keep what would save their empty part from the ending."""
@@ -120,33 +119,38 @@ class Gatherers:
                     with suppress(DispatcherKeyError):  # It listens to every crawler.
                         self._crawler.signals.disconnect(ending, signal)
 
-    def _find(self) -> list[tuple[Any, set[str]]]:
-        """Each handler, with the names under which it may keep items."""
-        return [
-            (handler, names)
-            for handler in internals.receivers(self._crawler, signals.item_scraped)
-            # What the spider keeps is seen as it changes.
-            if _owner(handler) is not self._crawler.spider and (names := gathered_by(handler))
+    def _find(self) -> list[Any]:
+        crawler = self._crawler
+        components = [
+            *crawler.extensions.middlewares,
+            *internals.downloader_middlewares(crawler),
+            *internals.spider_middlewares(crawler),
         ]
+        handlers = internals.receivers(crawler, signals.item_scraped) + [
+            handler
+            for signal in _OTHER_RESULTS
+            for handler in internals.receivers(crawler, signal)
+            if _owner(handler) not in components
+        ]
+        # What the spider keeps is seen as it changes.
+        return [each for each in handlers if _owner(each) is not crawler.spider and may_keep(each)]
 
     def _saves(self, ending: Any) -> bool:
-        code = getattr(ending, "__code__", None)
-        used = {*code.co_names, *code.co_freevars} if code else set()
+        owner, used = _owner(ending), _names_in(ending)
         return "stop" not in used and any(  # A script may stop its reactor there.
-            _owner(ending) is _owner(handler) and (_owner(handler) is not None or used & names)
-            for handler, names in self._found
+            owner is _owner(handler) and (owner is not None or used & _names_in(handler))
+            for handler in self._found
         )
 
 
-def _filled_for_the_script(cls: type) -> set[str]:
-    """The containers that `cls` fills, and that the code which runs the event loop names."""
-    named: set[object] = set()
-    for frame, _ in traceback.walk_stack(None):
-        if is_own(frame.f_globals.get("__name__", ""), frozenset()):
-            code = frame.f_code
-            keywords = [each for each in code.co_consts if isinstance(each, tuple)]
-            named.update(code.co_names, code.co_varnames, code.co_cellvars, *keywords)
-    return filled_by(cls) & named if named else set()
+def _collects(handler: Any) -> bool:
+    """Whether an extension's handler may keep items, and the journal can feed it."""
+    return may_keep(handler) and not reads_the_response(handler)
+
+
+def _names_in(handler: object) -> set[str]:
+    code = getattr(handler, "__code__", None)
+    return {code.co_name, *code.co_names, *code.co_freevars} if code else set()
 
 
 def _owner(handler: object) -> object:

@@ -1,23 +1,35 @@
-"""Finds out how a pipeline keeps its items, from the names that its compiled code uses.
+"""Finds out how a pipeline or a signal's handler keeps items, from its compiled code.
 
 That must be known before the pipeline is built: a second copy of one that opens a file would
 empty it. And watching could not tell an open transaction from a committed one. Every doubt is
 settled for the slower way, and for a repeat rather than a loss.
 """
 
+import builtins
 import dis
 import inspect
+import logging
+import os
 import re
+import sys
+import time
+import traceback
+import urllib.parse
 from collections import deque
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from functools import partial
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from itemadapter import ItemAdapter
 from scrapy.pipelines.media import MediaPipeline
 
-from scrapy_nhsa.engine.items.calls import bare_calls
+from scrapy_nhsa.core.command_line import is_crawl_command
+from scrapy_nhsa.engine.items.calls import calls_in
+from scrapy_nhsa.engine.state.snapshot import is_own
 
 
 def _words(text: str) -> frozenset[str]:
@@ -51,21 +63,33 @@ _OF_A_RESPONSE = _words("meta cb_kwargs request status headers body text css xpa
 _ERASES = _words("drop drop_all drop_collection delete_many unlink remove rmtree truncate flushdb")
 _ERASING_SQL = re.compile(r"\b(drop\s+table|delete\s+from|truncate)\b", re.IGNORECASE)
 _DISCONNECTS = _words("close aclose wait_closed disconnect dispose quit")
-_ONLY_TIDIES = _DISCONNECTS | _words(
-    "rollback hasattr getattr super len print "
-    "format name Exception logger logging log debug info warning error exception crawler stats "
-    "get_value set_value inc_value"
+_LOGS = _words("print log debug info warning error exception get_value set_value inc_value")
+_REPORTS = _LOGS | _words("warn critical max_value min_value pprint set_description set_postfix")
+_ONLY_TIDIES = (_DISCONNECTS | _LOGS) | _words(
+    "rollback hasattr getattr super len format name Exception logger logging crawler stats"
 )
 _IN_THE_BACKGROUND = _words("runInteraction runOperation deferToThread") | _STARTS
 _TIMERS = _words("LoopingCall create_looping_call") | _STARTS
-_LEAVES_NOTHING = (_ONLY_TIDIES | _CHANGES | _STORES | _FILE_WRITES | _ERASES) | _words(
-    "__init__ process_item setattr delattr sort reverse clear discard sleep warn critical "
-    "max_value min_value raise_for_status addCallback addCallbacks addErrback addBoth "
-    "deferToThread mkdir makedirs write_text write_bytes copy copyfile move rename urlretrieve "
-    "save get request set create index sendmail pprint add_value send_catch_log ping begin"
+_LEAVES_NOTHING = (_ONLY_TIDIES | _REPORTS | _CHANGES | _STORES | _FILE_WRITES | _ERASES) | _words(
+    "__init__ process_item setattr delattr sort reverse clear discard sleep raise_for_status "
+    "addCallback addCallbacks addErrback addBoth deferToThread mkdir makedirs write_text "
+    "write_bytes copy copyfile move rename urlretrieve save get request set create index sendmail "
+    "add_value send_catch_log ping begin"
 )
 """Calls that have done their work when they return, or that another rule judges."""
 _CHECKS = re.compile(r"validat|check|verify|assert|clean", re.IGNORECASE)
+_COMPUTES = _words(
+    "ItemAdapter getLogger dumps loads decode group groups groupdict md5 sha1 sha256 hexdigest "
+    "uuid4 unescape remove_tags css xpath getall"
+).union(*map(dir, (builtins, str, re, time, datetime, os.path, urllib.parse, ItemAdapter)))
+"""Calls that only work out their result."""
+_READS = re.compile(
+    r"[A-Z]|(get|find|fetch|look|search|select|query|read|parse|extract|normali[sz]e|convert)"
+    r"|(is|has|to|from)_"
+)
+"""How the name of a class begins, or that of a call which is made for its result."""
+_CONSTANTS = (str, bytes, int, float, tuple, frozenset, date, os.PathLike, re.Pattern, type(None))
+_HOLDS_NO_ITEMS = (*_CONSTANTS, type, ModuleType, FunctionType, logging.Logger)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,51 +113,70 @@ class Traits:
 def traits_of(cls: Any) -> Traits:
     found = _examine(cls) if isinstance(cls, type) else Traits("is not a class")
     declared = getattr(cls, "writes_through", None)
-    if declared is None:
-        return found
     if declared:
         return Traits(stores=found.stores or found.reason is not None, alters=found.alters)
-    return found if found.reason else replace(found, reason="has writes_through = False")
+    if isinstance(cls, type) and keeps_for_script(cls):
+        return Traits("may keep items for its script")
+    if declared is None or found.reason:
+        return found
+    return replace(found, reason="has writes_through = False")
 
 
-def collects(handler: Any) -> bool:
-    """Whether an extension's handler of `item_scraped` holds items, and the journal can feed it.
+def may_keep(handler: Any) -> bool:
+    """Whether a signal's handler may keep what it is given in its own process.
 
-    That has only the URL of each item's response.
+    Any may, unless it only logs and counts, or is seen or declared to store each item for good.
     """
-    cls, function = type(handler.__self__), _function(handler)
-    if not function or _is_framework(cls):
-        return False
-    if (declared := getattr(cls, "writes_through", None)) is not None:
-        return not declared
-    code, opening = _read(cls, [function]), _phases(cls)[0]
-    holds = code.changed - code.assigned or (opening.emptied | code.emptied) & code.names
-    return bool(holds or code.calls & _HANDS_OVER) and not code.of_response & _OF_A_RESPONSE
-
-
-def gathered_by(handler: Any) -> set[str]:
-    """The names under which any handler of `item_scraped` may keep items in its own process."""
     while isinstance(handler, partial):
         handler = handler.func
     if not inspect.isroutine(handler):
         handler = handler.__call__
+    owner = getattr(handler, "__self__", handler)
+    if (declared := getattr(owner, "writes_through", None)) is not None:
+        return not declared
     if not (function := _function(handler)):
-        return set()
-    is_method = inspect.ismethod(handler)
-    cls = type(handler.__self__) if is_method else type("", (), {"__module__": function.__module__})
-    if _is_framework(cls) or getattr(cls, "writes_through", False):
-        return set()
+        return True
+    cls = type("", (), {"__module__": function.__module__}) if owner is handler else type(owner)
+    if _is_framework(cls):
+        return False
     code = _read(cls, [function])
-    writes = code.names & _HANDS_OVER and not code.opens_file("a")
-    if not (writes or code.fills or code.sets_keys or code.extends):
-        return set()
-    return {function.__name__, *code.changed, *function.__code__.co_freevars}
+    given = inspect.signature(function).parameters.keys() - {"self", "cls", "spider"}
+    if not given & code.variables:
+        return False
+    if code.fills or code.sets_keys or code.assigns or code.buffered:
+        return True
+    if code.writes_through(_script()):
+        return False
+    harmless = _REPORTS | {"update"} | (code.own_calls(cls) - {function.__name__})
+    computes = (_COMPUTES - _LEAVES_NOTHING) | _words("get len format getattr hasattr super")
+    calls = code.bare | code.awaited | (code.kept - computes)
+    return bool(calls - harmless) or "file" in code.keywords  # As in `print(item, file=out)`.
 
 
-def filled_by(cls: type) -> set[str]:
-    """The names of the containers that a spider or a pipeline adds to as it works."""
-    working = _phases(cls)[1]
-    return working.changed - working.assigned
+def reads_the_response(handler: Any) -> bool:
+    """Whether a method uses more of a response than its URL, which is all that the journal has."""
+    function = _function(handler)
+    return not function or bool(
+        _read(type(handler.__self__), [function]).of_response & _OF_A_RESPONSE
+    )
+
+
+def filled_for_script(cls: type) -> str | None:
+    """A container that a spider adds to as it works, and that the running script names."""
+    working, script = _phases(cls)[1], _script()
+    return min((working.changed - working.assigned) & script.words, default=None)
+
+
+def keeps_for_script(cls: type) -> bool:
+    """Whether a pipeline may leave items where the running script finds them afterwards."""
+    (opening, working, _), script = _phases(cls), _script()
+    if working.opens_file("a") and script.begins_afresh:
+        return True
+    counts = set() if working.assigns else working.assigned
+    shared = (working.changed | working.emptied) - counts - (opening.emptied & opening.assigned)
+    if not working.writes_through(script):
+        shared |= opening.objects | working.objects
+    return bool(shared & script.words)
 
 
 def stores_as_it_closes(spider: type) -> str | None:
@@ -144,8 +187,7 @@ def stores_as_it_closes(spider: type) -> str | None:
 
 def starts_afresh(cls: type) -> bool:
     """Whether it empties a file or a table as it opens, which only one worker may do."""
-    opening = _phases(cls)[0]
-    return opening.opens_file("wx") or opening.erases
+    return _phases(cls)[0].begins_afresh
 
 
 @dataclass(slots=True)
@@ -165,16 +207,26 @@ class _Code:
     """The same, each after the name of its object."""
     bare: set[str] = field(default_factory=set)
     """The calls whose result it neither uses nor awaits."""
+    awaited: set[str] = field(default_factory=set)
+    kept: set[str] = field(default_factory=set)
+    """The calls whose result it uses without awaiting it."""
+    variables: set[str] = field(default_factory=set)
+    keywords: set[object] = field(default_factory=set)
+    objects: set[str] = field(default_factory=set)
+    """The variables of its module, or of an enclosing function, that could hold items."""
     of_response: set[str] = field(default_factory=set)
     """What it uses of a variable named `response`."""
-    awaits: bool = False
     fills: bool = False
     """Whether it may put something into a container."""
     sets_keys: bool = False
-    extends: bool = False
-    """Whether it has a statement such as `results += [item]`."""
+    assigns: bool = False
+    """Whether it sets what outlives the call to anything but a count."""
     compares: bool = False
     """Whether it may count up to the size of a batch."""
+
+    @property
+    def words(self) -> set[Any]:
+        return self.names | self.variables | self.keywords
 
     @property
     def erases(self) -> bool:
@@ -187,21 +239,37 @@ class _Code:
         lets_go = self.bare & (starts | {"start", "add_done_callback"})
         if "TaskGroup" in self.names or (self.names & _WAITS and not (lets_go or self.changed)):
             return set()
-        return self.names & (_STARTS if self.awaits and not lets_go else starts)
+        return self.names & (_STARTS if self.awaited and not lets_go else starts)
 
     @property
     def buffered(self) -> set[str]:
         """The calls that may leave an item in the buffer of a file or a client."""
-        calls = self.calls & self.bare if self.awaits else self.calls
+        calls = self.calls - (self.awaited - self.bare - self.kept)
         return set() if "flush" in self.calls else calls & _HANDS_OVER
 
+    def own_calls(self, cls: type) -> set[str]:
+        """The names under which the functions that were read are called."""
+        methods = {function for _, function in _methods(cls)}
+        plain = {each.__name__ for each in self.functions - methods}
+        return plain | {f".{each.__name__}" for each in self.functions}
+
     def unknown(self, cls: type) -> set[str]:
-        """The calls that are made for an effect which nothing here tells of."""
-        own = {function for _, function in _methods(cls)}
-        read = {"." * (each in own) + each.__name__ for each in self.functions}
-        read |= {f".{each.__name__}" for each in self.functions}
-        names = {name.lstrip(".") for name in self.bare - read} - _LEAVES_NOTHING
-        return {name for name in names if not _CHECKS.search(name)}
+        """The calls that may have an effect which nothing here tells of."""
+        own = self.own_calls(cls)
+        kept = {name.lstrip(".") for name in self.kept - own} - _COMPUTES - _STARTS - _WAITS
+        names = {name for name in kept if not _READS.match(name)}
+        names |= {name.lstrip(".") for name in self.bare - own}
+        return {name for name in names - _LEAVES_NOTHING if not _CHECKS.search(name)}
+
+    def writes_through(self, script: "_Code") -> bool:
+        """Whether it is seen to store for good, in a place that `script` does not begin afresh."""
+        may_batch = self.compares and self.changed
+        commits = self.names & _COMMITS or self.opens_file("a")
+        return bool(commits) and not (may_batch or script.begins_afresh)
+
+    @property
+    def begins_afresh(self) -> bool:
+        return self.opens_file("wx") or self.erases or ":memory:" in self.texts
 
     def opens_file(self, modes: str) -> bool:
         has_mode = any(re.fullmatch(f"[{modes}][bt+]{{0,2}}", text) for text in self.texts)
@@ -231,7 +299,7 @@ def _examine(cls: type) -> Traits:
         return Traits(f"may not wait for what it starts with `{min(working.unawaited)}`")
     if state and (timers := opening.names & _TIMERS):
         in_background = (opening.names | working.names) & _IN_THE_BACKGROUND
-        if in_background or opening.awaits:  # An empty batch may still be on its way.
+        if in_background or opening.awaited:  # An empty batch may still be on its way.
             return Traits(f"may write in the background with `{min(timers)}`")
     if stores and (calls := working.buffered - _FILE_WRITES):
         return Traits(f"may leave items in a buffer with `{min(calls)}`")
@@ -278,6 +346,17 @@ def _phases(cls: type) -> tuple[_Code, _Code, _Code]:
     return opening, working, closing
 
 
+def _script() -> _Code:
+    """The project's code that runs the crawl, and may go on after it, without its classes."""
+    script = _Code()
+    for top in () if is_crawl_command() else sys._current_frames().values():  # noqa: SLF001
+        for frame, _ in traceback.walk_stack(top):
+            if is_own(frame.f_globals.get("__name__", ""), frozenset()):
+                for part in _parts(frame.f_code, classes=False):
+                    _scan(part, script, set())
+    return script
+
+
 def _is_framework(cls: type) -> bool:
     return cls.__module__.partition(".")[0] in ("scrapy", "scrapy_nhsa", "builtins")
 
@@ -309,8 +388,12 @@ def _read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) -
         outer = set(function.__code__.co_freevars) - {"__class__"}
         names = {name for part in _parts(function.__code__) for name in _scan(part, code, outer)}
         unread += [f for name, f in methods if name in names and name not in skip]
-        for name in names:
-            value = function.__globals__.get(name)
+        variables = function.__globals__ | _enclosed(function)
+        code.names |= outer
+        for name in names | outer:
+            value = variables.get(name)
+            if not isinstance(value, _HOLDS_NO_ITEMS):
+                code.objects.add(name)
             if isinstance(value, type) and value in classes:
                 unread += [f for method, f in _methods(value) if method == "__init__"]
             elif isinstance(value, FunctionType) and _is_near(value, cls):
@@ -321,6 +404,15 @@ def _read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) -
                 elif isinstance(each, str):
                     code.texts.add(each)
     return code
+
+
+def _enclosed(function: FunctionType) -> dict[str, Any]:
+    """The variables that it has from the functions around it."""
+    values = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It is not set yet.
+            values[name] = cell.cell_contents
+    return values
 
 
 def _helper_classes(cls: type) -> set[type]:
@@ -337,17 +429,20 @@ def _is_near(code: Any, cls: type) -> bool:
     return str(code.__module__).partition(".")[0] == cls.__module__.partition(".")[0]
 
 
-def _parts(code: CodeType) -> Iterator[CodeType]:
+def _parts(code: CodeType, *, classes: bool = True) -> Iterator[CodeType]:
     yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _parts(constant)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType) and (classes or inner.co_flags & inspect.CO_OPTIMIZED):
+            yield from _parts(inner, classes=classes)
+
+
+def _is_a_number(step: dis.Instruction) -> bool:
+    return step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(step.argval) is int
 
 
 def _is_a_count(steps: list[dis.Instruction]) -> bool:
     """Whether they begin a call with nothing or one whole number, as on a progress bar."""
-    is_number = steps[0].opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(steps[0].argval) is int
-    return steps[is_number].opname in ("PRECALL", "CALL")
+    return steps[_is_a_number(steps[0])].opname in ("PRECALL", "CALL")
 
 
 def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
@@ -379,8 +474,10 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
             chain.append(value)
         elif op in ("LOAD_ATTR", "LOAD_METHOD") and variable == "response":
             code.of_response.add(value)
-        elif op in ("STORE_ATTR", "STORE_GLOBAL"):
-            if chain or previous == "SWAP" or op == "STORE_GLOBAL":  # `SWAP` ends a `+=`.
+        elif op in ("STORE_ATTR", "STORE_GLOBAL") or (op == "STORE_DEREF" and value in outer):
+            if chain or previous == "SWAP" or op != "STORE_ATTR":  # `SWAP` ends a `+=`.
+                last = number - 1 - (previous == "SWAP")
+                code.assigns |= not (steps[last].argrepr == "+=" and _is_a_number(steps[last - 1]))
                 code.changed.add(value)
                 code.assigned.add(value)
                 code.emptied |= {value} if is_empty else set()
@@ -393,8 +490,9 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
         elif op.endswith(("_EXTEND", "_UPDATE")):  # It fills the one just built.
             is_empty = False
         code.compares |= op == "COMPARE_OP" or (op, step.argrepr) == ("BINARY_OP", "%")
-        code.extends |= (previous, op) == ("BUILD_LIST", "BINARY_OP")
-        code.awaits |= op == "GET_AWAITABLE"
+        code.fills |= (previous, op) == ("BUILD_LIST", "BINARY_OP")  # As in `into += [item]`.
+        if "LOAD_FAST" in op or op in ("LOAD_DEREF", "LOAD_CLOSURE"):
+            code.variables.update(value if isinstance(value, tuple) else [value])
         code.sets_keys |= op in ("STORE_SUBSCR", "DELETE_SUBSCR")
         if not op.startswith(
             ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
@@ -402,5 +500,7 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
             chain = []
         previous = op
     code.names.update(part.co_names)
-    code.bare.update(bare_calls(part))
+    code.keywords.update(*(each for each in part.co_consts if isinstance(each, tuple)))
+    for name, use in calls_in(part):
+        {"ignored": code.bare, "awaited": code.awaited, "kept": code.kept}[use].add(name)
     return part.co_names

@@ -23,7 +23,15 @@ from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
 from functools import cache, cached_property, partial
 from operator import length_hint
-from types import CellType, CodeType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 MOST_OBJECTS = 200_000
@@ -185,7 +193,9 @@ class Snapshot:
                 yield from ((name, part) for part in parts if type(part) not in _ATOMS)
         elif cls is partial:
             yield from ((name, part) for part in (value.func, value.args, value.keywords))
-        elif cls in (MethodType, staticmethod, classmethod, property):
+        elif cls in (MethodType, BuiltinMethodType):  # Such as a script's `results.append`.
+            yield from ((name, part) for part in (value.__self__, getattr(value, "__func__", None)))
+        elif cls in (staticmethod, classmethod, property):
             yield name, value.fget if cls is property else value.__func__
         elif cls is FunctionType:
             yield from self._enter_function(value)
