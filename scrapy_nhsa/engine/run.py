@@ -22,7 +22,6 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.outbox import Outbox
-from scrapy_nhsa.engine.items.collectors import Gatherers
 from scrapy_nhsa.engine.items.routing import ItemRouter
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.arguments import Arguments
@@ -273,7 +272,7 @@ class RunHandle:
                 self._role.solo = solo_terms(crawler)
             solo = self._role.solo
             if self._items and solo and solo.watches and not is_crawl_command():
-                self._role.alone = Gatherers(crawler).are_of_a_script(self._items.keepers)
+                self._role.alone = self._items.serves_a_script
             try:
                 if self._may_use_own_job(settings) and await asyncio.to_thread(
                     joining.is_unfinished, spider, self._arguments.label, self._role
@@ -289,8 +288,8 @@ class RunHandle:
             raise self.abort_startup(error) from None
         self._worker = Worker(crawler, client, joined, settings, self._role)
         if self._items:
-            install_state(self._worker, self.explain, Gatherers(crawler))
-            self._items.install(self._worker, self.explain)
+            watcher = install_state(self._worker, self.explain, self._items.gatherers)
+            self._items.install(self._worker, watcher, self.explain)
         if self._supervisor:
             self._supervisor.attend(self._worker)
 

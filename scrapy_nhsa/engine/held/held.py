@@ -3,13 +3,14 @@
 import json
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
 from scrapy import Request, Spider
 
 from scrapy_nhsa.engine.codec.requests import RequestCodec
+from scrapy_nhsa.engine.held.aliases import Aliases
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
@@ -34,8 +35,6 @@ class HeldRequests:
         self.pushed = 0
         self.limits_start = False
         """Whether to lease no start request ahead, so that none passes another's links."""
-        self.original_of: Callable[[Request, bytes | None], Request] = lambda copy, payload: copy
-        """Gives what to use for a stored request that was just read. `StateWatcher` sets it."""
         self._spec = RunSpec.of(spider)
         self._outbox = outbox
         self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
@@ -127,13 +126,13 @@ class HeldRequests:
             return replace(want, requests=0, messages=0, holding=True)
         return replace(want, holding=True) if self.local.waiting else want
 
-    def receive(self, reply: Reply, sources: Sequence[Source]) -> None:
+    def receive(self, reply: Reply, sources: Sequence[Source], aliases: Aliases | None) -> None:
         """Decode the requests that a reply has leased to this worker, and make them ready."""
         self._queue_has_work |= reply.snapshot.queued > 0
         self._has_peers = reply.snapshot.workers > 1
         self.local.receive(reply.local)
         for delivery in reply.leases:
-            self._accept(delivery, sources)
+            self._accept(delivery, sources, aliases)
         if reply.leases:
             self._takes_links = reply.leases[-1].lane == "links_queue"
             self._refill()
@@ -146,12 +145,14 @@ class HeldRequests:
             self._outbox.send(lease.with_items(ending))
         return ending
 
-    def _accept(self, delivery: Delivery, sources: Sequence[Source]) -> None:
+    def _accept(
+        self, delivery: Delivery, sources: Sequence[Source], aliases: Aliases | None
+    ) -> None:
         lease = Lease(None, delivery)
         try:
             if delivery.lane == "url_queue":
                 stored = self.codec.read(delivery.member, delivery.payload)
-                lease.request = self.original_of(stored, delivery.payload)
+                lease.request = aliases.delivered(stored, delivery.payload) if aliases else stored
             else:
                 with lease.as_parent():
                     lease.request = self._read_message(delivery, sources)

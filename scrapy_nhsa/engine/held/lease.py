@@ -84,6 +84,11 @@ class Lease:
         """Whether its request could not be stored; see `local.py`."""
         return self.delivery is not None and self.delivery.lane == "local"
 
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether it has neither failed nor been released, so far."""
+        return not (self._verdict or self._unhandled)
+
     @contextmanager
     def as_parent(self) -> Iterator[None]:
         """Make this the `parent_lease` of the block, and of the tasks that the block starts."""

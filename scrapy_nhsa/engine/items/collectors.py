@@ -4,7 +4,6 @@ Any other handler that collects items holds state, as a spider may: see `Gathere
 """
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -101,15 +100,13 @@ class Gatherers:
         call = stores_as_it_closes(spider)
         return f"it calls `{call}` only as it closes" if call else ""
 
-    def are_of_a_script(self, pipelines: Iterable[type]) -> bool:
-        """Whether items may be used after the crawl, in this process."""
+    def are_of_a_script(self) -> bool:
+        """Whether a handler or the spider may keep items for use after the crawl."""
         extensions = self._crawler.extensions.middlewares
         owners = [_owner(handler) for handler in self._find()]
-        return (
-            any(owner not in extensions or keeps_for_script(type(owner)) for owner in owners)
-            or any(map(keeps_for_script, pipelines))
-            or bool(filled_for_script(type(self._crawler.spider)))
-        )
+        return any(
+            owner not in extensions or keeps_for_script(type(owner)) for owner in owners
+        ) or bool(filled_for_script(type(self._crawler.spider)))
 
     def mute(self) -> None:
         """On a worker that stands by: keep what would save their empty part from the ending."""

@@ -29,6 +29,7 @@ from scrapy_nhsa.engine.held.lease import parent_lease
 from scrapy_nhsa.engine.items.line_file import LineFile
 from scrapy_nhsa.engine.items.reader import JournalReader
 from scrapy_nhsa.engine.worker.ack import describe
+from scrapy_nhsa.engine.worker.watcher import StateWatcher
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.journal import Claim
 from scrapy_nhsa.leases.machine import this_boot
@@ -71,8 +72,16 @@ class _Feeds:
 class JournalFeeds(_Feeds):
     """Writes all of one worker's feeds from the journal, as one `Output`."""
 
-    def __init__(self, worker: Worker, exporter: FeedExporter, *, is_supervised: bool) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        exporter: FeedExporter,
+        watcher: StateWatcher | None,
+        *,
+        is_supervised: bool,
+    ) -> None:
         super().__init__(worker, exporter)
+        self._watcher = watcher
         self._printer = os.getppid() if is_supervised else os.getpid()
         self.names: Sequence[str] = []
         self.reader = JournalReader(worker, "feed", self)
@@ -104,9 +113,8 @@ class JournalFeeds(_Feeds):
         for text in items:
             item = codec.loads(text, self._spider)
             await self._begin(lambda slot: slot.filter.accepts(item))  # noqa: B023
-            watcher = self._worker.sync.watcher
             try:
-                with watcher.exporting() if watcher else nullcontext():
+                with self._watcher.exporting() if self._watcher else nullcontext():
                     self._export(item)
             except OSError:
                 raise

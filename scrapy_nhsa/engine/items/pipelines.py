@@ -33,6 +33,7 @@ from scrapy_nhsa.engine.items.collectors import Collectors
 from scrapy_nhsa.engine.items.reader import JournalReader
 from scrapy_nhsa.engine.items.threads import with_its_threads
 from scrapy_nhsa.engine.items.traits import Traits
+from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.media import distrust_own_files, watch_media
 from scrapy_nhsa.engine.worker.worker import Worker
@@ -99,11 +100,15 @@ class JournaledPipelines:
     names: Sequence[str] = ("pipelines",)
 
     def __init__(
-        self, worker: Worker, classes: dict[Any, Traits], collectors: Collectors | None
+        self,
+        worker: Worker,
+        classes: dict[Any, Traits],
+        collectors: Collectors | None,
+        stored: StoredItems | None,
     ) -> None:
         assert worker.crawler.spider
         self._worker, self._crawler, self._spider = worker, worker.crawler, worker.crawler.spider
-        self._classes, self._collectors = classes, collectors
+        self._classes, self._collectors, self._stored = classes, collectors, stored
         self._stages: list[_Stage] = []
         self._signals = SignalManager(object())
         self._passed = self._position = 0
@@ -227,7 +232,7 @@ class JournaledPipelines:
         if number <= stage.cursor and not self._must_repeat(stage, number):
             return item
         stage.reached = max(stage.reached, number)
-        stored = self._worker.stored if stage.traits.stores else None
+        stored = self._stored if stage.traits.stores else None
         digest = stored.digest(stage.name, item) if stored else None
         if stored and stored.take(digest):
             return item
@@ -262,8 +267,8 @@ class JournaledPipelines:
             self._has_stored(stage, number)
 
     def _has_stored(self, stage: _Stage, number: int) -> None:
-        if self._worker.stored:
-            self._worker.stored.add(stage.digests)
+        if self._stored:
+            self._stored.add(stage.digests)
         stage.cursor, stage.batch, stage.digests = max(stage.cursor, number), {}, []
 
     def _save(self, results: list[str]) -> None:

@@ -21,17 +21,17 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.codec import items as codec
 from scrapy_nhsa.engine.codec.classes import CodecError
 from scrapy_nhsa.engine.held.lease import parent_is_revoked, parent_lease
-from scrapy_nhsa.engine.items.collectors import Collectors
+from scrapy_nhsa.engine.items.collectors import Collectors, Gatherers
 from scrapy_nhsa.engine.items.feeds import DirectFeeds, JournalFeeds
 from scrapy_nhsa.engine.items.pipelines import JournaledPipelines, build_pipelines, journaled_step
 from scrapy_nhsa.engine.items.threads import with_its_threads
-from scrapy_nhsa.engine.items.traits import Traits, traits_of
+from scrapy_nhsa.engine.items.traits import Traits, keeps_for_script, traits_of
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker.joining import is_endless
+from scrapy_nhsa.engine.worker.watcher import StateWatcher
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import AddItems, Items, JournalName, Problem
-from scrapy_nhsa.leases.replies import RunSnapshot
 
 logger = logging.getLogger(__name__)
 
@@ -45,10 +45,10 @@ class ItemProcessor:
 
     def __init__(self, crawler: Crawler, direct: list[Any], journaled: dict[Any, Traits]) -> None:
         self.journaled = journaled
-        self.router: ItemRouter | None = None
         pipelines = [pipeline for _, pipeline in build_pipelines(direct, crawler)]
         self._direct = ItemPipelineManager(*pipelines, crawler=crawler)
-        self.worker: Worker | None = None
+        self._stored: StoredItems | None = None
+        self._rest: JournaledPipelines | None = None
         traits = [traits_of(type(each)) for each in pipelines]
         self._steps = [
             (global_object_name(type(each)), its, ItemPipelineManager(each, crawler=crawler))
@@ -71,40 +71,43 @@ class ItemProcessor:
         first = next((classes.index(each) for each in traits if traits[each].reason), len(classes))
         return cls(crawler, classes[:first], {each: traits[each] for each in classes[first:]})
 
+    def join(self, stored: StoredItems | None, rest: JournaledPipelines | None) -> None:
+        """Take the parts that need a run, as Scrapy builds this before there is one."""
+        self._stored, self._rest = stored, rest
+
     @property
     def middlewares(self) -> tuple[Any, ...]:
         """The pipelines of this worker, for `Crawler.get_item_pipeline`."""
-        pipelines = self.router and self.router.pipelines
-        return (*self._direct.middlewares, *(pipelines.instances if pipelines else ()))
+        return (*self._direct.middlewares, *(self._rest.instances if self._rest else ()))
 
     async def open_spider_async(self) -> None:
         await self._direct.open_spider_async()
-        if self.router and self.router.pipelines:
-            await self.router.pipelines.reader.start()
+        if self._rest:
+            await self._rest.reader.start()
 
     async def process_item_async(self, item: Any) -> Any:
         if step := journaled_step.get():
             journaled_step.set(None)  # Or the tasks that a pipeline starts would inherit it.
             return await step(item)
-        if self._steps and self.worker and self.worker.stored:
-            item = await self._store_once(item, self.worker.stored, self.worker.snapshot)
+        if self._steps and self._stored:
+            item = await self._store_once(item, self._stored)
         else:
             item = await with_its_threads(self._direct.process_item_async(item))
-        if self.journaled or self.router:
+        if self.journaled or self._rest:
             raise _Journaled(item)
         return item
 
     async def close_spider_async(self) -> None:
         await self._direct.close_spider_async()
 
-    async def _store_once(self, item: Any, stored: StoredItems, run: RunSnapshot) -> Any:
+    async def _store_once(self, item: Any, stored: StoredItems) -> Any:
         """Pass by each pipeline that stored the item before the run started over."""
         for name, traits, manager in self._steps:
             if stored.take(digest := stored.digest(name, item) if traits.stores else None):
                 continue
             item = await with_its_threads(manager.process_item_async(item))
             if digest:
-                is_used = bool(run.journals) or manager is not self._steps[-1][2]
+                is_used = bool(stored.run().journals) or manager is not self._steps[-1][2]
                 stored.add(stored.unless_altered(digest, name, item, is_used and traits.alters))
         return item
 
@@ -120,13 +123,12 @@ class ItemRouter:
         processor = internals.item_processor(crawler)
         self._processor = processor if isinstance(processor, ItemProcessor) else None
         self._journaled = self._processor.journaled if self._processor else {}
-        collectors = Collectors(crawler)
+        collectors, self.gatherers = Collectors(crawler), Gatherers(crawler)
         self._collectors = collectors if self._processor and collectors.extensions else None
         self._holders = [
             *self._journaled,
             *map(type, collectors.extensions if self._processor else ()),
         ]
-        self.pipelines: JournaledPipelines | None = None
         self._feeds: JournalFeeds | DirectFeeds | None = None
         self._closing: asyncio.Task[None] | None = None
 
@@ -137,36 +139,38 @@ class ItemRouter:
         return [name for name, need in needs.items() if need and not self._is_endless]
 
     @property
-    def keepers(self) -> list[type]:
-        """The pipelines that may keep items in this process, and nowhere else."""
-        journaled = self._journaled.items()
-        return [cls for cls, traits in journaled if isinstance(cls, type) and not traits.stores]
+    def serves_a_script(self) -> bool:
+        """Whether items may be used after the crawl, in this process."""
+        pipelines = (cls for cls in self._journaled if isinstance(cls, type))
+        return any(map(keeps_for_script, pipelines)) or self.gatherers.are_of_a_script()
 
-    def install(self, worker: Worker, explain: Callable[[str, str], None]) -> None:
+    def install(
+        self, worker: Worker, watcher: StateWatcher | None, explain: Callable[[str, str], None]
+    ) -> None:
         self._worker, crawler = worker, self._crawler
         if self._is_endless:
             self._feeds = DirectFeeds(worker, self._exporter) if self._exporter else None
             return
-        if self._processor:
-            self._processor.worker = worker
-        if self._processor and self._holders:
-            self._processor.router = self
-            self.pipelines = pipelines = JournaledPipelines(
-                worker, self._journaled, self._collectors
-            )
+        stored, pipelines = watcher.stored if watcher else None, None
+        if self._holders:
+            pipelines = JournaledPipelines(worker, self._journaled, self._collectors, stored)
             worker.backlog = pipelines.reader.backlog
             internals.around_item(crawler, self._process_item)
-            engine = crawler.engine
-            vars(engine)["close_spider_async"] = partial(self._close, engine.close_spider_async)
-            if self._journaled:
-                explain("pipelines", _why_journaled(self._journaled))
-            if self._collectors:
-                self._collectors.install()
-                explain("extensions", _why_collected(self._collectors.extensions))
+            close = partial(self._close, pipelines, crawler.engine.close_spider_async)
+            vars(crawler.engine)["close_spider_async"] = close
         else:
             crawler.signals.connect(self._item_scraped, signals.item_scraped)
+        if self._processor:
+            self._processor.join(stored, pipelines)
+        if self._journaled:
+            explain("pipelines", _why_journaled(self._journaled))
+        if self._collectors:
+            self._collectors.install()
+            explain("extensions", _why_collected(self._collectors.extensions))
         if self._exporter:
-            self._feeds = JournalFeeds(worker, self._exporter, is_supervised=self._is_supervised)
+            self._feeds = JournalFeeds(
+                worker, self._exporter, watcher, is_supervised=self._is_supervised
+            )
             explain(
                 "feeds",
                 f"Items are kept in Redis until the run ends, so that one worker writes them all "
@@ -180,17 +184,19 @@ class ItemRouter:
             await self._feeds.reader.finish(reason)
 
     async def _close(
-        self, close: Callable[..., Awaitable[None]], reason: str = "cancelled"
+        self,
+        pipelines: JournaledPipelines,
+        close: Callable[..., Awaitable[None]],
+        reason: str = "cancelled",
     ) -> None:
         """Finish the journaled pipelines before the engine closes, as they may download files."""
 
         async def close_all() -> None:
-            assert self.pipelines
             self._worker.wind_up()
             while self._worker.held.leases:
                 await asyncio.sleep(0.01)
                 self._worker.held.release_ready()
-            await self.pipelines.reader.finish(reason)
+            await pipelines.reader.finish(reason)
             await close(reason=reason)
 
         self._closing = self._closing or asyncio.create_task(close_all())

@@ -29,7 +29,7 @@ from scrapy.pipelines.media import MediaPipeline
 
 from scrapy_nhsa.core.command_line import is_crawl_command
 from scrapy_nhsa.engine.items.calls import calls_in
-from scrapy_nhsa.engine.state.snapshot import is_own
+from scrapy_nhsa.engine.state.snapshot import is_framework, is_own
 
 
 def _words(text: str) -> frozenset[str]:
@@ -137,7 +137,7 @@ def may_keep(handler: Any) -> bool:
     if not (function := _function(handler)):
         return True
     cls = type("", (), {"__module__": function.__module__}) if owner is handler else type(owner)
-    if _is_framework(cls):
+    if is_framework(cls):
         return False
     code = _read(cls, [function])
     given = inspect.signature(function).parameters.keys() - {"self", "cls", "spider"}
@@ -287,7 +287,7 @@ def _examine(cls: type) -> Traits:
     if working.names & _COMMITS and not gathers:
         at_close &= _STORES | _FILE_WRITES  # The rest only reports.
     only_at_close = at_close - working.names
-    inherits = any(_is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
+    inherits = any(is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
     stores = inherits or working.opens_file("a") or bool(working.names & _STORES)
     alters = working.sets_keys or "DropItem" in working.names or issubclass(cls, MediaPipeline)
 
@@ -357,16 +357,12 @@ def _script() -> _Code:
     return script
 
 
-def _is_framework(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] in ("scrapy", "scrapy_nhsa", "builtins")
-
-
 def _methods(cls: type) -> list[tuple[str, FunctionType]]:
     """The project's functions in `cls` and its bases, overridden ones too."""
     return [
         (name, function)
         for base in cls.__mro__
-        if not _is_framework(base)
+        if not is_framework(base)
         for name, member in vars(base).items()
         if (function := _function(member))
     ]

@@ -14,6 +14,7 @@ from scrapy import Spider
 
 from scrapy_nhsa.engine.codec import values
 from scrapy_nhsa.engine.state.arguments import SCALARS, assigned_names
+from scrapy_nhsa.engine.state.snapshot import is_framework
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ class StartAttributes:
     def __init__(self, spider: Spider, keeper: Keeper | None = None) -> None:
         self._spider, self._keeper = spider, keeper
         classes = type(spider).__mro__
-        framework = [cls for cls in classes if _is_framework(cls)]
+        framework = [cls for cls in classes if is_framework(cls)]
         members = {
             name: inspect.getattr_static(type(spider), name)
             for cls in classes
@@ -157,10 +158,6 @@ def _outline(value: Any) -> list[Any]:
         else:
             outline.append(part if isinstance(part, SCALARS) else None)
     return outline
-
-
-def _is_framework(cls: type) -> bool:
-    return cls.__module__.partition(".")[0] in ("scrapy", "scrapy_nhsa")
 
 
 def _is_code(name: str, member: object) -> bool:

@@ -258,7 +258,7 @@ class Snapshot:
         return (
             self._is_own(cls.__module__)
             or any(base.__name__ in _HOLDERS for base in cls.__mro__)
-            or (issubclass(cls, _COLLECTIONS) and cls.__module__.split(".")[0] not in _FRAMEWORK)
+            or (issubclass(cls, _COLLECTIONS) and not is_framework(cls))
             or (is_dataclass(cls) and not self._code)
         )
 
@@ -270,6 +270,11 @@ def is_own(module: str, packages: frozenset[str]) -> bool:
     """Whether a module is the project's: in one of its `packages`, or not installed."""
     package = module.partition(".")[0]
     return package not in _FRAMEWORK and (package in packages or _is_local(package))
+
+
+def is_framework(cls: type) -> bool:
+    """Whether a class is Scrapy's or ours."""
+    return cls.__module__.partition(".")[0] in _FRAMEWORK
 
 
 def packages_of(spider: object) -> frozenset[str]:

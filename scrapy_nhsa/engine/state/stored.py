@@ -24,7 +24,7 @@ class StoredItems:
     """The items that a pipeline has stored for good, as one shared digest each."""
 
     def __init__(self, run: Callable[[], RunSnapshot], keeps_state: Callable[[], bool]) -> None:
-        self._run, self._keeps_state = run, keeps_state
+        self.run, self._keeps_state = run, keeps_state
         self._new: dict[int, list[str]] = {}
         self._texts: dict[str, str] = {}
         self._counted: set[str] = set()
@@ -45,7 +45,7 @@ class StoredItems:
 
     def take(self, digest: str | None) -> bool:
         """Whether an earlier attempt stored it. That is true as often as it was stored."""
-        if (attempt := self._run().attempt) != self._attempt:
+        if (attempt := self.run().attempt) != self._attempt:
             self._attempt, self._is_counted = attempt, False
             self._counted, self._earlier = set(), Counter()
         if not self._is_counted:
@@ -65,7 +65,7 @@ class StoredItems:
 
     def add(self, digests: list[str]) -> None:
         if digests:
-            self._new.setdefault(self._run().attempt, []).extend(digests)
+            self._new.setdefault(self.run().attempt, []).extend(digests)
 
     def take_changes(self) -> dict[str, str]:
         if not (self._new and self._keeps_state()):

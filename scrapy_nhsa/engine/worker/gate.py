@@ -59,8 +59,8 @@ class DownloadGate:
         self.transfers = 0
         """How many requests are on the wire."""
         self.passed = 0
-        self.keeps_state: Callable[[], bool] = lambda: False
-        """Whether the spider's state has changed on this worker. `StateWatcher` sets it."""
+        self.keeps_state = False
+        """Whether the spider's state has changed on this worker."""
         self._crawler, self._held, self._limiter = crawler, held, limiter
         self._waiting = 0
         self._stopped = False
@@ -85,7 +85,7 @@ class DownloadGate:
     def check(self, request: Request, *, waited: bool = False) -> None:
         """Raise `HandedBack` if the request must not be sent."""
         lease, stopping = self._held.leases.get(request), self.stopping
-        pausing = self.paused and lease and not (lease.is_local or self.keeps_state())
+        pausing = self.paused and lease and not (lease.is_local or self.keeps_state)
         if lease and lease.delivery and (stopping or lease.revoked or pausing):
             lease.was_held_back = True
             raise HandedBack("the worker is pausing or stopping")

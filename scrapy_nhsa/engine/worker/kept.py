@@ -27,7 +27,7 @@ from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.state.cookies import cookie_names
 from scrapy_nhsa.engine.worker.worker import Worker
-from scrapy_nhsa.leases.ops import Ack, Push
+from scrapy_nhsa.leases.ops import Push
 
 logger = logging.getLogger(__name__)
 
@@ -99,7 +99,7 @@ class KeptResponses:
 
         def keep(outcome: Any) -> Any:
             page = self._pending.pop(request, None)
-            if page and self._thread and lease.gave_item and isinstance(lease.end(), Ack):
+            if page and self._thread and lease.gave_item and lease.has_succeeded:
                 self._thread.send(self._write, *page)
             return outcome
 

@@ -17,7 +17,7 @@ from scrapy.http import Response
 
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
-from scrapy_nhsa.engine.state.cookies import SharedCookies, cookie_names
+from scrapy_nhsa.engine.state.cookies import cookie_names
 from scrapy_nhsa.engine.state.tokens import Tokens
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.worker import Worker
@@ -35,8 +35,8 @@ _ON_THE_WAY, _BY_RESPONSE, _BY_CALLBACK = "0", "1", "2"
 class LogIn:
     """Records a run's first pages, as one shared value each, and repeats those that log in."""
 
-    def __init__(self, worker: Worker, cookies: SharedCookies | None) -> None:
-        self._worker, self._cookies = worker, cookies
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._cookies = worker, worker.cookies
         self._tokens = Tokens()
         self._answers: WeakKeyDictionary[object, list[bytes]] = WeakKeyDictionary()
         """What the site has sent to each of the first pages, or under `self` to `start()`."""

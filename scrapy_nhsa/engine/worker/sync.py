@@ -5,7 +5,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -14,6 +13,7 @@ from scrapy.crawler import Crawler
 
 from scrapy_nhsa.core.errors import UnavailableError
 from scrapy_nhsa.core.threads import Background
+from scrapy_nhsa.engine.held.aliases import Aliases
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec, Source
@@ -40,12 +40,12 @@ _RATE_SAMPLES = 20
 class Watcher(Protocol):
     """The interface of `StateWatcher`, which watches the spider for state."""
 
+    aliases: Aliases
+
     @property
     def may_pass(self) -> bool: ...
 
     def look(self, request: Request) -> None: ...
-
-    def exporting(self) -> AbstractContextManager[None]: ...
 
     async def settle(self) -> bool: ...
 
@@ -208,7 +208,7 @@ class SyncLoop:
         if reply.repeats:
             self._crawler.stats.inc_value("dupefilter/filtered", reply.repeats)
         if not self._leave:
-            self._held.receive(reply, self._sources)
+            self._held.receive(reply, self._sources, self.watcher.aliases if self.watcher else None)
 
     def _send_stats(self, *, now: bool) -> None:
         has_ops = bool(self._outbox)

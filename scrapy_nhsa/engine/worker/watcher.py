@@ -23,11 +23,13 @@ from twisted.internet.defer import Deferred
 
 from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.held.aliases import Aliases
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.engine.spec import RunSpec
-from scrapy_nhsa.engine.state.aliases import Aliases
 from scrapy_nhsa.engine.state.arguments import assigned_names
-from scrapy_nhsa.engine.state.snapshot import Snapshot, is_own, packages_of
+from scrapy_nhsa.engine.state.snapshot import Snapshot, is_framework, is_own, packages_of
+from scrapy_nhsa.engine.state.stored import StoredItems
+from scrapy_nhsa.engine.worker.kept import KeptResponses
 from scrapy_nhsa.engine.worker.worker import Worker
 from scrapy_nhsa.leases.ops import Push, SoloTerms
 from scrapy_nhsa.leases.replies import RunSnapshot
@@ -59,7 +61,9 @@ class StateWatcher:
         assert worker.crawler.spider
         self._worker, self._explain = worker, explain
         self._packages = packages_of(worker.crawler.spider)
-        self._aliases = Aliases(lambda value: bool(self._now and self._now.holds(value)))
+        self.aliases = Aliases(lambda value: bool(self._now and self._now.holds(value)))
+        self.stored = StoredItems(lambda: worker.snapshot, lambda: self.is_known)
+        self._responses = KeptResponses(worker, lambda: self.is_known)
         self._first: Snapshot | None = None
         self._now: Snapshot | None = None
         """Like `_first`, but with the attributes that `start()` has given to all workers."""
@@ -81,13 +85,12 @@ class StateWatcher:
         limits = ("CONCURRENT_REQUESTS", "CONCURRENT_REQUESTS_PER_DOMAIN")
         self._is_serial = 1 in map(worker.crawler.settings.getint, limits)
 
-    def install(self, on_owner: Callable[[], None], on_start_over: Callable[[], None]) -> None:
-        """The two are called when the run has an owner, and before it begins again here."""
-        worker, self._on_owner, self._on_start_over = self._worker, on_owner, on_start_over
+    def install(self) -> None:
+        worker = self._worker
+        self._responses.install()
+        worker.sync.shared.parts["stored"] = self.stored
         worker.sync.watcher = self
-        worker.enqueuer.listeners += [self._aliases.pushed, self._pushed]
-        worker.held.original_of = self._aliases.delivered
-        worker.gate.keeps_state = lambda: self._has_changed
+        worker.enqueuer.listeners += [self.aliases.pushed, self._pushed]
         internals.around_handling(worker.crawler, self._handle)
         internals.before_closing(worker.crawler, self._closing)
         worker.crawler.signals.connect(self._opened, signals.engine_started)
@@ -113,7 +116,7 @@ class StateWatcher:
         """Claim the run if state has changed, as after the callback of `request` has run."""
         if request and (of_page := self._of_pages.get(request)) and (found := of_page.changes()):
             del self._of_pages[request]
-            aliased = self._aliases.of(request)
+            aliased = self.aliases.of(request)
             why = f"{_name_of(request)} changes `{found[0]}`, which other requests hold too"
             self._changed(why, is_late=bool(aliased and aliased.are_copies))
         elif self._now and not self._has_changed and (found := self._now.quick_changes()):
@@ -201,7 +204,7 @@ class StateWatcher:
     def _watch_aliased(
         self, handle: internals.Handle, result: internals.DownloadResult, request: Request
     ) -> Deferred[None] | None:
-        aliased = self._aliases.of(request)
+        aliased = self.aliases.of(request)
         if aliased and aliased.objects and (aliased.are_copies or not self.is_owner):
             self._of_pages[request] = Snapshot(aliased.by_name(), self._packages, code=False)
         elif self._sees_output:
@@ -228,7 +231,7 @@ class StateWatcher:
 
     def _changed(self, why: str, *, is_late: bool = False) -> None:
         """With `is_late`, other requests may have gone without the change."""
-        self._has_changed = True
+        self._has_changed = self._worker.gate.keeps_state = True
         is_late |= self._had_peers and not (self._sees_output or self._owner)
         if not self._owner or (self.is_owner and is_late):
             self._claim = "late" if is_late else self._claim or "whole"
@@ -247,7 +250,7 @@ class StateWatcher:
         if not worker.gate.stopping or worker.held.leases or worker.outbox:
             self.look()
             self._look_fully(now=False)
-        self._aliases.batch += 1
+        self.aliases.batch += 1
         if self._has_changed and not self._owner and worker.client.id != self._first_id:
             self._claim = "late"  # The page that made the change may be back in the queue.
         self._sent_claim = self._claim
@@ -272,12 +275,13 @@ class StateWatcher:
     def _owner_is(self, owner: str, why: str) -> None:
         worker, was_ready = self._worker, self._is_ready
         self._owner, self._why, self._is_ready = owner, why or self._why, False
-        self._aliases.keeps_all = self.is_owner
-        self._has_changed |= self.is_owner
+        self.aliases.keeps_all = self.is_owner
+        self._has_changed = worker.gate.keeps_state = self._has_changed or self.is_owner
         if not owner:
             return
         self._explain(_TOPIC, why)
-        self._on_owner()
+        for kind in ("attribute", "cookie", "login", "token"):  # Only the owner needs them.
+            worker.sync.shared.parts.pop(kind, None)
         if self.is_owner and was_ready:
             logger.info("Starting over from start(), to bring back the spider's state.")
             for request in self._of_opening:
@@ -311,9 +315,11 @@ class StateWatcher:
                 "stopped",
             )
             return False
-        self._aliases.clear()
+        self.aliases.clear()
         self._worker.stats.start_over()
-        self._on_start_over()
+        self._responses.start_over()
+        if self._worker.cookies:
+            self._worker.cookies.take_out()
         return True
 
 
@@ -332,7 +338,7 @@ def solo_terms(crawler: Crawler) -> SoloTerms | None:
 def _roots(crawler: Crawler, packages: frozenset[str]) -> dict[str, Any]:
     """The spider, and the components through which what one page did can reach another."""
     components = [
-        *(each for each in internals.spider_middlewares(crawler) if not _is_framework(each)),
+        *(each for each in internals.spider_middlewares(crawler) if not is_framework(type(each))),
         *(
             each
             for each in internals.downloader_middlewares(crawler)
@@ -350,10 +356,6 @@ def _own_part(df: object) -> object:
         return df
     added = vars(df).keys() - set(assigned_names(ours))
     return SimpleNamespace(**{name: vars(df)[name] for name in added})
-
-
-def _is_framework(component: object) -> bool:
-    return type(component).__module__.partition(".")[0] in ("scrapy", "scrapy_nhsa")
 
 
 def _name_of(request: Request) -> str:

@@ -19,7 +19,6 @@ from scrapy_nhsa.engine.speed import replacements
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.stats import SharedStats
-from scrapy_nhsa.engine.state.stored import StoredItems
 from scrapy_nhsa.engine.worker import output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
@@ -82,8 +81,6 @@ class Worker:
         )
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
         self.enqueuer = Enqueuer(self.held, settings.order)
-        self.stored: StoredItems | None = None
-        """Set by `install_state`, unless the run never starts over."""
         self.cookies: SharedCookies | None = None
         self._role = role
         self._start_is_over = not role.schedules
