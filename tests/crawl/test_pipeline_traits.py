@@ -23,6 +23,7 @@ from twisted.internet.task import LoopingCall
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
 from scrapy_nhsa.engine.items.traits import (
     Traits,
+    filled_for_script,
     may_keep,
     reads_the_response,
     stores_as_it_closes,
@@ -94,6 +95,16 @@ class ChecksAReceipt:
     def hand_over(self, item):
         client = self.client
         return client.submit_row(dict(item))
+
+
+class Wrapper:
+    def submit_row(self, item):
+        return self.client.submit_row(item)
+
+
+class CallsItThroughAWrapper(KeepsAFuture):
+    def open_spider(self):
+        self.client = Wrapper()
 
 
 class AwaitsOnlyTheBuffer:
@@ -214,6 +225,7 @@ def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
         (KeepsAFuture, "calls `submit_row`", True),
         (KeepsAReceipt, "calls `submit_row`", True),
         (ChecksAReceipt, "calls `submit_row`", True),
+        (CallsItThroughAWrapper, "calls `submit_row`", True),
         (AwaitsOnlyTheBuffer, "in a buffer with `send`", True),
         (CommitsAndTracks, "calls `track`", True),
         (CommitsAndSends, "in a buffer with `send`", True),
@@ -303,6 +315,7 @@ def test_a_handler_may_keep_items_in_any_way():
         partial(lambda into, item: into.append(item), results),
         lambda item: results.append(item),
         lambda item: sink(item),
+        lambda item: add_row(item),
         lambda item: jobs.put(item),
         lambda item: json.dump(item, out),
         lambda item: print(item, file=out),
@@ -402,6 +415,15 @@ def test_one_that_commits_to_its_scripts_database_does_not(tmp_path):
 
         assert traits_of(Commits) == Traits(stores=True)
         assert not traits_of(LeavesTheCommit).stores
+
+
+def test_a_spider_may_call_what_its_script_gives_it():
+    class Gives(tree_spider.TreeSpider):
+        def on_page(self, path):
+            self.sink(path)
+
+    assert filled_for_script(type(Gives("gives", sink=[].append))) == "sink"
+    assert filled_for_script(tree_spider.TreeSpider) is None
 
 
 def test_a_spider_that_commits_only_as_it_closes_holds_its_rows():

@@ -147,7 +147,7 @@ def may_keep(handler: Any) -> bool:
         return True
     if code.writes_through(_script()):
         return False
-    harmless = _REPORTS | {"update"} | (code.own_calls(cls) - {function.__name__})
+    harmless = _REPORTS | code.own_calls(cls) | _words("update close_spider close_spider_async")
     computes = (_COMPUTES - _LEAVES_NOTHING) | _words("get len format getattr hasattr super")
     calls = code.bare | code.awaited | (code.kept - computes)
     return bool(calls - harmless) or "file" in code.keywords  # As in `print(item, file=out)`.
@@ -162,9 +162,10 @@ def reads_the_response(handler: Any) -> bool:
 
 
 def filled_for_script(cls: type) -> str | None:
-    """A container that a spider adds to as it works, and that the running script names."""
-    working, script = _phases(cls)[1], _script()
-    return min((working.changed - working.assigned) & script.words, default=None)
+    """What a spider fills or calls as it works, and the running script names."""
+    working = _phases(cls)[1]
+    given = {name[1:] for name in working.bare if name.startswith(".")} - set(dir(cls))
+    return min(((working.changed | given) - working.assigned) & _script().words, default=None)
 
 
 def keeps_for_script(cls: type) -> bool:
@@ -210,6 +211,8 @@ class _Code:
     awaited: set[str] = field(default_factory=set)
     kept: set[str] = field(default_factory=set)
     """The calls whose result it uses without awaiting it."""
+    forwarded: set[str] = field(default_factory=set)
+    """The functions that call another object's method of their own name, as a wrapper does."""
     variables: set[str] = field(default_factory=set)
     keywords: set[object] = field(default_factory=set)
     objects: set[str] = field(default_factory=set)
@@ -251,7 +254,7 @@ class _Code:
         """The names under which the functions that were read are called."""
         methods = {function for _, function in _methods(cls)}
         plain = {each.__name__ for each in self.functions - methods}
-        return plain | {f".{each.__name__}" for each in self.functions}
+        return (plain - self.forwarded) | {f".{each.__name__}" for each in self.functions}
 
     def unknown(self, cls: type) -> set[str]:
         """The calls that may have an effect which nothing here tells of."""
@@ -451,7 +454,10 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
     steps = list(dis.get_instructions(part))
     for number, step in enumerate(steps):
         op, value = step.opname, step.argval
-        fills = op in ("LOAD_ATTR", "LOAD_METHOD") and value in _CHANGES
+        is_attribute = op in ("LOAD_ATTR", "LOAD_METHOD")
+        if is_attribute and value == part.co_name:
+            code.forwarded.add(value)
+        fills = is_attribute and value in _CHANGES
         fills = fills and not (value == "update" and _is_a_count(steps[number + 1 : number + 3]))
         code.fills |= fills
         if step.starts_line and previous.startswith(("STORE_", "POP_TOP")):  # A new statement.
@@ -461,14 +467,14 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
             chain = [variable] if variable in {"self", "cls", "spider", *outer} else []
         elif op == "LOAD_GLOBAL":
             chain, is_empty = [value], is_empty or value in _CONTAINERS
-        elif op in ("LOAD_ATTR", "LOAD_METHOD") and chain:
+        elif is_attribute and chain:
             is_empty |= value in _CONTAINERS
             if chain[-1] not in ("self", "cls", "stdout", "stderr"):
                 code.calls.add(value)
                 code.calls_on.update((name, value) for name in chain)
                 code.changed |= {chain[-1]} if fills else set()
             chain.append(value)
-        elif op in ("LOAD_ATTR", "LOAD_METHOD") and variable == "response":
+        elif is_attribute and variable == "response":
             code.of_response.add(value)
         elif op in ("STORE_ATTR", "STORE_GLOBAL") or (op == "STORE_DEREF" and value in outer):
             if chain or previous == "SWAP" or op != "STORE_ATTR":  # `SWAP` ends a `+=`.
