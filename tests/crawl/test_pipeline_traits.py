@@ -8,10 +8,11 @@ import logging
 import queue
 import re
 import sqlite3
+import sys
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import openpyxl
 import pytest
@@ -399,6 +400,20 @@ def test_a_pipeline_that_may_keep_items_for_its_script_gets_them_all_again():
     for cls in (Indexes, Inserts, Dumps, CommitsAndJoins, CommitsAndAppends):
         assert traits_of(cls) == Traits("may keep items for its script"), cls
     assert not CommitsAndAppends.found
+
+
+def test_so_does_one_that_an_earlier_cell_of_a_notebook_has_defined(monkeypatch):
+    cell = """
+frame = {"columns": []}
+
+class Pipeline:
+    def process_item(self, item):
+        frame[item["path"]] = item
+"""
+    monkeypatch.setitem(sys.modules, "__main__", notebook := ModuleType("__main__"))
+    exec(cell, vars(notebook))
+
+    assert traits_of(notebook.Pipeline) == Traits("may keep items for its script")
 
 
 def test_one_that_commits_to_its_scripts_database_does_not(tmp_path):

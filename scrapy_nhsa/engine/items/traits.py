@@ -351,10 +351,12 @@ def _phases(cls: type) -> tuple[_Code, _Code, _Code]:
 
 def _script() -> _Code:
     """The project's code that runs the crawl, and may go on after it, without its classes."""
-    script = _Code()
-    for top in () if is_crawl_command() else sys._current_frames().values():  # noqa: SLF001
+    if is_crawl_command():
+        return _Code()
+    script = _Code(variables=set(vars(sys.modules["__main__"])))  # Any cell of a notebook has them.
+    for top in sys._current_frames().values():  # noqa: SLF001
         for frame, _ in traceback.walk_stack(top):
-            if is_own(frame.f_globals.get("__name__", ""), frozenset()):
+            if is_own(frame.f_globals.get("__name__", ""), frozenset({"__main__"})):
                 for part in _parts(frame.f_code, classes=False):
                     _scan(part, script, set())
     return script
