@@ -23,7 +23,7 @@ T = TypeVar("T")
 class _Call(NamedTuple):
     """A blocking call, and the future on which its caller waits."""
 
-    function: Callable[[], Any]
+    run: Callable[[], Any]
     is_put: bool
     answer: asyncio.Future[Any]
 
@@ -113,7 +113,7 @@ class ArchiveSession:
         with self.store.one_commit() if batch[0].is_put else self.files.one_commit():
             for call in batch:
                 try:
-                    done.append((call, partial(call.answer.set_result, call.function())))
+                    done.append((call, partial(call.answer.set_result, call.run())))
                 except StorageError as error:
                     if done and isinstance(error, StorageOutage):
                         break
