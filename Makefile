@@ -23,7 +23,7 @@ demo: $(VENV)/.run redis
 
 # Most tests wait for a process or a server, so more of them than cores run at once.
 test: $(VENV)/.test redis
-	@$(VENV)/bin/pytest -n 6 --dist worksteal $(ARGS)
+	@$(VENV)/bin/pytest -n 8 --dist worksteal $(ARGS)
 
 quick: $(VENV)/.test redis
 	@QUICK_TESTS=1 $(VENV)/bin/pytest -n 3 --dist worksteal -m "not slow" -q -r fE $(ARGS)

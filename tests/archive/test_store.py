@@ -213,7 +213,8 @@ def write_the_same_documents(settings, writer, together):
 
 def test_a_reader_misses_nothing_while_several_processes_write(store_url, tmp_path):
     settings = {"NHSA_DATA_DIR": tmp_path, "NHSA_STORE_URL": store_url}
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__])
     together = context.Barrier(4, timeout=120)
     writers = [
         context.Process(target=write_the_same_documents, args=(settings, n, together))

@@ -3,6 +3,7 @@ the content security policy, and on a request to anywhere but the service."""
 
 import functools
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -33,6 +34,7 @@ def in_browser(function):
 @pytest.fixture(scope="session")
 def browser():
     path = program("chromium")
+    path = shutil.which("chromium-headless-shell") or path  # It draws no window: half the work.
     expect.set_options(timeout=PATIENCE_MS)
     playwright = in_browser(lambda: sync_playwright().start())()
     try:

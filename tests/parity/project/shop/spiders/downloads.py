@@ -81,7 +81,7 @@ class Browser(scrapy.Spider):
         "DOWNLOAD_HANDLERS": {"http": "scrapy_playwright.handler.ScrapyPlaywrightDownloadHandler"},
         "PLAYWRIGHT_DEFAULT_NAVIGATION_TIMEOUT": 0,
         "PLAYWRIGHT_LAUNCH_OPTIONS": {
-            "executable_path": shutil.which("chromium"),
+            "executable_path": shutil.which("chromium-headless-shell") or shutil.which("chromium"),
             "args": [
                 "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
                 "--disable-gpu",
