@@ -35,7 +35,8 @@ do
   local function home_front(count)
     local front, at = call('ZRANGE', K.url_queue, 0, count - 1, 'WITHSCORES'), 1
     while front[at] do
-      if hosts.send_away(front[at], front[at + 1]) then
+      if hosts.away(front[at]) then
+        hosts.send_away(front[at], front[at + 1])
         table.remove(front, at)
         table.remove(front, at)
       else

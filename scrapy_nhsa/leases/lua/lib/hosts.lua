@@ -58,9 +58,9 @@ do
   end
 
   -- The host of `member`, or nil if that is at home. Matching is slow, and most URLs begin alike.
-  local home_start
+  local home_start, find = nil, string.find
   function hosts.away(member)
-    if home_start and member:sub(1, #home_start) == home_start then return nil end
+    if home_start and find(member, home_start, 1, true) == 1 then return nil end
     local host = hosts.of(member)
     if not is_home(host) then return host end
     home_start = member:match('^%a+://[^/?# ]*/')
@@ -125,14 +125,13 @@ do
     return turns
   end
 
-  -- Moves a member of url_queue to its host's queue, unless it is at home. Says whether it did.
+  -- Moves a member of url_queue to its host's queue, unless it is at home.
   function hosts.send_away(member, score)
     local host = hosts.away(member)
-    if not host then return false end
+    if not host then return end
     hosts.add(host, member, call('HGET', K.requests, member), score)
     call('ZREM', K.url_queue, member)
     call('HDEL', K.requests, member)
-    return true
   end
 
   -- If url_queue is not as `record_size` left it, goes through it, a batch a call, and sends other
