@@ -16,6 +16,7 @@ from scrapy_nhsa.redis.connection import REDIS_ERRORS, Connection
 
 _RETRY_MS = 500
 _AHEAD_MS = 500
+_FEW_BOOKINGS = 32
 
 
 class _Ask(NamedTuple):
@@ -75,6 +76,8 @@ class HostRateLimiter:
         elif is_booked and not self._held_for(host):
             del self._bookings[host]
             turn.set_result(None)
+            if len(self._bookings) < _FEW_BOOKINGS:  # Book more before any request has to wait.
+                self._ask_soon()
         else:
             self._waiting[host] = deque([turn])
             self._ask_soon(host)
@@ -92,19 +95,21 @@ class HostRateLimiter:
             self._dispatcher.cancel()
         self._thread.close()
 
-    def _ask_soon(self, host: str) -> None:
-        self._due.append(host)
+    def _ask_soon(self, *hosts: str) -> None:
+        self._due += hosts
         if not self._closed and (not self._dispatcher or self._dispatcher.done()):
             self._dispatcher = asyncio.create_task(self._dispatch())
 
     async def _dispatch(self) -> None:
-        while self._due:
+        while True:
             due, self._due = self._due, []
             answers = await self._turns([host for host in due if not self._held_for(host)])
             for host in due:
                 turns, wait_ms, _ = answers.get(host, (0, 0, 0))
                 held = self._held_for(host)  # It may have asked for that during the round trip.
                 self._give(host, 0 if held else turns, held or wait_ms / 1000)
+            if not self._due:
+                return
 
     def _give(self, host: str, turns: int, next_in: float) -> None:
         line = self._waiting[host]
@@ -134,13 +139,11 @@ class HostRateLimiter:
                 asks[host] = _Ask(1000 / rate, wanted, self._bookings.pop(host, _Booking()).id)
             else:
                 free[host] = wanted, 0, 0
-        if not asks:
-            return free
         self._bookings = {host: x for host, x in self._bookings.items() if x.forget_at > now}
         for host in () if self._connection.cluster else self.upcoming():
             if not (host in asks or host in self._bookings) and (rate := self._rate(host)):
                 asks[host] = _Ask(1000 / rate, ahead=min(_AHEAD_MS, 500 / rate))
-        answers = await self._thread.run(self._ask, asks)
+        answers = await self._thread.run(self._ask, asks) if asks else {}
         for host, (_, wait_ms, booking) in answers.items():
             if booking:
                 good_until = now + asks[host].ahead / 1000
