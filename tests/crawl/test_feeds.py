@@ -297,7 +297,7 @@ def test_only_a_try_with_all_its_items_replaces_any(connection, are_all, replace
     [first] = client.exchange([Push("http://site.test/")], want=want).leases
     items = Items.of("feed", ["1", "2"])
     client.exchange([Fail(first.id, Problem("spider_error", "", "", fault=True), items=items)])
-    scripts.call(connection, client.keys, "retry", ids=[str(first.id)])
+    scripts.call(connection, client.keys, "operate", action="retry", ids=[str(first.id)])
     [second] = client.exchange(want=want).leases
 
     client.exchange([Ack(second.id, items=Items.of("feed", ["2", "3"], are_all=are_all))])

@@ -48,7 +48,7 @@ def test_lost_replies_neither_lose_nor_repeat_anything(crawl, tree, redis_server
     lost = []
 
     def every_other_lease(reply):
-        if b'"member"' in reply:
+        if tree.url.encode() in reply:
             lost.append(len(lost) % 2 == 0)
             return lost[-1]
         return False
