@@ -29,6 +29,7 @@ from scrapy_nhsa.leases.ops import (
     Release,
 )
 from scrapy_nhsa.leases.scripts import StaleError
+from tests.support.checks import entry_in
 
 KEYS = Keys("spider:model")
 workers = st.integers(0, 2)
@@ -38,14 +39,6 @@ verdicts = st.sampled_from(["done", "done", "failed", "released", "delayed", "ra
 
 def url_of(member):
     return json.loads(member)["url"] if member.startswith("{") else member
-
-
-def entry_in(record):
-    head, is_short, _ = record.partition("\n")
-    if not is_short:
-        return json.loads(record)
-    worker, _, id, _, member = head.split(" ", 4)
-    return {"worker": worker, "id": int(id), "member": member}
 
 
 def parked(text):

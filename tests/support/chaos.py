@@ -12,6 +12,7 @@ from pathlib import Path
 from redis import Redis, RedisError
 
 from tests.support import wait_until
+from tests.support.checks import entry_in
 from tests.support.processes import Scrapy
 from tests.support.servers import RedisServer
 from tests.support.topologies import Cluster, SentinelGroup
@@ -145,7 +146,7 @@ class OurStage(Stage):
     def excuse(self, worker=None):
         """Note the pages that `worker`, or anyone, holds."""
         ids = worker and self.ids_of(worker)
-        for lease in map(json.loads, self.redis.primary.client.hvals(self.key("leases"))):
+        for lease in map(entry_in, self.redis.primary.client.hvals(self.key("leases"))):
             if worker is None or lease["worker"] in ids:
                 self.excused[lease["member"].removeprefix(self.site.url)] += 1
 

@@ -16,6 +16,15 @@ def errors(redis):
     return [json.loads(entry) for entry in redis.lrange(key("errors"), 0, -1)]
 
 
+def entry_in(record):
+    """The fields of a lease, in either of its forms."""
+    head, is_short, _ = record.partition("\n")
+    if not is_short:
+        return json.loads(record)
+    worker, _, id, _, member = head.split(" ", 4)
+    return {"worker": worker, "id": int(id), "member": member}
+
+
 def articles(hits):
     """The hits on articles' pages."""
     return {path: count for path, count in hits.items() if path.startswith("/art/")}
