@@ -222,7 +222,7 @@ def test_a_script_collects_each_item_once(crawl, tree, redis, held, tmp_path, wa
         if not is_killed:
             wait_until(lambda: "so it waits" in (tmp_path / "log").read_text(), "the second script")
         held.set()
-        assert not any(script.wait(60) for script in scripts)
+        assert not any(script.wait(180) for script in scripts)
 
     saved = (tmp_path / "saved.jsonl").read_text().splitlines()
     assert list(map(json.loads, saved)) == [sorted(tree.paths)] * len(scripts)

@@ -1,6 +1,6 @@
 """Starts `scrapy` processes by forking one that has already done the imports.
 
-Imports take most of a short command's time, and the tests start about two thousand. The child
+Imports take most of a short command's time, and the tests start over a thousand. The child
 imports only the project, and runs `scrapy` as `python -m scrapy` does.
 
 This file is the server's script, and `Forked` is its client. It imports only the standard library.
