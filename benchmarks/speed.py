@@ -44,7 +44,7 @@ def real(args):
         def crawl(entrant):
             style, name, ms = entrant
             options = {"port": port if ms else None, "style": style, **peers.get(name, {})}
-            return rig.crawl_whole(name, url, redis, pages, **options)
+            return rig.crawl_whole(name, url, redis, pages, seconds=args.seconds, **options)
 
         results = interleave(list(dict.fromkeys(entrants)), args.rounds, crawl)
 
@@ -198,6 +198,7 @@ def main():
         ("--rounds", 3, "how often each contender runs"),
         ("--pages", 3000, "pages of one crawl"),
         ("--real-pages", 1000, "the same for `real`"),
+        ("--seconds", 7, "for how long, at least, a contender of `real` crawls in a round"),
         ("--far-pages", 200, "the same for scrapy-redis with Redis at a distance"),
         ("--slow-pages", 600, "the same for `processes`"),
         ("--rows", 500, "table rows on a page that is slow to parse"),

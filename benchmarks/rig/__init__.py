@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from statistics import median
 
@@ -129,13 +129,20 @@ def crawl(contender, url, redis, *, port=None, workers=1, **task):
     )
 
 
-def crawl_whole(contender, url, redis, pages, **options):
-    """A crawl from empty keys, which must fetch each of the site's `pages` once."""
-    redis.client.flushall()
-    result = crawl(contender, url, redis, **options)
-    if result.pages != pages:
-        raise SystemExit(f"{contender} fetched {result.pages} pages of {pages}")
-    return result
+def crawl_whole(contender, url, redis, pages, *, seconds=0, **options):
+    """A crawl from empty keys, which must fetch each of the site's `pages` once.
+
+    It is repeated until `seconds` have been measured, and the result is the sum. A shared machine's
+    speed swings within seconds, so one short crawl would tell more of that than of the contender.
+    """
+    results = []
+    while not results or sum(result.seconds for result in results) < seconds:
+        redis.client.flushall()
+        results.append(result := crawl(contender, url, redis, **options))
+        if result.pages != pages:
+            raise SystemExit(f"{contender} fetched {result.pages} pages of {pages}")
+    total = Result(*map(sum, zip(*map(astuple, results), strict=True)))
+    return replace(total, peak_mib=max(result.peak_mib for result in results))
 
 
 def run_command(processes, url, redis, pages):

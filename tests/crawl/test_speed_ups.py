@@ -1,6 +1,8 @@
 """Each quicker function gives what Scrapy's own does, on odd links too."""
 
+import gc
 import re
+import weakref
 from urllib.parse import urljoin
 
 import parsel
@@ -12,8 +14,8 @@ from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.exceptions import ScrapyDeprecationWarning
-from scrapy.http import HtmlResponse, XmlResponse
-from scrapy.linkextractors import LinkExtractor
+from scrapy.http import HtmlResponse, Response, XmlResponse
+from scrapy.linkextractors import LinkExtractor, lxmlhtml
 from scrapy.spidermiddlewares.depth import DepthMiddleware
 from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
 from scrapy.statscollectors import MemoryStatsCollector
@@ -22,6 +24,7 @@ from scrapy.utils.misc import build_from_crawler
 
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.speed import objects, replacements, urls
+from scrapy_nhsa.engine.speed.pages import ParsedPages
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 
 BITS = [*"//..?#;:@ \t\n\\%&=[]a1", "../", "./", "//", "http:", "https://", "%2e", "医保", "é"]
@@ -134,6 +137,15 @@ QUERIES = ["//@href", "//text()", "//*", "count(//*)", "1=1", "string(.)", "//co
 QUERIES += ["//*[re:test(@href, 'a')]", "//[", "$x", "//n:a", None]
 
 
+def test_an_extractor_uses_the_url_function_that_a_project_has_put_in(monkeypatch):
+    monkeypatch.setattr(lxmlhtml, "safe_url_string", lambda url, encoding: url)
+    page = HtmlResponse("http://a.example/", body=b'<a href="/a b">1</a>')
+
+    found = assert_same(lambda: [link.url for link in LinkExtractor().extract_links(page)])
+
+    assert found == ["http://a.example/a b"]
+
+
 @given(pages(), st.sampled_from(QUERIES))
 def test_selectors_are_scrapys(page, query):
     def select():
@@ -244,6 +256,31 @@ def test_what_a_project_has_replaced_is_left_alone(monkeypatch):
     monkeypatch.setattr(scrapy.http.request, "safe_url_string", lambda url, encoding: url)
 
     assert assert_same(lambda: Request("http://a.example/a b").url) == "http://a.example/a b"
+
+
+@pytest.mark.parametrize("holds", ["nothing", "the response", "the selector", "a result"])
+def test_a_parsed_page_is_freed_at_once_unless_the_spider_holds_it(holds):
+    parsed, page = ParsedPages(), HtmlResponse("http://a.example", body=b"<p>1</p><p>2</p>")
+    page.css("p")[0].drop()
+    parsed.add(page)
+    alive = weakref.ref(page)
+    held = {"the response": page, "the selector": page.selector, "a result": page.css("p")}.get(
+        holds
+    )
+    del page
+
+    gc.disable()
+    try:
+        for _ in range(3):
+            parsed.add(Response("http://a.example/next"))
+    finally:
+        gc.enable()
+
+    if holds.startswith("the"):
+        assert (alive().selector.response, held.css("p::text").getall()) == (alive(), ["2"])
+    else:
+        assert alive() is None
+        assert held is None or held.css("::text").getall() == ["2"]
 
 
 STEPS = st.tuples(

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,12 +10,15 @@ from lxml import etree
 from scrapy.link import Link
 from scrapy.linkextractors import lxmlhtml
 from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor, LxmlParserLinkExtractor
+from w3lib.url import canonicalize_url
 
 from scrapy_nhsa.engine.speed import urls
 
 _RULES = ("allow_res", "deny_res", "allow_domains", "deny_domains", "deny_extensions")
 _IS_ONE_OF = (operator.contains, getattr(lxmlhtml, "_name_matches", operator.contains))
 _link_allowed: Any = LxmlLinkExtractor._link_allowed
+_by_canonical_url = getattr(lxmlhtml, "_canonicalize_link_url", None)
+_canonical = urls.remembering(partial(canonicalize_url, keep_fragments=True))
 
 
 def iter_links(plain: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
@@ -40,6 +43,21 @@ def link_text(plain: Callable[[Any], str]) -> Callable[[Any], str]:
     """Most links hold only text, which takes no XPath to find."""
     result = etree._ElementUnicodeResult
     return lambda link: plain(link) if len(link) else result(link.text or "")
+
+
+def unique(plain: Callable[..., list[Link]]) -> Callable[..., list[Link]]:
+    """Scrapy removes a page's repeated links three times over."""
+
+    def quick(links: list[Link], key: Any) -> list[Link]:
+        is_usual = vars(lxmlhtml)["canonicalize_url"] is urls.canonicalize_url
+        if not (is_usual and key is _by_canonical_url):
+            return plain(links, key=key)
+        first: dict[str, Link] = {}
+        for link in links:
+            first.setdefault(_canonical(link.url), link)
+        return list(first.values())
+
+    return quick
 
 
 def process_links(plain: Callable[..., list[Link]]) -> Callable[..., list[Link]]:

@@ -15,6 +15,7 @@ from scrapy.statscollectors import StatsCollector
 from scrapy_nhsa.core import garbage
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.speed import links, objects, urls
+from scrapy_nhsa.engine.speed.pages import ParsedPages
 
 REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (import_module("scrapy.http.request"), "safe_url_string", lambda _: urls.safe_url_string),
@@ -24,6 +25,7 @@ REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (lxmlhtml, "canonicalize_url", lambda _: urls.canonicalize_url),
     (lxmlhtml, "safe_url_string", lambda _: urls.safe_url_string),
     (lxmlhtml, "urljoin", lambda _: urls.urljoin),
+    (lxmlhtml, "unique_list", links.unique),
     (lxmlhtml, "_collect_string_content", links.link_text),
     (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
     (lxmlhtml.LxmlLinkExtractor, "_process_links", links.process_links),
@@ -57,6 +59,7 @@ class _Crawls:
     def __init__(self) -> None:
         self._running = 0
         self._undo = ExitStack()
+        self._pages = ParsedPages()
 
     def add(self, crawler: Crawler) -> None:
         if not self._running:
@@ -68,6 +71,7 @@ class _Crawls:
 
     def _received(self, response: Response) -> None:
         garbage.count_bytes(len(response.body))
+        self._pages.add(response)
 
     def _stopped(self) -> None:
         self._running -= 1

@@ -26,7 +26,7 @@ local function unfinished_links()
 end
 
 -- Queues each link of a list page that is neither crawled nor on its way, and moves the column on.
--- `page` is what `collect` in progress.py sends.
+-- `page` is what `LinkCollector.collect` sends.
 function extension.effects.collect(page)
   local resumed = object(call('HGET', K.meta, 'resumed_links')) or {}
   local unfinished, listed = nil, {}
