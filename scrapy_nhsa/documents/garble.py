@@ -17,6 +17,7 @@ FOUNDER_LETTERS = {
 """Founder's typesetter, which sets most Chinese standards, stores `ICS` as 犐犆犛."""
 
 _NUMBERED_GLYPHS = '!"#$%&'  # A subset font numbers its glyphs from `!`, as they first appear.
+_IN_A_LATIN_WORD = re.compile(r"[A-Za-z][\u0100-\u017f]+|[\u0100-\u017f]+[A-Za-z]")
 _RARE_IN_PROSE = re.compile(r"[!\"#$&'@\\^`{}]")
 
 
@@ -36,7 +37,8 @@ def is_garbled(text: str) -> bool:
 
 def may_be_gbk(text: str) -> bool:
     """Whether text has odd letters and no Chinese, as when GBK is also valid UTF-8: 药品 as ҩƷ."""
-    letters = {character for character in set(normalize("NFC", text)) if character > "\xff"}
+    text = _IN_A_LATIN_WORD.sub("", normalize("NFC", text))
+    letters = {character for character in set(text) if character > "\xff"}
     is_odd = max(letters, default="") < "\u0800" and any(map(_is_odd, letters))
     return is_odd or "Cn" in map(category, letters)  # Unassigned.
 

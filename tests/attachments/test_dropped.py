@@ -3,6 +3,7 @@
 from io import BytesIO
 from zipfile import ZipFile
 
+import docx
 import pypdfium2
 import pytest
 import xlwt
@@ -96,6 +97,16 @@ def test_a_sheet_whose_formats_are_damaged_is_not_ok(read):
     assert (file.status, file.text) == ("partial", "西药\n0.1") and "formats" in file.reason
 
 
+@pytest.mark.parametrize(("height", "status"), [(2, "ok"), (60, "partial")])
+def test_a_line_drawn_as_a_picture_drops_nothing(read, height, status):
+    document = docx.Document()
+    document.add_paragraph("虚构的通知")
+    run = document.sections[0].header.paragraphs[0].add_run()
+    run.add_picture(BytesIO(PNG), docx.shared.Pt(400), docx.shared.Pt(height))
+
+    assert read("a.docx", saved(document.save)).status == status
+
+
 @pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.html"])
 @pytest.mark.parametrize("text", ["药品", "name,price\n目录,5", "蚓激酶"])
 def test_gbk_that_is_also_valid_utf_8_is_not_ok(read, name, text):
@@ -105,7 +116,8 @@ def test_gbk_that_is_also_valid_utf_8_is_not_ok(read, name, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["levothyroxine,50μg", "50\xb5g ±5° m² Sjögren®", "10⁹", "Привет", "Sie\u0308"]
+    "text",
+    ["levothyroxine,50μg", "50\xb5g ±5° m² Sjögren®", "10⁹", "Привет", "İzmir,Plzeň", "Sie\u0308"],
 )
 def test_utf_8_without_chinese_is_ok(read, text):
     file = read("a.csv", text.encode())

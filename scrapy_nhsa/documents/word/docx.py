@@ -33,6 +33,7 @@ _MARKS = {"br": "\n", "cr": "\n", "tab": " ", "ptab": " ", "noBreakHyphen": "-"}
 _SCRIPTS = {"superscript": raised, "subscript": lowered}
 _MEASURE = re.compile(r"(-?\d+(?:\.\d+)?)(pt)?")
 _ON = ("", "1", "true", "on")
+_THICKEST_RULE = 5
 _POINTS_PER_EMU = 1 / 12_700
 
 
@@ -305,9 +306,11 @@ def _has_page_number(paragraph: Element) -> bool:
 
 
 def _width(image: Element) -> float:
-    """A picture's width on the page, in points."""
+    """A picture's width on the page, in points. 0 for a line too thin to hold text."""
     for frame in image.iterancestors("{*}inline", "{*}anchor"):
-        return float(attribute(frame.find("{*}extent"), "cx", "0")) * _POINTS_PER_EMU
+        size = frame.find("{*}extent")
+        is_a_rule = 0 < float(attribute(size, "cy", "0")) * _POINTS_PER_EMU < _THICKEST_RULE
+        return 0 if is_a_rule else float(attribute(size, "cx", "0")) * _POINTS_PER_EMU
     width = re.search(r"width:(\d+)[.\d]*pt", attribute(image.getparent(), "style"))
     return float(width[1]) if width else MIN_PICTURE_POINTS
 
