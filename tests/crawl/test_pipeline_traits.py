@@ -5,12 +5,15 @@ import heapq
 import io
 import json
 import logging
+import math
 import queue
 import re
 import sqlite3
 import sys
 from contextlib import closing
-from datetime import UTC, datetime
+from copy import deepcopy
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import partial
 from types import ModuleType, SimpleNamespace
 
@@ -72,6 +75,13 @@ class Computes:
         adapter["words"] = [word.lower() for word in adapter["title"].split()]
         adapter["seen"] = datetime.now(UTC).isoformat()
         return item
+
+
+class ComputesWithAnyLibrary:
+    def process_item(self, item):
+        item["price"] = Decimal(item["price"]).quantize(self.step)
+        item["hours"] = math.floor(timedelta(days=item["days"]).total_seconds() / self.rates["h"])
+        return deepcopy(item)
 
 
 class KeepsAFuture:
@@ -196,6 +206,7 @@ class FlushesOnATimer:
         NamesItsFiles,
         CleansInSteps,
         Computes,
+        ComputesWithAnyLibrary,
         CommitsAndTidies,
         GathersItsTasks,
         RedisPipeline,
@@ -402,7 +413,27 @@ def test_a_pipeline_that_may_keep_items_for_its_script_gets_them_all_again():
     assert not CommitsAndAppends.found
 
 
-def test_so_does_one_that_an_earlier_cell_of_a_notebook_has_defined(monkeypatch):
+def test_one_that_only_looks_things_up_in_its_script_runs_on_every_worker():
+    stars = {"One": 1}
+
+    class Rates:
+        def process_item(self, item):
+            item["stars"] = stars[item["word"].title()] if item["word"] in stars else stars.get("")
+            return item
+
+    assert (traits_of(Rates).reason, stars) == (None, {"One": 1})
+
+
+def test_an_extension_that_notes_the_time_or_feeds_a_metric_keeps_nothing():
+    class Watches:
+        def scraped(self, item, response):
+            self.last = datetime.now(UTC)
+            self.metric.labels(response.meta["depth"]).inc()
+
+    assert not may_keep(Watches().scraped)
+
+
+def test_a_pipeline_of_an_earlier_cell_of_a_notebook_may_keep_items(monkeypatch):
     cell = """
 frame = {"columns": []}
 

@@ -264,10 +264,9 @@ def test_a_parsed_page_is_freed_at_once_unless_the_spider_holds_it(holds):
     page.css("p")[0].drop()
     parsed.add(page)
     alive = weakref.ref(page)
-    held = {"the response": page, "the selector": page.selector, "a result": page.css("p")}.get(
-        holds
-    )
-    del page
+    parts = {"the response": page, "the selector": page.selector, "a result": page.css("p")}
+    held = parts.get(holds)
+    del page, parts
 
     gc.disable()
     try:

@@ -64,7 +64,9 @@ _ERASES = _words("drop drop_all drop_collection delete_many unlink remove rmtree
 _ERASING_SQL = re.compile(r"\b(drop\s+table|delete\s+from|truncate)\b", re.IGNORECASE)
 _DISCONNECTS = _words("close aclose wait_closed disconnect dispose quit")
 _LOGS = _words("print log debug info warning error exception get_value set_value inc_value")
-_REPORTS = _LOGS | _words("warn critical max_value min_value pprint set_description set_postfix")
+_REPORTS = _LOGS | _words(
+    "warn critical max_value min_value pprint set_description set_postfix labels inc observe"
+)
 _ONLY_TIDIES = (_DISCONNECTS | _LOGS) | _words(
     "rollback hasattr getattr super len format name Exception logger logging crawler stats"
 )
@@ -88,6 +90,7 @@ _READS = re.compile(
     r"|(is|has|to|from)_"
 )
 """How the name of a class begins, or that of a call which is made for its result."""
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _CONSTANTS = (str, bytes, int, float, tuple, frozenset, date, os.PathLike, re.Pattern, type(None))
 _HOLDS_NO_ITEMS = (*_CONSTANTS, type, ModuleType, FunctionType, logging.Logger)
 
@@ -176,7 +179,8 @@ def keeps_for_script(cls: type) -> bool:
     counts = set() if working.assigns else working.assigned
     shared = (working.changed | working.emptied) - counts - (opening.emptied & opening.assigned)
     if not working.writes_through(script):
-        shared |= opening.objects | working.objects
+        objects = opening.objects | working.objects
+        shared |= objects if working.fills else objects & (opening.handled | working.handled)
     return bool(shared & script.words)
 
 
@@ -217,13 +221,17 @@ class _Code:
     keywords: set[object] = field(default_factory=set)
     objects: set[str] = field(default_factory=set)
     """The variables of its module, or of an enclosing function, that could hold items."""
+    handled: set[str] = field(default_factory=set)
+    """The variables in which it does more than look something up."""
     of_response: set[str] = field(default_factory=set)
     """What it uses of a variable named `response`."""
     fills: bool = False
     """Whether it may put something into a container."""
     sets_keys: bool = False
     assigns: bool = False
-    """Whether it sets what outlives the call to anything but a count."""
+    """Whether it sets what outlives the call to something that a local variable gives."""
+    reaches_in: bool = False
+    """Whether it may call an object that it holds by way of a local variable or a key."""
     compares: bool = False
     """Whether it may count up to the size of a batch."""
 
@@ -259,7 +267,10 @@ class _Code:
     def unknown(self, cls: type) -> set[str]:
         """The calls that may have an effect which nothing here tells of."""
         own = self.own_calls(cls)
-        kept = {name.lstrip(".") for name in self.kept - own} - _COMPUTES - _STARTS - _WAITS
+        holders = self.objects | {"self", "cls", "spider"}
+        on_held = {call for name, call in self.calls_on if name in holders} | self.objects
+        kept = {x for x in self.kept - own if self.reaches_in or x in on_held or x.startswith(".")}
+        kept = {name.lstrip(".") for name in kept} - _COMPUTES - _STARTS - _WAITS
         names = {name for name in kept if not _READS.match(name)}
         names |= {name.lstrip(".") for name in self.bare - own}
         return {name for name in names - _LEAVES_NOTHING if not _CHECKS.search(name)}
@@ -437,13 +448,28 @@ def _parts(code: CodeType, *, classes: bool = True) -> Iterator[CodeType]:
             yield from _parts(inner, classes=classes)
 
 
-def _is_a_number(step: dis.Instruction) -> bool:
-    return step.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(step.argval) is int
-
-
 def _is_a_count(steps: list[dis.Instruction]) -> bool:
     """Whether they begin a call with nothing or one whole number, as on a progress bar."""
-    return steps[_is_a_number(steps[0])].opname in ("PRECALL", "CALL")
+    is_number = steps[0].opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(steps[0].argval) is int
+    return steps[is_number].opname in ("PRECALL", "CALL")
+
+
+def _is_a_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or (step.opname, step.argrepr) == ("BINARY_OP", "[]")
+
+
+def _after_lookup(steps: list[dis.Instruction]) -> list[dis.Instruction]:
+    """If `steps` begin by looking a key up in the value just loaded, those that follow that."""
+    if steps[0].opname == "CONTAINS_OP" or steps[0].argval in ("get", "items", "keys", "values"):
+        return steps[1:]
+    depth = 0
+    for number, step in enumerate(steps):
+        if depth == 1 and _is_a_subscript(step):
+            return steps[number + 1 :]
+        depth += dis.stack_effect(step.opcode, step.arg, jump=False)
+        if depth < 1 or steps[0].opname in _ATTRIBUTES:
+            break
+    return []
 
 
 def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
@@ -452,18 +478,20 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
     `outer` has the variables of enclosing functions, which outlive a call as global ones do.
     """
     chain: list[str] = []  # Such as `self.seen.add`, while it begins at `self` or a global name.
-    is_empty, previous, variable = False, "", ""
+    is_empty, has_local, previous, variable = False, False, "", ""
     steps = list(dis.get_instructions(part))
     for number, step in enumerate(steps):
         op, value = step.opname, step.argval
-        is_attribute = op in ("LOAD_ATTR", "LOAD_METHOD")
+        is_attribute, rest = op in _ATTRIBUTES, steps[number + 1 : number + 30]
+        if op in ("LOAD_GLOBAL", "LOAD_DEREF") and not _after_lookup(rest):
+            code.handled.add(value)
         if is_attribute and value == part.co_name:
             code.forwarded.add(value)
         fills = is_attribute and value in _CHANGES
         fills = fills and not (value == "update" and _is_a_count(steps[number + 1 : number + 3]))
         code.fills |= fills
         if step.starts_line and previous.startswith(("STORE_", "POP_TOP")):  # A new statement.
-            is_empty = False
+            is_empty = has_local = False
         if op.startswith(("LOAD_FAST", "LOAD_DEREF")):
             variable = value[-1] if isinstance(value, tuple) else value
             chain = [variable] if variable in {"self", "cls", "spider", *outer} else []
@@ -476,12 +504,14 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
                 code.calls_on.update((name, value) for name in chain)
                 code.changed |= {chain[-1]} if fills else set()
             chain.append(value)
+            if chain[0] in ("self", "cls"):
+                is_called = any(each.opname in _ATTRIBUTES for each in _after_lookup(rest)[:1])
+                code.reaches_in |= is_called or rest[0].opname.startswith("STORE_FAST")
         elif is_attribute and variable == "response":
             code.of_response.add(value)
         elif op in ("STORE_ATTR", "STORE_GLOBAL") or (op == "STORE_DEREF" and value in outer):
             if chain or previous == "SWAP" or op != "STORE_ATTR":  # `SWAP` ends a `+=`.
-                last = number - 1 - (previous == "SWAP")
-                code.assigns |= not (steps[last].argrepr == "+=" and _is_a_number(steps[last - 1]))
+                code.assigns |= has_local
                 code.changed.add(value)
                 code.assigned.add(value)
                 code.emptied |= {value} if is_empty else set()
@@ -496,7 +526,8 @@ def _scan(part: CodeType, code: _Code, outer: set[str]) -> tuple[str, ...]:
         code.compares |= op == "COMPARE_OP" or (op, step.argrepr) == ("BINARY_OP", "%")
         code.fills |= (previous, op) == ("BUILD_LIST", "BINARY_OP")  # As in `into += [item]`.
         if "LOAD_FAST" in op or op in ("LOAD_DEREF", "LOAD_CLOSURE"):
-            code.variables.update(value if isinstance(value, tuple) else [value])
+            code.variables.update(loaded := value if isinstance(value, tuple) else [value])
+            has_local |= not {"self", "cls", "spider", *outer}.issuperset(loaded)
         code.sets_keys |= op in ("STORE_SUBSCR", "DELETE_SUBSCR")
         if not op.startswith(
             ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD")
