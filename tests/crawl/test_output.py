@@ -45,6 +45,13 @@ def test_repeats_take_the_shortcut_and_the_stats_and_pipelines_agree(both, depth
     assert ours["stats"]["offsite/filtered"] >= 4
 
 
+def test_a_repeat_that_only_redis_knows_is_not_counted_as_enqueued(both):
+    plain, ours = both("-arespell=1")
+
+    assert ours["stats"] == plain["stats"]
+    assert ours["stats"]["dupefilter/filtered"] == 15
+
+
 @pytest.mark.parametrize(
     ("option", "observer"),
     [

@@ -67,7 +67,7 @@ class Observed(Spider):
     }
     seen = {"pipeline": [], "most_inside": 0, "referrers": 0}
     seen |= {"middleware": Counter(), "signal": Counter(), "pages": Counter()}
-    listen, yielded = None, 0
+    listen, respell, yielded = None, None, 0
 
     async def start(self):
         if self.listen:
@@ -88,6 +88,9 @@ class Observed(Spider):
             yield Request("data:,offsite", self.leaf, meta={"allow_offsite": True})
         yield from response.follow_all(response.json(), self.later if path == "/0" else None)
         yield Request("data:,offsite", self.leaf)
+        if path == "/1" and self.respell:
+            yield response.follow("/0#top")
+            yield response.follow("/0#end", lambda _: None)
         if path == "/5":
             yield Request(f"{self.site}/0", self.leaf, dont_filter=True)
             raise ValueError("after its links")
@@ -103,4 +106,5 @@ class Observed(Spider):
     def closed(self, reason):
         counted = ("dupefilter", "request_depth", "depth", "offsite", "item_", "spider_exceptions")
         stats = {k: v for k, v in self.crawler.stats.get_stats().items() if k.startswith(counted)}
+        stats["enqueued"] = self.crawler.stats.get_value("scheduler/enqueued")
         Path(self.report).write_text(json.dumps(self.seen | {"stats": stats}))

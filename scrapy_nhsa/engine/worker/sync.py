@@ -206,9 +206,19 @@ class SyncLoop:
             self._warned_at = None
             logger.info("Redis is back.")
         if reply.repeats:
-            self._crawler.stats.inc_value("dupefilter/filtered", reply.repeats)
+            self._count_repeats(reply)
         if not self._leave:
             self._held.receive(reply, self._sources, self.watcher.aliases if self.watcher else None)
+
+    def _count_repeats(self, reply: Reply) -> None:
+        """The Scheduler has counted them as enqueued, since only Redis knew of them."""
+        stats = self._crawler.stats
+        local = min(reply.repeats, sum(not is_leased for is_leased in reply.local.values()))
+        stats.inc_value("dupefilter/filtered", reply.repeats)
+        places = {"": reply.repeats, "/memory": local, "/redis": reply.repeats - local}
+        for name, count in places.items():
+            if count:
+                stats.inc_value(f"scheduler/enqueued{name}", -count)
 
     def _send_stats(self, *, now: bool) -> None:
         has_ops = bool(self._outbox)
