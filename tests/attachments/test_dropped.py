@@ -10,6 +10,9 @@ import xlwt
 from PIL import Image
 from pypdfium2 import raw
 
+from scrapy_nhsa.documents.pieces import Flaw
+from scrapy_nhsa.documents.sheets.cell_formats import XlsFormats
+from scrapy_nhsa.documents.sheets.workbooks import read_workbook
 from tests.support.annexes import pdf, saved, xlsx, zipped
 from tests.support.fixed_pages import Text, ofd
 from tests.support.marks import DRAWN_DOC, drawn_docx
@@ -123,3 +126,15 @@ def test_utf_8_without_chinese_is_ok(read, text):
     file = read("a.csv", text.encode())
 
     assert (file.status, file.text) == ("ok", text)
+
+
+def test_the_drawings_of_an_xls_with_damaged_formats_are_still_read(monkeypatch):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("虚构")
+    sheet.write(0, 0, 0.1)
+    sheet.insert_bitmap_data(saved(lambda file: Image.new("RGB", (8, 8)).save(file, "BMP")), 1, 0)
+    monkeypatch.setattr(XlsFormats, "of", lambda *_: 1 / 0)
+
+    flaws = [piece for piece in read_workbook(saved(book.save)) if isinstance(piece, Flaw)]
+
+    assert flaws == [Flaw.UNFORMATTED, Flaw.EMBEDDED]

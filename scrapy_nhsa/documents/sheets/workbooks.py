@@ -21,7 +21,6 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
     """`package` is the same file, opened, if it is a ZIP."""
     book = python_calamine.CalamineWorkbook.from_filelike(BytesIO(data))
     xlsx, xls = cache(XlsxFormats), cache(lambda: XlsFormats(data, book.sheet_names))
-    has_formats = True
     for name in book.sheet_names:
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -34,18 +33,15 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
         except MemoryError:
             raise
         except Exception:  # xlrd has no one error for damage. The cells still have their values.
-            formats, has_formats = Formats(), False
-            yield from [Flaw.UNFORMATTED] * (sheet.start is not None or not package)
+            formats = Formats()
+            yield from [Flaw.UNFORMATTED] * (sheet.start is not None)
         if sheet.start is not None:
             yield f"{name}\n"
             grid = _grid(sheet, sheet.start[1], formats)
             _merge(grid, sheet, sheet.start[1])
             yield from read_grid(grid, name, sheet_rows=range(1, len(grid) + 1))
         yield from [Flaw.UNCALCULATED] * len(formats.uncalculated)
-    if package:
-        yield from xlsx_drawings(package)
-    elif has_formats:
-        yield from xls_drawings(data, xls())
+    yield from xlsx_drawings(package) if package else xls_drawings(data, xls())
 
 
 def read_delimited(text: str) -> Iterator[Piece]:
