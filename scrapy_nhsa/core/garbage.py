@@ -50,7 +50,7 @@ def fewer_collections() -> Iterator[None]:
 
 
 def count_bytes(size: int) -> None:
-    """Bring the next collection nearer, by an object for each KB: only it frees a parsed page."""
+    """Bring the next collection nearer, by an object for each KB: garbage may hold a page."""
     if _is_ours():
         gc.set_threshold(max(_FEWEST, gc.get_threshold()[0] - size // 1000))
 

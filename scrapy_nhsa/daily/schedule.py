@@ -16,7 +16,7 @@ from scrapy_nhsa.core.permissions import private_file
 from scrapy_nhsa.daily.pauses import report_pauses
 from scrapy_nhsa.daily.run import DailyRun
 from scrapy_nhsa.daily.state import AlreadyRunningError, DailyState
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 logger = logging.getLogger(__name__)
 
@@ -82,11 +82,9 @@ class Schedule:
             lock = files.enter_context(self.state.lock())
             if run.must_wait():
                 raise AlreadyRunningError("another crawl is running; try again when it has ended")
-            try:
+            with disk_errors(self.state.log):
                 log = files.enter_context(private_file(self.state.log).open("a+b"))
                 log.truncate(0)
-            except OSError as error:
-                raise disk_error(error, self.state.log) from error
             if self.at and not (arguments or sites):
                 self._tried = self._latest_time()
             thread = threading.Thread(

@@ -13,7 +13,7 @@ from typing import IO, Literal
 from scrapy_nhsa.core.clock import BEIJING
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.storage.atomic import atomic_write
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 # `is_running` holds the lock for an instant, which must not turn away a run that is starting.
 _LOCK_PATIENCE_SECONDS = 0.5
@@ -63,11 +63,9 @@ class DailyState:
         It is a `flock`, which the kernel releases once every process that has the file open has
         ended. A child that inherits the file therefore keeps the lock if its parent is killed.
         """
-        try:
+        with disk_errors(self._lock):
             self._lock.parent.mkdir(parents=True, exist_ok=True)
             file = self._lock.open("a")
-        except OSError as error:
-            raise disk_error(error, self._lock) from error
         with file:
             deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
             while not _try_lock(file, fcntl.LOCK_EX):
@@ -106,11 +104,8 @@ class DailyState:
             return None
 
     def record(self, outcome: DailyResult) -> None:
-        try:
-            with atomic_write(self._outcome) as stream:
-                stream.write(json.dumps(asdict(outcome), default=datetime.isoformat).encode())
-        except OSError as error:
-            raise disk_error(error, self._outcome) from error
+        with disk_errors(self._outcome), atomic_write(self._outcome) as stream:
+            stream.write(json.dumps(asdict(outcome), default=datetime.isoformat).encode())
 
 
 def _try_lock(file: IO[str], mode: int) -> bool:

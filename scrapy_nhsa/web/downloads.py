@@ -11,7 +11,7 @@ from fastapi import Response
 from fastapi.responses import StreamingResponse
 
 from scrapy_nhsa.core.clock import now
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 from scrapy_nhsa.storage.filenames import safe_name
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -28,15 +28,12 @@ def file(content: bytes, label: str, suffix: str, kind: str = BYTES) -> Response
 
 def spreadsheet(write: Callable[[BinaryIO], None], name: str) -> Response:
     """A workbook as a download. It is written whole first, so a failure is an error reply."""
-    try:
-        with ExitStack() as stack:
-            stream = cast("BinaryIO", stack.enter_context(tempfile.TemporaryFile()))
-            write(stream)
-            size = stream.tell()
-            stream.seek(0)
-            stack.pop_all()
-    except OSError as error:
-        raise disk_error(error, Path(tempfile.gettempdir())) from error
+    with disk_errors(Path(tempfile.gettempdir())), ExitStack() as stack:
+        stream = cast("BinaryIO", stack.enter_context(tempfile.TemporaryFile()))
+        write(stream)
+        size = stream.tell()
+        stream.seek(0)
+        stack.pop_all()
     headers = _headers(f"{safe_name(name)}-{now():%Y%m%d}.xlsx") | {"Content-Length": str(size)}
     return StreamingResponse(_chunks(stream), media_type=XLSX, headers=headers)
 

@@ -12,7 +12,7 @@ from scrapy_nhsa.archive.exports.sheets import write_csv, write_xlsx
 from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.storage.atomic import atomic_write
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 Writer = Callable[[Iterable[Record], BinaryIO], None]
 
@@ -50,7 +50,7 @@ def export(
             yield record
 
     suffix = target.suffix.lower()
-    try:
+    with disk_errors(target):
         if folder or suffix in ("", ".md"):
             write_markdown(counted(), target)
         elif WRITERS.get(suffix) is write_atom:
@@ -65,6 +65,4 @@ def export(
                 f"cannot export to {suffix}: end the name with {', '.join(WRITERS)}, "
                 "or with / for a folder of Markdown"
             )
-    except OSError as error:
-        raise disk_error(error, target) from error
     return count

@@ -27,7 +27,7 @@ from scrapy_nhsa.sites.cursor import Column, ListReply, ListRow
 from scrapy_nhsa.sites.replies import is_challenge
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.sites.urls import Site
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 _ROWS_SHOWN = 3
 _LINE_SHOWN = 40
@@ -150,10 +150,8 @@ def _list_key(site: Site, url: str, column: Column) -> tuple[str, str]:
 def _read_saved_page(args: argparse.Namespace, urls: list[str]) -> int:
     if len(urls) > 1:
         raise SettingError("--page reads one page; give only its address")
-    try:
+    with disk_errors(args.page):
         text = decode_page(args.page.expanduser().read_bytes())
-    except OSError as error:
-        raise disk_error(error, args.page) from error
     if not text.strip():
         raise NhsaError(f"{args.page} is empty; save the page again")
     if is_challenge(text):

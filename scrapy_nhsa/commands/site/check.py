@@ -18,7 +18,7 @@ from scrapy_nhsa.sites.check import CheckResult, SiteCheck
 from scrapy_nhsa.sites.spider import SiteSpider
 from scrapy_nhsa.sites.visitor import Visitor
 from scrapy_nhsa.storage.atomic import atomic_write
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 _SECRET_HEADERS = {b"authorization", b"cookie", b"proxy-authorization", b"set-cookie"}
 
@@ -63,14 +63,15 @@ def _save(path: Path, findings: list[CheckResult], replies: list[Response]) -> N
     versions = [f"{name} {version(name)}" for name in ("scrapy-nhsa", "scrapy")]
     versions += [f"Python {platform.python_version()}", platform.platform()]
     report = [f"{stamp()} in Beijing; {', '.join(versions)}", "", *map(str, findings), ""]
-    try:
-        with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle:
-            bundle.writestr("report.txt", redact("\n".join(report)))
-            for number, reply in enumerate(replies, 1):
-                bundle.writestr(f"{number:02}.headers.txt", _exchange(reply))
-                bundle.writestr(f"{number:02}.body", reply.body)
-    except OSError as error:
-        raise disk_error(error, path) from error
+    with (
+        disk_errors(path),
+        atomic_write(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as bundle,
+    ):
+        bundle.writestr("report.txt", redact("\n".join(report)))
+        for number, reply in enumerate(replies, 1):
+            bundle.writestr(f"{number:02}.headers.txt", _exchange(reply))
+            bundle.writestr(f"{number:02}.body", reply.body)
 
 
 def _exchange(reply: Response) -> bytes:

@@ -15,7 +15,7 @@ from scrapy_nhsa.core.options import Options
 from scrapy_nhsa.demo.folder import FOLDER, PORT_FILE
 from scrapy_nhsa.demo.server import serve
 from scrapy_nhsa.demo.site import DemoSite
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 _APART = {
     **dict.fromkeys(("REDIS_URL", "REDIS_HOST", "REDIS_PORT", "REDIS_DB"), ""),
@@ -60,9 +60,7 @@ def _start(site: DemoSite, port_file: Path, stack: ExitStack) -> str:
     with suppress(OSError, ValueError, OverflowError):
         return on(int(port_file.read_text()))
     url = on(0)
-    try:
+    with disk_errors(port_file):
         port_file.parent.mkdir(exist_ok=True)
         port_file.write_text(str(urlsplit(url).port))
-    except OSError as error:
-        raise disk_error(error, port_file) from error
     return url

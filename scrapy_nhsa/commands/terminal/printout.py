@@ -12,7 +12,7 @@ from rich.text import Text
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.storage.atomic import atomic_write
-from scrapy_nhsa.storage.errors import disk_error
+from scrapy_nhsa.storage.errors import disk_errors
 
 
 class Printout(NamedTuple):
@@ -48,10 +48,7 @@ def check_output(target: Path | None) -> None:
 
 def write_output(args: Namespace, write: Callable[[BinaryIO], None], what: str = "") -> None:
     """Write the `--output` file and say so. An earlier one is replaced only by a whole one."""
-    try:
-        with atomic_write(args.output) as stream:
-            write(stream)
-    except OSError as error:
-        raise disk_error(error, args.output) from error
+    with disk_errors(args.output), atomic_write(args.output) as stream:
+        write(stream)
     message = f"Wrote {what} to {args.output}." if what else f"Wrote {args.output}."
     print(message, file=sys.stderr if args.json else sys.stdout)
