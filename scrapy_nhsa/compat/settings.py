@@ -17,7 +17,6 @@ _WITHOUT_EFFECT = {
     "SCHEDULER_SERIALIZER": "Only `migrate` reads it. Requests are stored as JSON.",
     "SCHEDULER_IDLE_BEFORE_CLOSE": "A worker waits as long as any other has work. To wait "
     "longer, set NHSA_KEEP_WAITING, or MAX_IDLE_TIME_BEFORE_CLOSE for a RedisSpider.",
-    "STATS_KEY": "The stats are in the crawl's `stats` key. To name it, set NHSA_KEY_PREFIX.",
     "REDIS_START_URLS_BATCH_SIZE": "Set the spider's redis_batch_size instead.",
 }
 

@@ -103,7 +103,7 @@ def test_the_database_the_stats_class_and_the_schedulers_attributes(project, red
         "Plain.closed = closed",
     )
 
-    worker = project.crawl("plain", REDIS_DB=2, STATS_CLASS="scrapy_nhsa.stats.RedisStatsCollector")
+    project.crawl("plain", REDIS_DB=2, STATS_CLASS="scrapy_nhsa.stats.RedisStatsCollector")
 
     redis = redis_server.client
     assert redis.keys() == []
@@ -111,4 +111,4 @@ def test_the_database_the_stats_class_and_the_schedulers_attributes(project, red
     assert redis.get("seen") == "True spider:plain:visited_urls"
     assert redis.hget("spider:plain:stats", "item_scraped_count") == "60"
     assert redis.llen("plain:items") == 60
-    assert "does not write <spider>:stats" in worker.log
+    assert redis.hget("plain:stats", "item_scraped_count") == "60"
