@@ -41,8 +41,10 @@ NEEDED = (
     "_handle_downloader_output",
     "_slot.closing",
     "_slot.nextcall.schedule",
+    "_slot.nextcall.wait",
     "_slot.scheduler",
     "_start",
+    "downloader.active",
     "downloader.handlers.download_request_async",
     "downloader.middleware.middlewares",
     "downloader.slots",
@@ -344,6 +346,25 @@ def around_download(
     downloader._enqueue_request = partial(wrapper, downloader._enqueue_request)
 
 
+def around_direct_download(
+    crawler: Crawler, wrapper: Callable[[Transfer, Request], Awaitable[Response]]
+) -> None:
+    """Wrap the downloads that pass the scheduler by, such as those of an item's files."""
+    engine: Any = crawler.engine
+    engine.download_async = partial(wrapper, engine.download_async)
+
+
+def downloads(crawler: Crawler) -> int:
+    """How many requests count towards `CONCURRENT_REQUESTS` now."""
+    return len(crawler.engine.downloader.active)
+
+
+def busy_slots(crawler: Crawler) -> list[tuple[int, float]]:
+    """The concurrency and the delay of each download slot that has a request."""
+    slots = crawler.engine.downloader.slots.values()
+    return [(slot.concurrency, slot.delay) for slot in slots if slot.active]
+
+
 def has_queued_downloads(crawler: Crawler) -> bool:
     """Whether a request waits in a download slot, as for `DOWNLOAD_DELAY`."""
     return any(slot.queue for slot in crawler.engine.downloader.slots.values())
@@ -378,6 +399,13 @@ def wake(crawler: Crawler) -> None:
     """Have the engine ask for requests now, not at its next five-second heartbeat."""
     if slot := crawler.engine._slot:
         slot.nextcall.schedule()
+
+
+async def let_engine_ask(crawler: Crawler) -> None:
+    """Return once the engine has asked for requests."""
+    if slot := crawler.engine._slot:
+        slot.nextcall.schedule()
+        await slot.nextcall.wait()
 
 
 def is_closing(crawler: Crawler) -> bool:

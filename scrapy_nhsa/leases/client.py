@@ -98,7 +98,7 @@ class QueueClient:
             force=force,
             totals=totals,
             lifo=self.lifo,
-            interval=self.rate and 1000 / self.rate,
+            interval=1000 / self.rate if self.rate and not (want and want.in_step) else 0,
             two_phase=self.two_phase,
         )
         self.answered = self.sequence

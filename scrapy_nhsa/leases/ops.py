@@ -339,6 +339,10 @@ class LeaseRequest:
     """Whether it holds a lease. If so, it is given no suspect."""
     start: bool = False
     """Whether it offers to issue the start requests."""
+    in_step: bool = False
+    """Whether to keep Scrapy's order across hosts too, and leave the rate limit to the worker."""
+    after_host: str | None = None
+    """In step: serve the host whose name follows this one. Without it, the lowest score wins."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,20 +18,23 @@ class Delivery:
     member: bytes
     payload: bytes | None = None
     deaths: int = 0
+    score: float = 0
+    """Its place in its queue: see `lua/lib/push.lua`."""
 
     @classmethod
     def read(cls, record: bytes) -> Self:
         """The lease in a record of `leases`, as `entry_in` reads it there."""
         head, is_short, rest = record.partition(b"\n")
         if is_short:
-            _, _, id, _, url = head.split(b" ", 4)
-            return cls(int(id), "url_queue", url, rest)
+            _, _, id, score, url = head.split(b" ", 4)
+            return cls(int(id), "url_queue", url, rest, 0, float(score))
         entry = json.loads(record.decode(errors="surrogateescape"))
         member, payload = (
             None if text is None else str(text).encode(errors="surrogateescape")
             for text in (entry["member"], entry.get("payload"))
         )
-        return cls(entry["id"], entry["lane"], member or b"", payload, entry["deaths"])
+        place = float(entry.get("score", 0))
+        return cls(entry["id"], entry["lane"], member or b"", payload, entry["deaths"], place)
 
     @property
     def suspect(self) -> bool:
@@ -58,6 +61,8 @@ class RunSnapshot:
     """For each worker that holds requests and moves none, by its id: a sentence that says so."""
     waiting: int = 0
     """How many requests are in the hosts' queues, delayed, or recovered from dead workers."""
+    has_other_hosts: bool = False
+    """Whether requests wait outside `url_queue`, which serves one host."""
     links_waiting: int = 0
     messages_waiting: int = 0
     leased: int = 0
@@ -148,8 +153,8 @@ class Reply:
     """Whether no operation was applied, because Redis is full and one of them adds to it."""
     tidying: bool = False
     """Whether each exchange does a step of some long work, so that the next should follow soon."""
-    local: dict[str, bool] = field(default_factory=dict)
-    """For each push of a local request, by `Push.local`: whether it is leased."""
+    local: dict[str, str | Literal[False]] = field(default_factory=dict)
+    """For each push of a local request, by `Push.local`: its score, if it is leased."""
     shared: Shared | None = None
     stats: dict[str, str] | None = None
     """The run's stats, each as JSON, if they were asked for."""

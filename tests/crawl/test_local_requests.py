@@ -187,5 +187,5 @@ def test_a_lost_reply_neither_loses_nor_repeats_a_local_lease(connection):
 
     reply = client.exchange(ops, want=LeaseRequest(1, 0))
 
-    assert reply.local == {"first": True, "second": False}
+    assert reply.local["first"] and reply.local["second"] is False
     assert (reply.snapshot.leased, reply.snapshot.waiting) == (1, 0)

@@ -2,8 +2,9 @@
 
 import json
 import logging
+import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 
@@ -11,10 +12,11 @@ from scrapy import Request, Spider
 
 from scrapy_nhsa.engine.codec.requests import RequestCodec
 from scrapy_nhsa.engine.held.aliases import Aliases
+from scrapy_nhsa.engine.held.in_step import InStep
 from scrapy_nhsa.engine.held.lease import Lease
-from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests
+from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests, Place
 from scrapy_nhsa.engine.held.outbox import Outbox
-from scrapy_nhsa.engine.held.prefetch import Prefetch
+from scrapy_nhsa.engine.held.prefetch import Prefetch, host_of
 from scrapy_nhsa.engine.spec import RunSpec, Source
 from scrapy_nhsa.leases.ops import Ending, Fail, LeaseRequest, Push, Release
 from scrapy_nhsa.leases.replies import Delivery, Reply
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 class HeldRequests:
     """Turns deliveries into requests for Scrapy, and ends their leases through the outbox."""
 
-    def __init__(self, spider: Spider, outbox: Outbox) -> None:
+    def __init__(self, spider: Spider, outbox: Outbox, step: InStep | None = None) -> None:
         self.codec = RequestCodec(spider)
         self.leases: dict[Request, Lease] = {}
         """The lease of each request, until Scrapy has finished with it, even if it is revoked."""
@@ -36,7 +38,7 @@ class HeldRequests:
         self.limits_start = False
         """Whether to lease no start request ahead, so that none passes another's links."""
         self._spec = RunSpec.of(spider)
-        self._outbox = outbox
+        self._outbox, self._step = outbox, step
         self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
         self._prefetch = Prefetch(self._concurrency)
         self.ready: deque[Request] = deque()
@@ -52,6 +54,10 @@ class HeldRequests:
         """Whether Scrapy has a request to begin or to finish."""
         return bool(self.leases or self.local.waiting)
 
+    @property
+    def _in_step(self) -> InStep | None:
+        return self._step if self._outbox.in_step else None
+
     def send_push(self, push: Push, *, with_parent: bool = False) -> None:
         """Put a new request's push into the outbox. See `Outbox.send_with_parent`."""
         (self._outbox.send_with_parent if with_parent else self._outbox.send)(push)
@@ -65,12 +71,14 @@ class HeldRequests:
         """The next request for Scrapy to download, if any."""
         if self._outbox.refuses_pages:
             return None
-        if (lease := self.local.pop(self.ready[0] if self.ready else None)) and lease.request:
-            if lease.request in self.leases:  # The same object was yielded twice.
-                lease.request = copy(lease.request)
-            self.leases[lease.request] = lease
-            return lease.request
-        return self.ready.popleft() if self.ready else None
+        if not (step := self._in_step):
+            rival = (-self.ready[0].priority, math.inf) if self.ready else None
+            return self._pop_local(rival) or (self.ready.popleft() if self.ready else None)
+        if not self.ready:
+            step.ask()
+            return None
+        step.count_taken()
+        return self.ready.popleft()
 
     def add(self, request: Request, lease: Lease) -> None:
         self.leases[request] = lease
@@ -95,10 +103,13 @@ class HeldRequests:
         """Hand back the requests that Scrapy has not taken yet, the `local` ones too."""
         if local:
             self.local.release_waiting()
-        while self.ready:
-            request = self.ready.pop()
-            self.leases[request].release()
-            self.end(request)
+        ready, self.ready = self.ready, deque()
+        for request in reversed(ready):
+            if self.leases[request].is_local and not local:
+                self.ready.appendleft(request)
+            else:
+                self.leases[request].release()
+                self.end(request)
 
     def revoke_all(self, *, release: bool) -> None:
         """Give up all leases, those of requests in progress too. `release` tells Redis."""
@@ -118,7 +129,9 @@ class HeldRequests:
         self._queue_has_work = False
         limit = self._spec.max_leases() if self._spec.max_leases else None
         want = self._prefetch.lease_request(len(self.leases), limit)
-        if self.limits_start or self.finished < self._concurrency:  # Or it is too soon to tell.
+        if step := self._in_step:
+            want = step.narrow(want, len(self.ready))
+        elif self.limits_start or self.finished < self._concurrency:  # Or it is too soon to tell.
             held = sum("is_start_request" in request.meta for request in self.leases)
             most = -(-self._concurrency // 2) if self._has_peers else self._concurrency
             want = replace(want, start_room=most - held)
@@ -131,11 +144,35 @@ class HeldRequests:
         self._queue_has_work |= reply.snapshot.queued > 0
         self._has_peers = reply.snapshot.workers > 1
         self.local.receive(reply.local)
-        for delivery in reply.leases:
+        step = self._in_step
+        for delivery in self._answer(step, reply.leases) if step else reply.leases:
             self._accept(delivery, sources, aliases)
         if reply.leases:
             self._takes_links = reply.leases[-1].lane == "links_queue"
             self._refill()
+
+    def _answer(self, step: InStep, deliveries: Sequence[Delivery]) -> Iterator[Delivery]:
+        """Yield the deliveries that Scrapy is owed, and make local requests ready between them.
+
+        A delivery whose turn has gone to a local request is handed back.
+        """
+        stored = deque(deliveries)
+        for _ in range(step.owed(len(self.ready))):
+            if request := self._pop_local(divmod(stored[0].score, 1) if stored else None):
+                self.ready.append(request)
+            elif stored:
+                step.last_host = host_of(stored[0].member.decode(errors="replace"))
+                yield stored.popleft()
+        for delivery in stored:
+            self._outbox.hand_back(delivery.id)
+
+    def _pop_local(self, rival: Place | None) -> Request | None:
+        if not ((lease := self.local.pop(rival)) and lease.request):
+            return None
+        if lease.request in self.leases:  # The same object was yielded twice.
+            lease.request = copy(lease.request)
+        self.leases[lease.request] = lease
+        return lease.request
 
     def _send_ending(self, lease: Lease) -> Ending:
         ending = lease.end()
@@ -184,5 +221,5 @@ class HeldRequests:
 
     def _refill(self) -> None:
         has_room = not self._takes_links or self._prefetch.has_room_for_messages
-        if self._queue_has_work and self._prefetch.is_low and has_room:
+        if self._queue_has_work and self._prefetch.is_low and has_room and not self._in_step:
             self._outbox.due.set()

@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
+from typing import Literal, TypeAlias
 
 from scrapy import Request
 
@@ -39,6 +40,9 @@ ENOUGH_WAITING = 1000
 """How many waiting local requests keep a worker from leasing more, and hold up `start()`."""
 MOST_WAITING = 100_000
 _MOST_KINDS_LOGGED = 100
+
+Place: TypeAlias = tuple[float, float]
+"""Sorts requests: the negated priority, and then the place among equals."""
 
 
 @dataclass(slots=True)
@@ -67,8 +71,8 @@ class LocalRequests:
         self._families: dict[Lease, _Family] = {}
         self.parents: set[Lease] = set()
         """The leases of stored requests that have local children."""
-        self._unanswered: dict[str, tuple[int, int, Lease]] = {}
-        self._ready: list[tuple[int, int, Lease]] = []
+        self._unanswered: dict[str, tuple[Place, Lease]] = {}
+        self._ready: list[tuple[Place, Lease]] = []
         self._numbers = count(1)
         self._name = secrets.token_hex(6)
         self._logged: set[str] = set()
@@ -115,7 +119,7 @@ class LocalRequests:
             if not parent.is_local:
                 self.parents.add(parent)
         # The newest goes first, as in Scrapy: parents then end soonest, and fewest wait.
-        self._unanswered[push.local] = -push.priority, -number, lease
+        self._unanswered[push.local] = (-push.priority, -number), lease
         return lease
 
     def stays_seen(self, lease: Lease, url: str) -> None:
@@ -123,27 +127,30 @@ class LocalRequests:
         message = "It was handed back unfetched, and the project's duplicate filter has marked it"
         self._families[lease].loss = Problem("bad_request", url, message, fault=True)
 
-    def receive(self, answers: Mapping[str, bool]) -> None:
+    def receive(self, answers: Mapping[str, str | Literal[False]]) -> None:
         """Make ready the requests that Redis has leased, and drop those that are repeats."""
-        for name, is_leased in answers.items():
-            if place := self._unanswered.pop(name, None):
-                if is_leased:
-                    heapq.heappush(self._ready, place)
-                else:
-                    place[2].delivery = None  # There is no lease to end.
-                    self.end(place[2])
+        for name, score in answers.items():
+            if name not in self._unanswered:
+                continue
+            place, lease = self._unanswered.pop(name)
+            if score:
+                place = divmod(float(score), 1) if self._outbox.in_step else place
+                heapq.heappush(self._ready, (place, lease))
+            else:
+                lease.delivery = None  # There is no lease to end.
+                self.end(lease)
 
-    def pop(self, rival: Request | None) -> Lease | None:
-        """The next local request's lease, unless the stored `rival` has a higher priority."""
-        if self._ready and not (rival and rival.priority > -self._ready[0][0]):
-            return heapq.heappop(self._ready)[2]
+    def pop(self, rival: Place | None) -> Lease | None:
+        """The next local request's lease, unless the stored request at `rival` comes first."""
+        if self._ready and not (rival and rival < self._ready[0][0]):
+            return heapq.heappop(self._ready)[1]
         return None
 
     def release_waiting(self) -> None:
         """Give up the local requests that Scrapy has not taken, and hand their parents back."""
         waiting = [*self._unanswered.values(), *self._ready]
         self._unanswered, self._ready = {}, []
-        for *_, lease in waiting:
+        for _, lease in waiting:
             lease.release()
             self.end(lease)
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from dataclasses import dataclass, field
 
 from scrapy_nhsa.leases.ops import (
     AddItems,
@@ -23,6 +24,23 @@ _MOST_PARKED_PARENTS = 100
 _HOLD_SECONDS = 1
 
 
+@dataclass(frozen=True, slots=True)
+class _Ask:
+    """The moment at which Scrapy would have taken `total` requests since it began."""
+
+    total: int
+
+
+@dataclass(slots=True)
+class _HeldBack:
+    """The pushes that wait for the ending of one page."""
+
+    since: float
+    are_in_line: bool
+    """Whether they have their places in the line, and so hold up all that is behind them."""
+    pushes: list[Push] = field(default_factory=list)
+
+
 class Outbox:
     """Hands out operations in batches, in order, so that no acknowledgement passes its pushes.
 
@@ -35,11 +53,18 @@ class Outbox:
         """Set when the next round trip should not wait for its timer."""
         self.batch: list[Op] = []
         """The operations of the round trip being made."""
-        self._waiting: deque[Op] = deque()
+        self.in_step = False
+        """Whether pushes and asks keep their exact order: see `in_step.py`."""
+        self.asked = 0
+        """The total of the last ask that was sent. 0 once a later push was."""
+        self.open_asks = 0
+        """How many asks have had no reply yet."""
+        self._asks_in_batch = 0
+        self._waiting: deque[Op | _Ask] = deque()
         self._parked: list[Op] = []
         self._parked_parents: set[LeaseId] = set()
         self._parks_all_endings = False
-        self._held_back: dict[LeaseId, tuple[float, list[Push]]] = {}
+        self._held_back: dict[LeaseId, _HeldBack] = {}
 
     def __len__(self) -> int:
         return len(self.batch) + len(self._waiting) + len(self._parked)
@@ -52,9 +77,8 @@ class Outbox:
     @property
     def refuses_pages(self) -> bool:
         """Whether to begin no more pages for now. This bounds memory while Redis is away."""
-        return (
-            len(self._waiting) > _MOST_WAITING or len(self._parked_parents) > _MOST_PARKED_PARENTS
-        )
+        is_behind = len(self._waiting) > _MOST_WAITING and not self.in_step
+        return is_behind or len(self._parked_parents) > _MOST_PARKED_PARENTS
 
     @property
     def refuses_pushes(self) -> bool:
@@ -62,11 +86,11 @@ class Outbox:
         return len(self._waiting) + len(self._parked) > _MOST_WAITING
 
     @property
-    def last(self) -> Op | None:
+    def last(self) -> object:
         """The operation that Redis will get last, unless more are parked."""
         return next((ops[-1] for ops in (self._waiting, self._parked, self.batch) if ops), None)
 
-    def holds(self, op: Op) -> bool:
+    def holds(self, op: object) -> bool:
         return any(each is op for ops in (self.batch, self._waiting, self._parked) for each in ops)
 
     def send_with_parent(self, push: Push) -> None:
@@ -75,27 +99,53 @@ class Outbox:
         It is for a request that no filter would drop if a crash made its parent yield it again.
         """
         assert push.parent is not None
-        self._held_back.setdefault(push.parent, (time.monotonic(), []))[1].append(push)
+        held = self._held_back.setdefault(push.parent, _HeldBack(time.monotonic(), self.in_step))
+        held.pushes.append(push)
+        if held.are_in_line:
+            self._waiting.append(push)
 
     def send(self, op: Op) -> None:
         if self._held_back and isinstance(op, Ending) and op.lease in self._held_back:
-            pushes = self._held_back.pop(op.lease)[1]
-            self._waiting += () if isinstance(op, Release) else pushes
+            (self._drop_held_back if isinstance(op, Release) else self._let_go)(op.lease)
         self._waiting.append(op)
         if len(self._waiting) >= BATCH_OPS:
+            self.due.set()
+
+    def hand_back(self, lease: LeaseId) -> None:
+        """Release a lease that was never used, in time for the next ask."""
+        self._waiting.appendleft(Release(lease))
+
+    def ask(self, total: int) -> None:
+        """Have Redis lease up to `total` requests in all, between the pushes so far and the next.
+
+        An ask that would only repeat the last one is left out.
+        """
+        earlier = (op for op in reversed(self._waiting) if isinstance(op, Push | _Ask))
+        if next(earlier, _Ask(self.asked)) != _Ask(total):
+            self._waiting.append(_Ask(total))
+            self.open_asks += 1
             self.due.set()
 
     def fill_batch(self, *, park_pushes: bool) -> None:
         """Move waiting operations into `batch`. `park_pushes` is for a Redis that is full."""
         if not park_pushes:
             self._unpark()
-        for parent, (since, _) in list(self._held_back.items()):
-            if time.monotonic() - since > _HOLD_SECONDS:
-                self._waiting += self._held_back.pop(parent)[1]
+        for parent, held in list(self._held_back.items()):
+            if time.monotonic() - held.since > _HOLD_SECONDS:
+                self._let_go(parent)
         size = 0
         while self._waiting and len(self.batch) < BATCH_OPS and size < BATCH_BYTES:
-            op = self._waiting.popleft()
-            if not (park_pushes and self._park(op)):
+            if isinstance(op := self._waiting[0], Push):
+                if self._held_back and self._waits_for_parent(op):
+                    return
+                if self._asks_in_batch and self.in_step:
+                    break
+                self.asked = 0
+            self._waiting.popleft()
+            if isinstance(op, _Ask):
+                self.asked = op.total
+                self._asks_in_batch += 1
+            elif not (park_pushes and self._park(op)):
                 self.batch.append(op)
                 size += len(op.payload) if isinstance(op, Push) else _size_of_items(op)
         if self._waiting:
@@ -107,18 +157,34 @@ class Outbox:
             self._waiting.extendleft(reversed(self.batch))
             self.due.set()
         self.batch = []
+        self.open_asks -= self._asks_in_batch
+        self._asks_in_batch = 0
 
     def forget_leases(self) -> None:
         """Drop all that names a lease: its id may be issued again after Redis has lost writes."""
         self._unpark()
-        self._held_back = {}
-        for ops in (self.batch, self._waiting):
-            kept = [op for op in ops if _lease_of(op) is None]
-            ops.clear()
-            ops.extend(kept)
-            for op in kept:
-                if isinstance(op, Push):
-                    op.parent = None
+        for parent in list(self._held_back):
+            self._drop_held_back(parent)
+        self.batch[:] = [op for op in self.batch if _lease_of(op) is None]
+        self._waiting = deque(op for op in self._waiting if _lease_of(op) is None)
+        for op in (*self.batch, *self._waiting):
+            if isinstance(op, Push):
+                op.parent = None
+
+    def _waits_for_parent(self, push: Push) -> bool:
+        held = None if push.parent is None else self._held_back.get(push.parent)
+        return held is not None and held.pushes[0] is push
+
+    def _let_go(self, parent: LeaseId) -> None:
+        if (held := self._held_back.pop(parent)).are_in_line:
+            self.due.set()
+        else:
+            self._waiting += held.pushes
+
+    def _drop_held_back(self, parent: LeaseId) -> None:
+        if (held := self._held_back.pop(parent)).are_in_line:
+            dropped = set(map(id, held.pushes))
+            self._waiting = deque(op for op in self._waiting if id(op) not in dropped)
 
     def _park(self, op: Op) -> bool:
         if isinstance(op, Push):
@@ -144,7 +210,7 @@ def _size_of_items(op: Op) -> int:
     return len(items.text) if (items := getattr(op, "items", None)) else 0
 
 
-def _lease_of(op: Op) -> LeaseId | None:
+def _lease_of(op: Op | _Ask) -> LeaseId | None:
     """The lease that `op` is about."""
     if isinstance(op, Push):
         return op.local

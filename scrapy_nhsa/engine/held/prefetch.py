@@ -13,6 +13,10 @@ _WINDOW = 0.25
 _BASE = 2
 
 
+def host_of(url: str) -> str:
+    return host[1] if (host := _HOST.match(url)) else ""
+
+
 class Prefetch:
     """Keeps as many requests of each host in hand as that host has lately taken in 0.25 s.
 
@@ -42,8 +46,7 @@ class Prefetch:
         return len(self._held) <= self._concurrency + self._low_water
 
     def leased(self, request: Request) -> None:
-        host = _HOST.match(request.url)
-        self._held[request] = self._backlog[request] = host[1] if host else ""
+        self._held[request] = self._backlog[request] = host_of(request.url)
 
     def started(self, request: Request, *, sent: bool) -> None:
         """Stop counting `request` as in hand. Only the first call for a request counts.

@@ -17,6 +17,8 @@ class Order:
     by_priority: bool = True
     start: StartOrder | None = None
     """The order of the start requests, if they come after the others of their priority."""
+    rotates_hosts: bool = False
+    """Whether a worker that takes one request at a time serves the hosts in turn."""
 
     @classmethod
     def read(cls, options: Options, default: Self | None = None) -> Self:
@@ -25,7 +27,10 @@ class Order:
             return cls(options.choice("NHSA_QUEUE_ORDER", "", ("fifo", "lifo")) == "lifo")
         kind = "DISK" if options.settings["JOBDIR"] else "MEMORY"
         queue, start = (options.settings[f"SCHEDULER_{x}{kind}_QUEUE"] for x in ("", "START_"))
-        return default or cls(_of(queue) == "lifo", start=_of(start) if start else None)
+        rotates = "DownloaderAware" in str(options.settings["SCHEDULER_PRIORITY_QUEUE"])
+        return default or cls(
+            _of(queue) == "lifo", start=_of(start) if start else None, rotates_hosts=rotates
+        )
 
     def place(self, request: Request, push: Push) -> None:
         if not self.by_priority:

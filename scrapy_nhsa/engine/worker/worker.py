@@ -4,15 +4,18 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.cookies import CookiesMiddleware
 from scrapy.exceptions import DontCloseSpider
+from scrapy.http import Response
 
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.held.held import HeldRequests
+from scrapy_nhsa.engine.held.in_step import InStep
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.speed import replacements
@@ -38,6 +41,7 @@ logger = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _LEAVE_SECONDS = 5
+_ASK_SECONDS = 1
 _INTERRUPTIONS = ("shutdown", "stopped", "memusage_exceeded")
 """The reasons to close that leave a run to be resumed."""
 
@@ -70,7 +74,13 @@ class Worker:
         self.backlog: Callable[[], int | None] = lambda: None
         """How far the journaled pipelines have got, while they have work. `ItemRouter` sets it."""
         self.outbox = Outbox()
-        self.held = HeldRequests(crawler.spider, self.outbox)
+        spec = RunSpec.of(crawler.spider)
+        self._step = None
+        if role.schedules and not (spec.manual_outcomes or spec.sources or spec.max_leases):
+            self._step = InStep(crawler, self.outbox, rotates_hosts=settings.order.rotates_hosts)
+            self._step.update(joined.snapshot)
+            internals.around_direct_download(crawler, self._download_after_asks)
+        self.held = HeldRequests(crawler.spider, self.outbox, self._step)
         by_slot = delay_as_rate(crawler.spider) if settings.shares_delay else None
         scope = f"{client.keys.prefix}:" if by_slot else ""
         self.limiter = HostRateLimiter(client.connection, by_slot or settings.rate, scope)
@@ -97,7 +107,7 @@ class Worker:
         watch_media(internals.item_pipelines(crawler), self.report)
         if not settings.endless:
             distrust_own_files(internals.item_pipelines(crawler), joined.snapshot.run)
-        if not RunSpec.of(crawler.spider).manual_outcomes:
+        if not spec.manual_outcomes:
             watch_errbacks(crawler, self.held, trust=settings.trust_errbacks)
         if settings.shared_cookies and role.schedules:
             self._share_cookies()
@@ -192,6 +202,18 @@ class Worker:
         self.held.release_ready()
         self.sync.is_winding_up = True
 
+    async def _download_after_asks(
+        self, download: internals.Transfer, request: Request
+    ) -> Response:
+        """Keep a file's download behind the requests that Scrapy has asked for before it."""
+        if self.outbox.open_asks:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_ASK_SECONDS):
+                    while self.outbox.open_asks:
+                        await self.next_reply()
+                    await internals.let_engine_ask(self.crawler)
+        return await download(request)
+
     def _idle(self) -> None:
         if self.settings.keep_waiting:
             raise DontCloseSpider
@@ -218,6 +240,8 @@ class Worker:
     def _apply_snapshot(self, snapshot: RunSnapshot) -> None:
         """Pause, resume, stop or abort as the run's latest state says."""
         gate = self.gate
+        if self._step:
+            self._step.update(snapshot)
         if snapshot.paused != gate.paused:
             gate.paused = snapshot.paused
             logger.info("Paused. To go on: scrapy nhsa resume" if gate.paused else "Resumed.")
@@ -265,7 +289,8 @@ class Worker:
 
     def _wake_engine(self, reply: Reply) -> None:
         was_idle, self._was_idle = self._was_idle, not self.has_work
-        if reply.leases or self.held.has_ready or (self._was_idle and not was_idle):
+        must_ask = self.outbox.in_step and not self.outbox.asked
+        if reply.leases or self.held.has_ready or must_ask or (self._was_idle and not was_idle):
             internals.wake(self.crawler)
         self._replied.set()
         self._replied.clear()

@@ -118,7 +118,8 @@ reply.shared = args.sharing and share(args.sharing)
 if not (already_applied or reply.postponed) then apply_all() end
 for _, op in ipairs(reply.postponed and {} or args.ops) do
   for _, id in ipairs(op['local'] or {}) do
-    if id then reply['local'][id] = call('HEXISTS', K.leases, id) == 1 end
+    local record = id and call('HGET', K.leases, id)
+    if id then reply['local'][id] = record and entry_in(record).score end
   end
 end
 expire_workers()

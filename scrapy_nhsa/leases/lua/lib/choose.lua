@@ -8,6 +8,7 @@
 local choose_requests
 do
   local LATE_MS = 300 -- A turn taken this late keeps its place: round trips do not lower the rate.
+  local MOST_IN_STEP = 100 -- How many hosts Scrapy's own order is kept for.
 
   local function goes_after(a, b)
     if a.level ~= b.level then return a.level > b.level end
@@ -131,11 +132,24 @@ do
     end
   end
 
+  -- The queue from which Scrapy would take its one request: see `after_host` in ops.py.
+  local function next_in_step(queues, after)
+    local best
+    for _, queue in ipairs(queues) do
+      queue.key = after and (queue.host > after and '0' or '1') .. queue.host
+        or tonumber((select(2, first_of(queue))) or -math.huge)
+      if not best or queue.key < best.key then best = queue end
+    end
+    return best
+  end
+
   function choose_requests(want, count, grant)
     local unpaced = { [''] = true }
     for _, host in ipairs(want.unused_turns) do unpaced[host] = true end
     local turns = hosts.wake(unpaced)
-    local queues = ready_queues(want, count)
+    local weighs_all = want.in_step and count == 1 and call('EXISTS', K.hosts) == 1
+    local queues = ready_queues(want, weighs_all and MOST_IN_STEP or count)
+    if weighs_all then queues = { next_in_step(queues, want.after_host) } end
     if #queues == 1 and queues[1].front and args.interval == 0 then -- There is nothing to weigh.
       return take_from_home(queues[1], count, want.start_room, grant)
     end

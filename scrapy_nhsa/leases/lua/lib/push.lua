@@ -57,10 +57,12 @@ local function push(pushes, stands_by)
         repeats = repeats + 1
       elseif locals[i] then
         names[i] = name
+        local score = score_of(before + i, pushes.priority[i] or 0, pushes.start_order[i])
         -- Its `call` is 0, so that it stays leased if the reply is lost: no push is applied twice.
         call('HSET', K.leases, locals[i], cjson.encode({
           id = before + i, lane = 'local', member = member, deaths = 0, worker = args.worker, call = 0,
           parent = parent_of(pushes, i), marks = name and { name } or nil,
+          score = string.format('%.17g', score),
         }))
         count_leases(1)
       else

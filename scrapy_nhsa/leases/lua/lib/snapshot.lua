@@ -13,6 +13,7 @@ local function snapshot()
     details_crawled = seen.count('crawled_urls'),
     waiting = call('ZCARD', K.url_queue) + call('ZCARD', K.host_queues)
       + call('ZCARD', K.recovered) + call('ZCARD', K.delayed) + call('LLEN', K.after_start),
+    has_other_hosts = call('EXISTS', K.host_queues) == 1,
     links_waiting = call('LLEN', K.links_queue), messages_waiting = 0,
     leased = call('HLEN', K.leases), failed = call('HLEN', K.failed),
     workers = call('ZCOUNT', K.heartbeats, now, '+inf'), stalled = {}, journals = {}, packed = {},

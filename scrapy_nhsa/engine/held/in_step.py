@@ -1,0 +1,80 @@
+"""Gives a lone worker plain Scrapy's order, wherever that is the same on every run."""
+
+from typing import Any
+
+from scrapy.crawler import Crawler
+
+from scrapy_nhsa.engine import internals
+from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.leases.ops import LeaseRequest
+from scrapy_nhsa.leases.replies import RunSnapshot
+
+_SERIAL_DELAY = 0.1
+"""The least download delay that is taken to keep a host's downloads apart."""
+
+
+class InStep:
+    """Has a worker lease only what Scrapy asks for, from the queue as it was at that moment.
+
+    Scrapy asks for the next request when a download ends, before its callback runs. So its order
+    is repeatable only while downloads run one at a time. The worker is then *in step*: each ask
+    takes a place in the outbox, and is answered before any later push is sent. That costs a round
+    trip for each page, so with a peer or with parallel downloads it leases ahead instead.
+    """
+
+    def __init__(self, crawler: Crawler, outbox: Outbox, *, rotates_hosts: bool) -> None:
+        """With `rotates_hosts`, hosts are served in turn, by name, as by Scrapy's default queue."""
+        self._crawler, self._outbox, self._rotates_hosts = crawler, outbox, rotates_hosts
+        self._concurrency = crawler.settings.getint("CONCURRENT_REQUESTS")
+        self._may_be_serial = self._concurrency == 1 or (
+            self._concurrency > 1 and any(map(_is_serial, _configured_slots(crawler)))
+        )
+        self._taken = 0
+        self.last_host = ""
+        """The host of the request that was leased last."""
+
+    def update(self, run: RunSnapshot) -> None:
+        """Fall in or out of step. Once downloads could run in parallel, it stays out."""
+        if self._may_be_serial and self._concurrency > 1:
+            slots = internals.busy_slots(self._crawler)
+            is_serial = len(slots) <= 1 and all(map(_is_serial, slots))
+            is_replayed = self._crawler.stats.get_value("httpcache/hit")
+            self._may_be_serial = is_serial and not (run.has_other_hosts or is_replayed)
+        self._outbox.in_step = self._may_be_serial and (run.workers <= 1 or bool(run.owner))
+
+    def count_taken(self) -> None:
+        self._taken += 1
+
+    def ask(self) -> None:
+        """Ask for as many requests as Scrapy would take now."""
+        self._outbox.ask(self._taken + self._concurrency - internals.downloads(self._crawler))
+
+    def owed(self, ready: int) -> int:
+        """How many requests the asks sent so far are short of, with `ready` in hand."""
+        return max(0, self._outbox.asked - self._taken - ready)
+
+    def narrow(self, want: LeaseRequest, ready: int) -> LeaseRequest:
+        """`want`, for only what is owed."""
+        owed = self.owed(ready)
+        after = self.last_host if self._rotates_hosts else None
+        return LeaseRequest(
+            owed, owed, owed, holding=want.holding, start=True, in_step=True, after_host=after
+        )
+
+
+def _configured_slots(crawler: Crawler) -> list[tuple[int, float]]:
+    """The concurrency and the delay of each kind of download slot that the settings ask for."""
+    settings = crawler.settings
+    concurrency = settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
+    delay = getattr(crawler.spider, "download_delay", settings.getfloat("DOWNLOAD_DELAY"))
+    slots: list[dict[str, Any]] = [{}, *settings.getdict("DOWNLOAD_SLOTS").values()]
+    return [
+        (int(slot.get("concurrency", concurrency)), float(slot.get("delay", delay)))
+        for slot in slots
+    ]
+
+
+def _is_serial(slot: tuple[int, float]) -> bool:
+    """Without a delay, Scrapy begins all of a slot's downloads at once, whatever its limit."""
+    concurrency, delay = slot
+    return delay > 0 if concurrency == 1 else delay >= _SERIAL_DELAY

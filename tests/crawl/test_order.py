@@ -1,0 +1,152 @@
+"""Where plain Scrapy's order is the same on every run, a lone worker has that order."""
+
+import random
+from types import SimpleNamespace
+
+import pytest
+from scrapy import Spider
+from scrapy.core.downloader import Slot
+from scrapy.utils.test import get_crawler
+
+from scrapy_nhsa.engine.held.in_step import InStep
+from scrapy_nhsa.engine.held.outbox import Outbox
+from scrapy_nhsa.leases.ops import Ack, Push, Release
+from scrapy_nhsa.leases.replies import RunSnapshot
+from tests.support import wait_until
+
+ONE = {"CONCURRENT_REQUESTS": 1}
+TEMPLATE = {"CONCURRENT_REQUESTS_PER_DOMAIN": 1, "DOWNLOAD_DELAY": 0.001}
+"""As `scrapy startproject` writes it, with a shorter delay."""
+FEW_SLOTS = TEMPLATE | {"CONCURRENT_REQUESTS": 4}
+BREADTH_FIRST = {"SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue", "DEPTH_PRIORITY": 1}
+BY_PRIORITY = {"SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
+FILES = {"ITEM_PIPELINES": '{"scrapy.pipelines.files.FilesPipeline": 1}'}
+
+
+@pytest.mark.parametrize(
+    ("settings", "starts", "links"),
+    [
+        (ONE | {"DEPTH_LIMIT": 4}, 1, "unfiltered"),
+        (ONE | BREADTH_FIRST, 3, "local"),
+        (ONE, 3, "hosts priorities"),
+        (ONE | BY_PRIORITY, 1, "hosts priorities"),
+        (TEMPLATE, 18, "priorities local unfiltered"),
+        (FEW_SLOTS | FILES, 1, ""),
+    ],
+)
+def test_a_lone_worker_fetches_as_plain_scrapy_does(
+    scrapy, tree, redis_server, tmp_path, settings, starts, links
+):
+    chance = random.Random(1)
+    tree.answers = {f"/{n}": [f"/{chance.randrange(30)}" for _ in range(4)] for n in range(30)}
+    tree.answers |= {"/8": 302, "/24": 302, "/25": 503}
+    (spider := tmp_path / "graph.py").write_text(
+        "from tests.support import graph_spider\nclass Spider(graph_spider.GraphSpider): pass"
+    )
+
+    def start(name, **more):
+        more |= settings | {"USER_AGENT": name, "FILES_STORE": tmp_path / name}
+        options = [f"-s{key}={value}" for key, value in more.items()]
+        arguments = [f"-astarts={starts}", f"-alinks={links}"]
+        return scrapy("runspider", spider, *options, *arguments, SITE=tree.url)
+
+    def fetched(name):
+        hits = (hit for hit in tree.hits if hit.worker == name)
+        return [(hit.headers["Host"], hit.path, hit.headers["Referer"]) for hit in hits]
+
+    plain = start("plain")
+    start("ours", ADDONS='{"scrapy_nhsa.Addon": 500}', REDIS_URL=redis_server.url).fail()
+    plain.succeed()  # Only ours counts page 25 as a failure.
+
+    assert fetched("ours") == fetched("plain")
+    assert {"/8/moved", "/24/moved"} & tree.counts.keys() and tree.counts["/25"] >= 6
+
+
+def test_a_worker_in_step_hands_back_at_a_pause_and_loses_nothing_to_a_kill(crawl, tree, redis):
+    tree.pages, tree.fanout, page = 40, 39, tree.hold("/39")
+    settings = {"DOWNLOAD_DELAY": 0.001, "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+    worker = crawl.start(**settings)
+
+    def wait_for_leases(count):
+        wait_until(lambda: redis.hlen("spider:tree:leases") == count, f"{count} leases")
+
+    tree.wait_for("/39")
+    wait_for_leases(16)
+    crawl.command("pause").succeed()
+    wait_for_leases(1)
+    crawl.command("resume").succeed()
+    wait_for_leases(16)
+    worker.kill()
+    page.set()
+    crawl.run(**settings)
+
+    crawl.assert_whole()
+    assert tree.repeats == {"/39"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "slots", "run", "in_step"),
+    [
+        ({}, [], {}, False),
+        ({"CONCURRENT_REQUESTS_PER_DOMAIN": 1}, [], {}, False),
+        ({"DOWNLOAD_DELAY": 0.01}, [], {}, False),
+        ({"DOWNLOAD_DELAY": 1}, [(8, 1)], {}, True),
+        ({"DOWNLOAD_SLOTS": {"slow": {"delay": 1}}}, [(8, 1)], {}, True),
+        ({"DOWNLOAD_SLOTS": {"slow": {"delay": 1}}}, [(8, 0)], {}, False),
+        (TEMPLATE | {"CONCURRENT_REQUESTS": 0}, [], {}, False),
+        (TEMPLATE, [(1, 1), (1, 1)], {}, False),
+        (TEMPLATE, [], {"has_other_hosts": True}, False),
+        (TEMPLATE, [], {"workers": 2}, False),
+        (TEMPLATE, [], {"workers": 2, "owner": "this"}, True),
+        (ONE, [], {"has_other_hosts": True}, True),
+        (ONE, [], {"workers": 2}, False),
+    ],
+)
+def test_a_worker_is_in_step_only_while_downloads_run_one_at_a_time(settings, slots, run, in_step):
+    crawler, outbox = get_crawler(Spider, settings), Outbox()
+    busy = {number: Slot(*slot, 0) for number, slot in enumerate(slots)}
+    for slot in busy.values():
+        slot.active.add("a request")
+    crawler.engine = SimpleNamespace(downloader=SimpleNamespace(slots=busy))
+
+    InStep(crawler, outbox, rotates_hosts=True).update(RunSnapshot(**run))
+
+    assert outbox.in_step is in_step
+
+
+def exchange(outbox):
+    outbox.fill_batch(park_pushes=False)
+    sent = outbox.batch, outbox.asked
+    outbox.close_batch(applied=True)
+    return sent
+
+
+def test_an_ask_is_answered_before_a_later_push_however_slow_redis_is():
+    outbox, (a, b, c) = Outbox(), map(Push, "abc")
+    outbox.in_step = True
+    outbox.send(a)
+    outbox.ask(1)
+    outbox.send(Ack(7))
+    outbox.send(b)
+    outbox.ask(2)
+    outbox.ask(2)
+    outbox.send(c)
+
+    assert outbox.open_asks == 2
+    assert [exchange(outbox) for _ in range(3)] == [([a, Ack(7)], 1), ([b], 2), ([c], 0)]
+    assert not (outbox.open_asks or outbox)
+
+
+@pytest.mark.parametrize("ending", [Ack(7), Release(7)])
+def test_an_unfiltered_request_keeps_its_place_and_still_goes_with_its_parents_ending(ending):
+    outbox, unfiltered, later = Outbox(), Push("a", parent=7), Push("b", parent=7)
+    outbox.in_step = True
+    outbox.send_with_parent(unfiltered)
+    outbox.send(later)
+    outbox.ask(1)
+    assert exchange(outbox) == ([], 0)
+
+    outbox.send(ending)
+
+    kept = [unfiltered] if isinstance(ending, Ack) else []
+    assert exchange(outbox) == ([*kept, later, ending], 1)
