@@ -177,6 +177,9 @@ def crawl(way):
         name = "tree"
 
     class Filling(Tree):
+        def __init__(self, into):
+            self.found = into
+
         def on_page(self, path):
             self.found.append({"path": path})
 
@@ -186,7 +189,7 @@ def crawl(way):
     crawler = process.create_crawler(Filling if way == "spider" else Tree)
     if way == "function":
         crawler.signals.connect(collect, signals.item_scraped)
-    process.crawl(crawler, found=results if way == "spider" else None)
+    process.crawl(crawler, into=results if way == "spider" else None)
     process.start()
     return results
 

@@ -20,19 +20,15 @@ from types import ModuleType, SimpleNamespace
 import openpyxl
 import pytest
 from itemadapter import ItemAdapter
+from scrapy import Spider
 from scrapy.exceptions import DropItem
 from scrapy.pipelines.files import FilesPipeline
 from twisted.internet.task import LoopingCall
 
 from scrapy_nhsa.archive.pipeline import ArchivePipeline
-from scrapy_nhsa.engine.items.traits import (
-    Traits,
-    filled_for_script,
-    may_keep,
-    reads_the_response,
-    stores_as_it_closes,
-    traits_of,
-)
+from scrapy_nhsa.engine.traits.handlers import may_keep, reads_the_response, stores_as_it_closes
+from scrapy_nhsa.engine.traits.pipelines import Traits, traits_of
+from scrapy_nhsa.engine.traits.script import filled_for_script
 from scrapy_nhsa.pipelines import RedisPipeline
 from tests.support import pipelines as kinds
 from tests.support import tree_spider
@@ -41,6 +37,11 @@ from tests.support import tree_spider
 class NamesItsFiles(FilesPipeline):
     def file_path(self, request, response=None, info=None, *, item=None):
         return item["name"]
+
+
+class PushesInItsOwnWay(RedisPipeline):
+    def _process_item(self, item, spider):
+        self.server.lpush(self.item_key(item, spider), self.serialize(item))
 
 
 class SavesItsWorkbookEachTime:
@@ -204,6 +205,7 @@ class FlushesOnATimer:
         kinds.AwaitsAThread,
         tree_spider.Pipeline,
         NamesItsFiles,
+        PushesInItsOwnWay,
         CleansInSteps,
         Computes,
         ComputesWithAnyLibrary,
@@ -256,6 +258,127 @@ def test_any_other_runs_on_one(cls, reason, is_replayed):
     traits = traits_of(cls)
 
     assert reason in traits.reason and traits.stores != is_replayed
+
+
+def pipeline(work, opening="pass", closing="pass"):
+    """A project's pipeline. `vendor` stands for a library of which nothing is known."""
+    module, vendor = ModuleType("shop"), ModuleType("vendor")
+    model = type("Model", (), {"__module__": "django.db.models"})
+    vars(module).update(vendor=vendor, Product=type("Product", (model,), {"__module__": "shop"}))
+    source = f"""
+import hashlib, html, json, math, re, redis, requests, sqlite3
+from itemadapter import ItemAdapter
+from w3lib.html import replace_entities
+
+shared = type("Client", (), {{"__module__": "vendor"}})()
+
+class Table:
+    def save(self, row):
+        self.db.execute("INSERT INTO items VALUES (?)", row)
+        self.db.commit()
+
+table = Table()
+
+class Pipeline:
+    def open_spider(self):
+        {opening}
+
+    def process_item(self, item, spider):
+        {work}
+        return item
+
+    def hand_over(self, row):
+        return {"vendor.track(row)" if "hand_over" in work else None}
+
+    def close_spider(self):
+        {closing}
+"""
+    exec(source, vars(module))
+    return module.Pipeline
+
+
+COMMIT = "self.cursor.execute('INSERT', item); self.db.commit()"
+CONNECT = "self.db = sqlite3.connect('items.db'); self.cursor = self.db.cursor()"
+
+
+@pytest.mark.parametrize("closing", ["pass", "self.client.close()"])
+@pytest.mark.parametrize(
+    "work",
+    [
+        *(
+            f"{use}self.client.{name}({given})"
+            for name in ("save", "create", "index", "set", "upsert", "insert", "post", "request")
+            for use in ("", "item['id'] = ")
+            for given in ("item", "item['path']")
+        ),
+        "item['id'] = self.client.query_insert(item['path'])",
+        "item['id'] = self.client.get_receipt(item['path'])",
+        "item['id'] = self.client.Append(item)",
+        "item['id'] = shared.query(dict(item))",
+        "item['id'] = vendor.track(ItemAdapter(item).asdict())",
+        "item['id'] = self.hand_over(item)",
+        "item['id'] = [sink.track(item) for sink in self.sinks]",
+        "self.client.check_in(item)",
+        "self.client[item['path']] = item",
+        "client = self.client; client.put(item)",
+        "spider.files[item['city']].write(item['path'])",
+        "json.dump(item, spider.file)",
+        "print(item, file=spider.file)",
+        "vendor.save(item)",
+        "vendor.Row(item).save()",
+        f"{COMMIT}; self.client.save(item)",
+        f"{COMMIT}; self.client.put(item)",
+        f"{COMMIT}; self.count += 1; self.client.track(item['path'])",
+        f"{COMMIT}; vendor.track(item)",
+    ],
+)
+def test_no_name_makes_an_unknown_clients_call_safe(work, closing):
+    traits = traits_of(pipeline(work, CONNECT, closing))
+
+    assert traits.reason and not traits.stores
+
+
+@pytest.mark.parametrize(
+    ("work", "opening"),
+    [
+        ("item.save()", "pass"),
+        ("Product(**item).save()", "pass"),
+        ("Product.objects.create(**item)", "pass"),
+        ("table.save([item['path']])", "pass"),
+        ("requests.post(self.url, json=item)", "pass"),
+        ("self.server.set(item['path'], json.dumps(item))", "self.server = redis.Redis()"),
+        ("self.es.index(document=item)", "import elasticsearch; self.es = elasticsearch.Client()"),
+        ("self.cursor.callproc('add', item); self.db.commit()", CONNECT),
+        (f"item['kind'] = self.model.predict(item['path']); {COMMIT}", CONNECT),
+    ],
+)
+def test_a_known_librarys_write_is_not_repeated(work, opening):
+    traits = traits_of(pipeline(work, opening))
+
+    assert (traits.reason, traits.stores) == (None, True)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "item['price'] = vendor.Price.fromstring(item['price']).amount_float",
+        "item.day = vendor.parse_day(item.day)",
+        "item['id'] = hashlib.blake2b(json.dumps(dict(item)).encode()).hexdigest()",
+        "digest = hashlib.md5(); digest.update(item['path'].encode())",
+        "item['text'] = replace_entities(html.unescape(item['text']))",
+        "item['at'] = item['text'].index(item['word']); item['tags'].insert(0, 'new')",
+        "item['tags'] = sorted(set(item['tags']) - self.stop_words)",
+        "item.update((name, cast(item[name])) for name, cast in self.types.items())",
+        "item['title'] = self.template.format(**item)",
+        "item['limit'] = spider.settings.getint(item['kind'])",
+        "item = vendor.Checked(**item)",
+        "self.schema.validate(item)",
+    ],
+)
+def test_cleaning_needs_no_journal(work):
+    traits = traits_of(pipeline(work))
+
+    assert (traits.reason, traits.stores) == (None, False)
 
 
 def test_a_count_delays_the_writes_only_if_it_is_tested():
@@ -380,6 +503,60 @@ def test_unless_its_script_removes_the_file_first(tmp_path):
     assert may_keep(appends_to(tmp_path / "items"))
 
 
+APPENDS = "with open(OUT, 'a') as file: file.write(item['path'])"
+COMMITS = "db = sqlite3.connect('items.db'); db.execute('INSERT', item); db.commit()"
+
+
+@pytest.mark.parametrize(
+    ("work", "before", "after", "is_emptied"),
+    [
+        (APPENDS, "open(OUT, 'w').close()", "", True),
+        (APPENDS, "Path('.', 'items.txt').write_text('')", "", True),
+        (APPENDS, "empty('items.txt')", "", True),
+        (APPENDS, "for name in ('items.txt', 'a.log'): open(name, 'w').close()", "", True),
+        (APPENDS, "", "open(OUT, 'w').close(); empty(OUT)", False),
+        (APPENDS, "with open('run.log', mode='w') as log: log.write(OUT)", "", False),
+        (APPENDS, "Path('run.log').unlink(missing_ok=True)", "", False),
+        (COMMITS, "Path('items.db').unlink(missing_ok=True)", "", True),
+        (COMMITS, "query = 'DELETE FROM items'", "", True),
+        (COMMITS, "empty('report'); [1].remove(1)", "", False),
+        (COMMITS, "Path(OUT).unlink(missing_ok=True)", "query = 'DROP TABLE spare'", False),
+    ],
+)
+def test_items_come_again_only_if_the_script_has_emptied_their_place(
+    tmp_path, monkeypatch, work, before, after, is_emptied
+):
+    script = f"""
+import sqlite3
+from pathlib import Path
+
+OUT = "items.txt"
+
+def empty(name):
+    open(name, "w").close()
+
+def handler(item):
+    {work}
+
+class Pipeline:
+    def process_item(self, item):
+        {work}
+
+{before}
+crawl(handler, Pipeline)
+{after}
+"""
+    found = []
+
+    def crawl(handler, cls):
+        found.extend([may_keep(handler), not traits_of(cls).stores])
+
+    monkeypatch.chdir(tmp_path)
+    exec(script, {"__name__": "__main__", "crawl": crawl})
+
+    assert found == [is_emptied, is_emptied]
+
+
 def test_a_pipeline_that_may_keep_items_for_its_script_gets_them_all_again():
     by_path, results, out, text = {"all": []}, [], io.StringIO(), ""
 
@@ -468,8 +645,47 @@ def test_a_spider_may_call_what_its_script_gives_it():
         def on_page(self, path):
             self.sink(path)
 
-    assert filled_for_script(type(Gives("gives", sink=[].append))) == "sink"
-    assert filled_for_script(tree_spider.TreeSpider) is None
+    assert filled_for_script(Gives("gives", sink=[].append)) == "sink"
+    assert filled_for_script(tree_spider.TreeSpider("tree")) is None
+
+
+@pytest.mark.parametrize(
+    ("work", "given", "after", "filled"),
+    [
+        ("self.bin.append(response)", "results", "", "bin"),
+        ("self.bin[response.url] = 1", "box.results", "", "bin"),
+        ("rows = self.bin; rows.append(response)", "results", "", "bin"),
+        ("self.bin(response)", "lambda page: None", "", "bin"),
+        ("self.bin(response)", "results.append", "", "bin"),
+        ("self.bin += [response]", "[]", "print(made.bin)", "bin"),
+        ("self.bin.append(response)", "[]", "print(made.report())", "bin"),
+        ("self.bin.append(response)", "[]", "later = lambda: vars(crawler.spider)", "bin"),
+        ("self.bin.append(response)", "[]", "print('done')", None),
+        ("print(response.url in self.bin)", "results", "print(made.report())", None),
+        ("self.crawler.engine.crawl(response)", "results", "crawler = None", None),
+    ],
+)
+def test_a_script_may_reach_what_its_spider_fills_without_its_name(work, given, after, filled):
+    script = f"""
+class Shop(Spider):
+    def __init__(self, into):
+        self.bin = into
+
+    def parse(self, response):
+        {work}
+
+    def report(self):
+        return self.bin
+
+results, box = [], SimpleNamespace(results={{}})
+found = filled_for_script(made := Shop({given}))
+{after}
+"""
+    variables = globals() | {"__name__": "__main__", "Spider": Spider}
+
+    exec(script, variables)
+
+    assert variables["found"] == filled
 
 
 def test_a_spider_that_commits_only_as_it_closes_holds_its_rows():

@@ -9,7 +9,6 @@ that made such a request remembers it, and uses it in place of the copy.
 import json
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,6 +19,7 @@ from weakref import WeakKeyDictionary
 
 from scrapy import Item, Request
 
+from scrapy_nhsa.engine.closures import cells_of
 from scrapy_nhsa.engine.held.lease import Lease, parent_lease
 from scrapy_nhsa.leases.ops import Push
 
@@ -163,10 +163,9 @@ def _parts_of(value: Any) -> Iterator[tuple[str | int, Any]]:
         yield from value.keywords.items()
     elif isinstance(value, FunctionType):
         yield from enumerate(value.__defaults__ or ())
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            with suppress(ValueError):
-                if not hasattr(cell.cell_contents, "crawler"):  # That is `self`.
-                    yield name, cell.cell_contents
+        for name, cell in cells_of(value):
+            if not hasattr(cell.cell_contents, "crawler"):  # That is `self`.
+                yield name, cell.cell_contents
     elif type(value).__hash__ is None:  # Such as a dataclass.
         yield from getattr(value, "__dict__", {}).items()
 

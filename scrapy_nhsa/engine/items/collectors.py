@@ -14,14 +14,13 @@ from scrapy.http import Response
 from scrapy.signalmanager import SignalManager
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.items.traits import (
-    filled_for_script,
-    keeps_for_script,
+from scrapy_nhsa.engine.traits.handlers import (
     may_keep,
     reads_the_response,
     starts_afresh,
     stores_as_it_closes,
 )
+from scrapy_nhsa.engine.traits.script import filled_for_script, keeps_for_script
 
 _ENDINGS = (signals.spider_closed, signals.engine_stopped)
 _OTHER_RESULTS = (signals.item_dropped, signals.response_received, signals.response_downloaded)
@@ -91,13 +90,13 @@ class Gatherers:
 
     def why(self) -> str:
         """Find them once the spider has opened, and name the first, or else such a spider."""
-        spider, self._found = type(self._crawler.spider), self._find()
+        spider, self._found = self._crawler.spider, self._find()
         if self._found:
             name = getattr(self._found[0], "__qualname__", type(self._found[0]).__name__)
             return f"`{name}` may collect its items"
         if container := filled_for_script(spider):
             return f"it fills `{container}` for its script"
-        call = stores_as_it_closes(spider)
+        call = stores_as_it_closes(type(spider))
         return f"it calls `{call}` only as it closes" if call else ""
 
     def are_of_a_script(self) -> bool:
@@ -106,7 +105,7 @@ class Gatherers:
         owners = [_owner(handler) for handler in self._find()]
         return any(
             owner not in extensions or keeps_for_script(type(owner)) for owner in owners
-        ) or bool(filled_for_script(type(self._crawler.spider)))
+        ) or bool(filled_for_script(self._crawler.spider))
 
     def mute(self) -> None:
         """On a worker that stands by: keep what would save their empty part from the ending."""

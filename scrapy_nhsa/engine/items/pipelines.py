@@ -32,8 +32,8 @@ from scrapy_nhsa.engine.codec import items as codec
 from scrapy_nhsa.engine.items.collectors import Collectors
 from scrapy_nhsa.engine.items.reader import JournalReader
 from scrapy_nhsa.engine.items.threads import with_its_threads
-from scrapy_nhsa.engine.items.traits import Traits
 from scrapy_nhsa.engine.state.stored import StoredItems
+from scrapy_nhsa.engine.traits.pipelines import Traits
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.media import distrust_own_files, watch_media
 from scrapy_nhsa.engine.worker.worker import Worker

@@ -25,9 +25,10 @@ from scrapy_nhsa.engine.items.collectors import Collectors, Gatherers
 from scrapy_nhsa.engine.items.feeds import DirectFeeds, JournalFeeds
 from scrapy_nhsa.engine.items.pipelines import JournaledPipelines, build_pipelines, journaled_step
 from scrapy_nhsa.engine.items.threads import with_its_threads
-from scrapy_nhsa.engine.items.traits import Traits, keeps_for_script, traits_of
 from scrapy_nhsa.engine.spec import RunSpec
 from scrapy_nhsa.engine.state.stored import StoredItems
+from scrapy_nhsa.engine.traits.pipelines import Traits, traits_of
+from scrapy_nhsa.engine.traits.script import keeps_for_script
 from scrapy_nhsa.engine.worker.joining import is_endless
 from scrapy_nhsa.engine.worker.watcher import StateWatcher
 from scrapy_nhsa.engine.worker.worker import Worker

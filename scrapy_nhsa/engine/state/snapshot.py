@@ -12,7 +12,6 @@ import sysconfig
 from collections import deque
 from collections.abc import (
     Callable,
-    Iterable,
     Iterator,
     Mapping,
     MutableMapping,
@@ -25,7 +24,6 @@ from functools import cache, cached_property, partial
 from operator import length_hint
 from types import (
     BuiltinMethodType,
-    CellType,
     CodeType,
     FunctionType,
     GeneratorType,
@@ -33,6 +31,8 @@ from types import (
     ModuleType,
 )
 from typing import Any
+
+from scrapy_nhsa.engine.closures import cells_of
 
 MOST_OBJECTS = 200_000
 _QUICK_PARTS = 1500
@@ -227,10 +227,8 @@ class Snapshot:
         yield function.__name__, getattr(function, "__wrapped__", None)
         if not self._is_own(module := function.__globals__.get("__name__")):
             return
-        cells: Iterable[CellType] = function.__closure__ or ()
-        for name, cell in zip(function.__code__.co_freevars, cells, strict=True):
-            with suppress(ValueError):  # It is not set yet.
-                yield name, self._keep_attribute(name, cell, "cell_contents")
+        for name, cell in cells_of(function):
+            yield name, self._keep_attribute(name, cell, "cell_contents")
         if not self._code:
             return
         yield f"the defaults of {function.__name__}", function.__defaults__
