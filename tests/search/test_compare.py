@@ -12,7 +12,7 @@ from scrapy_nhsa.archive.rows import Comparer, compare
 from scrapy_nhsa.archive.rows.alignment import replacements
 from scrapy_nhsa.core.errors import NhsaError
 from tests.support import SHARED, needs_shared
-from tests.support.annexes import docx, pdf, xlsx
+from tests.support.annexes import docx, pdf, xlsx, zipped
 from tests.support.catalogues import Catalogue, made_up_catalogue, squeezed
 from tests.support.fixed_pages import Text, placed_pdf, ruled
 from tests.support.installations import Installation
@@ -162,6 +162,73 @@ def test_an_annex_may_change_its_name_and_format(compared):
         ("乙单抗", [("价格", "6", "4")])
     ]
     assert found.counts["rows"] == {"added": 0, "removed": 0, "changed": 1, "unchanged": 1}
+
+
+def price_list(price="6", title="虚构药品目录"):
+    rows = [["1", "甲胰岛素", "5"], ["2", "乙单抗", price], ["3", "丙片", "7"]]
+    return [[title, "", ""], ["序号", "名称", "价格"], *rows]
+
+
+def ruled_pdf(rows):
+    return placed_pdf([Text(rows[0][0], 50, 140), *ruled(rows[1:])])
+
+
+def attached(**files):
+    return {"content": "正文。", "files": {k.replace("_", "."): v for k, v in files.items()}}
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        lambda rows: attached(目录_pdf=ruled_pdf(rows), 目录_xlsx=xlsx(rows)),
+        lambda rows: attached(附件1_pdf=ruled_pdf(rows), 下载_xlsx=xlsx(rows)),
+        lambda rows: attached(目录_xlsx=xlsx(rows), 全部_zip=zipped({"目录.xlsx": xlsx(rows)})),
+        lambda rows: attached(目录_pdf=ruled_pdf(rows), 目录_docx=docx(rows), 目录_et=xlsx(rows)),
+        lambda rows: (
+            attached(目录_pdf=ruled_pdf(rows))
+            | {"content": "\n".join("\t".join(row).strip() for row in rows)}
+        ),
+    ],
+    ids=["one name", "two names", "again in a ZIP", "three formats", "on the page too"],
+)
+def test_an_annex_that_a_notice_has_twice_counts_once(compared, notice):
+    for old in (notice(price_list()), attached(旧_xlsx=xlsx(price_list()))):
+        found = compared(old, notice(price_list("4")))
+
+        assert [*map(cells_of, found.rows)] == [[("价格", "6", "4")]]
+        assert (found.counts["rows"]["unchanged"], found.caveats) == (2, [])
+
+
+def test_a_text_that_the_page_and_an_annex_both_have_counts_once(compared):
+    def notice(share):
+        text = f"职工比例为{share}。\n自愿参加。"
+        return {"content": text, "files": {"通知.pdf": pdf(f"{text}\n另有附则。")}}
+
+    found = compared(notice("70%"), notice("80%"))
+
+    assert found.counts["sentences"] == {"added": 0, "removed": 0, "changed": 1, "unchanged": 2}
+
+
+def test_what_only_one_copy_of_an_annex_has_is_compared_or_named(compared):
+    copy = ruled_pdf([*price_list("9"), ["4", "丁散", "8"]])
+    files = {"附件1：目录（PDF版）.pdf": copy, "目录.xlsx": xlsx(price_list())}
+
+    found = compared({"files": {"目录.xlsx": xlsx(price_list())}}, {"files": files})
+
+    assert [(each.change, each.name) for each in found.rows] == [("added", "丁散")]
+    assert [each.reason for each in found.caveats] == [
+        "1 row(s), such as 乙单抗, differ from those of 目录.xlsx, which are compared instead"
+    ]
+
+
+def test_two_annexes_that_have_the_same_rows_under_other_titles_both_count(compared):
+    def notice(price):
+        own, other = price_list(price, "居民目录"), price_list(title="职工目录")
+        return attached(居民_pdf=ruled_pdf(own), 职工_xlsx=xlsx(other))
+
+    found = compared(notice("6"), notice("4"))
+
+    assert found.counts["rows"] == {"added": 0, "removed": 0, "changed": 1, "unchanged": 5}
 
 
 def test_a_row_that_goes_to_another_table_has_changed(compared):

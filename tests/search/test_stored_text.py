@@ -17,6 +17,7 @@ import pytest
 
 from scrapy_nhsa.archive import text_store as store
 from scrapy_nhsa.archive.copying import copy_files
+from scrapy_nhsa.archive.exports.ocr import with_ocr
 from scrapy_nhsa.archive.search import SearchIndex, tables
 from scrapy_nhsa.archive.text import FileText, Limits, TextReader
 from scrapy_nhsa.documents import reader
@@ -110,10 +111,29 @@ def test_pictures_are_listed_until_an_update_reads_each_in_its_place(archive, en
     assert (after.percent, after.by_ocr, after.unread) == (100, 4, {})
 
 
-def test_pages_that_the_txt_gives_are_skipped_and_a_photograph_is_not_unread(archive, engine):
+def test_pictures_beside_a_long_txt_give_what_it_lacks(archive, engine):
+    line = "参保人员的住院起付线为500元，按比例支付。"
+    pages = [
+        f"{line.replace('人', '入')}\n— 1 —",
+        f"{line[:9]}\n{line[9:]}\n附表\n级别\t比例\n三级\t70%",
+        line.replace("5", "8"),
+    ]
+    engine.before = lambda number: pages[number - 1]
+    id = add_pictures(archive, 1, *PAGES, content=line * 30, text_source="attachment")
+    assert archive.index.coverage().unread == {"needs_ocr": 3}
+
+    archive.index.update(ocr=True)
+
+    new = ["附表", "级别", "比例", "三级", "70%"]
+    assert texts(archive, id) == {"1.png": new, "2.png": [pages[2]]}
+    assert (archive.find("附表"), unread(archive)) == ([id], [])
+    (record,) = with_ocr(archive.store.documents(), archive.files)
+    assert record.document.content.split()[-6:] == [*new, pages[2]]
+    assert record.document.content.count(line[:9]) == 31
+
+
+def test_a_photograph_beside_text_is_not_unread(archive, engine):
     engine.before = lambda _: ""
-    add_pictures(archive, 1, PAGES[0], content="全文" * 200, text_source="attachment")
-    assert unread(archive) == []
     add_pictures(archive, 2, PAGES[1], content="见图", text_source="attachment")
     add_pictures(archive, 3, PAGES[2], content="", text_source="none")
 

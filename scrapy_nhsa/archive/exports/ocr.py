@@ -5,6 +5,7 @@ from dataclasses import replace
 from textwrap import indent
 
 from scrapy_nhsa.archive.model import Document, File, Record
+from scrapy_nhsa.archive.page_pictures import news_in
 from scrapy_nhsa.archive.text_store import StoredTexts
 from scrapy_nhsa.storage.files import FileStore
 
@@ -22,10 +23,12 @@ def with_ocr(records: Iterable[Record], files: FileStore) -> Iterator[Record]:
 
 
 def _with_ocr(document: Document, texts: StoredTexts) -> Document:
-    read = {
-        file["path"]: "\n".join(each.text for each in texts.recognized(file) if each.ocr).strip()
-        for file in document.files
-    }
+    def text_of(file: File) -> str:
+        found = texts.recognized(file)
+        new = news_in(found, document) if file in document.images else found
+        return "\n".join(each.text for each in new if each.ocr).strip()
+
+    read = {file["path"]: text_of(file) for file in document.files}
 
     def marked(files: list[File]) -> list[File]:
         return [{**file, "ocr": True} if read[file["path"]] else file for file in files]

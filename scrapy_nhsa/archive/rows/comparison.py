@@ -8,6 +8,7 @@ from scrapy_nhsa.archive.body_tables import tables_of
 from scrapy_nhsa.archive.model import Document, Record, no_such_document
 from scrapy_nhsa.archive.revisions import visible
 from scrapy_nhsa.archive.rows.contents import Contents
+from scrapy_nhsa.archive.rows.copies import contents_of
 from scrapy_nhsa.archive.rows.model import Caveat, Comparison, Source, count_changes
 from scrapy_nhsa.archive.rows.row_changes import compare_rows
 from scrapy_nhsa.archive.rows.sentence_changes import compare_sentences
@@ -107,14 +108,14 @@ def _record(store: DocumentStore, name: str) -> Record:
 
 
 def _read(index: SearchIndex, document: Document) -> tuple[Contents, list[Caveat]]:
-    contents = Contents(document.id)
-    contents.add("", without_closing_line(document.content), tables_of(document))
+    page = FileText(
+        "", "ok", without_closing_line(document.content), tables=(*tables_of(document),)
+    )
     files = index.file_texts(document)
     copied = visible(document.content) if document.text_source == "attachment" else ""
-    for file in files:
-        if not (copied and visible(file.text) in copied):
-            contents.add_file(file)
-    return contents, caveats_of(document, files)
+    others = [file for file in files if not (copied and visible(file.text) in copied)]
+    contents, of_copies = contents_of(document.id, [page, *others])
+    return contents, caveats_of(document, files) + of_copies
 
 
 def caveats_of(document: Document, files: list[FileText]) -> list[Caveat]:

@@ -26,8 +26,8 @@ class Contents:
 
     def add_file(self, file: FileText) -> None:
         is_all_rows = file.tables and file.name.lower().endswith((".csv", ".tsv"))
-        is_printed = file.ocr or file.name.lower().endswith((".pdf", ".ofd"))
-        self.add(file.name, "" if is_all_rows else file.text, file.tables, is_printed=is_printed)
+        text = "" if is_all_rows else file.text
+        self.add(file.name, text, file.tables, is_printed=is_printed(file))
 
     def add(
         self, attachment: str, text: str, tables: Sequence[Table], *, is_printed: bool = False
@@ -55,6 +55,10 @@ class Contents:
                     titles.setdefault(each.wording, each)
             prose.append([each for each in part if each.wording not in titles])
         return [*prose, [titles[words] for words in sorted(titles)]]
+
+
+def is_printed(file: FileText) -> bool:
+    return file.ocr or file.name.lower().endswith((".pdf", ".ofd"))
 
 
 def _is_text_box(table: Table) -> bool:

@@ -73,6 +73,11 @@ class KeyedRow:
         return "" if self.layout.code is None else self.values[self.layout.code]
 
     @property
+    def content(self) -> Hashable:
+        """Its values, in whatever columns they stand."""
+        return tuple(sorted(filter(None, self.values))) or ("",)
+
+    @property
     def variant(self) -> frozenset[str]:
         headings = self.layout.columns.headings
         cells = zip(headings, self.values, strict=True)
@@ -210,7 +215,7 @@ def match(old: list[KeyedRow], new: list[KeyedRow]) -> dict[KeyedRow, KeyedRow]:
 
     counts = Counter(each.code for each in old) | Counter(each.code for each in new)
     for depth in (2, 1, 0):  # In the same group, in the same sheet, anywhere.
-        for olds, news in unmatched(_content, depth):
+        for olds, news in unmatched(lambda each: each.content, depth):
             earlier.update(zip(news, olds, strict=False))
         pair(lambda each: each.code and (each.code, each.name, each.variant), depth)
         pair(lambda each: counts[each.code] == 1 and each.code, depth)
@@ -229,10 +234,6 @@ def _code(row: KeyedRow) -> Hashable:
 
 def _name(row: KeyedRow) -> Hashable:
     return (row.name,)
-
-
-def _content(row: KeyedRow) -> Hashable:
-    return tuple(sorted(filter(None, row.values))) or ("",)
 
 
 def _likeness(old: KeyedRow, new: KeyedRow) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from scrapy_nhsa.archive.model import Document, File, Record
+from scrapy_nhsa.archive.page_pictures import news_in
 from scrapy_nhsa.archive.search.tables import IndexedFile, Position, Tables
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.text_store import StoredTexts
@@ -13,8 +14,6 @@ from scrapy_nhsa.documents.ocr import reader as ocr
 
 MAX_CHARACTERS = 30_000_000
 """Of one document's attachments together."""
-MIN_PAGE_CHARACTERS = 100
-"""A `.txt` with less than this for each picture of the body is not the text of those pages."""
 BATCH_SECONDS = 0.5
 BATCH_CHARACTERS = 500_000
 DAMAGED_RECORD = IndexedFile("", FileText("the page", "damaged", reason="see `scrapy nhsa verify`"))
@@ -122,22 +121,12 @@ class _OutOfTimeError(Exception):
 
 def read_files(document: Document, read: Callable[[File], list[FileText]]) -> list[IndexedFile]:
     """The text of a document's attachments and pictures, each as `read` gives it."""
-    files = [*document.attachments, *_pictures(document)]
     parts, room = [], MAX_CHARACTERS
-    for file in {file["path"] or file["url"]: file for file in files}.values():
-        for text in read(file):
-            is_photograph = text.ocr and text.status == "no_text" and file in document.images
-            if is_photograph and document.content:
-                continue
+    for file in {file["path"] or file["url"]: file for file in document.files}.values():
+        for text in news_in(read(file), document) if file in document.images else read(file):
             if len(text.text) > room:
                 reason = f"the document's files have over {MAX_CHARACTERS:,} characters"
                 text = FileText(text.name, "too_large", reason=reason)
             room -= len(text.text)
             parts.append(IndexedFile(file["path"], text))
     return parts
-
-
-def _pictures(document: Document) -> list[File]:
-    """The pictures of the body, unless they are the pages of a policy whose `.txt` is at hand."""
-    enough = len(document.content) >= MIN_PAGE_CHARACTERS * len(document.images)
-    return [] if document.text_source == "attachment" and enough else document.images
