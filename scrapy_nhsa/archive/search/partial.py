@@ -62,6 +62,23 @@ class Clue:
     factor: float = 1
 
 
+class _Keys:
+    """The keys of the documents that hold any of some spellings, in the index's `table`.
+
+    They stay in JSON until they are used: as numbers, those of all the clues would fill megabytes.
+    """
+
+    def __init__(self, db: Sqlite, spellings: Iterable[str], table: str = "words") -> None:
+        sql = f"SELECT count(*), json_group_array(rowid) FROM {table} WHERE {table} MATCH ?"
+        ((self._count, self._json),) = db.query(sql, [" OR ".join(map(phrase, spellings))])
+
+    def __len__(self) -> int:
+        return int(self._count)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(json.loads(self._json))
+
+
 def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:
     """Cut a search into clues. One by number has none, as a similar number is no near match."""
     if any(name.startswith(("number:", "index:")) for name in query.names):
@@ -118,7 +135,7 @@ def partial_matches(
 
 def _candidates(
     db: Sqlite,
-    keys: dict[Clue, list[int]],
+    keys: dict[Clue, _Keys],
     weights: dict[Clue, float],
     where: Filter,
     without: set[str],
@@ -132,13 +149,14 @@ def _candidates(
     wanted = db.query(_WANTED.format(condition), [of_rare, json.dumps([*without]), *values])
     pool = {*json.loads(wanted[0][0])}
     holders = {clue: pool.intersection(keys[clue]) for clue in held}
-    most = dict.fromkeys(pool, 0.0)
+    most = dict.fromkeys(sorted(pool, reverse=True), 0.0)
     for clue in held:
+        in_text, in_title = (ANYWHERE + TOGETHER + OFTEN) * weights[clue], IN_TITLE * weights[clue]
         for key in holders[clue]:
-            most[key] += (ANYWHERE + TOGETHER + OFTEN) * weights[clue]
-        for key in pool.intersection(_keys(db, clue.spellings, "title: ")):
-            most[key] += IN_TITLE * weights[clue]
-    for key in sorted(pool, key=lambda key: (most[key], key), reverse=True):
+            most[key] += in_text
+        for key in pool.intersection(_Keys(db, clue.spellings, "titles")):
+            most[key] += in_title
+    for key in sorted(most, key=most.__getitem__, reverse=True):
         yield most[key], key, [clue for clue in held if key in holders[clue]]
 
 
@@ -164,22 +182,15 @@ def _score(db: Sqlite, row: sqlite3.Row, weights: dict[Clue, float]) -> float:
     )
 
 
-def _keys(db: Sqlite, spellings: Iterable[str], column: str = "") -> list[int]:
-    sql = "SELECT json_group_array(rowid) FROM words WHERE words MATCH ?"
-    expression = f"{column}({' OR '.join(map(phrase, spellings))})"
-    found: list[int] = json.loads(db.query(sql, [expression])[0][0])
-    return found
-
-
-def _holders(db: Sqlite, clues: list[Clue], size: int) -> dict[Clue, list[int]]:
+def _holders(db: Sqlite, clues: list[Clue], size: int) -> dict[Clue, _Keys]:
     """For each clue that any of the `size` documents holds, the keys of those that do."""
 
     @cache
-    def under_any_name(piece: str, *others: str) -> list[int]:
+    def under_any_name(piece: str, *others: str) -> _Keys:
         """Other names add little to a piece that most documents hold, such as 医保."""
-        keys = _keys(db, [piece])
+        keys = _Keys(db, [piece])
         is_common = len(keys) > max(size / 2, MAX_WEIGHED)
-        return keys if is_common or not others else [*{*keys, *_keys(db, others)}]
+        return keys if is_common or not others else _Keys(db, [piece, *others])
 
     return {clue: found for clue in clues if (found := under_any_name(*clue.spellings))}
 

@@ -1,10 +1,10 @@
 """Where a query's phrases stand in the original text."""
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from functools import lru_cache
+from itertools import islice, pairwise, repeat
 from typing import NamedTuple
 
 from scrapy_nhsa.archive.fold import QUOTES, fold, origin, unquoted
@@ -30,7 +30,7 @@ class Passage(NamedTuple):
     start: int
     """Where its weightiest word stands."""
     weight: float
-    counts: Counter[tuple[str, ...]]
+    counts: dict[tuple[str, ...], int]
     """How often the whole text has each word."""
 
 
@@ -63,26 +63,36 @@ def best_passage(text: str, weights: Weights) -> Passage:
 
     For speed, the text is not folded: a word that is written unusually goes unseen.
     """
-    found: list[tuple[int, tuple[str, ...]]] = []
-    for spellings in weights:
-        pattern = "|".join(map(re.escape, spellings))
-        matches = re.finditer(pattern, text, re.IGNORECASE * (pattern != pattern.upper()))
-        found += ((match.start(), spellings) for match in islice(matches, MAX_OCCURRENCES))
+    words, worth = [*weights], [*weights.values()]
+    found: list[tuple[int, int]] = []  # Each position, with its word's place in `words`.
+    counts = {}
+    for word, spellings in enumerate(words):
+        starts = [*map(re.Match.start, islice(_pattern(spellings).finditer(text), MAX_OCCURRENCES))]
+        found += zip(starts, repeat(word))
+        counts[spellings] = len(starts)
     found.sort()
-    within: defaultdict[tuple[str, ...], int] = defaultdict(int)
+    within = [0] * len(words)
     first, weight, best, stretch = 0, 0.0, 0.0, slice(0)
     for last, (at, word) in enumerate(found):
-        weight += weights[word] * (not within[word])
         within[word] += 1
+        if within[word] == 1:
+            weight += worth[word]
         while at - found[first][0] > PASSAGE:
             within[gone := found[first][1]] -= 1
-            weight -= weights[gone] * (not within[gone])
+            if not within[gone]:
+                weight -= worth[gone]
             first += 1
         if weight > best + 1e-9:
             best, stretch = weight, slice(first, last + 1)
     last_of = {word: at for at, word in found[stretch]}
-    start = last_of[max(last_of, key=lambda word: (weights[word], -last_of[word]))] if found else 0
-    return Passage(start, best, Counter(word for _, word in found))
+    start = last_of[max(last_of, key=lambda word: (worth[word], -last_of[word]))] if found else 0
+    return Passage(start, best, counts)
+
+
+@lru_cache(maxsize=1024)
+def _pattern(spellings: tuple[str, ...]) -> re.Pattern[str]:
+    pattern = "|".join(map(re.escape, spellings))
+    return re.compile(pattern, re.IGNORECASE * (pattern != pattern.upper()))
 
 
 def excerpt(file: FileText, phrases: Sequence[str], after: int = 0) -> Snippet | None:

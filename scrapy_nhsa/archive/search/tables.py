@@ -50,9 +50,12 @@ SCHEMA = (
         edition TEXT, sketch TEXT)""",
     """CREATE VIRTUAL TABLE words USING fts5 (
         title, number, body, files, content='', tokenize=ascii)""",
+    # To find a common word in the titles, `words` would go through every document that has it.
+    "CREATE VIRTUAL TABLE titles USING fts5 (title, content='', tokenize=ascii)",
 )
 _DOCUMENT_TABLES = ("documents", "bodies", "cells", "files", "names", "statements", "origins")
-_DROP_ALL = [f"DROP TABLE IF EXISTS {name}" for name in ("position", "words", *_DOCUMENT_TABLES)]
+_FTS_TABLES = ("words", "titles")
+_DROP_ALL = [f"DROP TABLE IF EXISTS {x}" for x in ("position", *_FTS_TABLES, *_DOCUMENT_TABLES)]
 # The index holds nothing that the archive lacks, so an older one is emptied and filled again.
 MIGRATIONS: SqliteMigrations = {2: [], 3: [*_DROP_ALL, *SCHEMA]}
 
@@ -124,7 +127,8 @@ class Tables(Sqlite):
         with self.transaction():
             for table in _DOCUMENT_TABLES:
                 self.query(f"DELETE FROM {table}")
-            self.query("INSERT INTO words (words) VALUES ('delete-all')")
+            for table in _FTS_TABLES:
+                self.query(f"INSERT INTO {table} ({table}) VALUES ('delete-all')")
             self.move_to(Position())
 
     def body(self, id: str) -> str:
@@ -198,4 +202,6 @@ class Tables(Sqlite):
                 "INSERT INTO words (words, rowid, title, number, body, files) VALUES (?,?,?,?,?,?)",
                 (command, key, title, number, body, " ".join(files)),
             )
+            sql = "INSERT INTO titles (titles, rowid, title) VALUES (?,?,?)"
+            self.query(sql, (command, key, title))
         return texts
