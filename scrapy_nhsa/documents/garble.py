@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from functools import cache
-from unicodedata import category, normalize
+from unicodedata import category
 
 UNKNOWN = "\N{REPLACEMENT CHARACTER}"
 
@@ -17,7 +17,10 @@ FOUNDER_LETTERS = {
 """Founder's typesetter, which sets most Chinese standards, stores `ICS` as 犐犆犛."""
 
 _NUMBERED_GLYPHS = '!"#$%&'  # A subset font numbers its glyphs from `!`, as they first appear.
-_IN_A_LATIN_WORD = re.compile(r"[A-Za-z][\u0100-\u017f]+|[\u0100-\u017f]+[A-Za-z]")
+_IN_ITS_PLACE = re.compile(  # Such as Sjögren®, TNF-α, 50μg, β2, ±5° and ¥5.
+    r"(?<=[A-Za-z])[\xa0-\u017f\u0300-\u030c]+|[\xa0-\u017f]+(?=[A-Za-z])|(?<=[A-Za-z]-)[α-ω]"
+    r"|[α-ω](?=-?[A-Za-z0-9])|[¥£§±](?= ?\d)|(?<=\d) ?[°±²³×÷]|\xa0"
+)
 _RARE_IN_PROSE = re.compile(r"[!\"#$&'@\\^`{}]")
 
 
@@ -35,12 +38,22 @@ def is_garbled(text: str) -> bool:
     return len(odd) >= 5 and sum(odd) > MAX_ODD_SHARE * sum(weights.values())
 
 
-def may_be_gbk(text: str) -> bool:
-    """Whether text has odd letters and no Chinese, as when GBK is also valid UTF-8: 药品 as ҩƷ."""
-    text = _IN_A_LATIN_WORD.sub("", normalize("NFC", text))
-    letters = {character for character in set(text) if character > "\xff"}
-    is_odd = max(letters, default="") < "\u0800" and any(map(_is_odd, letters))
-    return is_odd or "Cn" in map(category, letters)  # Unassigned.
+def may_be_gbk(data: bytes) -> bool:
+    """Whether valid UTF-8 may be Chinese in GBK, as 药品 reads ҩƷ and 锌 reads п.
+
+    It may if it has no Chinese, and its stray letters are odd, or all stand for everyday hanzi.
+    """
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return False
+    if "Cn" in map(category, set(text)):  # Unassigned.
+        return True
+    if max(text, default="") >= "\u0800":
+        return False
+    stray = {each for each in _IN_ITS_PLACE.sub("", text) if not each.isascii()}
+    is_odd = any(each > "\xff" and _is_odd(each) for each in stray)
+    return is_odd or (bool(stray) and UNKNOWN not in data.decode("gb2312", "replace"))
 
 
 @cache

@@ -98,6 +98,8 @@ class UnreadableError(Exception):
 
 Recognize = Callable[[bytes], str]
 """OCR: gives the text of an image file, or raises UnreadableError. Lines with tabs are tables."""
+GUESSED_ROWS = "\x1a"
+"""In the text that OCR gives, this ends a table whose rows or cells may be divided wrongly."""
 
 
 class BodyTable(TypedDict):

@@ -13,10 +13,13 @@ from zipfile import ZipFile
 from scrapy_nhsa.core.filetypes import PICTURES, file_type
 from scrapy_nhsa.documents.model import FileText, Recognize, UnreadableError
 
-MIN_PICTURE_POINTS = 144
-"""A picture under two inches wide is a logo, a seal or a signature, and is not read."""
+SMALLEST_TYPE, LARGEST_TYPE = 5, 24
+"""A character's size in points: from 八号 to 小一."""
+SEAL_POINTS = 144
+"""A picture under two inches wide may be a logo, a seal or a signature."""
 
-PictureKind = Literal["picture", "scanned page", "garbled page"]
+PictureKind = Literal["picture", "character", "scanned page", "garbled page"]
+"""OCR is not given a `character`: it misses a lone one, and could not put it into its word."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,13 +37,20 @@ class Picture:
     page: int = 0
 
 
-def picture_in(package: ZipFile, part: str) -> Picture | None:
+def picture_kind(width: float, height: float) -> PictureKind | None:
+    """What a picture of this size in points may be. None for a line too thin to hold text."""
+    if min(width, height) < SMALLEST_TYPE:
+        return None
+    return "picture" if max(width, height) > LARGEST_TYPE else "character"
+
+
+def picture_in(package: ZipFile, part: str, kind: PictureKind = "picture") -> Picture | None:
     """A part of a package as a picture; None if it is absent, or OCR could not open it."""
     if part not in package.NameToInfo:
         return None
     with package.open(part) as file:
         is_picture = file_type(file.read(16)) in PICTURES
-    return Picture(partial(package.read, part)) if is_picture else None
+    return Picture(partial(package.read, part), kind) if is_picture else None
 
 
 class PictureTally:

@@ -9,7 +9,7 @@ from typing import Literal
 
 from scrapy_nhsa.documents.garble import UNKNOWN
 from scrapy_nhsa.documents.lookalikes import without_lookalikes
-from scrapy_nhsa.documents.model import Place, Table, UnreadableError
+from scrapy_nhsa.documents.model import GUESSED_ROWS, Place, Table, UnreadableError
 from scrapy_nhsa.documents.pictures import Picture
 from scrapy_nhsa.documents.tables import Cell, read_grid
 
@@ -18,6 +18,7 @@ class Flaw(Enum):
     """Something that is not read, or not reliably. Its value follows a count, as the reason."""
 
     EMBEDDED = "embedded object(s), such as charts, files or EMF pictures, are not read"
+    PICTURED = "picture(s) of a character's size are not read"
     UNCALCULATED = "formula(s) have no saved result, and read as empty cells"
     UNFORMATTED = "sheet(s) have damaged formats, so that 10% may read as 0.1"
     UNNAMED = "character(s) are not named by their font or field, and read as \ufffd"
@@ -112,7 +113,12 @@ class TextBuilder:
             if not isinstance(piece, Picture):
                 yield piece
                 continue
-            lines = self._read_picture(piece).splitlines(keepends=True)
+            if piece.kind == "character":
+                yield Flaw.PICTURED
+                continue
+            text = self._read_picture(piece)
+            yield from [Flaw.UNALIGNED] * text.count(GUESSED_ROWS)
+            lines = text.replace(GUESSED_ROWS, "").splitlines(keepends=True)
             for is_table, group in groupby(lines, lambda line: "\t" in line):
                 if is_table:
                     self._is_scanned_table = True

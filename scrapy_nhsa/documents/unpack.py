@@ -196,8 +196,8 @@ def _open_text(kind: str, data: bytes) -> Iterable[Piece]:
 
 
 def _read_text(data: bytes, read: Callable[[str], Iterable[Piece]]) -> Iterator[Piece]:
-    yield from read(text := decode(data))
-    if may_be_gbk(text):
+    yield from read(decode(data))
+    if may_be_gbk(data):
         raise UnreadableError("damaged", "it is read as UTF-8, but may be GBK and so be garbled")
 
 

@@ -220,18 +220,18 @@ def test_an_ofds_white_covered_or_clipped_text_is_left_out(read, objects, text):
     [
         ("19 99 9 7", "RGB", "正文\n每片", "only OCR can read 1 picture"),
         ("0 0 210 297", "RGB", "正文\n旧价每片", "only OCR can read 1 scanned page"),
-        ("19 90 42 42", "RGBA", "正文\n旧价每片", ""),
+        ("19 90 42 42", "RGBA", "正文\n旧价每片", "only OCR can read 1 picture"),
         ("19 90 99 42", "RGBA", "正文\n旧价每片", "may be covered"),
     ],
     ids=["patch", "scan", "seal", "perhaps clear"],
 )
-def test_an_ofds_text_under_a_picture_is_ok_only_under_a_seal(read, place, mode, text, reason):
+def test_an_ofds_text_under_a_picture_is_read_if_it_may_show(read, place, mode, text, reason):
     image = f'<ImageObject Boundary="{place}" ResourceID="7"/>'
 
     file = read("a.ofd", ofd_with(ofd_text("旧价每片"), image, picture=encoded(drawn(mode=mode))))
 
-    assert (file.text, file.status) == (text, "partial" if reason else "ok")
-    assert reason in file.reason
+    assert (file.text, file.status) == (text, "partial")
+    assert reason in file.reason and ("covered" in file.reason) == ("covered" in reason)
     assert file.ocr == ("scanned" in reason)
 
 

@@ -62,15 +62,15 @@ def test_symbols_scripts_numbers_and_merged_cells_read_as_shown(read, name, make
 
 
 @WORD_FILES
-def test_wide_pictures_wait_for_ocr_and_a_seal_does_not(read, name, make):
+def test_pictures_wait_for_ocr_even_if_as_small_as_a_seal(read, name, make):
     def size(picture):
         return "{}x{}".format(*Image.open(BytesIO(picture)).size)
 
     waiting = read(name, make())
     (recognized,) = Unpacker(Limits(), {}, lambda _: None, size).read(name, make)
 
-    assert (waiting.status, waiting.pictures) == ("partial", 2)
-    assert (recognized.status, recognized.text.count("40x20")) == ("ok", 2)
+    assert (waiting.status, waiting.pictures) == ("partial", 3)
+    assert (recognized.status, recognized.text.count("40x20")) == ("ok", 3)
 
 
 @pytest.mark.parametrize(
@@ -234,9 +234,9 @@ def test_an_embedded_object_is_named_as_unread(read):
     assert "1 embedded object" in file.reason
 
 
-@pytest.mark.parametrize(("centimetres", "status"), [(14, "partial"), (3, "ok")])
-def test_a_wide_picture_that_ocr_cannot_open_is_named_as_unread(read, centimetres, status):
-    package = ZipFile(BytesIO(docx_with_picture("见下表", encoded(drawn()), "", centimetres)))
+@pytest.mark.parametrize(("centimetres", "status"), [(3, "partial"), (0.1, "ok")])
+def test_a_picture_that_ocr_cannot_open_is_named_as_unread(read, centimetres, status):
+    package = ZipFile(BytesIO(docx_with_picture("见下表", encoded(drawn("")), "", centimetres)))
     parts = {name: package.read(name) for name in package.namelist()}
     parts["word/media/image1.png"] = b"\x01\0\0\0" + bytes(36) + b" EMF"
 

@@ -60,6 +60,25 @@ def test_an_illegible_cell_keeps_the_next_in_its_column():
     assert lines == ["类别\t限额\t比例", "在职\t800\t70%", "退休\t□\t75%"]
 
 
+def test_a_scanned_table_whose_rows_are_a_guess_is_not_ok():
+    from scrapy_nhsa.documents.ocr.layout import TextBox, lines_of
+
+    rows = [["类别", "限额", "比例"], ["在职", "800", "70%"], ["退休", "500", "75%"]]
+    rows += [["", "300", "60%"]]
+    boxes = [
+        TextBox(text, 0.99, 200 * x, 40 * y, 200 * x + 50, 40 * y + 20, 20)
+        for y, row in enumerate(rows)
+        for x, text in enumerate(row)
+    ]
+    text = "\n".join(lines_of(Image.new("L", (500, 300), "white"), boxes))
+
+    with TextReader() as reader:
+        (file,) = reader.read("a.png", NOTICE, lambda _: text)
+
+    assert (file.status, file.ocr, "lack rules" in file.reason) == ("partial", True, True)
+    assert file.text.split() == [cell for row in rows for cell in row if cell]
+
+
 def scanned_table(rows, skew):
     page = Image.new("L", (900, 520), "white")
     draw = ImageDraw.Draw(page)

@@ -17,7 +17,7 @@ from tests.support.annexes import docx, pdf, saved, xls, xlsx, zipped
 
 TEXT = "阿司匹林肠溶片\n二甲双胍缓释片"
 TABLE = "西药\n药品名称\t支付标准\n阿司匹林肠溶片\t12.5\n二甲双胍缓释片\t2000"
-A4, SEAL = (595, 842), (120, 120)
+A4 = (595, 842)
 WORD_HTML = '<html xmlns:w="urn:schemas-microsoft-com:office:word"><p>西药</p><p>目录</p></html>'
 OLE_WORD = b"\xd0\xcf\x11\xe0" + "WordDocument\0".encode("utf-16-le")
 
@@ -85,7 +85,7 @@ def test_a_file_that_is_cut_in_a_character_is_refused_and_not_misread():
         ("a.xls", lambda: "<table><tr><td>西药<td>12</table>".encode("gbk"), "西药\t12"),
         ("a.xls", lambda: TABLE.partition("\n")[2].encode("gbk"), TABLE.partition("\n")[2]),
         ("a.doc", lambda: WORD_HTML.encode("gbk"), "西药\n目录"),
-        ("sealed.pdf", lambda: pdf(TEXT, picture=SEAL), TEXT),
+        ("underlined.pdf", lambda: pdf(TEXT, picture=(400, 2)), TEXT),
         ("on-paper.pdf", lambda: pdf(TEXT * 20, picture=A4), TEXT * 20),
         ("a.xlsx", lambda: xlsx([[date(2026, 1, 5), 0.1 + 0.2]]), "西药\n2026-01-05\t0.3"),
     ],

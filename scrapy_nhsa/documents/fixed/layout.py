@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -14,7 +14,8 @@ from scrapy_nhsa.documents.fixed.strikes import mark_struck
 from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
+from scrapy_nhsa.documents.page_numbers import BARE_NUMBER, PAGE_NUMBER
+from scrapy_nhsa.documents.pictures import SEAL_POINTS, Picture, PictureKind, picture_kind
 from scrapy_nhsa.documents.pieces import Flaw, PageStart, Piece, Recognized
 from scrapy_nhsa.documents.tables import read_grid
 
@@ -23,17 +24,12 @@ MAX_STAMP_CHARACTERS = 40
 MARGIN = 0.14
 """The share of a page's height, at its top and at its foot, for headers and page numbers."""
 
-_LINE_POINTS = 12  # A picture that is lower than a line of text is a rule.
 _BACKGROUND = 0.05  # Text covers at least this share of a picture that is its background.
-_PAGE_NUMBER = re.compile(
-    r"(?:^| )[-—–－―·] ?\d{1,4} ?[-—–－―·](?= |$)|第 ?\d+ ?页(?:[ ,，/]*共 ?\d+ ?页)?"
-    r"|共 ?\d+ ?页[ ,，/]*第 ?\d+ ?页|page \d+(?: of \d+)?|^[ⅰ-ⅻⅠ-Ⅻ]$|^(?-i:[ivx]{1,4})$",
-    re.IGNORECASE,
-)
-_BARE_NUMBER = re.compile(r"(\d{1,4})(?: ?/ ?\d{1,4})?")
 _CONTINUED = re.compile(r"[(（]?续上?表[\d.\- ]*[)）]?|表.{0,40}[(（]续[)）]")
 
 Block = Line | RuledTable | Picture
+Bounds = tuple[float, float, float, float]
+"""Left, top, right and bottom."""
 
 
 @dataclass(slots=True)
@@ -47,18 +43,20 @@ class FixedPage:
     """Whether its text is what a scanner's OCR made of it."""
     is_obscured: bool = False
     """Whether some of its text may not show."""
+    small_pictures: list[Picture] = field(default_factory=list)
+    """They are read after all pages, so that a logo or a seal divides no table."""
 
 
 def arrange(
     height: float,
     runs: list[TextRun],
     strokes: list[Stroke],
-    pictures: Iterable[tuple[float, Picture]],
+    pictures: Sequence[tuple[Bounds, Picture]],
     asides: list[str],
     *,
     is_scan: bool = False,
 ) -> FixedPage:
-    """Order what is on one page. Each picture comes with the height of its top.
+    """Order what is on one page.
 
     In a scan, characters are placed too roughly to tell which ones a line strikes.
     """
@@ -67,24 +65,32 @@ def arrange(
         runs, strokes = mark_struck(runs, strokes)
     frames, bars = find_frames(strokes)
     tables, runs = fill_frames(frames, join_fractions(runs, bars))
-    placed: list[tuple[float, Block]] = [*pictures, *((table.top, table) for table in tables)]
+    placed: list[tuple[float, Block]] = []
+    small = []
+    for (left, top, right, _), picture in pictures:
+        if right - left < SEAL_POINTS:
+            small.append(picture)
+        else:
+            placed.append((top, picture))
+    placed += [(table.top, table) for table in tables]
     placed += [(line.middle, line) for line in to_lines(runs)]
     ordered = [block for _, block in sorted(placed, key=lambda each: each[0])]
     blocks: list[Block] = []
     for are_lines, group in groupby(ordered, lambda block: isinstance(block, Line)):
         some = [*group]
         blocks += _by_column([b for b in some if isinstance(b, Line)]) if are_lines else some
-    return FixedPage(height, blocks, [*filter(None, asides), *watermarks])
+    return FixedPage(height, blocks, [*filter(None, asides), *watermarks], small_pictures=small)
 
 
-def is_figure(box: tuple[float, float, float, float], runs: list[TextRun]) -> bool:
-    """Whether a picture is large enough to hold text, and is no background to the text layer."""
+def figure_kind(box: Bounds, runs: list[TextRun]) -> PictureKind | None:
+    """What a picture may be. None for a rule, or for a background to the text layer."""
     left, top, right, bottom = box
-    if right - left < MIN_PICTURE_POINTS or bottom - top < _LINE_POINTS:
-        return False
-    over = (run for run in runs if left < run.centre < right and top < run.middle < bottom)
-    covered = sum((run.right - run.left) * run.size for run in over)
-    return covered < _BACKGROUND * (right - left) * (bottom - top)
+    if kind := picture_kind(right - left, bottom - top):
+        beside = (each for run in runs if top < run.middle < bottom for each in run.characters())
+        over = (each for each in beside if left < each.centre < right and each.text.strip())
+        covered = sum((each.right - each.left) * each.size for each in over)
+        return kind if covered < _BACKGROUND * (right - left) * (bottom - top) else None
+    return None
 
 
 def read_pages(pages: Sequence[FixedPage]) -> Iterator[Piece]:
@@ -93,6 +99,9 @@ def read_pages(pages: Sequence[FixedPage]) -> Iterator[Piece]:
         yield Recognized()
     running = _strip_margins(pages)
     yield from read_blocks(pages)
+    for number, page in enumerate(pages, 1):
+        if page.small_pictures:
+            yield from (PageStart(number), *page.small_pictures)
     yield PageStart(0)
     yield from (f"{text}\n" for text in running)
 
@@ -215,16 +224,16 @@ def _in_margins(page: FixedPage) -> list[Line]:
 
 def _key(line: Line) -> tuple[str, int]:
     """What a running line has in common from page to page: its words and its height."""
-    return _PAGE_NUMBER.sub("", line.text).strip(), round(line.middle / 4)
+    return PAGE_NUMBER.sub("", line.text).strip(), round(line.middle / 4)
 
 
 def _offset(line: Line, page: int) -> int | None:
     """How far a number that stands alone, or beside one phrase, is ahead of the page's index."""
     for phrase in line.phrases if len(line.phrases) <= 2 else ():
-        if number := _BARE_NUMBER.fullmatch(phrase.text):
+        if number := BARE_NUMBER.fullmatch(phrase.text):
             return int(number[1]) - page
     return None
 
 
 def _page_number_only(text: str) -> bool:
-    return bool(_PAGE_NUMBER.fullmatch(text) or _BARE_NUMBER.fullmatch(text))
+    return bool(PAGE_NUMBER.fullmatch(text) or BARE_NUMBER.fullmatch(text))

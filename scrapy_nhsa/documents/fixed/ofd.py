@@ -16,7 +16,7 @@ from scrapy_nhsa.documents.fixed.layout import (
     MAX_STAMP_CHARACTERS,
     FixedPage,
     arrange,
-    is_figure,
+    figure_kind,
     read_pages,
 )
 from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun, text_of
@@ -24,7 +24,7 @@ from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, box_around, is_ou
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, resolve
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
+from scrapy_nhsa.documents.pictures import SEAL_POINTS, Picture
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 
 _POINTS = 72 / 25.4  # OFD measures in millimetres.
@@ -159,11 +159,11 @@ class _Document:
         page_height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
         for image in images:
             _, top, _, foot = box = _boundary(image)
-            if image in hidden or is_figure(box, runs):
-                picture = Picture(self._loader(image))
+            if kind := figure_kind(box, runs) or ("picture" if image in hidden else None):
+                picture = Picture(self._loader(image), kind)
                 if image in hidden and foot - top > page_height / 2:  # Over a scanner's text.
                     picture = Picture(picture.load, "scanned page", draft=text_of(hidden[image]))
-                pictures.append((top, picture))
+                pictures.append((box, picture))
         page = arrange(page_height, runs, strokes, pictures, asides)
         page.is_obscured = is_obscured
         page.is_recognized = any(picture.draft for _, picture in pictures)
@@ -180,7 +180,7 @@ class _Document:
         if not (image.get("ImageMask") or _MAY_BE_CLEAR.match(self._loader(image)())):
             return True
         box = _boundary(image)
-        return None if box.right - box.left >= MIN_PICTURE_POINTS else False
+        return None if box.right - box.left >= SEAL_POINTS else False
 
 
 def _characters(text: Element) -> Iterator[TextRun]:

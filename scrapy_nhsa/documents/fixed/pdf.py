@@ -14,7 +14,7 @@ from scrapy_nhsa.documents.fixed.layout import (
     MAX_STAMP_CHARACTERS,
     FixedPage,
     arrange,
-    is_figure,
+    figure_kind,
     read_pages,
 )
 from scrapy_nhsa.documents.fixed.lines import text_of, to_lines
@@ -114,9 +114,9 @@ def _read_page(document: pypdfium2.PdfDocument, index: int, annotations: list[in
     pictures = []
     for number, (box, _) in enumerate(drawing.pictures):
         left, upper, right, lower = upright_box(box, degrees)
-        if is_figure((left, upper - top, right, lower - top), runs):
+        if kind := figure_kind(bounds := (left, upper - top, right, lower - top), runs):
             load = partial(_extract, document, index, number)
-            pictures.append((upper - top, Picture(load, page=index + 1)))
+            pictures.append((bounds, Picture(load, kind, page=index + 1)))
     (xx, xy), (yx, yy) = upright((1, 0), degrees), upright((0, 1), degrees)
     strokes = [
         ((x * xx + y * yx, x * xy + y * yy - top), (u * xx + v * yx, u * xy + v * yy - top))

@@ -13,7 +13,7 @@ from scrapy_nhsa.documents.fixed import pdfium
 from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE
 from scrapy_nhsa.documents.fixed.pdfium import Box
 from scrapy_nhsa.documents.fixed.strokes import NEAR, Point, Stroke, box_around, is_outline
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS
+from scrapy_nhsa.documents.pictures import SEAL_POINTS
 
 MAX_FORM_DEPTH = 15
 MAX_PATH_POINTS = 5_000
@@ -59,9 +59,9 @@ def read_drawing(page: pypdfium2.PdfPage) -> Drawing:
 
 
 def _is_large(box: Box) -> bool:
-    """Whether a picture could hold text, and is more than a seal or a logo."""
+    """Whether a picture is more than a seal or a logo."""
     short, long = sorted((box[2] - box[0], box[3] - box[1]))
-    return long >= MIN_PICTURE_POINTS and short >= MIN_PICTURE_POINTS / 2
+    return long >= SEAL_POINTS and short >= SEAL_POINTS / 2
 
 
 class _Walk:

@@ -14,7 +14,8 @@ from scrapy_nhsa.documents.fixed.layout import arrange, read_blocks
 from scrapy_nhsa.documents.fixed.lines import TextRun
 from scrapy_nhsa.documents.fixed.rulings import find_frames
 from scrapy_nhsa.documents.fixed.strokes import Point, Stroke
-from scrapy_nhsa.documents.model import Table
+from scrapy_nhsa.documents.model import GUESSED_ROWS, Table
+from scrapy_nhsa.documents.pieces import Flaw
 
 MIN_CONFIDENCE = 0.5
 ILLEGIBLE = "□"
@@ -82,6 +83,8 @@ def lines_of(page: Image.Image, boxes: list[TextBox]) -> list[str]:
         if isinstance(piece, Table):
             is_after_table = len(lines) > len(piece.rows) and "\t" in lines[-len(piece.rows) - 1]
             lines[-len(piece.rows) :] = [""] * is_after_table + [*map("\t".join, piece.rows)]
+        elif piece is Flaw.UNALIGNED:
+            lines[-1] += GUESSED_ROWS
         elif isinstance(piece, str):
             lines.append(piece.rstrip("\n"))
     return [line for line in lines if not line or line.strip(f"{ILLEGIBLE} \t")]

@@ -15,6 +15,7 @@ from lxml import etree
 
 from scrapy_nhsa.documents.package import XML_OPTIONS, attribute, optional_part, relationships
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
+from scrapy_nhsa.documents.sheets.headers import xlsx_headers
 from scrapy_nhsa.documents.sheets.xls_records import uncalculated
 from scrapy_nhsa.documents.superscripts import join_struck
 
@@ -38,6 +39,8 @@ class Formats:
     looks: dict[int, dict[int, FontStyle]] = field(default_factory=dict)
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
     """The formulas that have no saved result."""
+    headers: list[str] = field(default_factory=list)
+    """The lines of an XLSX sheet's printed headers and footers."""
 
 
 class XlsxFormats:
@@ -60,7 +63,7 @@ class XlsxFormats:
 
     def of(self, name: str) -> Formats:
         found = Formats()
-        for row, column, cell in _cells(self._package, self._parts[name]):
+        for row, column, cell in _cells(self._package, self._parts[name], found.headers):
             kind, style = cell.get("t", "n"), int(cell.get("s", 0))
             if cell[0].tag.endswith("}f") and not self._has_result(cell):
                 found.uncalculated.append((row, column))
@@ -175,17 +178,24 @@ def _codes(root: etree._Element) -> dict[int, str]:
     return {style: codes[id] for style, id in enumerate(ids) if id in codes}
 
 
-def _cells(package: ZipFile, part: str) -> Iterator[tuple[int, int, etree._Element]]:
-    """Each filled cell, with its row and column. One that names no place follows the last."""
+def _cells(
+    package: ZipFile, part: str, headers: list[str]
+) -> Iterator[tuple[int, int, etree._Element]]:
+    """Each filled cell, with its row and column. One that names no place follows the last.
+
+    The printed headers, which stand after all cells, are added to `headers`.
+    """
     number = 0
     with package.open(part) as stream:
-        for _, row in etree.iterparse(stream, tag="{*}row", **XML_OPTIONS):
+        rows = etree.iterparse(stream, tag="{*}row", **XML_OPTIONS)
+        for _, row in rows:
             number, column = int(row.get("r", number + 1)), 0
             for cell in row.iterchildren("{*}c"):
                 column = _column(cell.get("r", "").rstrip("0123456789")) or column + 1
                 if len(cell):
                     yield number - 1, column - 1, cell
             row.clear()
+        headers += xlsx_headers(rows.root)
 
 
 @cache

@@ -13,6 +13,7 @@ from scrapy_nhsa.documents.package import attribute, local_name, optional_part, 
 from scrapy_nhsa.documents.pictures import picture_in
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
+from scrapy_nhsa.documents.sheets.headers import ods_headers
 from scrapy_nhsa.documents.superscripts import join_struck
 from scrapy_nhsa.documents.tables import MAX_PLACES, Cell, read_grid
 
@@ -28,13 +29,14 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
         raise UnreadableError("encrypted", "it needs a password")
     root = parse(package, "content.xml")
     etree.strip_elements(root, "{*}annotation", "{*}tracked-changes", with_tail=False)
-    reader = _Reader([optional_part(package, "styles.xml"), root])
+    reader = _Reader([styles := optional_part(package, "styles.xml"), root])
     for table in root.iterfind("{*}body/{*}spreadsheet/{*}table"):
         if rows := reader.rows(table):
             name = attribute(table, "name")
             yield f"{name}\n"
             yield from read_grid([*rows.values()], name, sheet_rows=[*rows])
     yield from [Flaw.UNCALCULATED] * reader.uncalculated
+    yield from dict.fromkeys(ods_headers(root, styles))
     for paragraph in root.iterfind("{*}body//{*}p"):
         if not local_name(paragraph.getparent()).endswith("table-cell"):  # It is in a shape.
             yield f"{join_struck(reader.text(paragraph, FontStyle()))}\n"

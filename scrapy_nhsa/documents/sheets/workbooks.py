@@ -14,6 +14,7 @@ from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.cell_formats import Formats, XlsFormats, XlsxFormats
 from scrapy_nhsa.documents.sheets.cells import shown
 from scrapy_nhsa.documents.sheets.drawings import xls_drawings, xlsx_drawings
+from scrapy_nhsa.documents.sheets.headers import xls_headers
 from scrapy_nhsa.documents.tables import MAX_PLACES, Cell, Grid, read_grid
 
 
@@ -21,6 +22,7 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
     """`package` is the same file, opened, if it is a ZIP."""
     book = python_calamine.CalamineWorkbook.from_filelike(BytesIO(data))
     xlsx, xls = cache(XlsxFormats), cache(lambda: XlsFormats(data, book.sheet_names))
+    headers: list[str] = []
     for name in book.sheet_names:
         try:
             sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -41,6 +43,8 @@ def read_workbook(data: bytes, package: ZipFile | None = None) -> Iterator[Piece
             _merge(grid, sheet, sheet.start[1])
             yield from read_grid(grid, name, sheet_rows=range(1, len(grid) + 1))
         yield from [Flaw.UNCALCULATED] * len(formats.uncalculated)
+        headers += formats.headers
+    yield from dict.fromkeys(headers if package else xls_headers(data))
     yield from xlsx_drawings(package) if package else xls_drawings(data, xls())
 
 

@@ -14,6 +14,8 @@ class RecordType(IntEnum):
 
     FORMULA = 0x06
     END = 0x0A
+    HEADER = 0x14
+    FOOTER = 0x15
     PASSWORD = 0x2F
     CONTINUE = 0x3C
     OBJECT = 0x5D
@@ -23,6 +25,7 @@ class RecordType(IntEnum):
     OBJECT_TEXT = 0x1B6
     CALCULATED_BY = 0x1C1
     BEGIN = 0x809
+    OTHER_HEADERS = 0x89C
 
 
 def records(data: bytes) -> Iterator[tuple[int, bytes, list[bytes]]]:

@@ -10,6 +10,7 @@ from struct import unpack_from
 from olefile import OleFileIO
 
 from scrapy_nhsa.documents.numbering import Numbering, note_label
+from scrapy_nhsa.documents.page_numbers import without_page_number
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import Baseline, join_struck, lowered, raised, struck
 from scrapy_nhsa.documents.symbols import in_font, inserted
@@ -63,7 +64,8 @@ def read_doc(ole: OleFileIO) -> Iterator[Piece]:
     seen = {""}
     for story in (_HEADERS, _HEADER_BOXES):
         for each in _paragraphs(file, *stories[story], numbering, iter(())):
-            if (text := each.text.strip()) not in seen and not each.has_page_number:
+            text = without_page_number(each.text) if each.has_page_number else each.text.strip()
+            if text not in seen:
                 seen.add(text)
                 yield f"{text}\n"
             yield from each.pictures

@@ -1,11 +1,11 @@
-"""The drawings of DOC and XLS files: pictures, which in a DOC must be wide, and WordArt."""
+"""The drawings of DOC and XLS files: pictures and WordArt."""
 
 from collections.abc import Iterator
 from functools import partial
 from struct import iter_unpack, unpack_from
 
 from scrapy_nhsa.core.filetypes import signatures
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture
+from scrapy_nhsa.documents.pictures import Picture, PictureKind, picture_kind
 from scrapy_nhsa.documents.pieces import Flaw
 from scrapy_nhsa.documents.word.doc_file import DocFile, Properties, Sprm, number
 
@@ -21,38 +21,39 @@ _STORED_PICTURE_HEAD, _INLINE_HEAD = 36, 68
 def inline_picture(file: DocFile, run: Properties) -> Iterator[str | Picture | Flaw]:
     """The picture that stands in the line of text at this run."""
     at = number(run, Sprm.PICTURE, len(file.data))
-    if at + 34 <= len(file.data):
-        size, width, thousandths = unpack_from("<I24xH2xH", file.data, at)
-        if width * thousandths / 1000 >= MIN_PICTURE_POINTS * _TWIPS:
-            yield from drawn(file.data[at + _INLINE_HEAD : at + size])
+    if at + 36 <= len(file.data):
+        size, width, height, across, down = unpack_from("<I24x4H", file.data, at)
+        if kind := picture_kind(width * across / 1000 / _TWIPS, height * down / 1000 / _TWIPS):
+            yield from drawn(file.data[at + _INLINE_HEAD : at + size], kind)
 
 
 def floating_pictures(file: DocFile) -> Iterator[str | Picture | Flaw]:
     """The pictures and WordArt that the text flows around, in the body and the headers."""
-    wide = set()
+    shown = {}
     for anchors in map(file.part, _ANCHORS):
         count = max(len(anchors) - 4, 0) // 30
-        frames = iter_unpack("<Ii4xi10x", anchors[4 * (count + 1) :][: 26 * count])
-        wide |= {id for id, left, right in frames if right - left >= MIN_PICTURE_POINTS * _TWIPS}
+        frames = iter_unpack("<I4i6x", anchors[4 * (count + 1) :][: 26 * count])
+        for id, left, top, right, bottom in frames:
+            shown[id] = picture_kind((right - left) / _TWIPS, (bottom - top) / _TWIPS)
     stored, shape = [], 0
     for kind, entries, body in _records(file.part(_DRAWINGS)):
         if kind == _STORED_PICTURE:
             stored.append(unpack_from("<I4xI", body, 20))
-        elif kind == _SHAPE and not body[4] & _IN_GROUP:  # A group's shapes count as wide as it.
+        elif kind == _SHAPE and not body[4] & _IN_GROUP:  # A group's shapes count as large as it.
             shape = unpack_from("<I", body)[0]
-        elif kind == _SHAPE_OPTIONS and shape in wide:
+        elif kind == _SHAPE_OPTIONS and (shown_as := shown.get(shape)):
             for key, value in iter_unpack("<HI", body[: 6 * entries]):
                 if key & 0x3FFF == _SHOWS_PICTURE and 0 < value <= len(stored):
                     size, at = stored[value - 1]
-                    yield _image(file.main[at : at + size])
+                    yield _image(file.main[at : at + size], shown_as)
     yield from drawn(file.part(_DRAWINGS))
 
 
-def drawn(drawings: bytes) -> Iterator[str | Picture | Flaw]:
+def drawn(drawings: bytes, shown_as: PictureKind = "picture") -> Iterator[str | Picture | Flaw]:
     """The pictures and WordArt that drawing records hold themselves."""
     for kind, entries, body in _records(drawings):
         if kind == _STORED_PICTURE and len(body) > _STORED_PICTURE_HEAD:
-            yield _image(body)
+            yield _image(body, shown_as)
         elif kind == _SHAPE_OPTIONS:
             at = 6 * entries  # Long values follow the list, which gives their sizes.
             for key, size in iter_unpack("<HI", body[:at]):
@@ -75,7 +76,7 @@ def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
             at += 8 + size
 
 
-def _image(record: bytes) -> Picture | Flaw:
+def _image(record: bytes, kind: PictureKind) -> Picture | Flaw:
     """OCR cannot open the other formats, such as EMF, in which Word pastes a table."""
     start = _IMAGE_START.search(record, 0, 2048)
-    return Picture(partial(bytes, record[start.start() :])) if start else Flaw.EMBEDDED
+    return Picture(partial(bytes, record[start.start() :]), kind) if start else Flaw.EMBEDDED

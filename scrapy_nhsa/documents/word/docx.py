@@ -1,5 +1,6 @@
 """Reads DOCX: body, tables, text boxes, notes and headers, with tracked changes accepted."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,8 @@ from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
 from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, relationships
-from scrapy_nhsa.documents.pictures import MIN_PICTURE_POINTS, Picture, picture_in
+from scrapy_nhsa.documents.page_numbers import without_page_number
+from scrapy_nhsa.documents.pictures import Picture, picture_in, picture_kind
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import (
     Baseline,
@@ -33,8 +35,8 @@ _MARKS = {"br": "\n", "cr": "\n", "tab": " ", "ptab": " ", "noBreakHyphen": "-"}
 _SCRIPTS = {"superscript": raised, "subscript": lowered}
 _MEASURE = re.compile(r"(-?\d+(?:\.\d+)?)(pt)?")
 _ON = ("", "1", "true", "on")
-_THICKEST_RULE = 5
-_POINTS_PER_EMU = 1 / 12_700
+_SIDE = re.compile(r"(?<![-\w])(width|height): ?(\d*\.?\d+)(pt|in|cm|mm|px)")
+_POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "px": 0.75, "emu": 1 / 12_700}
 
 
 def read_docx(package: ZipFile) -> Iterator[Piece]:
@@ -47,12 +49,10 @@ def read_docx(package: ZipFile) -> Iterator[Piece]:
         for moved in root.iter("{*}moveFrom"):
             moved.tag = "del"
         reader.links = relationships(package, part)
-        if local_name(root) not in ("hdr", "ftr"):
+        reader.is_in_margin = local_name(root) in ("hdr", "ftr")
+        if not reader.is_in_margin:
             yield from reader.blocks(root)
             continue
-        for paragraph in [*root.iter("{*}p")]:
-            if _has_page_number(paragraph):
-                paragraph.clear()
         pieces = [*reader.blocks(root)]
         if (text := as_text(pieces)).strip() and text not in seen:
             seen.add(text)
@@ -75,6 +75,7 @@ class _Reader:
 
     def __init__(self, package: ZipFile) -> None:
         self.links: dict[str, str] = {}
+        self.is_in_margin = False
         self._package = package
         styles = optional_part(package, "word/styles.xml").iterfind("{*}style")
         self._styles = {attribute(style, "styleId"): style for style in styles}
@@ -103,6 +104,8 @@ class _Reader:
         outer = self._open  # It may be in a text box.
         self._open = _Paragraph(_value(paragraph, "pPr/{*}pStyle"))
         text = join_struck(self._inline(paragraph, floating))
+        if self.is_in_margin and _has_page_number(paragraph):
+            text = without_page_number(text)
         is_hidden = _is_on(self._setting(paragraph.find("{*}pPr/{*}rPr"), "vanish"))
         self._open = outer
         properties = paragraph.find("{*}pPr")
@@ -219,8 +222,8 @@ class _Reader:
 
     def _picture(self, image: Element) -> Iterator[Piece]:
         part = self.links.get(attribute(image, "embed") or attribute(image, "id"), "")
-        if part in self._package.NameToInfo and _width(image) >= MIN_PICTURE_POINTS:
-            yield picture_in(self._package, part) or Flaw.EMBEDDED
+        if part in self._package.NameToInfo and (kind := picture_kind(*_size(image))):
+            yield picture_in(self._package, part, kind) or Flaw.EMBEDDED
 
     def _table(self, table: Element) -> Iterator[Piece]:
         grid: Grid = []
@@ -305,14 +308,14 @@ def _has_page_number(paragraph: Element) -> bool:
     )
 
 
-def _width(image: Element) -> float:
-    """A picture's width on the page, in points. 0 for a line too thin to hold text."""
+def _size(image: Element) -> tuple[float, float]:
+    """A picture's width and height on the page, in points. Infinite if it is not given."""
     for frame in image.iterancestors("{*}inline", "{*}anchor"):
-        size = frame.find("{*}extent")
-        is_a_rule = 0 < float(attribute(size, "cy", "0")) * _POINTS_PER_EMU < _THICKEST_RULE
-        return 0 if is_a_rule else float(attribute(size, "cx", "0")) * _POINTS_PER_EMU
-    width = re.search(r"width:(\d+)[.\d]*pt", attribute(image.getparent(), "style"))
-    return float(width[1]) if width else MIN_PICTURE_POINTS
+        sides = (float(attribute(frame.find("{*}extent"), x, "inf")) for x in ("cx", "cy"))
+        return next(sides) * _POINTS["emu"], next(sides) * _POINTS["emu"]
+    found = _SIDE.findall(attribute(image.getparent(), "style"))
+    size = {side: float(length) * _POINTS[unit] for side, length, unit in found}
+    return size.get("width", math.inf), size.get("height", math.inf)
 
 
 def _half_points(setting: Element | None) -> float:
