@@ -76,7 +76,8 @@ class _Keys:
         return int(self._count)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(json.loads(self._json))
+        keys: list[int] = json.loads(self._json)
+        return iter(keys)
 
 
 def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:

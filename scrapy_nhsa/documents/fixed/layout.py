@@ -101,7 +101,8 @@ def read_pages(pages: Sequence[FixedPage]) -> Iterator[Piece]:
     yield from read_blocks(pages)
     for number, page in enumerate(pages, 1):
         if page.small_pictures:
-            yield from (PageStart(number), *page.small_pictures)
+            yield PageStart(number)
+            yield from page.small_pictures
     yield PageStart(0)
     yield from (f"{text}\n" for text in running)
 
