@@ -27,7 +27,7 @@ class Claim:
     is_late: bool = False
     """Whether the journal lacks the items of the run's first pages."""
     is_retried: bool = False
-    """Whether failed pages were queued again. Only then are the next two filled, for a feed."""
+    """Whether failed pages were queued again. Only then are the next two filled."""
     doubtful: dict[str, int] = field(default_factory=dict)
     """The items of pages that are not done since they failed, counted by `digest_of`."""
     replaced: dict[str, int] = field(default_factory=dict)

@@ -207,6 +207,8 @@ class SaveProgress:
     items: Items | None
     failed: Mapping[int, str]
     """The items for which a pipeline raised, by their numbers."""
+    sources: Sequence[str]
+    """Once a page has failed: for each of `items`, the digest of the item that it was made of."""
 
 
 Ending: TypeAlias = Ack | Fail | Release

@@ -290,6 +290,56 @@ def test_an_item_that_lacked_its_file_is_replaced_by_its_retry(crawl, tree, tmp_
     assert files() == [("/0", 1), ("/1", 1), ("/2", 0)]
 
 
+CHANGES = """
+    def parse(self, response):
+        yield from response.follow_all(response.json())
+        path = response.url.removeprefix(self.site)
+        is_broken = path == "/1" and not os.path.exists("mended")
+        yield {"path": path, "text": "cut\\nshort" if is_broken else "whole"}
+        assert not is_broken
+"""
+ADDED = ("added.jsonl", "added.csv")
+
+
+def texts_in(file):
+    return sorted((item["path"], item["text"]) for item in read(file))
+
+
+@pytest.mark.parametrize("pipeline", ["Cleans", "WritesLines", "DropsRepeats"])
+def test_a_changed_item_of_a_retry_is_there_once(crawl, tree, tmp_path, pipeline):
+    tree.pages, names = 4, ["items.json", *ADDED]
+    settings = exporting(feeds("items.json"), feeds(*ADDED, overwrite=False))
+    settings["ITEM_PIPELINES"] = json.dumps({f"tests.support.pipelines.{pipeline}": 1})
+    crawl.fail(CHANGES, **settings)
+    (tmp_path / "mended").touch()
+    crawl.command("retry").succeed()
+
+    crawl.run(CHANGES, **settings)
+
+    expected = dict.fromkeys(sorted(tree.paths), "whole")
+    if pipeline == "DropsRepeats":  # It drops the new item, so the old one must stay.
+        expected["/1"] = "cut\nshort"
+    for name in names + ["lines.jsonl"] * (pipeline == "WritesLines"):
+        assert texts_in(tmp_path / name) == list(expected.items()), name
+
+
+def test_so_is_one_of_a_retry_during_the_run(crawl, tree, tmp_path):
+    tree.pages, held = 4, tree.hold("/2")
+    settings = exporting(feeds("items.json", "items.jsonl.gz"), feeds(*ADDED, overwrite=False))
+    settings["ITEM_PIPELINES"] = '{"tests.support.pipelines.CommitsAtClose": 1}'
+    worker = crawl.start(CHANGES, **settings)
+    added = tmp_path / "added.csv"
+    wait_until(lambda: added.exists() and "short" in added.read_text(), "the first try's item")
+    (tmp_path / "mended").touch()
+    crawl.command("retry").succeed()
+    held.set()
+
+    worker.succeed()
+
+    for name in ("items.json", "items.jsonl.gz", *ADDED):
+        assert texts_in(tmp_path / name) == [(path, "whole") for path in sorted(tree.paths)], name
+
+
 @pytest.mark.parametrize(("are_all", "replaced"), [(True, {digest_of("1"): 1}), (False, {})])
 def test_only_a_try_with_all_its_items_replaces_any(connection, are_all, replaced):
     client, want = QueueClient(connection, Keys("spider:unit"), 60), LeaseRequest(1, 0, 1)
@@ -419,13 +469,18 @@ def test_a_run_with_no_end_writes_each_line_before_its_page_is_done(crawl, redis
     assert not redis.keys("*journal")
 
 
-def export(path, items, exporter=CsvItemExporter, replay_from=None, began=None, **options):
+def export(
+    path, items, exporter=CsvItemExporter, replay_from=None, began=None, replaced=(), **options
+):
     with LineFile(path, replay_from, began=began) as file:
         writer = exporter(file, **options)
         if items and exporter is CsvItemExporter:
             file.follow_header(writer, items[0])
         for item in items:
             writer.export_item(item)
+        with file.removing():
+            for item in replaced:
+                writer.export_item(item)
         writer.finish_exporting()
 
 
@@ -459,6 +514,31 @@ def test_a_replay_in_another_order_adds_only_the_rest(tmp_path_factory, old, new
 
     values = itemgetter("a", "b")
     assert sorted(map(values, read(path))) == sorted(map(values, old + new))
+
+
+@given(some_items, some_items, some_items, st.sampled_from(["items.csv", "items.jsonl"]), st.data())
+def test_replaced_records_leave_a_file(tmp_path_factory, old, kept, replaced, name, data):
+    path = tmp_path_factory.mktemp("feed") / name
+    exporter = CsvItemExporter if name.endswith("csv") else JsonLinesItemExporter
+    export(path, old, exporter, encoding="utf-8-sig")
+    before = path.stat().st_size
+    export(path, data.draw(st.permutations(kept + replaced)), exporter, encoding="utf-8-sig")
+
+    for _ in ("a retry", "the next retry"):
+        export(path, kept, exporter, before, began=0, replaced=replaced, encoding="utf-8-sig")
+
+    values, found = itemgetter("a", "b"), read(path)
+    assert found[: len(old)] == old
+    assert sorted(map(values, found)) == sorted(map(values, old + kept))
+
+
+def test_they_stay_if_another_program_has_added_to_it(tmp_path, caplog):
+    path, items = tmp_path / "items.jsonl", [{"a": 1}, {"a": 2}, {"other": 1}]
+    export(path, items, JsonLinesItemExporter)
+
+    export(path, items[1:2], JsonLinesItemExporter, replay_from=0, began=0, replaced=items[:1])
+
+    assert read(path) == items and "keeps 1 item(s)" in caplog.text
 
 
 def test_a_replay_keeps_what_another_program_has_added(tmp_path):

@@ -19,7 +19,13 @@ from urllib.parse import urlparse
 
 from scrapy import Spider, signals
 from scrapy.exporters import CsvItemExporter, JsonLinesItemExporter
-from scrapy.extensions.feedexport import FeedExporter, FeedSlot, FileFeedStorage, StdoutFeedStorage
+from scrapy.extensions.feedexport import (
+    BlockingFeedStorage,
+    FeedExporter,
+    FeedSlot,
+    FileFeedStorage,
+    StdoutFeedStorage,
+)
 from scrapy.utils.misc import load_object
 
 from scrapy_nhsa.core.errors import NhsaError
@@ -84,6 +90,7 @@ class JournalFeeds(_Feeds):
         self._watcher = watcher
         self._printer = os.getppid() if is_supervised else os.getpid()
         self.names: Sequence[str] = []
+        self.can_start_again = False
         self.reader = JournalReader(worker, "feed", self)
         self._claim = Claim()
         self._files: dict[FeedSlot, IO[bytes] | None] = {}
@@ -109,8 +116,8 @@ class JournalFeeds(_Feeds):
             )
         return 0
 
-    async def write(self, position: int, items: list[str]) -> None:
-        for text in items:
+    async def write(self, items: dict[int, str]) -> None:
+        for text in items.values():
             item = codec.loads(text, self._spider)
             await self._begin(lambda slot: slot.filter.accepts(item))  # noqa: B023
             try:
@@ -125,6 +132,19 @@ class JournalFeeds(_Feeds):
         for file in self._files.values():
             if file and not file.closed:
                 file.flush()
+
+    def may_postpone(self, number: int) -> bool:
+        return True
+
+    def take_back(self, items: list[str]) -> None:
+        for slot, file in self._files.items():
+            if items and isinstance(file, LineFile) and slot.itemcount:
+                assert slot.exporter
+                with file.removing():
+                    for text in items:
+                        with suppress(Exception):  # Then it was never written.
+                            if slot.filter.accepts(item := codec.loads(text, self._spider)):
+                                slot.exporter.export_item(item)
 
     async def close(self, reason: str) -> None:
         await self._begin(lambda slot: slot.store_empty and slot.batch_id == 1)
@@ -142,6 +162,7 @@ class JournalFeeds(_Feeds):
     async def _start(self) -> None:
         self._exporter.open_spider(self._spider)  # It opens no file yet.
         self.names = [_name_of(slot, self._printer) for slot in self._exporter.slots]
+        self.can_start_again = all(map(_can_be_rewritten, self._exporter.slots))
         await self.reader.start()
 
     def _stored(self, slot: FeedSlot) -> None:
@@ -250,6 +271,12 @@ def _local_path(slot: FeedSlot) -> Path | None:
         return None
     path = Path(cast("FileFeedStorage", slot.storage).path)
     return path if path.is_file() or not path.exists() else None
+
+
+def _can_be_rewritten(slot: FeedSlot) -> bool:
+    """Whether a feed is one local file, or is stored only as it closes."""
+    is_one = not slot.feed_options.get("batch_item_count")
+    return is_one and (isinstance(slot.storage, BlockingFeedStorage) or bool(_local_path(slot)))
 
 
 def _numbered(path: Any, label: object) -> Any:

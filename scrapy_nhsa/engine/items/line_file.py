@@ -4,18 +4,23 @@ import codecs
 import csv
 import fcntl
 import io
+import logging
 import mmap
 import os
+import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from itemadapter import ItemAdapter
 from scrapy.exporters import CsvItemExporter
 
 from scrapy_nhsa.engine.state.stored import without_recent_times
+
+logger = logging.getLogger(__name__)
 
 _MOST_MISSES = 100
 
@@ -24,9 +29,9 @@ class LineFile(io.RawIOBase):
     """Takes one whole record in each write, and gives it to the system at once.
 
     An earlier worker's records may follow the first `replay_from` bytes. Those that are written
-    again are passed over, and no record in the file is ever removed. They must come in order. But
-    a run that has started over or retried pages gives the time at which it `began`: then order does
-    not count, and nor do the times since then that a record has.
+    again are passed over, and no other writer's record is ever removed. They must come in order.
+    But a run that has started over or retried pages gives the time at which it `began`: then order
+    does not count, and nor do the times since then that a record has.
     """
 
     def __init__(
@@ -36,6 +41,9 @@ class LineFile(io.RawIOBase):
         self._file = path.open("a+b", buffering=0)
         self._old: mmap.mmap | None = None
         self._old_lines: Counter[int] = Counter()
+        self._own_lines: set[int] | None = None if began is None else set()
+        self._unwanted: list[bytes] | None = None
+        self._start = replay_from or 0
         self._matched, self._misses = replay_from or 0, 0
         self._is_locked, self._began = False, began or 0
         if replay_from is not None and began is not None:
@@ -54,8 +62,13 @@ class LineFile(io.RawIOBase):
         return self._file.fileno()
 
     def write(self, data: Any) -> int:
+        if self._unwanted is not None:
+            self._unwanted.append(bytes(data).removeprefix(codecs.BOM_UTF8))
+            return len(data)
         with self.locked():
             size, record = self.size, bytes(data)
+            if self._own_lines is not None:
+                self._own_lines.update(map(self._hash, io.BytesIO(record)))
             rest = self._unwritten(record.removeprefix(codecs.BOM_UTF8), size) if size else record
             try:
                 while rest:
@@ -84,6 +97,23 @@ class LineFile(io.RawIOBase):
             self._is_locked = False
             fcntl.flock(self._file, fcntl.LOCK_UN)
 
+    @contextmanager
+    def removing(self) -> Iterator[None]:
+        """Take the records that the block writes out of the file, unless they were written again.
+
+        They stay if another writer's follow, as a kill in between would lose those. The journal
+        brings back only the run's own.
+        """
+        self._unwanted = []
+        yield
+        records, self._unwanted = list(filter(self._take_old, self._unwanted)), None
+        with self.locked(), TemporaryFile() as rest:
+            if records and (cut := self._copy_without(records, rest)) is not None:
+                self._file.truncate(cut)
+                rest.seek(0)
+                with self.path.open("ab") as file:
+                    shutil.copyfileobj(rest, file)
+
     def follow_header(self, exporter: CsvItemExporter, item: Any) -> None:
         """If the file's header has all the item's columns, use that and write no other."""
         if not (exporter.include_headers_line and self.size):
@@ -104,20 +134,51 @@ class LineFile(io.RawIOBase):
             file.seek(start)
             for line in file:
                 if line.endswith(b"\n"):
-                    self._old_lines[self._hash(line.removeprefix(codecs.BOM_UTF8))] += 1
+                    self._old_lines[self._hash(line)] += 1
                 else:  # A kill has cut it short.
                     self._file.truncate(self.size - len(line))
 
     def _hash(self, line: bytes) -> int:
-        return hash(without_recent_times(line.decode("latin-1"), self._began))
+        text = line.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+        return hash(without_recent_times(text, self._began))
+
+    def _take_old(self, record: bytes) -> bool:
+        """Whether an earlier worker has written `record`. That is true as often as it did."""
+        lines = Counter(map(self._hash, io.BytesIO(record)))
+        if is_old := all(self._old_lines[line] >= count for line, count in lines.items()):
+            self._old_lines.subtract(lines)
+        return is_old
+
+    def _copy_without(self, records: list[bytes], rest: IO[bytes]) -> int | None:
+        """Give where the first of `records` begins, and copy the others from there to `rest`."""
+        by_first_line: dict[bytes, list[bytes]] = {}
+        for record in records:
+            by_first_line.setdefault(io.BytesIO(record).readline(), []).append(record)
+        cut = None
+        with mmap.mmap(self.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            data.seek(self._start)
+            while line := data.readline().removeprefix(codecs.BOM_UTF8):
+                at, alike = data.tell() - len(line), by_first_line.get(line, [])
+                if found := next((x for x in alike if data[at : at + len(x)] == x), None):
+                    alike.remove(found)
+                    data.seek(at + len(found))
+                    cut = at if cut is None else cut
+                elif cut is not None and self._hash(line) in (self._own_lines or ()):
+                    rest.write(line)
+                elif cut is not None:
+                    logger.warning(
+                        "%s keeps %d item(s) that a retry has replaced, because something else "
+                        "has added to it since.",
+                        self.path,
+                        len(records),
+                    )
+                    return None
+        return cut
 
     def _unwritten(self, record: bytes, size: int) -> bytes:
         """What must be added to the file for it to have `record`."""
-        if self._old_lines:
-            lines = Counter(map(self._hash, io.BytesIO(record)))
-            if all(self._old_lines[line] >= count for line, count in lines.items()):
-                self._old_lines.subtract(lines)
-                return b""
+        if self._old_lines and self._take_old(record):
+            return b""
         if self._old and self._misses < _MOST_MISSES:
             if (start := self._old.find(record, self._matched)) >= 0:
                 self._matched, self._misses = start + len(record), 0

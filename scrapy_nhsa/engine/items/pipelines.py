@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from scrapy import Request, signals
@@ -37,7 +38,7 @@ from scrapy_nhsa.engine.traits.pipelines import Traits
 from scrapy_nhsa.engine.worker.ack import describe
 from scrapy_nhsa.engine.worker.media import distrust_own_files, watch_media
 from scrapy_nhsa.engine.worker.worker import Worker
-from scrapy_nhsa.leases.journal import Claim
+from scrapy_nhsa.leases.journal import Claim, digest_of
 from scrapy_nhsa.leases.ops import Items, Problem, SaveProgress
 
 logger = logging.getLogger(__name__)
@@ -98,6 +99,7 @@ class JournaledPipelines:
 
     title = "the pipelines' items"
     names: Sequence[str] = ("pipelines",)
+    can_start_again = False  # What they keep in a class or a module would stay.
 
     def __init__(
         self,
@@ -114,6 +116,7 @@ class JournaledPipelines:
         self._passed = self._position = 0
         self._unfinished: set[int] = set()
         self._failed: dict[int, str] = {}
+        self._has_failures = False
         self.reader = JournalReader(worker, "pipeline", self)
 
     @property
@@ -122,6 +125,7 @@ class JournaledPipelines:
 
     async def open(self, claim: Claim) -> int:
         self._owner, self._passed = self._worker.client.id, claim.cursors.get(_PASSED, 0)
+        self._has_failures = claim.is_retried
         for cls, pipeline in self._build():
             name, manager = (
                 global_object_name(cls),
@@ -140,18 +144,31 @@ class JournaledPipelines:
         self._position = self._needed_from
         return self._position
 
-    async def write(self, position: int, items: list[str]) -> None:
-        for start in range(0, len(items), _ITEMS_AT_ONCE):
-            texts = dict(enumerate(items[start : start + _ITEMS_AT_ONCE], position + start + 1))
+    async def write(self, items: dict[int, str]) -> None:
+        pairs = iter(items.items())
+        while texts := dict(islice(pairs, _ITEMS_AT_ONCE)):
             self._unfinished = set(texts)
             results = await asyncio.gather(*(self._process(*pair) for pair in texts.items()))
-            self._position = max(texts)
+            self._position = max(self._position, *texts)
             self._passed = max(self._passed, self._position)
             for stage in self._stages:
                 self._advance(stage, self._position)
-            self._save([text for text in results if text])
+            self._save([pair for pair in zip(texts.values(), results, strict=True) if pair[1]])
         if self._worker.outbox.refuses_pushes:
             await self.reader.flush()
+
+    def may_postpone(self, number: int) -> bool:
+        """Only if it has passed before, and leaving it out changes nothing that is kept.
+
+        Otherwise a filter would let its heir pass too, or a count would give a number twice.
+        """
+        traits = [stage.traits for stage in self._stages]
+        has_feed = "feed" in self._worker.snapshot.journals
+        is_kept = any(each.stores or (has_feed and each.reason and each.alters) for each in traits)
+        return number <= self._passed and not is_kept
+
+    def take_back(self, items: list[str]) -> None:
+        """They have begun afresh, without those items."""
 
     async def close(self, reason: str) -> None:
         await asyncio.gather(*(stage.manager.close_spider_async() for stage in self._stages[::-1]))
@@ -197,7 +214,7 @@ class JournaledPipelines:
         needs = [stage.cursor if stage.traits.stores else 0 for stage in self._stages]
         return 0 if self._collectors else min([self._passed, *needs])
 
-    async def _process(self, number: int, text: str) -> str | None:
+    async def _process(self, number: int, text: str) -> str:
         """Pass one item through. Gives it as the feeds are to get it, unless they have it."""
         url, item = codec.loads(text, self._spider)
         response = Response(url, request=Request(url)) if url else None
@@ -226,7 +243,7 @@ class JournaledPipelines:
                     self._worker.report(Problem("item_error", url, describe(error), fault=True))
         finally:
             self._unfinished.discard(number)
-        return results[0] if results else None
+        return results[0] if results else ""
 
     async def _enter(self, stage: _Stage, number: int, text: str, item: Any) -> Any:
         if number <= stage.cursor and not self._must_repeat(stage, number):
@@ -271,12 +288,15 @@ class JournaledPipelines:
             self._stored.add(stage.digests)
         stage.cursor, stage.batch, stage.digests = max(stage.cursor, number), {}, []
 
-    def _save(self, results: list[str]) -> None:
+    def _save(self, results: list[tuple[str, str]]) -> None:
+        """`results` has items of the journal, each with what the feeds are to get for it."""
         cursors = {stage.name: stage.cursor for stage in self._stages} | {_PASSED: self._passed}
         failed, self._failed = self._failed, {}
-        items = Items.of("feed", results)
+        items, run = Items.of("feed", [result for _, result in results]), self._worker.snapshot
+        self._has_failures |= bool(run.failed)
+        sources = [digest_of(text) for text, _ in results] if self._has_failures else []
         self._worker.outbox.send(
-            SaveProgress(self._owner, cursors, self._needed_from, items, failed)
+            SaveProgress(self._owner, cursors, self._needed_from, items, failed, sources)
         )
         if any(stage.traits.stores for stage in self._stages):
             self._worker.outbox.due.set()

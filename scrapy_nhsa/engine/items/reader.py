@@ -33,12 +33,20 @@ class Output(Protocol):
     """What to call it in an error."""
     names: Sequence[str]
     """The same on two workers if, and only if, they would write to the same place."""
+    can_start_again: bool
+    """Whether opening it again in this process undoes all that it has written."""
 
     async def open(self, claim: Claim) -> int:
         """Start afresh, and say how many of the journal's first items it does not need."""
 
-    async def write(self, position: int, items: list[str]) -> None:
-        """Take the items that follow the first `position`."""
+    async def write(self, items: dict[int, str]) -> None:
+        """Take items, each under its number in the journal."""
+
+    def may_postpone(self, number: int) -> bool:
+        """Whether an item may come after all the others, or never, if a retry replaces it."""
+
+    def take_back(self, items: list[str]) -> None:
+        """Remove what an earlier worker has written of postponed items, as they are replaced."""
 
     async def close(self, reason: str) -> None: ...
 
@@ -60,8 +68,11 @@ class JournalReader:
         self._owner: str | None = None
         """While the output is open here: the id under which this worker claimed it."""
         self._position = 0
+        self._known_doubts: Counter[str] = Counter()
+        """The digests of the items to postpone, as the output opened."""
         self._doubtful: Counter[str] = Counter()
-        self._postponed: list[str] = []
+        """Those of them that have not come yet."""
+        self._postponed: dict[int, str] = {}
         """The items that a retry of their page may replace. They are written last, if at all."""
         self._reason: str | None = None
         self._awake = asyncio.Event()
@@ -159,9 +170,12 @@ class JournalReader:
                 if reason and not claim.granted:
                     await asyncio.sleep(_READ_SECONDS)
                     continue
+                if self._owner and output.can_start_again and self._has_written_replaced(claim):
+                    self._owner = None
+                    output.abandon()
                 if claim.granted and not self._owner:
                     self._doubtful = Counter(claim.doubtful) + Counter(claim.replaced)
-                    self._postponed = []
+                    self._known_doubts, self._postponed = self._doubtful.copy(), {}
                     self._position, self._owner = await output.open(claim), worker_id
                 length = claim.length if reason else length
             self._first_answer.set()
@@ -177,9 +191,14 @@ class JournalReader:
                 await self._rest(_READ_SECONDS if self._owner else _STANDBY_SECONDS)
 
     async def _close(self, reason: str, claim: Claim) -> None:
-        if items := _take_out(self._postponed, Counter(claim.replaced), []):
-            await self._output.write(self._position, items)
+        replaced = _take_out(self._postponed, Counter(claim.replaced), lambda _: True)
+        await self._output.write(self._postponed)
+        self._output.take_back(list(replaced.values()))
         await self._output.close(reason)
+
+    def _has_written_replaced(self, claim: Claim) -> bool:
+        """Whether a retry has come since the output opened, and has changed an item."""
+        return bool(Counter(claim.replaced) - self._known_doubts)
 
     async def _rest(self, seconds: float) -> None:
         timer = asyncio.get_running_loop().call_later(seconds, self._awake.set)
@@ -196,8 +215,9 @@ class JournalReader:
                     return False
                 position = max(first, self._position)
                 if items := items[position - first : max(length - first, 0)]:
-                    sure = _take_out(items, self._doubtful, self._postponed)
-                    await self._output.write(position, sure)
+                    sure = dict(enumerate(items, position + 1))
+                    self._postponed |= _take_out(sure, self._doubtful, self._output.may_postpone)
+                    await self._output.write(sure)
                     self._position = position + len(items)
                 if len(items) > 1:
                     await asyncio.sleep(0)  # A long replay must not hold up the crawl.
@@ -241,13 +261,13 @@ class JournalReader:
             raise _Unreachable
 
 
-def _take_out(items: list[str], digests: Counter[str], taken: list[str]) -> list[str]:
-    """Move to `taken` the items that `digests` counts, count those off, and give the others."""
-    others = []
-    for item in items:
-        if digests and digests[digest := digest_of(item)]:
+def _take_out(
+    items: dict[int, str], digests: Counter[str], may_go: Callable[[int], bool]
+) -> dict[int, str]:
+    """Remove and give those of `items` that `digests` counts, and count them off."""
+    taken = {}
+    for number in filter(may_go, list(items) if digests else ()):
+        if digests[digest := digest_of(items[number])]:
             digests[digest] -= 1
-            taken.append(item)
-        else:
-            others.append(item)
-    return others
+            taken[number] = items.pop(number)
+    return taken

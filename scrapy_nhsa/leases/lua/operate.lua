@@ -28,7 +28,7 @@ function ACTIONS.retry()
     if retry(id, needs_start) then count = count + 1 end
   end
   if count == 0 then return end
-  if call('EXISTS', K.feed_journal) == 1 then call('HSET', K.outputs, 'retried', 1) end
+  if call('EXISTS', K.feed_journal, K.outputs) > 0 then call('HSET', K.outputs, 'retried', 1) end
   if is_idle then call('HSET', K.meta, 'retried', 1) end
   if is_idle and call('EXISTS', K.after_start) == 1 then call('HSET', K.meta, 'log_in_again', 1) end
 end

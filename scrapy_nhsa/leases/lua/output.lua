@@ -11,6 +11,7 @@
 -- Result   a `Claim` of journal.py
 -- Refused  "type", "format"
 --! include lib/snapshot
+--! include lib/journal
 local refusal = unusable() or begin_writing()
 if refusal then return refusal end
 local run, opened = snapshot(), call('HGET', K.meta, 'opened') or nil
@@ -54,14 +55,7 @@ for _, name in ipairs(args.names) do
   call('HSET', K.outputs, 'output:' .. name, cjson.encode(record))
 end
 local doubtful, replaced, is_retried = {}, {}, call('HEXISTS', K.outputs, 'retried') == 1
-if is_retried and args.journal == 'feed' then
-  for field, text in pairs(hash(K.outputs)) do
-    if field:find('^replaced:') then replaced[field:sub(10)] = tonumber(text) end
-    for digest in (field:find('^given:') and text or ''):gmatch('%S+') do
-      doubtful[digest] = (doubtful[digest] or 0) + 1
-    end
-  end
-end
+if is_retried then doubtful, replaced = journal.retried_items(args.journal) end
 return answer({
   doubtful = doubtful, replaced = replaced, is_retried = is_retried,
   granted = true, length = length, cursors = object(call('HGET', K.outputs, 'cursors')),

@@ -10,7 +10,10 @@
 --   failed:<number>   an item for which a pipeline raised
 --   given:<digest>    the digests of the items that a page gave before it failed
 --   given             how many pages have such a field
---   replaced:<digest> how many such items a later try of their page has replaced, in "feed"
+--   replaced:<digest> how many such items a later try of their page has replaced
+--   heirs:<digest>    in "pipeline": the digests of the items that replaced it
+--   made:<digest>     for those and the given items of "pipeline": the digest of what the
+--                     pipelines have made of it in "feed", or ""
 --   retried           set once an operator has queued failed pages again
 --   late:<journal>    set if the run had crawled pages before it kept that journal
 -- Defines  journal
@@ -30,22 +33,30 @@ function journal.has_given()
   return (tonumber(call('HGET', K.outputs, 'given')) or 0) > 0
 end
 
+local function digest_of(line)
+  return redis.sha1hex(line):sub(1, 16)
+end
+
 -- Adds the items of the leased `entry`, but for those that it gave in a try that failed. The rest
 -- of that try's are replaced, unless this one may have left some out.
 function journal.add_page(items, entry, has_failed)
   local field = 'given:' .. redis.sha1hex(entry.member)
   local given = call('HGET', K.outputs, field)
   if not (given or has_failed) then return journal.add(items) end
-  local counts, new, digests = {}, {}, {}
+  local counts, new, heirs, digests = {}, {}, {}, {}
   for digest in (given or ''):gmatch('%S+') do counts[digest] = (counts[digest] or 0) + 1 end
   for line in items[3]:gmatch('[^\n]+') do
-    local digest = redis.sha1hex(line):sub(1, 16)
+    local digest = digest_of(line)
     counts[digest], digests[#digests + 1] = (counts[digest] or 0) - 1, digest
-    if counts[digest] < 0 then new[#new + 1] = line end
+    if counts[digest] < 0 then new[#new + 1], heirs[#heirs + 1] = line, digest end
+    if items[1] == 'pipeline' then call('HSETNX', K.outputs, 'made:' .. digest, '') end
   end
   for digest, count in pairs(counts) do
-    if count > 0 and items[1] == 'feed' and items[4] then
+    if count > 0 and items[4] then
       call('HINCRBY', K.outputs, 'replaced:' .. digest, count)
+      if items[1] == 'pipeline' then
+        call('HSET', K.outputs, 'heirs:' .. digest, table.concat(heirs, ' '))
+      end
     elseif count > 0 then
       digests[#digests + 1] = string.rep(digest .. ' ', count)
     end
@@ -54,6 +65,29 @@ function journal.add_page(items, entry, has_failed)
   local change = has_failed and call('HSET', K.outputs, field, table.concat(digests, ' '))
     or 0 - call('HDEL', K.outputs, field)
   call('HINCRBY', K.outputs, 'given', change)
+end
+
+-- The items of the journal `name` that a retry may yet replace, and those that it has, counted
+-- by digest. In "feed", an item stays unless all that replace it have passed the pipelines.
+function journal.retried_items(name)
+  local outputs, doubtful, replaced = hash(K.outputs), {}, {}
+  local function add(counts, digest, count)
+    digest = name == 'feed' and outputs['made:' .. digest] or digest
+    if digest ~= '' then counts[digest] = (counts[digest] or 0) + count end
+  end
+  for field, text in pairs(outputs) do
+    local kind, digest = field:match('(.-):(.*)')
+    if kind == 'given' then
+      for each in text:gmatch('%S+') do add(doubtful, each, 1) end
+    elseif kind == 'replaced' then
+      local counts = replaced
+      for heir in (name == 'feed' and outputs['heirs:' .. digest] or ''):gmatch('%S+') do
+        if outputs['made:' .. heir] == '' then counts = doubtful end
+      end
+      add(counts, digest, tonumber(text))
+    end
+  end
+  return doubtful, replaced
 end
 
 function journal.has_items()
@@ -115,6 +149,11 @@ function journal.save_progress(op)
   if op.worker ~= args.worker or owner ~= args.worker then return end
   call('HSET', K.outputs, 'cursors', cjson.encode(op.cursors))
   journal.add(op.items)
+  local next_line = (op.items and op.items[3] or ''):gmatch('[^\n]+')
+  for _, source in ipairs(op.sources) do
+    local field, line = 'made:' .. source, next_line()
+    if call('HEXISTS', K.outputs, field) == 1 then call('HSET', K.outputs, field, digest_of(line)) end
+  end
   for number, text in pairs(op.failed) do call('HSET', K.outputs, 'failed:' .. number, text) end
   call('ZREMRANGEBYSCORE', K.pipeline_journal, '-inf', op.needed_from)
 end
