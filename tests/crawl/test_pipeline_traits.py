@@ -2,6 +2,7 @@
 
 import asyncio
 import heapq
+import importlib
 import io
 import json
 import logging
@@ -344,6 +345,7 @@ def test_no_name_makes_an_unknown_clients_call_safe(work, closing):
         ("item.save()", "pass"),
         ("Product(**item).save()", "pass"),
         ("Product.objects.create(**item)", "pass"),
+        ("from site_app.models import Row; Row(**item).save()", "pass"),
         ("table.save([item['path']])", "pass"),
         ("requests.post(self.url, json=item)", "pass"),
         ("self.server.set(item['path'], json.dumps(item))", "self.server = redis.Redis()"),
@@ -352,7 +354,9 @@ def test_no_name_makes_an_unknown_clients_call_safe(work, closing):
         (f"item['kind'] = self.model.predict(item['path']); {COMMIT}", CONNECT),
     ],
 )
-def test_a_known_librarys_write_is_not_repeated(work, opening):
+def test_a_known_librarys_write_is_not_repeated(monkeypatch, work, opening):
+    monkeypatch.setitem(sys.modules, "django", ModuleType("django"))
+
     traits = traits_of(pipeline(work, opening))
 
     assert (traits.reason, traits.stores) == (None, True)
@@ -373,12 +377,22 @@ def test_a_known_librarys_write_is_not_repeated(work, opening):
         "item['limit'] = spider.settings.getint(item['kind'])",
         "item = vendor.Checked(**item)",
         "self.schema.validate(item)",
+        "requests.get(self.url, params=item)",
     ],
 )
 def test_cleaning_needs_no_journal(work):
     traits = traits_of(pipeline(work))
 
     assert (traits.reason, traits.stores) == (None, False)
+
+
+def test_a_store_in_another_module_of_the_project_is_read(tmp_path, monkeypatch):
+    (tmp_path / "shop_store.py").write_text("def save(row):\n    DB.insert_one(row)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    cls = pipeline("vendor.save(item)")
+    cls.process_item.__globals__["vendor"] = importlib.import_module("shop_store")
+
+    assert traits_of(cls) == Traits(stores=True)
 
 
 def test_a_count_delays_the_writes_only_if_it_is_tested():

@@ -25,16 +25,16 @@ COMMITS = words(
 STORES = COMMITS | words("execute executemany hset hmset lpush rpush sadd zadd xadd")
 """Calls that put an item into a database or a service, where a second call would repeat it."""
 
-_MODELS = words("django peewee mongoengine tortoise")
+MODELS = words("django peewee mongoengine tortoise")
 _SEARCH = words("elasticsearch elasticsearch_dsl opensearchpy")
 _TABLES = words("dataset tinydb supabase")
 _HTTP = words("requests httpx aiohttp urllib3 treq")
 STORES_ONLY_IN = {
-    "save": _MODELS | _SEARCH | words("pymongo PIL openpyxl docx"),
-    "create": _MODELS | _SEARCH,
+    "save": MODELS | _SEARCH | words("pymongo PIL openpyxl docx"),
+    "create": MODELS | _SEARCH,
     "index": _SEARCH,
     "bulk": _SEARCH,
-    "insert": _MODELS | _TABLES | words("pymongo sqlalchemy clickhouse_connect rethinkdb"),
+    "insert": MODELS | _TABLES | words("pymongo sqlalchemy clickhouse_connect rethinkdb"),
     "upsert": _TABLES,
     "put_item": words("boto3"),
     "post": _HTTP,
@@ -74,6 +74,8 @@ LEAVES_NOTHING = (ONLY_TIDIES | REPORTS | STORES | FILE_WRITES | REMOVES | DROPS
     "write_bytes copyfile urlretrieve sendmail add_value send_catch_log ping begin"
 )
 """Calls that have done their work when they return, or that another rule judges."""
+DONE_AT_ONCE = words("shutil.copy shutil.move os.rename os.replace requests.get requests.patch")
+"""More of those, whose names alone would prove nothing."""
 CHECKS = re.compile(r"_?(validate|assert)(_\w+)?|check|verify|(model_validate|full_clean)")
 
 COMPUTES = words(

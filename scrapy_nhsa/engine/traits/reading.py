@@ -5,6 +5,7 @@ import inspect
 import logging
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import date
@@ -12,9 +13,9 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from scrapy_nhsa.engine.closures import cells_of
-from scrapy_nhsa.engine.state.snapshot import is_framework
+from scrapy_nhsa.engine.state.snapshot import is_framework, is_own
 from scrapy_nhsa.engine.traits.calls import OWNERS, CallFinder
-from scrapy_nhsa.engine.traits.names import STORES_ONLY_IN, words
+from scrapy_nhsa.engine.traits.names import MODELS, STORES_ONLY_IN, words
 from scrapy_nhsa.engine.traits.usage import Usage, scan
 
 _OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|(^|_)(open|opened|started)(_|$)")
@@ -40,7 +41,7 @@ def phases(cls: type) -> tuple[Usage, Usage, Usage]:
 
 
 def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) -> Usage:
-    """Read `roots`, and what they name in `cls` and in its package, but for methods in `skip`."""
+    """Read `roots`, and what they name in `cls` and in the project, but for methods in `skip`."""
     code, unread = Usage(), list(roots)
     code.methods.update(*(vars(base) for base in cls.__mro__ if is_framework(base)))
     own_methods = [function for _, function in _methods(cls)]
@@ -125,10 +126,12 @@ def _find_calls(code: Usage, cls: type) -> None:
                 code.origins |= finder.attributes
     code.packages |= {each.path[0] for each in code.origins.values() if each.path}
     code.packages |= {call.root for call in code.calls}  # As a function may import them itself.
+    if any("models" in call.function.path for call in code.calls):
+        code.packages |= MODELS & sys.modules.keys()
 
 
 def _named_by(function: FunctionType, cls: type) -> dict[str, Any]:
-    """The variables that a function names, also in the modules of its package that it names."""
+    """The variables that a function names, also in the project's modules that it names."""
     names = {name for part in parts_of(function.__code__) for name in part.co_names}
     names.update(function.__code__.co_freevars)
     found, scopes = dict[str, Any](), [variables_of(function)]
@@ -151,7 +154,7 @@ def _methods(cls: type) -> list[tuple[str, FunctionType]]:
 
 
 def _helper_classes(cls: type, functions: Iterable[FunctionType]) -> set[type]:
-    """The classes of its own package that a pipeline names, such as a wrapper of a database.
+    """The classes of the project that a pipeline names, such as a wrapper of a database.
 
     One that builds on a library's class, as a model does, counts as that library's.
     """
@@ -176,4 +179,5 @@ def _is_a_library_function(value: Any) -> bool:
 
 
 def _is_near(value: Any, cls: type) -> bool:
-    return package_of(value) == package_of(cls)
+    """Whether `value` is of the class's package, or of another that is the project's."""
+    return is_own(package_of(value), frozenset({package_of(cls)}))

@@ -107,7 +107,7 @@ class Writes:
         if name in _FILLS:
             return is_held and not self._containers.intersection(call.function.path)
         if call.use == "ignored":
-            return not (call.root in ("shutil", "os") and name in ("copy", "move", "rename"))
+            return ".".join(call.function.path) not in names.DONE_AT_ONCE
         if name in names.STORES_ONLY_IN.keys() - _ALSO_BUILT_IN:
             return True
         if is_held and call.given.has_data:
