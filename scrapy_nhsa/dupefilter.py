@@ -68,6 +68,7 @@ class DupeFilter(dupefilters.BaseDupeFilter):
     def open(self) -> Deferred[None]:
         async def join() -> None:
             worker = await self._run.join(self.identity)
+            self._sync = worker.sync
             fingerprint = None if self.identity == "url" else self.request_fingerprint
             worker.use_filter(fingerprint, drops_repeats=not self._has_own_rule)
 
@@ -120,7 +121,7 @@ class DupeFilter(dupefilters.BaseDupeFilter):
 
     def has_lately_queued(self, url: str) -> bool:
         """`is_known_repeat` of a standard filter, for a GET request without a body."""
-        is_current = self._epoch == self._run.worker.memory_epoch
+        is_current = self._epoch == self._sync.memory_epoch
         return is_current and (url in self._recent or url in self._older)
 
     def screen(self, request: Request, push: Push) -> bool:

@@ -23,7 +23,7 @@ from scrapy.utils import trackref
 from scrapy.utils.misc import build_from_crawler
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.speed import objects, replacements, urls
+from scrapy_nhsa.engine.speed import replacements, selectors, urls
 from scrapy_nhsa.engine.speed.pages import ParsedPages
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 
@@ -242,7 +242,7 @@ def test_all_are_replaced_until_the_last_crawl_of_the_process_stops(monkeypatch)
 
     monkeypatch.setattr(internals, "allows", lambda *_: True)
     plain, crawlers = functions(), [Crawler(Spider), Crawler(Spider)]
-    unknown = set() if parsel.__version__ == objects.KNOWN_PARSEL else {parsel.Selector.xpath}
+    unknown = set() if selectors.is_known() else {parsel.Selector.xpath, HtmlResponse.follow_all}
     for crawler in crawlers:
         replacements.install(crawler)
     for crawler in crawlers:

@@ -11,7 +11,7 @@ _OCTET = r"(?:[1-9]?\d|1\d\d|2[0-4]\d|25[0-5])"
 _SEGMENT = r"[\w~-][\w.~-]*"
 CANONICAL_URL = re.compile(
     rf"https?://(?:(?:{_LABEL}\.)*[a-z]+|(?:{_OCTET}\.){{3}}{_OCTET})"
-    rf"(?::[1-9]\d{{3}}|:[1-5]\d{{4}})?/(?:{_SEGMENT}/)*(?:{_SEGMENT})?",
+    rf"(?::[1-9]\d{{3}}|:(?:[1-5]\d|6[0-4])\d{{3}})?/(?:{_SEGMENT}/)*(?:{_SEGMENT})?",
     re.ASCII,
 )
 """Common URLs that `canonicalize_url`, which is slow, would leave as they are."""

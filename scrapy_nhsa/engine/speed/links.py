@@ -1,6 +1,7 @@
 """Quicker forms of the slow steps of Scrapy's `LinkExtractor`."""
 
 import operator
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from types import SimpleNamespace
@@ -10,10 +11,15 @@ from lxml import etree
 from scrapy.link import Link
 from scrapy.linkextractors import lxmlhtml
 from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor, LxmlParserLinkExtractor
+from w3lib.html import HTML5_WHITESPACE
 from w3lib.url import canonicalize_url
 
 from scrapy_nhsa.engine.speed import urls
+from scrapy_nhsa.engine.speed.origin import Method, are_unchanged
 
+_NAME = re.compile(r"\w[\w-]*")
+_WHOLE = re.compile(r"https?://\w|(?!https?:)[a-z]+:")
+"""A URL that takes nothing from the page's: it has a host, or another scheme such as `mailto`."""
 _RULES = ("allow_res", "deny_res", "allow_domains", "deny_domains", "deny_extensions")
 _IS_ONE_OF = (operator.contains, getattr(lxmlhtml, "_name_matches", operator.contains))
 _link_allowed: Any = LxmlLinkExtractor._link_allowed
@@ -21,22 +27,71 @@ _by_canonical_url = getattr(lxmlhtml, "_canonicalize_link_url", None)
 _canonical = urls.remembering(partial(canonicalize_url, keep_fragments=True))
 
 
+def extract_links(plain: Method) -> Method:
+    """Finds the links of an HTML page in one loop, with each one's URL remembered."""
+    home, text_type = vars(lxmlhtml), etree._ElementUnicodeResult
+    steps = "urljoin", "safe_url_string", "strip_html5_whitespace", "_collect_string_content"
+    needed = urls.base_needed
+
+    def quick(self: Any, selector: Any, page_url: str, encoding: str, base_url: str) -> Any:
+        tags, attributes = _names(self.scan_tag), _names(self.scan_attr)
+        bases, page = urls.bases(base_url), urls.bases(page_url)
+        if not (
+            (tags and attributes and bases and page)
+            and (selector.type == "html" and etree.iselement(selector.root))
+            and (self.strip and self.process_attr is lxmlhtml._identity)
+            and are_unchanged(self._iter_links, *map(home.get, steps))
+        ):
+            return plain(self, selector, page_url, encoding, base_url)
+        links, make, root = [], home["Link"], page[0]
+        for element in selector.root.iter(*tags):
+            for name, value in element.items():
+                if name not in attributes:
+                    continue
+                value = value.strip(HTML5_WHITESPACE)
+                if len(value) <= urls.LONGEST:
+                    url = _link_url(bases[needed(value)], value, encoding, root)
+                else:
+                    url = _link_url.__wrapped__(base_url, value, encoding, root)
+                if url is None:
+                    return plain(self, selector, page_url, encoding, base_url)
+                text = home["_collect_string_content"](element) if len(element) else element.text
+                rel = element.get("rel")
+                nofollow = rel is not None and home["rel_has_nofollow"](rel)
+                links.append(make(url, text_type(text) if text else "", nofollow=nofollow))
+        return self._deduplicate_if_needed(links)
+
+    return quick
+
+
+@lru_cache(urls.REMEMBERED)
+def _link_url(base: str, link: str, encoding: str, page_root: str) -> str | None:
+    """Where `link` leads. None for a link that is broken, or needs more of the page's URL."""
+    try:
+        url = urls.safe_url_string(urls.urljoin(base, link), encoding)
+        return str(urls.urljoin(page_root, url)) if _WHOLE.match(url) else None
+    except ValueError:
+        return None
+
+
+def _names(scan: Any) -> set[str] | None:
+    """The names of tags or attributes that `scan` accepts, if they are plainly listed."""
+    if getattr(scan, "func", None) not in _IS_ONE_OF or set(map(type, scan.args)) != {set}:
+        return None
+    names: set[str] = set.difference(*scan.args)
+    return names if all(isinstance(name, str) and _NAME.fullmatch(name) for name in names) else None
+
+
 def iter_links(plain: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
     """Has lxml find the tags that can be links, where Scrapy looks at every element."""
 
     def quick(self: LxmlParserLinkExtractor, document: Any) -> Iterator[Any]:
-        scan: Any = self.scan_tag
-        tags = scan.args[0] if getattr(scan, "func", None) in _IS_ONE_OF else None
-        if not (type(tags) is set and tags and all(map(_is_name, tags))):
+        if not (tags := _names(self.scan_tag)):
             return plain(self, document)
         wanted = [f"{{*}}{tag}" for tag in tags]
         return plain(self, SimpleNamespace(iter=lambda _: document.iter(*wanted)))
 
     return quick
-
-
-def _is_name(tag: object) -> bool:
-    return isinstance(tag, str) and tag.isalnum()
 
 
 def link_text(plain: Callable[[Any], str]) -> Callable[[Any], str]:

@@ -20,7 +20,6 @@ from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.python import global_object_name
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.codec.identity import is_plain
 from scrapy_nhsa.engine.speed import urls
 
 _WITHOUT_EFFECT = {
@@ -91,9 +90,12 @@ class RepeatShortcut:
         )
 
     def _drops(self, value: Any, response: Response) -> bool:
-        if not isinstance(value, Request) or value.dont_filter or not is_plain(value):
+        # This runs for every link, so it reads the slots behind the properties of a request.
+        if type(value) is not Request or value.dont_filter or value.method != "GET" or value._body:
             return False
-        if not self._is_known(value.url) or self._is_offsite(value):
+        if not self._is_known(value._url):
+            return False
+        if getattr(self._spider, "allowed_domains", None) and self._is_offsite(value):
             return False
         if self._tally and self._tally.counts(value, response):
             return True
@@ -107,10 +109,11 @@ class RepeatShortcut:
 
     def _is_offsite(self, request: Request) -> bool:
         spider, offsite = self._spider, self._offsite
-        if not (offsite and spider and (domains := getattr(spider, "allowed_domains", None))):
+        if not (offsite and spider):
             return False
+        domains = spider.allowed_domains  # type: ignore[attr-defined]
         if (domains, offsite.host_regex) == self._sites:
-            return not _has_host(request.url, offsite.host_regex)
+            return not _has_host(request._url, offsite.host_regex)
         is_followed = offsite.should_follow(request, spider)  # It notices changed domains.
         self._sites = copy(domains), offsite.host_regex
         return not is_followed
@@ -140,19 +143,22 @@ class Tally:
     def begin_page(self) -> None:
         self._values = {}  # The collector may have been given new ones.
 
-    def counts(self, request: Request, response: Response) -> bool:
+    def counts(self, request: Request, response: Any) -> bool:
         """Whether it was an ordinary one. If not, nothing was done."""
-        values, meta, depths = self._values, request.meta, self._depth
-        if _FILTERED not in values or not meta.keys() <= self._keys:
+        values, meta, depths = self._values, request._meta, self._depth
+        if _FILTERED not in values or (meta and not self._keys.issuperset(meta)):
             return False
-        if self._length and len(request.url) > self._length.maxlength:
+        if self._length and len(request._url) > self._length.maxlength:
             return False
         if depths:
-            depth = response.meta["depth"] + 1
+            depth = response.request._meta["depth"] + 1
             is_cut_off = depths.maxdepth and depth > depths.maxdepth
             if is_cut_off or depths.verbose_stats or depth > values.get("request_depth_max", -1):
                 return False
-            meta["depth"] = depth
+            if meta is None:
+                request._meta = {"depth": depth}
+            else:
+                meta["depth"] = depth
             request.priority -= depth * depths.prio
         values[_FILTERED] += 1
         return True

@@ -2,25 +2,40 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import update_wrapper
 from importlib import import_module
+from inspect import isfunction
 from typing import Any
 
 import parsel
-from scrapy import signals
+from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.http import Response, TextResponse
 from scrapy.linkextractors import lxmlhtml
 from scrapy.statscollectors import StatsCollector
+from scrapy.utils.trackref import object_ref
 
 from scrapy_nhsa.core import garbage
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.speed import links, objects, urls
+from scrapy_nhsa.engine.speed import links, requests, selectors, urls
+from scrapy_nhsa.engine.speed.origin import Method, is_a_librarys
 from scrapy_nhsa.engine.speed.pages import ParsedPages
+
+
+def _stats_attribute(plain: Method) -> Method:
+    """Scrapy's way to find any member of its stats collector raises and catches an exception."""
+    find = object.__getattribute__
+
+    def quick(self: object, name: str) -> Any:
+        if name == "_stats":
+            return find(self, name)
+        return find(self, "__dict__").get("_cached_" + name) or plain(self, name)
+
+    return quick
+
 
 REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (import_module("scrapy.http.request"), "safe_url_string", lambda _: urls.safe_url_string),
-    (import_module("scrapy.http.response.text"), "urljoin", lambda _: urls.urljoin),
-    (import_module("scrapy.http.response.text"), "get_base_url", objects.last_result),
     (import_module("scrapy.utils.httpobj"), "urlparse", lambda _: urls.urlparse),
     (lxmlhtml, "canonicalize_url", lambda _: urls.canonicalize_url),
     (lxmlhtml, "safe_url_string", lambda _: urls.safe_url_string),
@@ -28,12 +43,17 @@ REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (lxmlhtml, "unique_list", links.unique),
     (lxmlhtml, "_collect_string_content", links.link_text),
     (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
+    (lxmlhtml.LxmlParserLinkExtractor, "_extract_links", links.extract_links),
     (lxmlhtml.LxmlLinkExtractor, "_process_links", links.process_links),
-    (TextResponse, "follow", objects.follow),
-    (TextResponse, "_declared_encoding", objects.declared_encoding),
-    (parsel.Selector, "xpath", objects.selector_xpath),
-    (parsel.Selector, "get", objects.selector_get),
-    (StatsCollector, "__getattribute__", objects.stats_attribute),
+    (object_ref, "__new__", lambda plain: staticmethod(requests.new(plain))),
+    (Request, "__init__", requests.init),
+    (TextResponse, "urljoin", requests.urljoin),
+    (TextResponse, "encoding", requests.encoding),
+    (TextResponse, "follow", requests.follow),
+    (TextResponse, "follow_all", requests.follow_all),
+    (parsel.Selector, "xpath", selectors.xpath),
+    (parsel.Selector, "get", selectors.get),
+    (StatsCollector, "__getattribute__", _stats_attribute),
 ]
 """A module or class, a name in it, and what makes the quicker function from the one there."""
 
@@ -42,8 +62,11 @@ def replace_all() -> ExitStack:
     """Closing the result undoes it. What a project has replaced itself is left alone."""
     undo = ExitStack()
     for owner, name, make in REPLACEMENTS:
-        if objects.is_a_librarys(plain := vars(owner).get(name)):
-            setattr(owner, name, quick := make(plain))
+        if is_a_librarys(plain := vars(owner).get(name)):
+            quick = make(plain)
+            if quick is not plain and isinstance(owner, type) and isfunction(quick):
+                update_wrapper(quick, plain)  # For its signature, and its name in error messages.
+            setattr(owner, name, quick)
             undo.callback(_put_back, owner, name, plain, quick)
     return undo
 

@@ -6,7 +6,7 @@ A site's menu is on each of its pages, so most links have been worked out before
 import re
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 from urllib import parse
 
 from w3lib import url as w3lib
@@ -19,6 +19,9 @@ LONGEST = 500
 _BASE = re.compile(r"(https?://[^/?#\s]+/)(?:[^?#]*/)?")
 _NEEDS_NO_PATH = re.compile(r"/(?![/\s])|(?:https?:)?//\w")
 _NEEDS_ONLY_FOLDER = re.compile(r"[\w.][^:]*")
+
+Bases: TypeAlias = tuple[str, str, str]
+"""A base URL's root, its folder, and all of it."""
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -35,7 +38,8 @@ def remembering(function: _Function) -> _Function:
     return cast("_Function", call)
 
 
-_safe_url_string = lru_cache(REMEMBERED)(w3lib.safe_url_string)
+remembered_safe_url = lru_cache(REMEMBERED)(w3lib.safe_url_string)
+remembered_join = lru_cache(REMEMBERED)(parse.urljoin)
 canonicalize_url = remembering(w3lib.canonicalize_url)
 urlparse = remembering(parse.urlparse)
 
@@ -43,29 +47,23 @@ urlparse = remembering(parse.urlparse)
 def safe_url_string(url: Any, encoding: str = "utf8") -> str:
     """As `remembering` would give it, without the cost of passing on any arguments."""
     is_kept = type(url) is str and len(url) <= LONGEST
-    return (_safe_url_string if is_kept else w3lib.safe_url_string)(url, encoding)
+    return (remembered_safe_url if is_kept else w3lib.safe_url_string)(url, encoding)
 
 
 def urljoin(base: Any, url: Any) -> Any:
     """As `urllib`'s. A result serves all pages of the site, or of the folder, where it can."""
-    if type(url) is type(base) is str and len(url) <= LONGEST >= len(base):
-        root, folder = _root_and_folder(base)
-        if root and (joined := _join_to_root(root, url) or _join_to_folder(folder, url)):
-            return joined
+    if type(url) is str and len(url) <= LONGEST and (parts := bases(base)):
+        return remembered_join(parts[base_needed(url)], url)
     return parse.urljoin(base, url)
 
 
-@lru_cache(100)
-def _root_and_folder(base: str) -> tuple[str, str]:
-    match = _BASE.match(base)
-    return (match[1], match[0]) if match else ("", "")
+def bases(base: Any) -> Bases | None:
+    """None if joins to `base` are not to be remembered."""
+    match = type(base) is str and len(base) <= LONGEST and _BASE.match(base)
+    return (match[1], match[0], base) if match else None
 
 
 @lru_cache(REMEMBERED)
-def _join_to_root(root: str, url: str) -> str | None:
-    return parse.urljoin(root, url) if _NEEDS_NO_PATH.match(url) else None
-
-
-@lru_cache(REMEMBERED)
-def _join_to_folder(folder: str, url: str) -> str | None:
-    return parse.urljoin(folder, url) if _NEEDS_ONLY_FOLDER.fullmatch(url) else None
+def base_needed(link: str) -> int:
+    """The index of the shortest of `Bases` that decides where `link` leads."""
+    return 0 if _NEEDS_NO_PATH.match(link) else 1 if _NEEDS_ONLY_FOLDER.fullmatch(link) else 2
