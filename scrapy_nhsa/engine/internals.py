@@ -82,7 +82,11 @@ FEED_SLOT = (
 """With `FEED_EXPORTER`, the undocumented members through which feeds are written."""
 
 SPEED_UPS = {
-    "links": ("signals",),
+    "chain": (
+        "scraper.spidermw._process_callback_output",
+        "scraper.spidermw._process_spider_exception",
+    ),
+    "functions": ("signals",),
     "output": ("scraper.handle_spider_output_async",),
     "repeats": ("signals.sender",),
     "replay": ("downloader._enqueue_request",),

@@ -123,13 +123,14 @@ def test_a_crawl_goes_on_without_its_speed_ups_on_an_unknown_scrapy(crawl):
             scrapy.version_info = (2, 99, 0)
         def closed(self, reason):
             assert "handle_spider_output_async" not in vars(self.crawler.engine.scraper)
+            assert "_process_callback_output" not in vars(self.crawler.engine.scraper.spidermw)
             assert "_enqueue_request" not in vars(self.crawler.engine.downloader)
     """
 
     log = crawl.run(body).log
 
     crawl.assert_once()
-    assert log.count("Going without the") == 4 and "ERROR" not in log
+    assert log.count("Going without the") == 5 and "ERROR" not in log
 
 
 def test_the_components_import_no_library_that_scrapy_and_redis_do_not_bring():

@@ -1,8 +1,13 @@
 """Each quicker function gives what Scrapy's own does, on odd links too."""
 
+import asyncio
 import gc
+import inspect
+import logging
 import re
 import weakref
+from types import SimpleNamespace
+from unittest.mock import Mock
 from urllib.parse import urljoin
 
 import parsel
@@ -10,25 +15,31 @@ import pytest
 import scrapy.http.request
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from scrapy import Request, Spider, signals
+from pydispatch import dispatcher
+from scrapy import FormRequest, Request, Spider, signals
+from scrapy.core.downloader import middleware
+from scrapy.core.spidermw import SpiderMiddlewareManager
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
 from scrapy.exceptions import ScrapyDeprecationWarning
-from scrapy.http import HtmlResponse, Response, XmlResponse
+from scrapy.http import Headers, HtmlResponse, Response, XmlResponse
 from scrapy.linkextractors import LinkExtractor, lxmlhtml
+from scrapy.signalmanager import SignalManager
 from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.spidermiddlewares.httperror import HttpError
 from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
 from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils import trackref
 from scrapy.utils.misc import build_from_crawler
 
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.speed import replacements, selectors, urls
+from scrapy_nhsa.engine.speed import chain, logs, replacements, selectors, urls
 from scrapy_nhsa.engine.speed.pages import ParsedPages
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 
 BITS = [*"//..?#;:@ \t\n\\%&=[]a1", "../", "./", "//", "http:", "https://", "%2e", "医保", "é"]
 BITS += ["a.example", "医保.example", "x.PDF", "javascript:", "?q=医 保", "\x00", "\u3000", ":80"]
+BITS += ["x-y:", "b" * 500]
 TAILS = st.lists(st.sampled_from(BITS), max_size=6).map("".join)
 HOSTS = ["http://a.example", "http://a.example/", "https://a.example/b/", "http://医保.example/b/c"]
 BASES = st.builds(str.__add__, st.sampled_from([*HOSTS, "HTTP://A.example/", "ftp://a/b/"]), TAILS)
@@ -48,11 +59,11 @@ EXTRACTORS = st.fixed_dictionaries(
         "deny_domains": st.just("医保.example"),
         "deny_extensions": st.sampled_from([[], ["example"]]),
         "tags": st.sampled_from([["img", "a"], ["*"], ["svg:a"], []]),
-        "attrs": st.just(["src", "href"]),
+        "attrs": st.sampled_from([["src", "href"], ["*"]]),
         "canonicalize": st.booleans(),
         "unique": st.booleans(),
         "strip": st.booleans(),
-        "restrict_css": st.just("a"),
+        "restrict_css": st.sampled_from(["a", "a::text"]),
         "restrict_text": st.just("more"),
         "process_value": st.just(lambda url: None if "1" in url else url + "x"),
     },
@@ -85,6 +96,14 @@ def assert_same(function):
     with replacements.replace_all():
         assert [outcome(function), outcome(function)] == [plain, plain]
     return plain
+
+
+def result_of(coroutine):
+    """For one that waits for nothing."""
+    with pytest.raises(StopIteration) as end:
+        for _ in range(10):
+            coroutine.send(None)
+    return end.value.value
 
 
 def described(request):
@@ -127,6 +146,72 @@ def test_requests_are_scrapys(page, link, encoding):
     assert_same(lambda: list(map(described, page().follow_all(css="::attr(href)", **more))))
 
 
+ARGUMENTS = st.fixed_dictionaries(
+    {},
+    optional={
+        "callback": st.sampled_from([None, print, "parse"]),
+        "errback": st.sampled_from([None, len, 0]),
+        "method": st.sampled_from(["GET", "get", "POST"]),
+        "headers": st.sampled_from([None, {}, {"a": "医"}]),
+        "body": st.sampled_from([None, "", "医"]),
+        "cookies": st.sampled_from([None, {"a": "b"}]),
+        "flags": st.sampled_from([None, ("a",)]),
+        "meta": st.sampled_from([None, {}, {"a": 1}, {"verbatim_url": True}, [("a", 1)]]),
+        "cb_kwargs": st.sampled_from([None, {}, {"a": 1}, 1]),
+        "encoding": st.sampled_from(["utf-8", "gbk", "none such", None]),
+        "priority": st.sampled_from([0, -3, True, 0.5]),
+        "dont_filter": st.sampled_from([False, 1]),
+    },
+)
+
+
+@settings(max_examples=500)
+@given(BASES | TAILS | st.sampled_from([b"http://a", "data:,a"]), ARGUMENTS, st.data())
+def test_a_request_is_made_or_refused_as_by_scrapy(url, arguments, data):
+    names = data.draw(st.lists(st.sampled_from([*arguments, "none such"]), max_size=3))
+    given = {name: arguments.get(name) for name in names}
+
+    def make(cls):
+        request = cls(url, **given)
+        is_shared = request.meta is given.get("meta") or request.cb_kwargs is given.get("cb_kwargs")
+        return described(request), is_shared, request in set(trackref.iter_all(cls.__name__))
+
+    assert_same(lambda: make(Request))
+    assert_same(lambda: make(FormRequest))
+
+
+def test_a_request_keeps_its_signature_and_leaves_the_live_objects_when_it_goes():
+    def make():
+        request = Request("http://a.example/made")
+        listed = [sum(x.url.endswith("/made") for x in trackref.iter_all("Request"))]
+        del request
+        listed += [sum(x.url.endswith("/made") for x in trackref.iter_all("Request"))]
+        return listed, inspect.signature(Request.__init__)
+
+    assert assert_same(make)[0] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        (Request, "_set_url", lambda self, url: setattr(self, "_url", url)),
+        (scrapy.http.request, "safe_url_string", lambda url, encoding: url),
+        (scrapy.http.response, "Request", lambda url, **_: SimpleNamespace(url=url)),
+    ],
+)
+def test_what_a_spider_replaces_during_its_crawl_is_used(owner, name, value):
+    page = HtmlResponse("http://a.example/")
+
+    with replacements.replace_all(), pytest.MonkeyPatch.context() as patch:
+        before = page.follow("a b").url
+        patch.setattr(owner, name, value)
+
+        assert (before, page.follow("a b").url) == (
+            "http://a.example/a%20b",
+            "http://a.example/a b",
+        )
+
+
 @settings(max_examples=300)
 @given(pages(), EXTRACTORS)
 def test_extracted_links_are_scrapys(page, options):
@@ -156,6 +241,12 @@ def test_selectors_are_scrapys(page, query):
     assert_same(select)
     assert_same(lambda: [x.response for x in page().xpath(query)])
     assert_same(lambda: page().xpath(query).xpath(".").getall())
+
+
+@given(pages(), st.sampled_from([*QUERIES, ""]), st.sampled_from([None, None, "a", "a[", ""]))
+def test_the_links_of_a_query_are_scrapys(page, xpath, css):
+    assert_same(lambda: list(map(described, page().follow_all(xpath=xpath, css=css))))
+    assert_same(lambda: list(map(described, page().follow_all(["1"], print, xpath=xpath))))
 
 
 def test_selectors_of_an_unknown_parsel_are_made_as_ever(monkeypatch):
@@ -222,6 +313,66 @@ def test_the_stats_collector_still_counts_and_warns():
         with pytest.warns(ScrapyDeprecationWarning):
             stats.inc_value("n", spider=Spider("any"))
         assert stats.get_stats() == {"n": 3}
+
+
+PARTS = st.sampled_from([b"content-type", b"", "x-医", 1, None, 0.5])
+
+
+@given(PARTS, PARTS | st.lists(PARTS, max_size=2), st.sampled_from(["utf-8", "gbk"]))
+def test_headers_are_scrapys(name, value, encoding):
+    def use():
+        headers = Headers({name: value}, encoding)
+        return dict(headers), headers.getlist(name) is value, headers.get(b"other", value)
+
+    assert_same(use)
+
+
+@pytest.mark.parametrize("result", [None, Response("http://a.example"), 1])
+def test_what_a_downloader_middleware_returns_is_passed_on(result):
+    async def both():
+        later = asyncio.sleep(0, result)
+        return [await middleware.ensure_awaitable(x, _warn="a") for x in (result, later)]
+
+    assert assert_same(lambda: result_of(both())) == [result, result]
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab*"), st.sampled_from("xy*"), st.integers(0, 1))))
+def test_signals_reach_the_same_receivers(connections):
+    def send():
+        named = {"*": dispatcher.Any} | {name: object() for name in "abxy"}
+        receivers = [lambda: 0, lambda: 1]
+        for sender, signal, number in connections:
+            dispatcher.connect(receivers[number], named[signal], named[sender])
+        manager = SignalManager(named["a"])
+        replies = [manager.send_catch_log(named["x"], **x) for x in ({}, {"sender": named["b"]})]
+        for sender, signal, number in set(connections):
+            dispatcher.disconnect(receivers[number], named[signal], named[sender])
+        return [[result for _, result in reply] for reply in replies]
+
+    assert isinstance(assert_same(send), list)
+
+
+def test_a_debug_record_is_made_only_while_something_would_see_it(monkeypatch):
+    logger, seen, made = logging.getLogger("scrapy.core.engine"), [], []
+    handler, make = logging.Handler(logging.INFO), logger.makeRecord
+    handler.emit = lambda record: seen.append(record.msg)
+    monkeypatch.setattr(logger, "makeRecord", lambda *args: made.append(args[4]) or make(*args))
+    monkeypatch.setattr(logging.getLogger(), "handlers", [handler])
+    monkeypatch.setattr(logger, "filters", [])
+    logger.setLevel(logging.DEBUG)
+
+    with logs.only_wanted_records():
+        logger.debug("unwanted")
+        logger.info("info")
+        handler.setLevel(logging.DEBUG)
+        logger.debug("wanted")
+        handler.setLevel(logging.INFO)
+        logger.addFilter(lambda record: True)
+        logger.debug("filtered")
+    logger.setLevel(logging.NOTSET)
+
+    assert (made, seen) == (["info", "wanted", "filtered"], ["info", "wanted"])
+    assert "isEnabledFor" not in vars(logger)
 
 
 def test_only_a_bounded_number_of_short_urls_is_kept():
@@ -331,3 +482,47 @@ def test_a_repeat_leaves_the_traces_that_scrapys_middlewares_would(steps, limits
         return crawler.stats.get_stats(), [described(request) for request in requests]
 
     assert trace(is_quick=True) == trace(is_quick=False)
+
+
+class Marker:
+    async def process_spider_output(self, response, result):
+        async for value in result:
+            yield "marked" if value is None else value
+
+
+@given(
+    st.lists(STEPS | st.sampled_from([None, "item", "error", "http error"]), max_size=6),
+    LIMITS,
+    st.sampled_from([{}, {}, {Marker: 950}]),
+)
+def test_a_callbacks_output_is_what_scrapys_middlewares_make_of_it(steps, limits, own):
+    page_url = "http://a.example/"
+
+    async def trace(is_quick):
+        crawler = Crawler(Spider, limits | {"SPIDER_MIDDLEWARES": own})
+        crawler.stats, crawler.spider = MemoryStatsCollector(crawler), Spider("any")
+        manager = SpiderMiddlewareManager.from_crawler(crawler)
+        if is_quick:
+            chain.install(Mock(settings=crawler.settings, **{"engine.scraper.spidermw": manager}))
+            assert ("_process_callback_output" in vars(manager)) == (not own)
+        page, found = HtmlResponse(page_url, request=Request(page_url)), []
+
+        async def callback(response, request):
+            return map(value_of, steps)
+
+        def value_of(step):
+            if step in ("error", "http error"):
+                raise KeyError(step) if step == "error" else HttpError(page, step)
+            if not isinstance(step, tuple):
+                return step
+            url, meta, page.meta["depth"], _ = step
+            return Request(url, meta=meta)
+
+        try:
+            async for value in await manager.scrape_response_async(callback, page, page.request):
+                found.append(described(value) if isinstance(value, Request) else value)
+        except KeyError as error:
+            found.append(repr(error))
+        return found, page.meta, crawler.stats.get_stats()
+
+    assert result_of(trace(is_quick=True)) == result_of(trace(is_quick=False))

@@ -18,7 +18,7 @@ from scrapy_nhsa.engine.speed import urls
 from scrapy_nhsa.engine.speed.origin import Method, are_unchanged
 
 _NAME = re.compile(r"\w[\w-]*")
-_WHOLE = re.compile(r"https?://\w|(?!https?:)[a-z]+:")
+_WHOLE = re.compile(r"https?://\w|(?!https?:)[a-z][a-z\d+.-]*:")
 """A URL that takes nothing from the page's: it has a host, or another scheme such as `mailto`."""
 _RULES = ("allow_res", "deny_res", "allow_domains", "deny_domains", "deny_extensions")
 _IS_ONE_OF = (operator.contains, getattr(lxmlhtml, "_name_matches", operator.contains))
@@ -58,7 +58,7 @@ def extract_links(plain: Method) -> Method:
                 text = home["_collect_string_content"](element) if len(element) else element.text
                 rel = element.get("rel")
                 nofollow = rel is not None and home["rel_has_nofollow"](rel)
-                links.append(make(url, text_type(text) if text else "", nofollow=nofollow))
+                links.append(make(url, text_type(text) if text else "", "", nofollow))
         return self._deduplicate_if_needed(links)
 
     return quick
@@ -75,11 +75,11 @@ def _link_url(base: str, link: str, encoding: str, page_root: str) -> str | None
 
 
 def _names(scan: Any) -> set[str] | None:
-    """The names of tags or attributes that `scan` accepts, if they are plainly listed."""
+    """The names of tags or attributes that `scan` accepts, if it has a list of them, and no `*`."""
     if getattr(scan, "func", None) not in _IS_ONE_OF or set(map(type, scan.args)) != {set}:
         return None
-    names: set[str] = set.difference(*scan.args)
-    return names if all(isinstance(name, str) and _NAME.fullmatch(name) for name in names) else None
+    are_plain = all(isinstance(name, str) and _NAME.fullmatch(name) for name in scan.args[0])
+    return set.difference(*scan.args) if are_plain else None
 
 
 def iter_links(plain: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:

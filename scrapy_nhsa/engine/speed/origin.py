@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 Method: TypeAlias = Callable[..., Any]
 
-_LIBRARIES = {"scrapy", "parsel", "w3lib", "lxml", "urllib"}
+_LIBRARIES = {"scrapy", "parsel", "w3lib", "lxml", "urllib", "pydispatch"}
 _OURS = __name__.rpartition(".")[0]
 
 

@@ -9,30 +9,19 @@ from typing import Any
 
 import parsel
 from scrapy import Request, signals
+from scrapy.core.downloader import middleware
 from scrapy.crawler import Crawler
-from scrapy.http import Response, TextResponse
+from scrapy.http import Headers, Response, TextResponse
 from scrapy.linkextractors import lxmlhtml
+from scrapy.signalmanager import SignalManager
 from scrapy.statscollectors import StatsCollector
 from scrapy.utils.trackref import object_ref
 
 from scrapy_nhsa.core import garbage
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.speed import links, requests, selectors, urls
-from scrapy_nhsa.engine.speed.origin import Method, is_a_librarys
+from scrapy_nhsa.engine.speed import links, logs, requests, selectors, steps, urls
+from scrapy_nhsa.engine.speed.origin import is_a_librarys
 from scrapy_nhsa.engine.speed.pages import ParsedPages
-
-
-def _stats_attribute(plain: Method) -> Method:
-    """Scrapy's way to find any member of its stats collector raises and catches an exception."""
-    find = object.__getattribute__
-
-    def quick(self: object, name: str) -> Any:
-        if name == "_stats":
-            return find(self, name)
-        return find(self, "__dict__").get("_cached_" + name) or plain(self, name)
-
-    return quick
-
 
 REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (import_module("scrapy.http.request"), "safe_url_string", lambda _: urls.safe_url_string),
@@ -53,7 +42,12 @@ REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
     (TextResponse, "follow_all", requests.follow_all),
     (parsel.Selector, "xpath", selectors.xpath),
     (parsel.Selector, "get", selectors.get),
-    (StatsCollector, "__getattribute__", _stats_attribute),
+    (StatsCollector, "__getattribute__", steps.stats_attribute),
+    (Headers, "normkey", steps.header_name),
+    (Headers, "normvalue", steps.header_value),
+    (middleware, "ensure_awaitable", steps.awaitable),
+    (import_module("scrapy.utils.signal"), "getAllReceivers", steps.receivers),
+    (SignalManager, "send_catch_log", steps.send_signal),
 ]
 """A module or class, a name in it, and what makes the quicker function from the one there."""
 
@@ -62,7 +56,8 @@ def replace_all() -> ExitStack:
     """Closing the result undoes it. What a project has replaced itself is left alone."""
     undo = ExitStack()
     for owner, name, make in REPLACEMENTS:
-        if is_a_librarys(plain := vars(owner).get(name)):
+        plain: Any = vars(owner).get(name)
+        if is_a_librarys(plain):
             quick = make(plain)
             if quick is not plain and isinstance(owner, type) and isfunction(quick):
                 update_wrapper(quick, plain)  # For its signature, and its name in error messages.
@@ -88,6 +83,7 @@ class _Crawls:
         if not self._running:
             self._undo = replace_all()
             self._undo.enter_context(garbage.fewer_collections())
+            self._undo.enter_context(logs.only_wanted_records())
         self._running += 1
         crawler.signals.connect(self._received, signals.response_received)
         crawler.signals.connect(self._stopped, signals.engine_stopped)
@@ -106,5 +102,5 @@ _crawls = _Crawls()
 
 
 def install(crawler: Crawler) -> None:
-    if internals.allows(crawler, "links"):
+    if internals.allows(crawler, "functions"):
         _crawls.add(crawler)

@@ -18,7 +18,7 @@ from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.in_step import InStep
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.spec import RunSpec
-from scrapy_nhsa.engine.speed import replacements
+from scrapy_nhsa.engine.speed import chain, replacements
 from scrapy_nhsa.engine.speed.repeats import RepeatShortcut
 from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.stats import SharedStats
@@ -113,6 +113,7 @@ class Worker:
             self._share_cookies()
         if role.schedules:
             output.install(crawler, self.sync)
+            chain.install(crawler)
             replacements.install(crawler)
             crawler.signals.connect(self._idle, signals.spider_idle)
         self._heartbeat = Heartbeat(
