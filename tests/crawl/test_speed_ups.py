@@ -146,30 +146,32 @@ def test_requests_are_scrapys(page, link, encoding):
     assert_same(lambda: list(map(described, page().follow_all(css="::attr(href)", **more))))
 
 
-ARGUMENTS = st.fixed_dictionaries(
-    {},
-    optional={
-        "callback": st.sampled_from([None, print, "parse"]),
-        "errback": st.sampled_from([None, len, 0]),
-        "method": st.sampled_from(["GET", "get", "POST"]),
-        "headers": st.sampled_from([None, {}, {"a": "医"}]),
-        "body": st.sampled_from([None, "", "医"]),
-        "cookies": st.sampled_from([None, {"a": "b"}]),
-        "flags": st.sampled_from([None, ("a",)]),
-        "meta": st.sampled_from([None, {}, {"a": 1}, {"verbatim_url": True}, [("a", 1)]]),
-        "cb_kwargs": st.sampled_from([None, {}, {"a": 1}, 1]),
-        "encoding": st.sampled_from(["utf-8", "gbk", "none such", None]),
-        "priority": st.sampled_from([0, -3, True, 0.5]),
-        "dont_filter": st.sampled_from([False, 1]),
-    },
+ARGUMENTS = {
+    "callback": [None, print, "parse"],
+    "errback": [len, 0],
+    "method": ["get", "POST"],
+    "headers": [{}, {"a": "医"}],
+    "body": ["", "医"],
+    "cookies": [{"a": "b"}],
+    "flags": [("a",)],
+    "meta": [{}, {"a": 1}, {"verbatim_url": True}, [("a", 1)]],
+    "cb_kwargs": [{}, {"a": 1}, 1],
+    "encoding": ["gbk", "none such", None],
+    "priority": [-3, True, 0.5],
+    "dont_filter": [1],
+    "none such": [1],
+}
+ARGUMENT = [{name: value} for name, values in ARGUMENTS.items() for value in values]
+
+
+@pytest.mark.parametrize("argument", ARGUMENT, ids=repr)
+@settings(max_examples=15)
+@given(
+    url=BASES | TAILS | st.sampled_from([b"http://a", "data:,a"]), more=st.sampled_from(ARGUMENT)
 )
-
-
-@settings(max_examples=500)
-@given(BASES | TAILS | st.sampled_from([b"http://a", "data:,a"]), ARGUMENTS, st.data())
-def test_a_request_is_made_or_refused_as_by_scrapy(url, arguments, data):
-    names = data.draw(st.lists(st.sampled_from([*arguments, "none such"]), max_size=3))
-    given = {name: arguments.get(name) for name in names}
+@example(url="http://a.example/a b?医", more={})
+def test_a_request_is_made_or_refused_as_by_scrapy(argument, url, more):
+    given = more | argument
 
     def make(cls):
         request = cls(url, **given)
@@ -212,8 +214,16 @@ def test_what_a_spider_replaces_during_its_crawl_is_used(owner, name, value):
         )
 
 
+def page_of(*links):
+    text = "".join(f'<a href="{link}">1</a>' for link in links)
+    return lambda: HtmlResponse("http://a.example/b/c?d", body=text, encoding="utf-8")
+
+
 @settings(max_examples=300)
 @given(pages(), EXTRACTORS)
+@example(page_of("/1", "http:", "http:?e", "//", "http:///f", "http://[", "/2"), {})
+@example(lambda: page_of("e")().replace(body='<base href="x:y"><a href="e">1</a>'), {})
+@example(lambda: page_of()().replace(body='<base href="https://b/"><a href="http:e">1</a>'), {})
 def test_extracted_links_are_scrapys(page, options):
     assert_same(lambda: [(x, type(x.text)) for x in LinkExtractor(**options).extract_links(page())])
 
@@ -244,6 +254,7 @@ def test_selectors_are_scrapys(page, query):
 
 
 @given(pages(), st.sampled_from([*QUERIES, ""]), st.sampled_from([None, None, "a", "a[", ""]))
+@example(page_of(" /1\x0c", "\x0c2 "), None, "a")
 def test_the_links_of_a_query_are_scrapys(page, xpath, css):
     assert_same(lambda: list(map(described, page().follow_all(xpath=xpath, css=css))))
     assert_same(lambda: list(map(described, page().follow_all(["1"], print, xpath=xpath))))
