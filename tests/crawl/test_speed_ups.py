@@ -164,22 +164,17 @@ ARGUMENTS = {
 ARGUMENT = [{name: value} for name, values in ARGUMENTS.items() for value in values]
 
 
-@pytest.mark.parametrize("argument", ARGUMENT, ids=repr)
-@settings(max_examples=15)
-@given(
-    url=BASES | TAILS | st.sampled_from([b"http://a", "data:,a"]), more=st.sampled_from(ARGUMENT)
-)
-@example(url="http://a.example/a b?医", more={})
-def test_a_request_is_made_or_refused_as_by_scrapy(argument, url, more):
-    given = more | argument
-
-    def make(cls):
+@settings(max_examples=30)
+@given(BASES | TAILS | st.sampled_from([b"http://a", "data:,a"]), st.sampled_from(ARGUMENT))
+@example("http://a.example/a b?医", {})
+def test_a_request_is_made_or_refused_as_by_scrapy(url, more):
+    def make(cls, given):
         request = cls(url, **given)
         is_shared = request.meta is given.get("meta") or request.cb_kwargs is given.get("cb_kwargs")
         return described(request), is_shared, request in set(trackref.iter_all(cls.__name__))
 
-    assert_same(lambda: make(Request))
-    assert_same(lambda: make(FormRequest))
+    cases = [(cls, more | argument) for cls in (Request, FormRequest) for argument in ARGUMENT]
+    assert_same(lambda: [outcome(make, *case) for case in cases])
 
 
 def test_a_request_keeps_its_signature_and_leaves_the_live_objects_when_it_goes():
