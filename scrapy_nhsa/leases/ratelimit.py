@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +17,7 @@ from scrapy_nhsa.redis.connection import REDIS_ERRORS, Connection
 
 _RETRY_MS = 500
 _AHEAD_MS = 500
-_FEW_BOOKINGS = 32
+_LONGEST_DOWNLOAD = 86_400
 
 
 class _Ask(NamedTuple):
@@ -35,6 +36,7 @@ class _Ask(NamedTuple):
 
 class _Booking(NamedTuple):
     id: int = 0
+    """0 if it was refused."""
     good_until: float = 0
     forget_at: float = 0
 
@@ -52,6 +54,9 @@ class HostRateLimiter:
         self._connection, self._scope = connection, scope
         self.upcoming: Callable[[], Iterable[str]] = list
         """Gives the hosts that will soon be waited for. A round trip books their turns too."""
+        self.download_seconds: float = 0
+        """For how long after a turn its answer may come, and with it a `back_off`."""
+        self._name = secrets.token_hex(4)
         self._is_on = bool(rate)
         self._rate = rate if callable(rate) else lambda host: rate
         self._thread = Background("nhsa-rate-limit")
@@ -60,6 +65,7 @@ class HostRateLimiter:
         self._dispatcher: asyncio.Task[None] | None = None
         self._back_offs: dict[str, float] = {}
         self._bookings: dict[str, _Booking] = {}
+        self._low_water = 0
         self._closed = False
 
     @property
@@ -76,7 +82,7 @@ class HostRateLimiter:
         elif is_booked and not self._held_for(host):
             del self._bookings[host]
             turn.set_result(None)
-            if len(self._bookings) < _FEW_BOOKINGS:  # Book more before any request has to wait.
+            if len(self._bookings) <= self._low_water:  # Book more before any request has to wait.
                 self._ask_soon()
         else:
             self._waiting[host] = deque([turn])
@@ -148,16 +154,21 @@ class HostRateLimiter:
             if booking:
                 good_until = now + asks[host].ahead / 1000
                 self._bookings[host] = _Booking(booking, good_until, now + wait_ms / 1000)
+            elif asks[host].ahead:
+                self._bookings[host] = _Booking(forget_at=now + _AHEAD_MS / 1000)
+        self._low_water = len(self._bookings) // 2
         return free | answers
 
     def _ask(self, asks: Mapping[str, _Ask]) -> dict[str, tuple[int, int, int]]:
         answers = dict.fromkeys(asks, (0, _RETRY_MS, 0))
+        lasts = min(self.download_seconds, _LONGEST_DOWNLOAD)
         # On a cluster each host's key has a slot of its own.
         groups = [[host] for host in asks] if self._connection.cluster else [list(asks)]
         with suppress(*REDIS_ERRORS):
             for hosts in groups:
                 keys = [rate_limit_key(self._scope + host) for host in hosts]
                 text = json.dumps([asks[host] for host in hosts])
-                reply = script("rate_limit")(self._connection.client, keys, [text])
+                arguments = [text, self._name, str(round(lasts * 1000))]
+                reply = script("rate_limit")(self._connection.client, keys, arguments)
                 answers.update(zip(hosts, json.loads(reply), strict=True))
         return answers

@@ -170,6 +170,35 @@ def test_a_booking_that_has_run_out_costs_no_turn_but_yields_to_a_back_off(conne
     with_two_limiters(connection, check)
 
 
+def test_no_turn_is_booked_while_another_worker_may_yet_be_told_to_back_off(
+    connection, redis, monkeypatch
+):
+    monkeypatch.setattr(ratelimit, "_AHEAD_MS", 400_000)
+
+    def make_quiet(*hosts):
+        for key in map(rate_limit_key, hosts):
+            redis.set(key, "1 " + redis.get(key).partition(" ")[2], keepttl=True)
+
+    async def check(mine, other):
+        other.download_seconds = 5000
+        await asyncio.gather(mine.wait("own"), other.wait("theirs"), other.wait("both"))
+        make_quiet("both")
+        await mine.wait("both")
+        make_quiet("own", "theirs", "both")
+        hosts = ["own", "theirs", "both"]
+        mine.upcoming = lambda: hosts
+        await mine.wait("next")
+
+        for host in hosts[1:]:
+            assert redis.pttl(rate_limit_key(host)) > 5_000_000
+            await other.back_off(host, 100)
+        turns = [mine.wait(host) for host in hosts]
+        await mine.wait("last")
+        assert [turn.done() for turn in turns] == [True, False, False]
+
+    with_two_limiters(connection, check)
+
+
 def test_a_crawl_with_only_other_hosts_left_resumes_even_without_its_set_of_hosts(join, redis):
     client = join()
     client.exchange(pushes("home", 1) + pushes("a", 1) + pushes("b", 1))

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
@@ -16,6 +17,7 @@ from scrapy_nhsa.leases.ratelimit import HostRateLimiter
 
 _POLL_SECONDS = 0.1
 _FINISH_SECONDS = 5
+_FEW_UPCOMING = 8
 
 
 class HandedBack(IgnoreRequest):
@@ -77,7 +79,8 @@ class DownloadGate:
 
     def install(self) -> None:
         internals.around_transfer(self._crawler, self._transfer)
-        self._limiter.upcoming = lambda: map(self._host_of, self._held.ready)
+        self._limiter.upcoming = self._upcoming_hosts
+        self._limiter.download_seconds = self._crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
 
     def stop(self) -> None:
         self._stopped = True
@@ -114,6 +117,8 @@ class DownloadGate:
 
     async def _wait(self, request: Request) -> None:
         """Return when the run is not paused and the request's host has given it a turn."""
+        timeout = float(request.meta.get("download_timeout") or 0)
+        self._limiter.download_seconds = max(self._limiter.download_seconds, timeout)
         while True:
             while self._is_closed:
                 await asyncio.sleep(_POLL_SECONDS)
@@ -127,6 +132,11 @@ class DownloadGate:
                 turn.cancel()
             if not self._is_closed:
                 return
+
+    def _upcoming_hosts(self) -> Iterator[str]:
+        """The hosts of the next requests. A booking for a later one would run out unused."""
+        ready = self._held.ready
+        return map(self._host_of, islice(ready, _FEW_UPCOMING + len(ready) // 2))
 
     def _host_of(self, request: Request) -> str:
         slot = request.meta.get("download_slot") if self._by_slot else None
