@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, Self
 
-from redis import Redis
+from redis import Redis, RedisCluster
 from redis.exceptions import (
     ClusterDownError,
     ConnectionError,
@@ -39,6 +39,7 @@ class RedisPipeline:
     """Appends each item to `<spider>:items` before passing it on, and waits out an outage."""
 
     crawler: Crawler | None = None
+    _server_of_settings: Redis | None = None
 
     def __init__(
         self,
@@ -57,7 +58,9 @@ class RedisPipeline:
             given["key"] = key
         if serializer := options.get("REDIS_ITEMS_SERIALIZER"):
             given["serialize_func"] = load_object(serializer)
-        return cls(server=get_redis_from_settings(settings), **given)
+        pipeline = cls(server=(server := get_redis_from_settings(settings)), **given)
+        pipeline._server_of_settings = server
+        return pipeline
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -71,7 +74,11 @@ class RedisPipeline:
             raise self._no_crawler()
         if self.crawler and not is_inspection_command():
             options = Options(self.crawler.settings)
-            await run_in_thread(lambda: connect(options, private=False).close())
+            found = await run_in_thread(lambda: connect(options, private=False))
+            if isinstance(found.client, RedisCluster) and self.server is self._server_of_settings:
+                self.server = found.client  # The address may be that of a single node.
+            else:
+                found.close()
 
     def process_item(self, item: Any, spider: Spider | None = None) -> Awaitable[Any]:
         """Begins at once, as scrapy-redis's does: its subclasses may drop the result."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from redis import Redis
+from redis import Redis, RedisCluster
 from scrapy import Request, Spider, signals
 from scrapy.crawler import Crawler
 from scrapy.exceptions import DontCloseSpider
@@ -50,6 +50,9 @@ class RedisMixin(_Base):
     def server(self) -> Redis:
         """A blocking client for the spider's own use."""
         if self._redis_client is None:
+            run = run_of(self.crawler)
+            if run.joined and isinstance(client := run.connect()[0].client, RedisCluster):
+                return client  # The settings may name a single node.
             self._redis_client = get_redis_from_settings(self.settings)
         return self._redis_client
 

@@ -1,4 +1,5 @@
 from tests.support.servers import free_port
+from tests.support.topologies import Cluster
 
 ALONE = {
     "SCHEDULER": "scrapy.core.scheduler.Scheduler",
@@ -14,6 +15,23 @@ def test_alone_and_with_no_reactor_it_takes_a_key_and_a_serializer(project, tree
 
     assert redis.keys() == ["out:plain"]
     assert sorted(redis.lrange("out:plain", 0, -1)) == sorted(tree.paths)
+
+
+def test_a_cluster_behind_one_address_takes_the_items_and_the_spiders_own_calls(project, tmp_path):
+    project.add(
+        "spiders",
+        "class Noter(RedisSpider):\n"
+        "    name = 'noter'\n"
+        "    async def start(self):\n"
+        "        yield {'notes': self.server.rpush('{noter:items}:notes', 1)}",
+    )
+    with Cluster(tmp_path, "noter:items") as cluster:
+        url = f"redis://127.0.0.1:{cluster.replica.port}"
+        keys = {"NHSA_KEY_PREFIX": "spider:{noter:start_urls}", "MAX_IDLE_TIME_BEFORE_CLOSE": 1}
+
+        project.crawl("noter", REDIS_URL=url, **keys)
+
+        assert cluster.primary.client.lrange("noter:items", 0, -1) == ['{"notes": 1}']
 
 
 def test_a_subclass_written_for_scrapy_redis_works(project, redis):
