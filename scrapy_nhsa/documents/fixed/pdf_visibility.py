@@ -1,6 +1,7 @@
 """Tells whether white or covered text shows, by rendering its page with it and without it."""
 
 from collections.abc import Iterable, Iterator
+from operator import ne
 
 import pypdfium2
 from pypdfium2 import raw
@@ -30,13 +31,12 @@ class Visibility:
         if not (doubtful := (drawing.white | drawing.covered) - drawing.unpainted):
             return
         scale = _PIXELS / max(page.get_size())
-        bitmap = page.render(scale, grayscale=True, draw_annots=False)
+        crop = _margins(page, [drawing.texts[address] for address in doubtful])
+        bitmap = page.render(scale, crop=crop, grayscale=True, draw_annots=False)
         set_drawn(doubtful, drawn=False)
-        without = page.render(scale, grayscale=True, draw_annots=False)
+        without = page.render(scale, crop=crop, grayscale=True, draw_annots=False)
         set_drawn(doubtful, drawn=True)
-        changed = int.from_bytes(bitmap.buffer) ^ int.from_bytes(without.buffer)
-        self._changed = changed.to_bytes(len(bitmap.buffer))
-        ground = bytes(without.buffer)
+        self._picture, self._ground = bytes(bitmap.buffer), bytes(without.buffer)
         self._bitmap, self._place = bitmap, bitmap.get_posconv(page).to_bitmap
         for address in doubtful:
             if self.shows(drawing.texts[address]):
@@ -44,16 +44,16 @@ class Visibility:
             elif _has_ink(page, address):
                 self.hidden.add(address)
             else:
-                self._judge_inkless(address, drawing, ground)
+                self._judge_inkless(address, drawing)
 
     def shows(self, box: Box) -> bool:
         """Whether the doubtful text changes any pixel in this part of the page."""
-        return any(map(any, self._rows(self._changed, box)))
+        return any(map(ne, self._rows(self._picture, box), self._rows(self._ground, box)))
 
-    def _judge_inkless(self, address: int, drawing: Drawing, ground: bytes) -> None:
+    def _judge_inkless(self, address: int, drawing: Drawing) -> None:
         left, baseline, right, top = drawing.texts[address]
         box = left + 1, baseline + 1, right - 1, max(top, baseline + _LEAST_HEIGHT)
-        shades = b"".join(self._rows(ground, box))
+        shades = b"".join(self._rows(self._ground, box))
         white = sum(shade > WHITE * 255 for shade in shades) / max(len(shades), 1)
         if address in drawing.white and white > _NEARLY_ALL:
             self.hidden.add(address)
@@ -67,6 +67,20 @@ class Visibility:
         rows = range(max(min(y, to_y), 0), min(max(y, to_y) + 1, self._bitmap.height))
         starts = (row * self._bitmap.stride for row in rows if left < right)
         return (pixels[start + left : start + right] for start in starts)
+
+
+def _margins(page: pypdfium2.PdfPage, boxes: list[Box]) -> tuple[float, float, float, float]:
+    """What need not be rendered at the page's left, bottom, right and top, to see these boxes."""
+    width, height = map(int, page.get_size())
+    place = pypdfium2.PdfPosConv(page, (0, 0, width, height, 0)).to_bitmap
+    lefts, bottoms, rights, tops = zip(*boxes, strict=True)
+    xs, ys = zip(place(min(lefts), min(bottoms)), place(max(rights), max(tops)), strict=True)
+
+    def margin(gap: int, side: int) -> int:
+        return max(min(gap, side) - 2 * _LEAST_HEIGHT, 0)
+
+    left, right = margin(min(xs), width), margin(width - max(xs), width)
+    return left, margin(height - max(ys), height), right, margin(min(ys), height)
 
 
 def set_drawn(objects: Iterable[int], *, drawn: bool) -> None:

@@ -27,13 +27,17 @@ def lift_watermarks(runs: list[TextRun]) -> tuple[list[TextRun], list[str]]:
     marks: set[int] = set()
     for (size, is_faint, baseline), row in rows.items():
         top, foot = (bisect_left(middles, y) for y in (baseline - _HEIGHT * size, baseline))
+        start, end = min(run.left for run in row), max(run.right for run in row)
         under = [
             each.centre
             for run in ordered[top:foot]
             if _LARGER * run.size < size or is_faint > run.is_faint
+            if run.left < end and start < run.right
             for each in run.characters()
             if each.text.strip()
         ]
+        if not under:
+            continue
         own = [each for run in row for each in run.characters() if each.text.strip()]
         spans = [(each.left + _INSET * size, each.right - _INSET * size) for each in own]
         covered = sum(any(left < x < right for left, right in spans) for x in under)
