@@ -2,7 +2,7 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,12 @@ class Sqlite:
             if self._read_only:
                 return self._read_only.read(lambda file: file.execute(sql, values).fetchall())
             return self._connection.execute(sql, values).fetchall()
+
+    def state(self) -> Hashable:
+        """A value that changes whenever this or another process writes to the file."""
+        with self._lock:  # The counts hold for one connection, and a reader may open another.
+            counts = self.query("SELECT *, total_changes() FROM pragma_data_version")[0]
+            return self._read_only.connection if self._read_only else self._connection, *counts
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:

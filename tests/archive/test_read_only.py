@@ -73,9 +73,10 @@ def notes(file):
 def test_a_reader_follows_a_writer_that_comes_and_goes(path):
     with closing(Sqlite(path, version=1, schema=SCHEMA)) as reader:
         assert notes(reader) == ["first"]
+        assert (state := reader.state()) == reader.state()
         with closing(sqlite3.connect(path, isolation_level=None)) as writer:
             writer.execute("INSERT INTO notes VALUES (?)", ["long" * 9999])
-        assert len(notes(reader)) == 2
+        assert len(notes(reader)) == 2 and reader.state() != state
         with closing(sqlite3.connect(path, isolation_level=None)) as writer:
             writer.execute("INSERT INTO notes VALUES ('still in the log')")
             assert notes(reader)[2:] == ["still in the log"]

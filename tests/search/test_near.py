@@ -203,3 +203,14 @@ def test_any_text_can_be_sought_or_is_refused_as_empty(archive):
             ]
 
     search()
+
+
+def test_a_repeated_near_search_follows_the_archive(archive):
+    question, text = "生育津贴发放多久", "生育津贴按月计发。"
+    first = archive.add(1, title="生育津贴办法", content=text)
+    assert archive.find(question, near=True) == [first]
+
+    archive.add(1, title="其他办法", content=text)
+    second = archive.add(2, title="生育津贴细则", content=text)
+
+    assert archive.find(question, near=True)[0] == second

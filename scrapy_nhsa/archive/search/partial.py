@@ -9,10 +9,11 @@ import json
 import math
 import re
 import sqlite3
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from itertools import accumulate
 
 from scrapy_nhsa.archive.filters import Filter
@@ -27,6 +28,8 @@ USUALLY_READ, MAX_READ = 25, 200
 """Texts that are read for their best passage; more only if they have as much as the first."""
 MAX_WEIGHED = 2_000
 """Only the holders of the rarest clues are weighed, up to about so many. This bounds the time."""
+REMEMBERED_CLUES = 512
+"""Common clues take longest to look up, and come again. Their holders are kept until a write."""
 ENOUGH_CHARACTERS = 4
 """A match holds so many of the search's characters; but half is enough, and a quarter is needed."""
 LEAST_OF_BEST = 0.5
@@ -60,24 +63,6 @@ class Clue:
     places: range
     """The characters of the search that it stands for."""
     factor: float = 1
-
-
-class _Keys:
-    """The keys of the documents that hold any of some spellings, in the index's `table`.
-
-    They stay in JSON until they are used: as numbers, those of all the clues would fill megabytes.
-    """
-
-    def __init__(self, db: Sqlite, spellings: Iterable[str], table: str = "words") -> None:
-        sql = f"SELECT count(*), json_group_array(rowid) FROM {table} WHERE {table} MATCH ?"
-        ((self._count, self._json),) = db.query(sql, [" OR ".join(map(phrase, spellings))])
-
-    def __len__(self) -> int:
-        return int(self._count)
-
-    def __iter__(self) -> Iterator[int]:
-        keys: list[int] = json.loads(self._json)
-        return iter(keys)
 
 
 def find_clues(query: Query, synonyms: Synonyms) -> list[Clue]:
@@ -136,7 +121,7 @@ def partial_matches(
 
 def _candidates(
     db: Sqlite,
-    keys: dict[Clue, _Keys],
+    keys: dict[Clue, Sequence[int]],
     weights: dict[Clue, float],
     where: Filter,
     without: set[str],
@@ -155,7 +140,7 @@ def _candidates(
         in_text, in_title = (ANYWHERE + TOGETHER + OFTEN) * weights[clue], IN_TITLE * weights[clue]
         for key in holders[clue]:
             most[key] += in_text
-        for key in pool.intersection(_Keys(db, clue.spellings, "titles")):
+        for key in pool.intersection(_keys(db, clue.spellings, "titles")):
             most[key] += in_title
     for key in sorted(most, key=most.__getitem__, reverse=True):
         yield most[key], key, [clue for clue in held if key in holders[clue]]
@@ -183,17 +168,28 @@ def _score(db: Sqlite, row: sqlite3.Row, weights: dict[Clue, float]) -> float:
     )
 
 
-def _holders(db: Sqlite, clues: list[Clue], size: int) -> dict[Clue, _Keys]:
+def _keys(db: Sqlite, spellings: tuple[str, ...], table: str = "words") -> Sequence[int]:
+    """The keys of the documents that hold any of the spellings."""
+    return _remembered_keys(db, db.state(), spellings, table)
+
+
+@lru_cache(maxsize=REMEMBERED_CLUES)
+def _remembered_keys(
+    db: Sqlite, _state: object, spellings: tuple[str, ...], table: str
+) -> Sequence[int]:
+    sql = f"SELECT json_group_array(rowid) FROM {table} WHERE {table} MATCH ?"
+    return array("I", json.loads(db.query(sql, [" OR ".join(map(phrase, spellings))])[0][0]))
+
+
+def _holders(db: Sqlite, clues: list[Clue], size: int) -> dict[Clue, Sequence[int]]:
     """For each clue that any of the `size` documents holds, the keys of those that do."""
 
-    @cache
-    def under_any_name(piece: str, *others: str) -> _Keys:
+    def under_any_name(spellings: tuple[str, ...]) -> Sequence[int]:
         """Other names add little to a piece that most documents hold, such as 医保."""
-        keys = _Keys(db, [piece])
-        is_common = len(keys) > max(size / 2, MAX_WEIGHED)
-        return keys if is_common or not others else _Keys(db, [piece, *others])
+        keys = _keys(db, spellings[:1])
+        return keys if len(keys) > max(size / 2, MAX_WEIGHED) else _keys(db, spellings)
 
-    return {clue: found for clue in clues if (found := under_any_name(*clue.spellings))}
+    return {clue: found for clue in clues if (found := under_any_name(clue.spellings))}
 
 
 def _characters(clues: Iterable[Clue]) -> int:

@@ -115,11 +115,6 @@ class Tables(Sqlite):
     def position(self) -> Position:
         return Position(*self.query("SELECT * FROM position")[0])
 
-    def state(self) -> tuple[int, int]:
-        """A value that changes whenever this or another process writes to the index."""
-        version, changes = self.query("SELECT *, total_changes() FROM pragma_data_version")[0]
-        return version, changes
-
     def move_to(self, position: Position) -> None:
         self.query("UPDATE position SET seq = ?, mark = ?", position)
 
