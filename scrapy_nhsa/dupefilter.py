@@ -5,25 +5,29 @@ import json
 import logging
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, Self, cast
+from typing import Any, Self, TypeAlias, cast
 
 from scrapy import Request, Spider, dupefilters
 from scrapy.crawler import Crawler
+from scrapy.utils import request as fingerprints
 from scrapy.utils.defer import deferred_from_coro
 from scrapy.utils.python import global_object_name
-from scrapy.utils.request import RequestFingerprinter
+from scrapy.utils.request import RequestFingerprinter, referer_str
 from twisted.internet.defer import Deferred
 from w3lib.url import canonicalize_url
 
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.errors import UnavailableError
+from scrapy_nhsa.core.stock import is_stock, is_stock_class
 from scrapy_nhsa.engine import is_plain, run_of, url_identity
 from scrapy_nhsa.leases.admin import RunAdmin
 from scrapy_nhsa.leases.ops import Push
 
 logger = logging.getLogger(__name__)
 
-_REMEMBERED = 25_000
+_REMEMBERED = 50_000
+_Name: TypeAlias = str | tuple[str]
+"""How a worker remembers a request: by its URL as spelled, or by its fingerprint in a tuple."""
 
 
 class DupeFilter(dupefilters.BaseDupeFilter):
@@ -37,14 +41,14 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         self._crawler = crawler
         self._run = run_of(crawler)
         self._debug = crawler.settings.getbool("DUPEFILTER_DEBUG")
-        self._by_url = type(crawler.request_fingerprinter) is RequestFingerprinter
+        self._by_url = _is_scrapys_fingerprinter(crawler.request_fingerprinter)
         self._raw_urls_count = self.identity == "url"
         self._has_own_rule = not _is_ours(type(self).request_seen)
         self._screening: Push | None = None
         self._logged = False
         self._epoch = 0
-        self._recent: set[str] = set()
-        self._older: set[str] = set()
+        self._recent: set[_Name] = set()
+        self._older: set[_Name] = set()
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> Self:
@@ -92,8 +96,7 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         with suppress(UnavailableError):  # Then Redis decides when it gets the push.
             if self._remembers(request) or self._ask_redis(request, mark=False):
                 return True
-        self._mark(request, push)
-        return False
+        return self._mark(request, push)
 
     def clear(self) -> None:
         """Forget every request, on all workers. This blocks; the queue stays."""
@@ -102,10 +105,17 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         self._forget_recent()
 
     def log(self, request: Request, spider: Spider) -> None:
+        if self._debug:
+            more = f"(referer: {referer_str(request)})"
+        else:
+            more = (
+                "- no more duplicates will be shown (see DUPEFILTER_DEBUG to show all duplicates)"
+            )
         if self._debug or not self._logged:
             self._logged = True
-            more = "" if self._debug else " - DUPEFILTER_DEBUG shows the others"
-            logger.debug("Filtered duplicate request: %s%s", request, more)
+            logger.debug(
+                "Filtered duplicate request: %s %s", request, more, extra={"spider": spider}
+            )
         self._crawler.stats.inc_value("dupefilter/filtered")
 
     # For the Scheduler
@@ -125,10 +135,9 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         return is_current and (url in self._recent or url in self._older)
 
     def screen(self, request: Request, push: Push) -> bool:
-        """Have Redis drop `push` if it is a repeat. True if a subclass already says that it is."""
+        """Have Redis drop `push` if it is a repeat. True if it is already known to be one."""
         if not self._has_own_rule:
-            self._mark(request, push)
-            return False
+            return self._mark(request, push)
         self._screening = push
         try:
             return self.request_seen(request)
@@ -147,17 +156,22 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         if self._epoch != (epoch := self._run.worker.memory_epoch):
             self._epoch = epoch
             self._forget_recent()
-        name = self._local_name(request)
+        return self._has(self._local_name(request))
+
+    def _has(self, name: _Name) -> bool:
         return name in self._recent or name in self._older
 
     def _forget_recent(self) -> None:
         self._recent, self._older = set(), set()
 
-    def _mark(self, request: Request, push: Push) -> None:
+    def _mark(self, request: Request, push: Push) -> bool:
+        """Remember `request`, and name it in `push`. True if it is known in another spelling."""
         push.seen, push.alias = self.request_fingerprint(request), self._alias(request)
+        is_known = self._has((push.seen,))
         if len(self._recent) >= _REMEMBERED:
             self._recent, self._older = set(), self._recent
-        self._recent.add(self._local_name(request))
+        self._recent.update([(push.seen,), self._local_name(request)])
+        return is_known
 
     def _alias(self, request: Request) -> str | None:
         """The name under which scrapy-redis would have seen it, in a migrated crawl."""
@@ -165,10 +179,17 @@ class DupeFilter(dupefilters.BaseDupeFilter):
             return scrapy_redis_fingerprint(request)
         return None
 
-    def _local_name(self, request: Request) -> str:
-        if self._raw_urls_count and is_plain(request):
+    def _local_name(self, request: Request) -> _Name:
+        if self._raw_urls_count and is_plain(request) and "verbatim_url" not in request.meta:
             return request.url  # Most links repeat letter for letter, and this costs nothing.
-        return self.request_fingerprint(request)
+        return (self.request_fingerprint(request),)
+
+
+def _is_scrapys_fingerprinter(fingerprinter: object) -> bool:
+    """Whether it is Scrapy's own, with nothing patched, so that a URL can stand for its digest."""
+    steps = fingerprints.fingerprint, vars(fingerprints)["canonicalize_url"]
+    is_scrapys = type(fingerprinter) is RequestFingerprinter
+    return is_scrapys and is_stock_class(RequestFingerprinter) and is_stock(*steps)
 
 
 def _is_ours(code: object) -> bool:

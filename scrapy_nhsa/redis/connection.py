@@ -280,6 +280,8 @@ def _explain(address: str, error: BaseException) -> UnavailableError:
             problem = "is full; raise its maxmemory"
         case ResponseError() if "OOM command not allowed" in str(error):  # In a script, on Redis 6.
             problem = "is full; raise its maxmemory"
+        case ResponseError() if "WRONGTYPE" in str(error):
+            problem = "holds another kind of value under that key"
         case _:
             problem = "is unavailable"
     cause = redact(_CLIENT_REPR.sub("", str(error))) + certificate_advice(error)

@@ -71,7 +71,9 @@ def test_the_crawls_own_hash_is_not_written_over(project, redis):
 def test_a_key_that_cannot_be_written_is_named(project, redis):
     redis.set("plain:stats", "taken")
 
-    assert "The stats were not written to plain:stats" in project.crawl("plain").log
+    log = project.crawl("plain").log
+
+    assert "The stats were not written to plain:stats" in log and "another kind of value" in log
 
 
 def test_a_bad_stats_key_ends_the_crawl(project):

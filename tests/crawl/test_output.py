@@ -20,11 +20,17 @@ def both(scrapy, tree, redis_server, tmp_path):
     """What the spider observes under plain Scrapy, and with the add-on."""
     tree.pages, tree.fanout = 13, 3
 
-    def run(*options):
+    def run(*options, patch=""):
         reports = {tmp_path / "plain.json": [], tmp_path / "ours.json": [ADDON, STATELESS]}
         command = ["runspider", observed_spider.__file__, f"-asite={tree.url}", *options]
         for process in [
-            scrapy(*command, f"-areport={report}", *more, REDIS_URL=redis_server.url)
+            scrapy(
+                *command,
+                f"-areport={report}",
+                *more,
+                REDIS_URL=redis_server.url,
+                PATCH=patch,
+            )
             for report, more in reports.items()
         ]:
             process.wait()
@@ -46,10 +52,54 @@ def test_repeats_take_the_shortcut_and_the_stats_and_pipelines_agree(both, depth
 
 
 def test_a_repeat_that_only_redis_knows_is_not_counted_as_enqueued(both):
-    plain, ours = both("-arespell=1")
+    plain, ours = both("-arespell=forgotten")
 
     assert ours["stats"] == plain["stats"]
     assert ours["stats"]["dupefilter/filtered"] == 15
+
+
+def test_a_repeat_in_another_spelling_sends_its_signal_and_a_verbatim_url_is_none(both):
+    plain, ours = both("-arespell=1", "-averbatim=1", "-alisten=request_dropped")
+
+    assert ours == plain
+    assert ours["signal"]["/0 from /1 2"] == 3
+
+
+def test_a_verbatim_url_does_not_take_the_shortcut(both):
+    plain, ours = both("-averbatim=1")
+
+    assert ours["stats"] == plain["stats"]
+
+
+PATCHES = {
+    "fragments count": """
+import scrapy.utils.request as module
+module.canonicalize_url = lambda url, plain=module.canonicalize_url, **_: plain(url, True, True)
+""",
+    "another rule for repeats": """
+from scrapy.dupefilters import RFPDupeFilter
+plain = RFPDupeFilter.request_seen
+RFPDupeFilter.request_seen = lambda self, new: "#top" not in new.url and plain(self, new)
+""",
+    "a middleware": """
+from scrapy.spidermiddlewares.depth import DepthMiddleware
+def counted(self, *args, plain=DepthMiddleware.get_processed_request):
+    self.stats.inc_value("depth/seen")
+    return plain(self, *args)
+DepthMiddleware.get_processed_request = counted
+""",
+    "w3lib, which Scrapy has imported by then": """
+import w3lib.url
+w3lib.url.safe_url_string = lambda url, *_, **__: url + "0"
+""",
+}
+
+
+@pytest.mark.parametrize("patch", PATCHES)
+def test_what_a_project_has_patched_in_scrapy_has_the_same_effect(both, patch):
+    plain, ours = both("-arespell=1", patch=PATCHES[patch])
+
+    assert (ours["stats"], ours["pages"].keys()) == (plain["stats"], plain["pages"].keys())
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import re
 import weakref
 from types import SimpleNamespace
 from unittest.mock import Mock
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin
 
 import parsel
 import pytest
@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from pydispatch import dispatcher
 from scrapy import FormRequest, Request, Spider, signals
 from scrapy.core.downloader import middleware
+from scrapy.core.engine import ExecutionEngine
 from scrapy.core.spidermw import SpiderMiddlewareManager
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
@@ -409,8 +410,9 @@ def test_all_are_replaced_until_the_last_crawl_of_the_process_stops(monkeypatch)
     assert functions() == plain
 
 
-def test_what_a_project_has_replaced_is_left_alone(monkeypatch):
-    monkeypatch.setattr(scrapy.http.request, "safe_url_string", lambda url, encoding: url)
+@pytest.mark.parametrize("function", [lambda url, encoding: url, unquote])
+def test_what_a_project_has_replaced_is_left_alone(monkeypatch, function):
+    monkeypatch.setattr(scrapy.http.request, "safe_url_string", function)
 
     assert assert_same(lambda: Request("http://a.example/a b").url) == "http://a.example/a b"
 
@@ -464,6 +466,7 @@ def test_a_repeat_leaves_the_traces_that_scrapys_middlewares_would(steps, limits
         offsite.spider_opened(crawler.spider)
         chain = [build_from_crawler(cls, crawler) for cls in (DepthMiddleware, UrlLengthMiddleware)]
         crawler.get_downloader_middleware = lambda _: offsite
+        crawler.engine = object.__new__(ExecutionEngine)
 
         def drop(_):
             crawler.stats.inc_value("dupefilter/filtered")

@@ -2,12 +2,17 @@
 
 import asyncio
 import json
+import os
 from collections import Counter
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from scrapy import Request, Spider, signals
 from scrapy.spidermiddlewares.referer import DefaultReferrerPolicy
+
+from scrapy_nhsa.engine import scheduler_of
+
+exec(os.environ.get("PATCH", ""))
 
 
 def sighting(request):
@@ -67,7 +72,7 @@ class Observed(Spider):
     }
     seen = {"pipeline": [], "most_inside": 0, "referrers": 0}
     seen |= {"middleware": Counter(), "signal": Counter(), "pages": Counter()}
-    listen, respell, yielded = None, None, 0
+    listen, respell, verbatim, yielded = None, None, None, 0
 
     async def start(self):
         if self.listen:
@@ -89,8 +94,12 @@ class Observed(Spider):
         yield from response.follow_all(response.json(), self.later if path == "/0" else None)
         yield Request("data:,offsite", self.leaf)
         if path == "/1" and self.respell:
-            yield response.follow("/0#top")
-            yield response.follow("/0#end", lambda _: None)
+            for link, callback in ("/0#top", None), ("/0#end", lambda _: None):
+                if self.respell == "forgotten":  # So that only Redis knows of the repeat.
+                    getattr(scheduler_of(self.crawler).df, "_forget_recent", list)()
+                yield response.follow(link, callback)
+        if path == "/1" and self.verbatim:
+            yield response.follow("/2?b&a", self.twice)
         if path == "/5":
             yield Request(f"{self.site}/0", self.leaf, dont_filter=True)
             raise ValueError("after its links")
@@ -99,6 +108,9 @@ class Observed(Spider):
         for value in self.parse(response):
             await asyncio.sleep(0)
             yield value
+
+    def twice(self, response):
+        yield Request(response.url, self.leaf, meta={"verbatim_url": True})
 
     def leaf(self, response):
         yield {"url": response.url}

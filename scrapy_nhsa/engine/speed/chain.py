@@ -11,20 +11,18 @@ from scrapy.http import Response
 from scrapy.spidermiddlewares.base import BaseSpiderMiddleware
 from scrapy.spidermiddlewares.depth import DepthMiddleware
 
+from scrapy_nhsa.core.stock import is_stock_class
 from scrapy_nhsa.engine import internals
-from scrapy_nhsa.engine.speed.origin import is_a_librarys
 
 
 def install(crawler: Crawler) -> None:
-    """Does nothing if the project has a middleware of its own for the output or its errors."""
+    """Does nothing if the project has a spider middleware of its own, or has patched one."""
     if not internals.allows(crawler, "chain"):
         return
     manager: Any = crawler.engine.scraper.spidermw
-    handlers = [each for each in manager.methods["process_spider_exception"] if each]
-    steps = [each for each in manager.methods["process_spider_output"] if each]
-    if not all(map(_is_scrapys, handlers + steps)):
+    if not all(is_stock_class(type(each)) for each in manager.middlewares):
         return
-    middlewares = [step.__self__ for step in steps]
+    middlewares = [step.__self__ for step in manager.methods["process_spider_output"] if step]
     if not all(isinstance(each, BaseSpiderMiddleware) for each in middlewares):
         return
     depths = [each for each in middlewares if isinstance(each, DepthMiddleware)]
@@ -47,8 +45,3 @@ def install(crawler: Crawler) -> None:
         return passed(response, output)
 
     manager._process_callback_output = process
-
-
-def _is_scrapys(method: Any) -> bool:
-    owner = type(getattr(method, "__self__", None))
-    return is_a_librarys(method) and owner.__module__.startswith("scrapy.spidermiddlewares.")

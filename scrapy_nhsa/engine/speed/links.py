@@ -14,8 +14,8 @@ from scrapy.linkextractors.lxmlhtml import LxmlLinkExtractor, LxmlParserLinkExtr
 from w3lib.html import HTML5_WHITESPACE
 from w3lib.url import canonicalize_url
 
-from scrapy_nhsa.engine.speed import urls
-from scrapy_nhsa.engine.speed.origin import Method, are_unchanged
+from scrapy_nhsa.core.stock import is_stock
+from scrapy_nhsa.engine.speed import Method, urls
 
 _NAME = re.compile(r"\w[\w-]*")
 _WHOLE = re.compile(r"https?://\w|(?!https?:)[a-z][a-z\d+.-]*:")
@@ -30,7 +30,6 @@ _canonical = urls.remembering(partial(canonicalize_url, keep_fragments=True))
 def extract_links(plain: Method) -> Method:
     """Finds the links of an HTML page in one loop, with each one's URL remembered."""
     home, text_type = vars(lxmlhtml), etree._ElementUnicodeResult
-    steps = "urljoin", "safe_url_string", "strip_html5_whitespace", "_collect_string_content"
     needed = urls.base_needed
 
     def quick(self: Any, selector: Any, page_url: str, encoding: str, base_url: str) -> Any:
@@ -40,7 +39,9 @@ def extract_links(plain: Method) -> Method:
             (tags and attributes and bases and page)
             and (selector.type == "html" and etree.iselement(selector.root))
             and (self.strip and self.process_attr is lxmlhtml._identity)
-            and are_unchanged(self._iter_links, *map(home.get, steps))
+            and (home["urljoin"], home["safe_url_string"]) == (urls.urljoin, urls.safe_url_string)
+            and is_stock(self._iter_links, home["strip_html5_whitespace"])
+            and is_stock(home["_collect_string_content"])
         ):
             return plain(self, selector, page_url, encoding, base_url)
         links, make, root = [], home["Link"], page[0]
@@ -120,7 +121,7 @@ def process_links(plain: Callable[..., list[Link]]) -> Callable[..., list[Link]]
 
     def quick(self: LxmlLinkExtractor, links: list[Link]) -> list[Link]:
         is_usual = getattr(self._link_allowed, "__func__", None) is _link_allowed
-        if not is_usual or self.restrict_text or not _link_allowed.__module__.startswith("scrapy."):
+        if not is_usual or self.restrict_text or not is_stock(_link_allowed):
             return plain(self, links)
         try:
             rules = _rules(*(frozenset(getattr(self, name)) for name in _RULES))

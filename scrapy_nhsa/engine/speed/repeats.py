@@ -19,6 +19,7 @@ from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
 from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.python import global_object_name
 
+from scrapy_nhsa.core.stock import is_stock_class
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.speed import urls
 
@@ -40,8 +41,8 @@ _FILTERED = "dupefilter/filtered"
 class RepeatShortcut:
     """Spares known repeats the way to the scheduler, wherever nothing could tell the difference.
 
-    It is not taken if the crawl has a spider middleware that is not listed above, or while
-    anything of the project's listens to `request_scheduled` or `request_dropped`.
+    It is not taken if the crawl has a spider middleware that is not listed above or is patched, or
+    while anything of the project's listens to `request_scheduled` or `request_dropped`.
     """
 
     def __init__(
@@ -55,12 +56,16 @@ class RepeatShortcut:
         self._offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
         self._spider = crawler.spider
         self._sites: object = None
-        self._tally: Tally | None = None
+        self._counter: RepeatCounter | None = None
 
     def install(self) -> None:
         if not internals.allows(self._crawler, "repeats"):
             return
-        for middleware in reversed(internals.spider_middlewares(self._crawler)):
+        middlewares = internals.spider_middlewares(self._crawler)
+        spared = [*middlewares, self._offsite, self._crawler.engine]
+        if not all(is_stock_class(type(each)) for each in spared if each):
+            return
+        for middleware in reversed(middlewares):
             name = global_object_name(type(middleware))
             if name in _WITH_EFFECT:
                 self._middlewares.append(middleware)
@@ -68,15 +73,14 @@ class RepeatShortcut:
                 return
         is_logged = self._crawler.settings.getbool("DUPEFILTER_DEBUG")
         if type(self._crawler.stats) is MemoryStatsCollector and not is_logged:
-            self._tally = Tally(self._crawler, self._middlewares)
-        if self._offsite is None or type(self._offsite) is OffsiteMiddleware:
-            internals.around_callback(self._crawler, self._filter)
+            self._counter = RepeatCounter(self._crawler, self._middlewares)
+        internals.around_callback(self._crawler, self._filter)
 
     def _filter(self, output: internals.Output, response: Response) -> internals.Output:
         if self._is_watched():
             return output
-        if self._tally:
-            self._tally.begin_page()
+        if self._counter:
+            self._counter.begin_page()
         if isinstance(output, AsyncIterator):
             return (value async for value in output if not self._drops(value, response))
         return (value for value in output if not self._drops(value, response))
@@ -93,18 +97,18 @@ class RepeatShortcut:
         # This runs for every link, so it reads the slots behind the properties of a request.
         if type(value) is not Request or value.dont_filter or value.method != "GET" or value._body:
             return False
-        if not self._is_known(value._url):
+        if not self._is_known(value._url) or (value._meta and "verbatim_url" in value._meta):
             return False
         if getattr(self._spider, "allowed_domains", None) and self._is_offsite(value):
             return False
-        if self._tally and self._tally.counts(value, response):
+        if self._counter and self._counter.counts(value, response):
             return True
         for middleware in self._middlewares:
             if middleware.get_processed_request(value, response) is None:
                 return True
         self._drop(value)
-        if self._tally:
-            self._tally.has_passed(value)
+        if self._counter:
+            self._counter.has_passed(value)
         return True
 
     def _is_offsite(self, request: Request) -> bool:
@@ -124,8 +128,8 @@ def _has_host(url: str, hosts: re.Pattern[str]) -> bool:
     return bool(hosts.search(urlparse(url).hostname or ""))
 
 
-class Tally:
-    """Does to an ordinary repeat all that the middlewares and the filter would, in one step."""
+class RepeatCounter:
+    """Counts an ordinary repeat and gives it its depth, as the middlewares and the filter would."""
 
     def __init__(self, crawler: Crawler, middlewares: list[Any]) -> None:
         by_class = {type(middleware): middleware for middleware in middlewares}

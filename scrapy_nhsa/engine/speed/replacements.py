@@ -18,17 +18,17 @@ from scrapy.statscollectors import StatsCollector
 from scrapy.utils.trackref import object_ref
 
 from scrapy_nhsa.core import garbage
+from scrapy_nhsa.core.stock import is_stock
 from scrapy_nhsa.engine import internals
 from scrapy_nhsa.engine.speed import links, logs, requests, selectors, steps, urls
-from scrapy_nhsa.engine.speed.origin import is_a_librarys
 from scrapy_nhsa.engine.speed.pages import ParsedPages
 
 REPLACEMENTS: list[tuple[object, str, Callable[[Any], Any]]] = [
-    (import_module("scrapy.http.request"), "safe_url_string", lambda _: urls.safe_url_string),
-    (import_module("scrapy.utils.httpobj"), "urlparse", lambda _: urls.urlparse),
-    (lxmlhtml, "canonicalize_url", lambda _: urls.canonicalize_url),
-    (lxmlhtml, "safe_url_string", lambda _: urls.safe_url_string),
-    (lxmlhtml, "urljoin", lambda _: urls.urljoin),
+    (import_module("scrapy.http.request"), "safe_url_string", urls.quicker),
+    (import_module("scrapy.utils.httpobj"), "urlparse", urls.quicker),
+    (lxmlhtml, "canonicalize_url", urls.quicker),
+    (lxmlhtml, "safe_url_string", urls.quicker),
+    (lxmlhtml, "urljoin", urls.quicker),
     (lxmlhtml, "unique_list", links.unique),
     (lxmlhtml, "_collect_string_content", links.link_text),
     (lxmlhtml.LxmlParserLinkExtractor, "_iter_links", links.iter_links),
@@ -57,7 +57,7 @@ def replace_all() -> ExitStack:
     undo = ExitStack()
     for owner, name, make in REPLACEMENTS:
         plain: Any = vars(owner).get(name)
-        if is_a_librarys(plain):
+        if is_stock(plain):
             quick = make(plain)
             if quick is not plain and isinstance(owner, type) and isfunction(quick):
                 update_wrapper(quick, plain)  # For its signature, and its name in error messages.

@@ -13,8 +13,8 @@ from scrapy import Request, Selector
 from scrapy.http import HtmlResponse, Response, TextResponse
 from w3lib.html import HTML5_WHITESPACE
 
-from scrapy_nhsa.engine.speed import selectors, urls
-from scrapy_nhsa.engine.speed.origin import Method, are_unchanged
+from scrapy_nhsa.core.stock import is_stock
+from scrapy_nhsa.engine.speed import Method, selectors, urls
 
 _REQUEST, _RESPONSE, _TEXT = (
     vars(import_module(f"scrapy.http.{name}")) for name in ("request", "response", "response.text")
@@ -44,7 +44,7 @@ def new(plain: Method) -> Method:
 def init(plain: Method) -> Method:
     """`Request.__init__`, for a GET request with no body, headers, cookies or flags."""
     set_url, set_body = Request._set_url, Request._set_body
-    if not are_unchanged(set_url, set_body, vars(Request)["encoding"]):
+    if not is_stock(set_url, set_body, vars(Request)["encoding"]):
         return plain
     safe_url, longest = urls.remembered_safe_url, urls.LONGEST
 
@@ -100,7 +100,7 @@ def urljoin(plain: Method) -> Method:
         nonlocal last
         page, bases = last
         if page() is not self:
-            is_usual = are_unchanged(_TEXT["urljoin"], _TEXT["get_base_url"])
+            is_usual = _TEXT["urljoin"] is join.__wrapped__ and is_stock(_TEXT["urljoin"])
             bases = urls.bases(_TEXT["get_base_url"](self)) if is_usual else None
             last = ref(self), bases
         if bases and type(url) is str and len(url) <= longest:
@@ -128,7 +128,7 @@ def encoding(plain: property) -> property:
 
 def follow(plain: Method) -> Method:
     """`TextResponse.follow` hands thirteen arguments through two methods, by their names."""
-    if not are_unchanged(Response.follow):
+    if not is_stock(Response.follow):
         return plain
 
     def quick(
@@ -166,7 +166,7 @@ def follow(plain: Method) -> Method:
 def follow_all(plain: Method) -> Method:
     """`TextResponse.follow_all` makes a selector of each result of its query, only to read it."""
     queries = TextResponse.css, TextResponse.xpath, Selector.css, Selector.xpath
-    if not (selectors.is_known() and are_unchanged(*queries, _TEXT["_url_from_selector"])):
+    if not (selectors.is_known() and is_stock(*queries, _TEXT["_url_from_selector"])):
         return plain
 
     def quick(self: TextResponse, *args: Any, css: Any = None, xpath: Any = None, **kw: Any) -> Any:

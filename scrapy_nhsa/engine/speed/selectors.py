@@ -9,7 +9,8 @@ from lxml import etree
 from scrapy import Selector
 from scrapy.utils.trackref import live_refs
 
-from scrapy_nhsa.engine.speed.origin import Method, are_unchanged
+from scrapy_nhsa.core.stock import is_stock
+from scrapy_nhsa.engine.speed import Method
 
 KNOWN_PARSEL = "1.12.1"
 
@@ -26,7 +27,7 @@ def live_table(cls: type) -> tuple[dict[Any, int], Any]:
 def is_known() -> bool:
     """Whether selectors are made as they are in the parsel that this was compared with."""
     constructors = Selector.__new__, Selector.__init__, parsel.Selector.__init__
-    return parsel.__version__ == KNOWN_PARSEL and are_unchanged(*constructors)
+    return parsel.__version__ == KNOWN_PARSEL and is_stock(*constructors)
 
 
 def nodes(selector: Any, query: Any) -> list[Any] | None:

@@ -7,7 +7,8 @@ from pydispatch import dispatcher  # type: ignore[import-untyped]
 from scrapy.http import Headers, Response
 from scrapy.signalmanager import SignalManager
 
-from scrapy_nhsa.engine.speed.origin import Method, are_unchanged
+from scrapy_nhsa.core.stock import is_stock
+from scrapy_nhsa.engine.speed import Method
 
 _ANY_SENDER = id(dispatcher.Any)
 
@@ -26,7 +27,7 @@ def stats_attribute(plain: Method) -> Method:
 
 def header_name(plain: Method) -> Method:
     """`Headers.normkey`. Most names are bytes already."""
-    if not are_unchanged(Headers._tobytes):
+    if not is_stock(Headers._tobytes):
         return plain
 
     def quick(self: Headers, key: Any) -> Any:
@@ -37,7 +38,7 @@ def header_name(plain: Method) -> Method:
 
 def header_value(plain: Method) -> Method:
     """`Headers.normvalue`. Most values are bytes already, alone or in a list."""
-    if not are_unchanged(Headers._tobytes):
+    if not is_stock(Headers._tobytes):
         return plain
 
     def quick(self: Headers, value: Any) -> Any:

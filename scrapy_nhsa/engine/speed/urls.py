@@ -40,21 +40,32 @@ def remembering(function: _Function) -> _Function:
 
 remembered_safe_url = lru_cache(REMEMBERED)(w3lib.safe_url_string)
 remembered_join = lru_cache(REMEMBERED)(parse.urljoin)
-canonicalize_url = remembering(w3lib.canonicalize_url)
-urlparse = remembering(parse.urlparse)
+canonicalize_url = remembering(_CANONICALIZE := w3lib.canonicalize_url)
+urlparse = remembering(_PARSE := parse.urlparse)
+
+
+def quicker(plain: object) -> Any:
+    """This module's form of the URL function `plain`, or `plain` if it has none."""
+    forms = {
+        remembered_safe_url.__wrapped__: safe_url_string,
+        remembered_join.__wrapped__: urljoin,
+        _CANONICALIZE: canonicalize_url,
+        _PARSE: urlparse,
+    }
+    return next((quick for original, quick in forms.items() if original is plain), plain)
 
 
 def safe_url_string(url: Any, encoding: str = "utf8") -> str:
     """As `remembering` would give it, without the cost of passing on any arguments."""
     is_kept = type(url) is str and len(url) <= LONGEST
-    return (remembered_safe_url if is_kept else w3lib.safe_url_string)(url, encoding)
+    return (remembered_safe_url if is_kept else remembered_safe_url.__wrapped__)(url, encoding)
 
 
 def urljoin(base: Any, url: Any) -> Any:
     """As `urllib`'s. A result serves all pages of the site, or of the folder, where it can."""
     if type(url) is str and len(url) <= LONGEST and (parts := bases(base)):
         return remembered_join(parts[base_needed(url)], url)
-    return parse.urljoin(base, url)
+    return remembered_join.__wrapped__(base, url)
 
 
 def bases(base: Any) -> Bases | None:
