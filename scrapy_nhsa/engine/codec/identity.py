@@ -15,6 +15,8 @@ CANONICAL_URL = re.compile(
     re.ASCII,
 )
 """Common URLs that `canonicalize_url`, which is slow, would leave as they are."""
+_HAS_VERBATIM = hasattr(Request, "_url_is_verbatim")
+"""Whether this Scrapy knows the key `verbatim_url` of `meta`."""
 
 
 def is_plain(request: Request) -> bool:
@@ -31,6 +33,6 @@ def suffix(request: Request) -> str:
 def url_identity(request: Request) -> str:
     """A readable name for a request, equal for two exactly when Scrapy's fingerprints are."""
     url = request.url
-    if not (CANONICAL_URL.fullmatch(url) or request.meta.get("verbatim_url")):
+    if not (CANONICAL_URL.fullmatch(url) or (_HAS_VERBATIM and request.meta.get("verbatim_url"))):
         url = canonicalize_url(url)
     return url + suffix(request)
