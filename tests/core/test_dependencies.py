@@ -39,7 +39,7 @@ def test_every_dependency_has_a_lower_bound():
 
 def test_every_import_is_declared():
     names = {canonicalize_name(each.name) for each in declared()}
-    providers = packages_distributions()
+    providers = {"cv2": ["opencv-python-headless"], **packages_distributions()}
     modules = set(imported()) - STANDARD - {"scrapy_nhsa"}
 
     # The module of an extra that is not installed is taken to have its library's name.

@@ -56,6 +56,7 @@ def test_no_command_is_newer_than_redis_6_0(redis_server):
     used = re.compile(rf"\.({methods})\(|['\"]({commands})['\"]|^#!lua|\.[lr]pop\(.+,")
 
     sources = [*ROOT.glob("scrapy_nhsa/**/*.py"), *ROOT.glob("scrapy_nhsa/**/*.lua")]
+    sources.remove(ROOT / "scrapy_nhsa/engine/traits/calls.py")  # Its COPY is Python's opcode.
     assert [
         (path.name, found[0]) for path in sources if (found := used.search(path.read_text()))
     ] == []
