@@ -267,6 +267,12 @@ def mute_spider(crawler: Crawler) -> None:
                 crawler.signals.disconnect(receiver, signal)
 
 
+def around_close(crawler: Crawler, wrapper: Callable[..., Awaitable[None]]) -> None:
+    """Wrap each call that closes the spider. No signal tells the reason until it has closed."""
+    engine: Any = crawler.engine
+    engine.close_spider_async = partial(wrapper, engine.close_spider_async)
+
+
 def before_closing(crawler: Crawler, listener: Callable[[], None]) -> None:
     """Hear that the last callback has ended, before the pipelines and the spider close."""
     scraper: Any = crawler.engine.scraper
@@ -401,7 +407,7 @@ async def start_afresh(crawler: Crawler) -> AsyncIterator[Any]:
 
 def wake(crawler: Crawler) -> None:
     """Have the engine ask for requests now, not at its next five-second heartbeat."""
-    if slot := crawler.engine._slot:
+    if crawler.engine.running and (slot := crawler.engine._slot):
         slot.nextcall.schedule()
 
 

@@ -290,6 +290,7 @@ class RunHandle:
         if self._items:
             watcher = install_state(self._worker, self.explain, self._items.gatherers)
             self._items.install(self._worker, watcher, self.explain)
+        internals.around_close(crawler, self._worker.closing.close)  # Outside the journal's.
         if self._supervisor:
             self._supervisor.attend(self._worker)
 

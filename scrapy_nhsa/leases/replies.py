@@ -59,6 +59,8 @@ class RunSnapshot:
     workers: int = 0
     stalled: dict[str, str] = field(default_factory=dict)
     """For each worker that holds requests and moves none, by its id: a sentence that says so."""
+    stop_asked: bool = False
+    """Whether `scrapy nhsa stop` was run. A run that closes itself is `stopping` too."""
     waiting: int = 0
     """How many requests are in the hosts' queues, delayed, or recovered from dead workers."""
     has_other_hosts: bool = False

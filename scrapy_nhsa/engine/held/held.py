@@ -12,9 +12,9 @@ from scrapy import Request, Spider
 
 from scrapy_nhsa.engine.codec.requests import RequestCodec
 from scrapy_nhsa.engine.held.aliases import Aliases
-from scrapy_nhsa.engine.held.in_step import InStep
+from scrapy_nhsa.engine.held.in_step import NO_LIMIT, InStep
 from scrapy_nhsa.engine.held.lease import Lease
-from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests, Place
+from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests, Place, place_of
 from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.engine.held.prefetch import Prefetch, host_of
 from scrapy_nhsa.engine.spec import RunSpec, Source
@@ -39,7 +39,7 @@ class HeldRequests:
         """Whether to lease no start request ahead, so that none passes another's links."""
         self._spec = RunSpec.of(spider)
         self._outbox, self._step = outbox, step
-        self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or 100
+        self._concurrency = spider.settings.getint("CONCURRENT_REQUESTS") or NO_LIMIT
         self._prefetch = Prefetch(self._concurrency)
         self.ready: deque[Request] = deque()
         """The leased requests that Scrapy has yet to take."""
@@ -74,7 +74,7 @@ class HeldRequests:
         if not (step := self._in_step):
             rival = (-self.ready[0].priority, math.inf) if self.ready else None
             return self._pop_local(rival) or (self.ready.popleft() if self.ready else None)
-        if not self.ready:
+        if step.is_done or not self.ready:
             step.ask()
             return None
         step.count_taken()
@@ -102,7 +102,7 @@ class HeldRequests:
     def release_ready(self, *, local: bool = True) -> None:
         """Hand back the requests that Scrapy has not taken yet, the `local` ones too."""
         if local:
-            self.local.release_waiting()
+            self.local.end_waiting(release=True)
         ready, self.ready = self.ready, deque()
         for request in reversed(ready):
             if self.leases[request].is_local and not local:
@@ -110,6 +110,13 @@ class HeldRequests:
             else:
                 self.leases[request].release()
                 self.end(request)
+
+    def drop_local(self) -> None:
+        """Drop the local requests that Scrapy has not taken, so that their parents' items stand."""
+        self.local.end_waiting(release=False)
+        for request in [request for request in self.ready if self.leases[request].is_local]:
+            self.ready.remove(request)
+            self.end(request)
 
     def revoke_all(self, *, release: bool) -> None:
         """Give up all leases, those of requests in progress too. `release` tells Redis."""
@@ -158,7 +165,7 @@ class HeldRequests:
         """
         stored = deque(deliveries)
         for _ in range(step.owed(len(self.ready))):
-            if request := self._pop_local(divmod(stored[0].score, 1) if stored else None):
+            if request := self._pop_local(place_of(stored[0].score) if stored else None):
                 self.ready.append(request)
             elif stored:
                 step.last_host = host_of(stored[0].member.decode(errors="replace"))

@@ -9,6 +9,8 @@ from scrapy_nhsa.engine.held.outbox import Outbox
 from scrapy_nhsa.leases.ops import LeaseRequest
 from scrapy_nhsa.leases.replies import RunSnapshot
 
+NO_LIMIT = 100
+"""What stands in for `CONCURRENT_REQUESTS = 0`."""
 _SERIAL_DELAY = 0.1
 """The least download delay that is taken to keep a host's downloads apart."""
 
@@ -20,6 +22,11 @@ class InStep:
     is repeatable only while downloads run one at a time. The worker is then *in step*: each ask
     takes a place in the outbox, and is answered before any later push is sent. That costs a round
     trip for each page, so with a peer or with parallel downloads it leases ahead instead.
+
+    An *ask* is for a total since the start, so repeating one adds nothing. Say that Scrapy has
+    taken 10 requests, and 3 of its 4 downloads are free: it asks for 13. With 1 request ready, 2
+    are *owed*, and the next round trip leases those. If the queue has only one, the other stays
+    owed until a push is sent. Scrapy then asks anew, as it does after each request it schedules.
     """
 
     def __init__(self, crawler: Crawler, outbox: Outbox, *, rotates_hosts: bool) -> None:
@@ -29,12 +36,15 @@ class InStep:
         self._may_be_serial = self._concurrency == 1 or (
             self._concurrency > 1 and any(map(_is_serial, _configured_slots(crawler)))
         )
-        self._taken = 0
+        self._taken = self._total = 0
+        self._is_closing = False
         self.last_host = ""
         """The host of the request that was leased last."""
 
     def update(self, run: RunSnapshot) -> None:
         """Fall in or out of step. Once downloads could run in parallel, it stays out."""
+        if self._is_closing:
+            return
         if self._may_be_serial and self._concurrency > 1:
             slots = internals.busy_slots(self._crawler)
             is_serial = len(slots) <= 1 and all(map(_is_serial, slots))
@@ -42,16 +52,32 @@ class InStep:
             self._may_be_serial = is_serial and not (run.has_other_hosts or is_replayed)
         self._outbox.in_step = self._may_be_serial and (run.workers <= 1 or bool(run.owner))
 
+    @property
+    def is_done(self) -> bool:
+        """Whether Scrapy has taken all that it asked for before the spider began to close."""
+        return self._is_closing and self._taken >= self._total
+
     def count_taken(self) -> None:
         self._taken += 1
 
     def ask(self) -> None:
         """Ask for as many requests as Scrapy would take now."""
-        self._outbox.ask(self._taken + self._concurrency - internals.downloads(self._crawler))
+        if not self._is_closing:
+            room = (self._concurrency or NO_LIMIT) - internals.downloads(self._crawler)
+            self._total = self._taken + room
+            self._outbox.ask(self._total)
+
+    def ask_no_more(self) -> None:
+        """Say that the spider is closing. If it has leased ahead, it falls in step for one ask."""
+        if not self._outbox.in_step:
+            self._outbox.in_step = True
+            self.ask()
+        self._is_closing = True
 
     def owed(self, ready: int) -> int:
-        """How many requests the asks sent so far are short of, with `ready` in hand."""
-        return max(0, self._outbox.asked - self._taken - ready)
+        """How many requests the current ask is short of, with `ready` in hand."""
+        outbox = self._outbox
+        return max(0, outbox.asked_total - self._taken - ready) if outbox.ask_is_current else 0
 
     def narrow(self, want: LeaseRequest, ready: int) -> LeaseRequest:
         """`want`, for only what is owed."""
@@ -67,6 +93,8 @@ def _configured_slots(crawler: Crawler) -> list[tuple[int, float]]:
     settings = crawler.settings
     concurrency = settings.getint("CONCURRENT_REQUESTS_PER_DOMAIN")
     delay = getattr(crawler.spider, "download_delay", settings.getfloat("DOWNLOAD_DELAY"))
+    if settings.getbool("AUTOTHROTTLE_ENABLED"):
+        delay = max(float(delay), settings.getfloat("AUTOTHROTTLE_START_DELAY"))
     slots: list[dict[str, Any]] = [{}, *settings.getdict("DOWNLOAD_SLOTS").values()]
     return [
         (int(slot.get("concurrency", concurrency)), float(slot.get("delay", delay)))

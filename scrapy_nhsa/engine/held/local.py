@@ -45,6 +45,11 @@ Place: TypeAlias = tuple[float, float]
 """Sorts requests: the negated priority, and then the place among equals."""
 
 
+def place_of(score: float) -> Place:
+    """The place that a score in the queue stands for: its whole part, and its fraction."""
+    return divmod(score, 1)
+
+
 @dataclass(slots=True)
 class _Family:
     """What is known of a local request's lease, or of a lease that has local children."""
@@ -134,7 +139,7 @@ class LocalRequests:
                 continue
             place, lease = self._unanswered.pop(name)
             if score:
-                place = divmod(float(score), 1) if self._outbox.in_step else place
+                place = place_of(float(score)) if self._outbox.in_step else place
                 heapq.heappush(self._ready, (place, lease))
             else:
                 lease.delivery = None  # There is no lease to end.
@@ -146,12 +151,13 @@ class LocalRequests:
             return heapq.heappop(self._ready)[1]
         return None
 
-    def release_waiting(self) -> None:
-        """Give up the local requests that Scrapy has not taken, and hand their parents back."""
+    def end_waiting(self, *, release: bool) -> None:
+        """Give up the local requests that Scrapy has not taken. `release` hands parents back."""
         waiting = [*self._unanswered.values(), *self._ready]
         self._unanswered, self._ready = {}, []
         for _, lease in waiting:
-            lease.release()
+            if release:
+                lease.release()
             self.end(lease)
 
     def has(self, lease: Lease) -> bool:

@@ -55,8 +55,10 @@ class Outbox:
         """The operations of the round trip being made."""
         self.in_step = False
         """Whether pushes and asks keep their exact order: see `in_step.py`."""
-        self.asked = 0
-        """The total of the last ask that was sent. 0 once a later push was."""
+        self.asked_total = 0
+        """The total of the last ask that was sent."""
+        self.ask_is_current = False
+        """Whether no push has been sent since that ask."""
         self.open_asks = 0
         """How many asks have had no reply yet."""
         self._asks_in_batch = 0
@@ -121,7 +123,7 @@ class Outbox:
         An ask that would only repeat the last one is left out.
         """
         earlier = (op for op in reversed(self._waiting) if isinstance(op, Push | _Ask))
-        if next(earlier, _Ask(self.asked)) != _Ask(total):
+        if next(earlier, _Ask(self.asked_total) if self.ask_is_current else None) != _Ask(total):
             self._waiting.append(_Ask(total))
             self.open_asks += 1
             self.due.set()
@@ -140,10 +142,10 @@ class Outbox:
                     return
                 if self._asks_in_batch and self.in_step:
                     break
-                self.asked = 0
+                self.ask_is_current = False
             self._waiting.popleft()
             if isinstance(op, _Ask):
-                self.asked = op.total
+                self.asked_total, self.ask_is_current = op.total, True
                 self._asks_in_batch += 1
             elif not (park_pushes and self._park(op)):
                 self.batch.append(op)

@@ -196,7 +196,7 @@ class ItemRouter:
             self._worker.wind_up()
             while self._worker.held.leases:
                 await asyncio.sleep(0.01)
-                self._worker.held.release_ready()
+                self._worker.wind_up()
             await pipelines.reader.finish(reason)
             await close(reason=reason)
 

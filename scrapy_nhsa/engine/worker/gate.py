@@ -37,12 +37,12 @@ def delay_as_rate(spider: Spider) -> Callable[[str], float] | None:
 
 
 class DownloadGate:
-    """Lets downloads begin. During a pause or a stop, it hands leased requests back.
+    """Lets downloads begin. During a pause or an interruption, it hands leased requests back.
 
     A local request waits out a pause, because only its parent could be handed back. So do those
     of a spider that keeps state, as a middleware might drop one that it is given twice.
     Others, such as a page's files, belong to a request in progress. They wait out a pause, and
-    have a few seconds after a stop; then the worker hands back all that it has not finished.
+    have a few seconds after an interruption; then the worker hands back all that is unfinished.
     """
 
     def __init__(
@@ -56,6 +56,8 @@ class DownloadGate:
         """With `by_slot`, a turn is for the request's download slot, and not for its host."""
         self._by_slot = by_slot
         self.paused = False
+        self.interrupted = False
+        """Whether a stop leaves what Scrapy has taken to a later worker: see `closing.py`."""
         self.shut = False
         """Whether nothing more may be sent."""
         self.transfers = 0
@@ -73,6 +75,12 @@ class DownloadGate:
         return self._stopped or internals.is_closing(self._crawler)
 
     @property
+    def hands_back(self) -> bool:
+        """Whether it is stopping without finishing what Scrapy has taken."""
+        is_signalled = not self._crawler.engine.running
+        return self.stopping and (self.interrupted or self.paused or is_signalled)
+
+    @property
     def is_busy(self) -> bool:
         """Whether a request is on the wire, or waits for its turn."""
         return bool(self.transfers or self._waiting)
@@ -87,7 +95,7 @@ class DownloadGate:
 
     def check(self, request: Request, *, waited: bool = False) -> None:
         """Raise `HandedBack` if the request must not be sent."""
-        lease, stopping = self._held.leases.get(request), self.stopping
+        lease, stopping = self._held.leases.get(request), self.hands_back
         pausing = self.paused and lease and not (lease.is_local or self.keeps_state)
         if lease and lease.delivery and (stopping or lease.revoked or pausing):
             lease.was_held_back = True

@@ -24,6 +24,7 @@ from scrapy_nhsa.engine.state.cookies import SharedCookies
 from scrapy_nhsa.engine.state.stats import SharedStats
 from scrapy_nhsa.engine.worker import output
 from scrapy_nhsa.engine.worker.ack import Acknowledger
+from scrapy_nhsa.engine.worker.closing import INTERRUPTIONS, Closing
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer, Filter, Place
 from scrapy_nhsa.engine.worker.errbacks import watch_errbacks
 from scrapy_nhsa.engine.worker.gate import DownloadGate, delay_as_rate
@@ -42,8 +43,6 @@ logger = logging.getLogger(__name__)
 _POLL_SECONDS = 0.05
 _LEAVE_SECONDS = 5
 _ASK_SECONDS = 1
-_INTERRUPTIONS = ("shutdown", "stopped", "memusage_exceeded")
-"""The reasons to close that leave a run to be resumed."""
 
 
 class Worker:
@@ -85,6 +84,8 @@ class Worker:
         scope = f"{client.keys.prefix}:" if by_slot else ""
         self.limiter = HostRateLimiter(client.connection, by_slot or settings.rate, scope)
         self.gate = DownloadGate(crawler, self.held, self.limiter, by_slot=bool(by_slot))
+        self.gate.interrupted = spec.manual_outcomes  # Its run is resumed, however it closes.
+        self.closing = Closing(crawler, self.gate, self._step, self._asks_answered)
         self.stats = SharedStats(crawler.stats, None if settings.endless else joined.snapshot.run)
         self.sync = SyncLoop(
             crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate, self.stats
@@ -101,7 +102,7 @@ class Worker:
         self._was_idle = False
         self._may_be_flushed = False
         self._replied = asyncio.Event()
-        self._closing: asyncio.Task[None] | None = None
+        self._stopping: asyncio.Task[None] | None = None
         self.gate.install()
         self.acknowledger.install()
         watch_media(internals.item_pipelines(crawler), self.report)
@@ -134,7 +135,7 @@ class Worker:
     def has_work(self) -> bool:
         """Whether any worker of the run has anything left. True whenever Redis is away."""
         is_busy = self.held.is_busy or self.outbox or self.backlog() is not None
-        return bool(is_busy or not self.snapshot.drained)
+        return bool(is_busy or self.closing.is_asking or not self.snapshot.drained)
 
     @property
     def is_syncing(self) -> bool:
@@ -198,9 +199,9 @@ class Worker:
             self.give_up(problem.message, "aborted")
 
     def wind_up(self) -> None:
-        """Begin no more requests, and send what is done even to a full Redis."""
+        """Take no more requests, and send what is done even to a full Redis."""
         self.gate.stop()
-        self.held.release_ready()
+        self._give_up_ready()
         self.sync.is_winding_up = True
 
     async def _download_after_asks(
@@ -208,12 +209,28 @@ class Worker:
     ) -> Response:
         """Keep a file's download behind the requests that Scrapy has asked for before it."""
         if self.outbox.open_asks:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_ASK_SECONDS):
-                    while self.outbox.open_asks:
-                        await self.next_reply()
-                    await internals.let_engine_ask(self.crawler)
+            await self._asks_answered()
         return await download(request)
+
+    async def _asks_answered(self) -> None:
+        """Return once Scrapy has taken the requests that it has asked for, or Redis is slow."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_ASK_SECONDS):
+                while self.outbox.open_asks:
+                    await self.next_reply()
+                await internals.let_engine_ask(self.crawler)
+
+    @property
+    def _closing_ends_run(self) -> bool:
+        """Whether the run is over if the spider closes itself, rather than left to be resumed."""
+        return self._role.takes_work and self.settings.revisit == "all" and not self.problem
+
+    def _give_up_ready(self) -> None:
+        """Give up the requests that Scrapy has not taken."""
+        gate = self.gate
+        if gate.stopping and self._closing_ends_run and not gate.hands_back:
+            self.held.drop_local()
+        self.held.release_ready(local=gate.stopping)
 
     def _idle(self) -> None:
         if self.settings.keep_waiting:
@@ -249,11 +266,12 @@ class Worker:
         if snapshot.aborted and self.problem is None:
             self.give_up(snapshot.aborted, "aborted")
         elif snapshot.closed or snapshot.status in ("stopping", "stopped"):
+            gate.interrupted |= snapshot.stop_asked
             self.stop(snapshot.closed or "stopped")
         elif reason := self._limit_reached():
             self.stop(reason)
         if gate.paused or gate.stopping:
-            self.held.release_ready(local=gate.stopping)
+            self._give_up_ready()
             internals.withdraw_queued(self.crawler, gate.check)
         if self.must_start and self._start_is_over and not gate.stopping:
             self._end_start_unissued(snapshot.starter)
@@ -290,7 +308,7 @@ class Worker:
 
     def _wake_engine(self, reply: Reply) -> None:
         was_idle, self._was_idle = self._was_idle, not self.has_work
-        must_ask = self.outbox.in_step and not self.outbox.asked
+        must_ask = self.outbox.in_step and not self.outbox.ask_is_current
         if reply.leases or self.held.has_ready or must_ask or (self._was_idle and not was_idle):
             internals.wake(self.crawler)
         self._replied.set()
@@ -324,13 +342,13 @@ class Worker:
     def give_up(self, message: str, reason: str) -> None:
         self.problem = message
         logger.error("Stopping: %s", message)
-        self.gate.shut = True
+        self.gate.shut = self.gate.interrupted = True
         self.held.revoke_all(release=True)
         self.outbox.due.set()
         self.stop(reason)
 
     def stop(self, reason: str) -> None:
-        """Close the spider, once the downloads that are running have finished."""
+        """Close the spider, once the downloads that the gate lets through have finished."""
 
         async def close_spider() -> None:
             engine = self.crawler.engine
@@ -339,18 +357,18 @@ class Worker:
             if not internals.is_closing(self.crawler):
                 await engine.close_spider_async(reason=reason)
 
-        self.gate.stop()
-        self._closing = self._closing or asyncio.create_task(close_spider())
+        self.closing.stop(reason)
+        self._stopping = self._stopping or asyncio.create_task(close_spider())
 
     async def _leave(self, reason: str) -> None:
         self.close_reason = reason
-        self.held.release_ready()
+        self._give_up_ready()
         takes_work, snapshot = self._role.takes_work, self.snapshot
         ran_dry = takes_work and snapshot.drained and reason not in ("shutdown", "stopped")
         # The spider's `closed` may flush. But a run that is to be resumed needs its keys.
         self._may_be_flushed = reason not in ("shutdown", "stopped") or not self.settings.persist
-        ends_run = takes_work and self.settings.revisit == "all" and not self.problem
-        closed = reason if ends_run and reason not in ("finished", *_INTERRUPTIONS) else None
+        is_early = reason not in ("finished", *INTERRUPTIONS)
+        closed = reason if is_early and self._closing_ends_run else None
         self.sync.leave(
             Leave(
                 finished=reason == "finished" or ran_dry or bool(closed),

@@ -16,7 +16,10 @@ function ACTIONS.steer()
   else
     call('HDEL', K.state, 'paused') -- A stop ends the pause too.
   end
-  if args.how == 'stop' and not is_idle then call('HSET', K.state, 'status', 'stopping') end
+  if args.how == 'stop' and not is_idle then
+    call('HSET', K.state, 'status', 'stopping')
+    call('HSET', K.meta, 'stop_asked', 1)
+  end
 end
 
 -- failed -> waiting, for the fields `ids` of `failed`. Those no longer there are passed over.

@@ -13,7 +13,7 @@ end
 local function reopen(status)
   call('HSET', K.state, 'status', status)
   call('HDEL', K.state, 'stopped_at', 'completed_at')
-  call('HDEL', K.meta, 'aborted', 'closed')
+  call('HDEL', K.meta, 'aborted', 'closed', 'stop_asked')
   local phase = call('HGET', K.state, 'phase')
   if phase ~= 'link_collection' and phase ~= 'detail_crawling' then set_phase('link_collection') end
 end

@@ -20,7 +20,7 @@ local function snapshot()
     forgotten = tonumber(meta.forgotten), extra = extension.snapshot(meta),
     started = meta.started == '1', starter = meta.starter, start_cursor = meta.start_mark,
     owner = meta.owner, why_solo = meta.why_solo, opener = meta.opener,
-    attempt = tonumber(meta.attempt),
+    attempt = tonumber(meta.attempt), stop_asked = meta.stop_asked == '1',
     redirected = meta.redirected, closed = meta.closed, pages = tonumber(meta.pages),
   }
   for field, text in pairs(meta) do
