@@ -174,6 +174,34 @@ def test_a_stop_does_not_wait_out_the_download_delay(crawl, tree, redis):
     assert redis.zcard("spider:tree:url_queue") == 10
 
 
+@pytest.mark.parametrize("how", ["signal", "stop", "pause"])
+def test_a_spider_that_closes_itself_can_still_be_cut_short(crawl, tree, how):
+    closing = """
+        def on_page(self, path):
+            if path != "/0":
+                raise scrapy.exceptions.CloseSpider("enough")
+
+        def slow_down(self, request):
+            if not request.url.endswith("/0"):
+                self.crawler.engine.downloader.slots["127.0.0.1"].delay = 3600
+
+        async def start(self):
+            self.crawler.signals.connect(self.slow_down, scrapy.signals.response_downloaded)
+            yield scrapy.Request(f"{self.site}/0")
+    """
+    settings = {"DOWNLOAD_DELAY": 0.001, "CONCURRENT_REQUESTS_PER_DOMAIN": 1}
+    worker = crawl.start(closing, NHSA_STATELESS=True, **settings)
+    worker.wait_for_log("Closing spider (enough)")
+
+    if how == "signal":
+        worker.signal()
+    else:
+        crawl.command(how).succeed()
+
+    worker.succeed(60)
+    assert len(tree.hits) <= 3
+
+
 def test_a_page_whose_callback_closes_the_spider_is_kept_for_a_retry(crawl, tree):
     tree.pages = 20
     banned = """

@@ -21,6 +21,37 @@ FEW_SLOTS = TEMPLATE | {"CONCURRENT_REQUESTS": 4}
 BREADTH_FIRST = {"SCHEDULER_MEMORY_QUEUE": "scrapy.squeues.FifoMemoryQueue", "DEPTH_PRIORITY": 1}
 BY_PRIORITY = {"SCHEDULER_PRIORITY_QUEUE": "scrapy.pqueues.ScrapyPriorityQueue"}
 FILES = {"ITEM_PIPELINES": '{"scrapy.pipelines.files.FilesPipeline": 1}'}
+THROTTLED = {
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 1,
+    "AUTOTHROTTLE_ENABLED": True,
+    "AUTOTHROTTLE_START_DELAY": 0.001,
+    "AUTOTHROTTLE_MAX_DELAY": 0.001,
+}
+
+
+@pytest.fixture
+def start_both(scrapy, tree, redis_server, tmp_path):
+    """Starts `GraphSpider` as "plain" and as "ours", each with a feed of that name."""
+    (spider := tmp_path / "graph.py").write_text(
+        "from tests.support import graph_spider\nclass Spider(graph_spider.GraphSpider): pass"
+    )
+
+    def start(name, settings, *arguments):
+        settings = settings | {"USER_AGENT": name, "FILES_STORE": tmp_path / name}
+        options = [f"-s{key}={value}" for key, value in settings.items()]
+        feed = f"-O{tmp_path / name}.jsonl"
+        return scrapy("runspider", spider, feed, *options, *arguments, SITE=tree.url)
+
+    ours = {"ADDONS": '{"scrapy_nhsa.Addon": 500}', "REDIS_URL": redis_server.url}
+    return lambda settings, *arguments: (
+        start("plain", settings, *arguments),
+        start("ours", settings | ours, *arguments),
+    )
+
+
+def fetched(tree, name):
+    hits = (hit for hit in tree.hits if hit.worker == name)
+    return [(hit.headers["Host"], hit.path, hit.headers["Referer"]) for hit in hits]
 
 
 @pytest.mark.parametrize(
@@ -32,34 +63,46 @@ FILES = {"ITEM_PIPELINES": '{"scrapy.pipelines.files.FilesPipeline": 1}'}
         (ONE | BY_PRIORITY, 1, "hosts priorities"),
         (TEMPLATE, 18, "priorities local unfiltered"),
         (FEW_SLOTS | FILES, 1, ""),
+        (THROTTLED, 1, ""),
     ],
 )
-def test_a_lone_worker_fetches_as_plain_scrapy_does(
-    scrapy, tree, redis_server, tmp_path, settings, starts, links
-):
+def test_a_lone_worker_fetches_as_plain_scrapy_does(start_both, tree, settings, starts, links):
     chance = random.Random(1)
     tree.answers = {f"/{n}": [f"/{chance.randrange(30)}" for _ in range(4)] for n in range(30)}
     tree.answers |= {"/8": 302, "/24": 302, "/25": 503}
-    (spider := tmp_path / "graph.py").write_text(
-        "from tests.support import graph_spider\nclass Spider(graph_spider.GraphSpider): pass"
-    )
 
-    def start(name, **more):
-        more |= settings | {"USER_AGENT": name, "FILES_STORE": tmp_path / name}
-        options = [f"-s{key}={value}" for key, value in more.items()]
-        arguments = [f"-astarts={starts}", f"-alinks={links}"]
-        return scrapy("runspider", spider, *options, *arguments, SITE=tree.url)
+    plain, ours = start_both(settings, f"-astarts={starts}", f"-alinks={links}")
+    plain.succeed()
+    ours.fail()  # Only ours counts page 25 as a failure.
 
-    def fetched(name):
-        hits = (hit for hit in tree.hits if hit.worker == name)
-        return [(hit.headers["Host"], hit.path, hit.headers["Referer"]) for hit in hits]
-
-    plain = start("plain")
-    start("ours", ADDONS='{"scrapy_nhsa.Addon": 500}', REDIS_URL=redis_server.url).fail()
-    plain.succeed()  # Only ours counts page 25 as a failure.
-
-    assert fetched("ours") == fetched("plain")
+    assert fetched(tree, "ours") == fetched(tree, "plain")
     assert {"/8/moved", "/24/moved"} & tree.counts.keys() and tree.counts["/25"] >= 6
+
+
+@pytest.mark.parametrize(
+    ("settings", "links", "fanout"),
+    [
+        (TEMPLATE, "closes", 10),
+        (FEW_SLOTS, "closes local", 10),
+        (FEW_SLOTS | {"CLOSESPIDER_ITEMCOUNT": 3}, "", 10),
+        ({"CLOSESPIDER_PAGECOUNT": 2}, "", 14),
+    ],
+)
+def test_a_spider_that_closes_itself_finishes_what_plain_scrapy_has_taken(
+    start_both, tree, tmp_path, settings, links, fanout
+):
+    tree.pages, tree.fanout = fanout + 1, fanout
+    tree.answers["/0"] = [f"/{n}" for n in range(1, tree.pages)]
+    tree.answers |= {link: [] for link in tree.answers["/0"]}
+
+    workers = [each.succeed() for each in start_both(settings, f"-alinks=items {links}")]
+
+    def items(name):
+        return sorted((tmp_path / f"{name}.jsonl").read_text().splitlines())
+
+    assert sorted(fetched(tree, "ours")) == sorted(fetched(tree, "plain"))
+    assert items("ours") == items("plain") and len(items("plain")) >= 5
+    assert not any("downloader/exception_count" in worker.log for worker in workers)
 
 
 def test_a_worker_in_step_hands_back_at_a_pause_and_loses_nothing_to_a_kill(crawl, tree, redis):
@@ -84,12 +127,36 @@ def test_a_worker_in_step_hands_back_at_a_pause_and_loses_nothing_to_a_kill(craw
     assert tree.repeats == {"/39"}
 
 
+def test_a_reply_that_comes_before_the_scraper_has_opened_does_not_wake_the_engine(crawl, tree):
+    """As when other crawlers of the process hold up the opening."""
+    opens_late = """
+        @classmethod
+        def from_crawler(cls, crawler):
+            from scrapy.core.scraper import Scraper
+            from scrapy_nhsa.engine import run_of
+
+            async def open_late(scraper, open_now=Scraper.open_spider_async):
+                for _ in range(3):
+                    await run_of(crawler).worker.next_reply()
+                await open_now(scraper)
+
+            Scraper.open_spider_async = open_late
+            return super().from_crawler(crawler)
+    """
+    tree.pages = 3
+
+    assert "Traceback" not in crawl.run(opens_late, **ONE).log
+    crawl.assert_once()
+
+
 @pytest.mark.parametrize(
     ("settings", "slots", "run", "in_step"),
     [
         ({}, [], {}, False),
         ({"CONCURRENT_REQUESTS_PER_DOMAIN": 1}, [], {}, False),
         ({"DOWNLOAD_DELAY": 0.01}, [], {}, False),
+        (THROTTLED, [(1, 0.001)], {}, True),
+        ({"AUTOTHROTTLE_ENABLED": True}, [(8, 0.01)], {}, False),
         ({"DOWNLOAD_DELAY": 1}, [(8, 1)], {}, True),
         ({"DOWNLOAD_SLOTS": {"slow": {"delay": 1}}}, [(8, 1)], {}, True),
         ({"DOWNLOAD_SLOTS": {"slow": {"delay": 1}}}, [(8, 0)], {}, False),
@@ -116,7 +183,7 @@ def test_a_worker_is_in_step_only_while_downloads_run_one_at_a_time(settings, sl
 
 def exchange(outbox):
     outbox.fill_batch(park_pushes=False)
-    sent = outbox.batch, outbox.asked
+    sent = outbox.batch, outbox.asked_total if outbox.ask_is_current else 0
     outbox.close_batch(applied=True)
     return sent
 

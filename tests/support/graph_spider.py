@@ -5,14 +5,20 @@ import os
 
 from scrapy import Request, Spider
 from scrapy.core.downloader.handlers.http11 import HTTP11DownloadHandler
+from scrapy.exceptions import CloseSpider
 
 
 class SlowerThanCallbacks(HTTP11DownloadHandler):
+    one_at_a_time = asyncio.Lock()
+    """A slot of 1 begins two downloads if the process is held up for longer than its delay."""
+
     async def download_request(self, request):
-        response = await super().download_request(request)
-        spider = self.crawler.spider
-        while not spider.is_waiting():
-            await asyncio.sleep(0.001)
+        async with self.one_at_a_time:
+            response = await super().download_request(request)
+            spider = self.crawler.spider
+            while not spider.is_waiting():
+                await asyncio.sleep(0.001)
+            spider.answered.add(request)
         return response
 
 
@@ -27,11 +33,19 @@ class GraphSpider(Spider):
         "TELNETCONSOLE_ENABLED": False,
     }
 
+    def __init__(self, **arguments):
+        super().__init__(**arguments)
+        self.answered = set()
+
     def is_waiting(self):
-        """Whether each page that is in hand has come as far as the download of its file."""
+        """Whether each answered page is done, or has come as far as the download of its file.
+
+        A page counts from the moment its download ends, some turns of the loop before its callback.
+        """
         engine = self.crawler.engine
         files = sum(request.url.endswith("/file") for request in engine.downloader.active)
-        return self.has_started and len(engine.scraper.slot.active) <= files
+        self.answered &= engine._slot.inprogress
+        return self.has_started and len(self.answered) <= files and not engine._slot.nextcall._call
 
     async def start(self):
         for number in range(int(self.starts)):
@@ -48,5 +62,9 @@ class GraphSpider(Spider):
             if "unfiltered" in self.links and number % 7 == 0:
                 yield Request(f"{site}/leaf{number}", dont_filter=True)
             yield Request(site + link, priority=priority, meta=meta)
+        if "items" in self.links:
+            yield {"url": response.url}
+        if "closes" in self.links and response.meta.get("depth") == 1:
+            raise CloseSpider("enough")
         if response.url.endswith(("1", "5")):
             yield {"file_urls": [f"{response.url}/file"]}
