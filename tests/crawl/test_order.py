@@ -1,6 +1,7 @@
 """Where plain Scrapy's order is the same on every run, a lone worker has that order."""
 
 import random
+from collections import Counter
 from types import SimpleNamespace
 
 import pytest
@@ -80,27 +81,25 @@ def test_a_lone_worker_fetches_as_plain_scrapy_does(start_both, tree, settings, 
 
 
 @pytest.mark.parametrize(
-    ("settings", "links", "fanout"),
+    ("settings", "links", "pages", "fanout"),
     [
-        (TEMPLATE, "closes", 10),
-        (FEW_SLOTS, "closes local", 10),
-        (FEW_SLOTS | {"CLOSESPIDER_ITEMCOUNT": 3}, "", 10),
-        ({"CLOSESPIDER_PAGECOUNT": 2}, "", 14),
+        (TEMPLATE, "closes", 99, 6),
+        (FEW_SLOTS, "closes local", 99, 10),
+        (TEMPLATE | {"CLOSESPIDER_ITEMCOUNT": 2}, "", 99, 3),
+        ({"CLOSESPIDER_PAGECOUNT": 2}, "", 14, 13),
     ],
 )
 def test_a_spider_that_closes_itself_finishes_what_plain_scrapy_has_taken(
-    start_both, tree, tmp_path, settings, links, fanout
+    start_both, tree, tmp_path, settings, links, pages, fanout
 ):
-    tree.pages, tree.fanout = fanout + 1, fanout
-    tree.answers["/0"] = [f"/{n}" for n in range(1, tree.pages)]
-    tree.answers |= {link: [] for link in tree.answers["/0"]}
+    tree.pages, tree.fanout = pages, fanout
 
     workers = [each.succeed() for each in start_both(settings, f"-alinks=items {links}")]
 
     def items(name):
         return sorted((tmp_path / f"{name}.jsonl").read_text().splitlines())
 
-    assert sorted(fetched(tree, "ours")) == sorted(fetched(tree, "plain"))
+    assert Counter(fetched(tree, "ours")) == Counter(fetched(tree, "plain"))
     assert items("ours") == items("plain") and len(items("plain")) >= 5
     assert not any("downloader/exception_count" in worker.log for worker in workers)
 

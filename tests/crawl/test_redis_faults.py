@@ -28,6 +28,22 @@ def test_workers_ride_out_a_restart_longer_than_their_leases(crawl, tree, redis_
     crawl.assert_once()
 
 
+def test_a_spider_that_closes_itself_does_not_wait_for_ever_for_turns(crawl, tree, redis_server):
+    closing = """
+        def on_page(self, path):
+            if path != "/0":
+                raise scrapy.exceptions.CloseSpider("enough")
+    """
+    tree.fanout, page = 6, tree.hold("/3")
+    worker = crawl.start(closing, DOWNLOAD_DELAY=0.5)
+    worker.wait_for_log("Closing spider (enough)")
+
+    redis_server.stop()
+    page.set()
+
+    assert "Leaving without a word" in worker.fail().log
+
+
 def test_no_page_is_lost_when_redis_forgets_its_latest_writes(crawl, tree, redis_server):
     first, second = tree.hold("/0"), tree.hold("/3")
     worker = crawl.start()

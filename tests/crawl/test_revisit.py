@@ -354,7 +354,7 @@ def test_a_spider_that_closes_itself_ends_the_run_on_every_worker(crawl, tree, r
                 raise scrapy.exceptions.CloseSpider("enough")
     """
     tree.pages, page = 100_000, tree.hold("/3")
-    workers = [crawl.start(closing, NHSA_QUEUE_ORDER="fifo", NHSA_RATE_LIMIT=40) for _ in range(2)]
+    workers = [crawl.start(closing, NHSA_QUEUE_ORDER="fifo", DOWNLOAD_DELAY=0.03) for _ in range(2)]
     wait_until(lambda: redis.zcard("spider:tree:heartbeats") == 2, "both workers")
     page.set()
     for worker in workers:

@@ -53,6 +53,8 @@ class GraphSpider(Spider):
         self.has_started = True
 
     def parse(self, response):
+        if "items" in self.links:
+            yield {"url": response.url}
         for link in response.json():
             number = int(link[1:])
             is_other = "hosts" in self.links and number % 3 == 0
@@ -62,8 +64,6 @@ class GraphSpider(Spider):
             if "unfiltered" in self.links and number % 7 == 0:
                 yield Request(f"{site}/leaf{number}", dont_filter=True)
             yield Request(site + link, priority=priority, meta=meta)
-        if "items" in self.links:
-            yield {"url": response.url}
         if "closes" in self.links and response.meta.get("depth") == 1:
             raise CloseSpider("enough")
         if response.url.endswith(("1", "5")):

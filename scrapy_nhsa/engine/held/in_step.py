@@ -38,12 +38,14 @@ class InStep:
         )
         self._taken = self._total = 0
         self._is_closing = False
+        self.stays = False
+        """Whether it is in step to the end, as the spider is about to close itself."""
         self.last_host = ""
         """The host of the request that was leased last."""
 
     def update(self, run: RunSnapshot) -> None:
         """Fall in or out of step. Once downloads could run in parallel, it stays out."""
-        if self._is_closing:
+        if self.stays:
             return
         if self._may_be_serial and self._concurrency > 1:
             slots = internals.busy_slots(self._crawler)
@@ -67,11 +69,14 @@ class InStep:
             self._total = self._taken + room
             self._outbox.ask(self._total)
 
-    def ask_no_more(self) -> None:
-        """Say that the spider is closing. If it has leased ahead, it falls in step for one ask."""
+    def stay_in_step(self) -> None:
+        """Be in step from now on. A worker that has leased ahead asks for the rest at once."""
+        self.stays = True
         if not self._outbox.in_step:
             self._outbox.in_step = True
             self.ask()
+
+    def ask_no_more(self) -> None:
         self._is_closing = True
 
     def owed(self, ready: int) -> int:

@@ -33,7 +33,8 @@ class Closing:
     @property
     def is_asking(self) -> bool:
         """Whether the engine is kept open for a last ask."""
-        return bool(self._last_ask and not self._last_ask.done())
+        has_begun = self._step is not None and self._step.stays
+        return has_begun and not (self._last_ask and self._last_ask.done())
 
     def stop(self, reason: str) -> None:
         """Take no more requests, but for those of a last ask."""
@@ -44,15 +45,19 @@ class Closing:
     def close(
         self, close: Callable[..., Awaitable[None]], reason: str = "cancelled"
     ) -> Awaitable[None]:
-        """Wrap the engine's closing. The ask goes ahead of what the closing callback yielded."""
+        """Wrap the engine's closing. As in Scrapy, asks end only when the result is awaited."""
         engine = self._crawler.engine
-        is_first = engine.running and not (self._last_ask or self._gate.stopping)
+        is_first = engine.running and not self._gate.stopping
         if self._step and is_first and reason not in INTERRUPTIONS and not engine.spider_is_idle():
-            self._step.ask_no_more()
-            self._last_ask = asyncio.ensure_future(self._asks_answered())
+            self._step.stay_in_step()
         return self._close(close, reason)
 
     async def _close(self, close: Callable[..., Awaitable[None]], reason: str) -> None:
+        if self._step and self._step.stays and not self._last_ask:
+            if reason == "closespider_itemcount":
+                self._step.ask()  # In plain Scrapy, a page's links are taken before its items end.
+            self._step.ask_no_more()
+            self._last_ask = asyncio.ensure_future(self._asks_answered())
         self.stop(reason)
         if self._last_ask and self.is_asking:
             await asyncio.shield(self._last_ask)

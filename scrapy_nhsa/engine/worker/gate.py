@@ -58,6 +58,8 @@ class DownloadGate:
         self.paused = False
         self.interrupted = False
         """Whether a stop leaves what Scrapy has taken to a later worker: see `closing.py`."""
+        self.is_cut_off: Callable[[], bool] = lambda: False
+        """Whether Redis, which gives the turns, has been silent for too long to wait."""
         self.shut = False
         """Whether nothing more may be sent."""
         self.transfers = 0
@@ -77,8 +79,10 @@ class DownloadGate:
     @property
     def hands_back(self) -> bool:
         """Whether it is stopping without finishing what Scrapy has taken."""
+        if not self.stopping:
+            return False
         is_signalled = not self._crawler.engine.running
-        return self.stopping and (self.interrupted or self.paused or is_signalled)
+        return self.interrupted or self.paused or is_signalled or self.is_cut_off()
 
     @property
     def is_busy(self) -> bool:

@@ -90,6 +90,7 @@ class Worker:
         self.sync = SyncLoop(
             crawler, client, role, joined.snapshot, self.outbox, self.held, self.gate, self.stats
         )
+        self.gate.is_cut_off = self._is_cut_off
         self.acknowledger = Acknowledger(crawler, self.held, self.report)
         self.enqueuer = Enqueuer(self.held, settings.order)
         self.cookies: SharedCookies | None = None
@@ -224,6 +225,10 @@ class Worker:
     def _closing_ends_run(self) -> bool:
         """Whether the run is over if the spider closes itself, rather than left to be resumed."""
         return self._role.takes_work and self.settings.revisit == "all" and not self.problem
+
+    def _is_cut_off(self) -> bool:
+        silence = time.monotonic() - self.sync.last_reply
+        return self.sync.is_waiting_for_redis and silence > _LEAVE_SECONDS
 
     def _give_up_ready(self) -> None:
         """Give up the requests that Scrapy has not taken."""
