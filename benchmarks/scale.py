@@ -158,7 +158,7 @@ def main():
 
     add(chain, pages=500, rounds=5)
     add(workers, pages=6400, rounds=3, workers=4, page_ms=200)
-    command = add(ceiling, pages=20_000, rounds=5, workers=2, batch=32)
+    command = add(ceiling, pages=20_000, rounds=11, workers=2, batch=32)
     command.add_argument("--checkout", type=Path, metavar="DIR", help="another commit, as a peer")
     add(backlog, small=10_000, large=1_000_000, pages=3000, rounds=5)
     add(memory, requests=100_000)
