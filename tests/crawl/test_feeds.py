@@ -323,7 +323,22 @@ def test_a_changed_item_of_a_retry_is_there_once(crawl, tree, tmp_path, pipeline
         assert texts_in(tmp_path / name) == list(expected.items()), name
 
 
-def test_so_is_one_of_a_retry_during_the_run(crawl, tree, tmp_path):
+def test_a_file_that_must_keep_a_replaced_item_fails_the_run(crawl, tree, redis, tmp_path):
+    tree.pages, settings = 4, exporting(feeds("added.jsonl", overwrite=False))
+    crawl.fail(CHANGES, **settings)
+    with (tmp_path / "added.jsonl").open("a") as file:
+        file.write('{"path": "/other", "text": "kept"}\n')
+    (tmp_path / "mended").touch()
+    crawl.command("retry").succeed()
+
+    worker = crawl.start(CHANGES, **settings)
+
+    assert worker.wait() == 1 and "added.jsonl still has 1 item(s)" in worker.log
+    assert redis.hget("spider:tree:state", "status") == "error"
+    assert {("/1", "whole"), ("/other", "kept")} < set(texts_in(tmp_path / "added.jsonl"))
+
+
+def test_a_changed_item_of_a_retry_during_the_run_is_there_once(crawl, tree, tmp_path):
     tree.pages, held = 4, tree.hold("/2")
     settings = exporting(feeds("items.json", "items.jsonl.gz"), feeds(*ADDED, overwrite=False))
     settings["ITEM_PIPELINES"] = '{"tests.support.pipelines.CommitsAtClose": 1}'
@@ -482,6 +497,7 @@ def export(
             for item in replaced:
                 writer.export_item(item)
         writer.finish_exporting()
+    return file
 
 
 texts = st.text('a医",\r\n', max_size=4)
@@ -532,13 +548,13 @@ def test_replaced_records_leave_a_file(tmp_path_factory, old, kept, replaced, na
     assert sorted(map(values, found)) == sorted(map(values, old + kept))
 
 
-def test_they_stay_if_another_program_has_added_to_it(tmp_path, caplog):
+def test_they_stay_if_another_program_has_added_to_it(tmp_path):
     path, items = tmp_path / "items.jsonl", [{"a": 1}, {"a": 2}, {"other": 1}]
     export(path, items, JsonLinesItemExporter)
 
-    export(path, items[1:2], JsonLinesItemExporter, replay_from=0, began=0, replaced=items[:1])
+    file = export(path, items[1:2], JsonLinesItemExporter, 0, began=0, replaced=items[:1])
 
-    assert read(path) == items and "keeps 1 item(s)" in caplog.text
+    assert read(path) == items and file.kept_unwanted == 1
 
 
 def test_a_replay_keeps_what_another_program_has_added(tmp_path):

@@ -145,6 +145,13 @@ class JournalFeeds(_Feeds):
                         with suppress(Exception):  # Then it was never written.
                             if slot.filter.accepts(item := codec.loads(text, self._spider)):
                                 slot.exporter.export_item(item)
+                if file.kept_unwanted:
+                    message = (
+                        f"{file.path} still has {file.kept_unwanted} item(s) that a retry has "
+                        "replaced, as something else has added to it since. Delete them by hand."
+                    )
+                    logger.error(message)
+                    self._worker.report(Problem("item_error", "", message, fault=True))
 
     async def close(self, reason: str) -> None:
         await self._begin(lambda slot: slot.store_empty and slot.batch_id == 1)

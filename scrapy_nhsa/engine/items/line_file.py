@@ -4,7 +4,6 @@ import codecs
 import csv
 import fcntl
 import io
-import logging
 import mmap
 import os
 import shutil
@@ -19,8 +18,6 @@ from itemadapter import ItemAdapter
 from scrapy.exporters import CsvItemExporter
 
 from scrapy_nhsa.engine.state.stored import without_recent_times
-
-logger = logging.getLogger(__name__)
 
 _MOST_MISSES = 100
 
@@ -38,6 +35,8 @@ class LineFile(io.RawIOBase):
         self, path: Path, replay_from: int | None = None, *, began: float | None = None
     ) -> None:
         self.path, self.name = path, str(path)
+        self.kept_unwanted = 0
+        """How many records `removing` has had to leave in the file."""
         self._file = path.open("a+b", buffering=0)
         self._old: mmap.mmap | None = None
         self._old_lines: Counter[int] = Counter()
@@ -166,12 +165,7 @@ class LineFile(io.RawIOBase):
                 elif cut is not None and self._hash(line) in (self._own_lines or ()):
                     rest.write(line)
                 elif cut is not None:
-                    logger.warning(
-                        "%s keeps %d item(s) that a retry has replaced, because something else "
-                        "has added to it since.",
-                        self.path,
-                        len(records),
-                    )
+                    self.kept_unwanted = len(records)
                     return None
         return cut
 
