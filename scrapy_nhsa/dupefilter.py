@@ -25,6 +25,7 @@ from scrapy_nhsa.leases.ops import Push
 
 logger = logging.getLogger(__name__)
 
+_NO_MORE = "- no more duplicates will be shown (see DUPEFILTER_DEBUG to show all duplicates)"
 _REMEMBERED = 50_000
 _Name: TypeAlias = str | tuple[str]
 """How a worker remembers a request: by its URL as spelled, or by its fingerprint in a tuple."""
@@ -105,17 +106,11 @@ class DupeFilter(dupefilters.BaseDupeFilter):
         self._forget_recent()
 
     def log(self, request: Request, spider: Spider) -> None:
-        if self._debug:
-            more = f"(referer: {referer_str(request)})"
-        else:
-            more = (
-                "- no more duplicates will be shown (see DUPEFILTER_DEBUG to show all duplicates)"
-            )
         if self._debug or not self._logged:
             self._logged = True
-            logger.debug(
-                "Filtered duplicate request: %s %s", request, more, extra={"spider": spider}
-            )
+            more = f"(referer: {referer_str(request)})" if self._debug else _NO_MORE
+            extra = {"spider": spider}
+            logger.debug("Filtered duplicate request: %s %s", request, more, extra=extra)
         self._crawler.stats.inc_value("dupefilter/filtered")
 
     # For the Scheduler

@@ -46,13 +46,13 @@ urlparse = remembering(_PARSE := parse.urlparse)
 
 def quicker(plain: object) -> Any:
     """This module's form of the URL function `plain`, or `plain` if it has none."""
-    forms = {
+    forms: dict[object, object] = {
         remembered_safe_url.__wrapped__: safe_url_string,
         remembered_join.__wrapped__: urljoin,
         _CANONICALIZE: canonicalize_url,
         _PARSE: urlparse,
     }
-    return next((quick for original, quick in forms.items() if original is plain), plain)
+    return forms.get(plain, plain)
 
 
 def safe_url_string(url: Any, encoding: str = "utf8") -> str:

@@ -52,7 +52,7 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
             continue
         code.functions.add(function)
         outer = set(function.__code__.co_freevars) - {"__class__"}
-        names = {name for part in parts_of(function.__code__) for name in part.co_names}
+        names = _names_in(function)
         for part in parts_of(function.__code__):
             scan(list(dis.get_instructions(part)), code, outer)
             code.keywords.update(*(each for each in part.co_consts if isinstance(each, tuple)))
@@ -130,10 +130,13 @@ def _find_calls(code: Usage, cls: type) -> None:
         code.packages |= MODELS & sys.modules.keys()
 
 
+def _names_in(function: FunctionType) -> set[str]:
+    return {name for part in parts_of(function.__code__) for name in part.co_names}
+
+
 def _named_by(function: FunctionType, cls: type) -> dict[str, Any]:
     """The variables that a function names, also in the project's modules that it names."""
-    names = {name for part in parts_of(function.__code__) for name in part.co_names}
-    names.update(function.__code__.co_freevars)
+    names = _names_in(function).union(function.__code__.co_freevars)
     found, scopes = dict[str, Any](), [variables_of(function)]
     for scope in scopes:
         new = {name: scope[name] for name in (names & scope.keys()) - found.keys()}

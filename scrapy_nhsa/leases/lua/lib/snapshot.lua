@@ -4,16 +4,16 @@
 
 -- Also says whether nothing is left but `links_queue` and the other lanes.
 local function snapshot()
-  local state, meta = hash(K.state), hash(K.meta)
+  local state, meta, elsewhere = hash(K.state), hash(K.meta), call('ZCARD', K.host_queues)
   local run = {
     now = now, run = meta.run, status = state.status, phase = state.phase,
     paused = state.paused == '1', aborted = meta.aborted, last_error = state.last_error,
     errors = tonumber(state.error_count), faults = tonumber(meta.faults),
     links_collected = seen.count('visited_urls'),
     details_crawled = seen.count('crawled_urls'),
-    waiting = call('ZCARD', K.url_queue) + call('ZCARD', K.host_queues)
+    waiting = call('ZCARD', K.url_queue) + elsewhere
       + call('ZCARD', K.recovered) + call('ZCARD', K.delayed) + call('LLEN', K.after_start),
-    has_other_hosts = call('EXISTS', K.host_queues) == 1,
+    has_other_hosts = elsewhere > 0,
     links_waiting = call('LLEN', K.links_queue), messages_waiting = 0,
     leased = call('HLEN', K.leases), failed = call('HLEN', K.failed),
     workers = call('ZCOUNT', K.heartbeats, now, '+inf'), stalled = {}, journals = {}, packed = {},
