@@ -121,10 +121,10 @@ class RunAdmin:
         return Census(**scripts.call(self.connection, self.keys, "census", lanes))
 
     def members_outside_lanes(self) -> list[str]:
-        """The text of every message that is leased, delayed or recovered."""
+        """The text of every message that is leased, delayed, recovered or set aside as failed."""
         client: Any = self.connection.client
         with self.connection.explained():
-            records = client.hvals(self.keys["leases"])
+            records = client.hvals(self.keys["leases"]) + client.hvals(self.keys["failed"])
             for part in ("recovered", "delayed"):
                 records += client.zrange(self.keys[part], 0, -1)
         return [str(_object(record).get("member", "")) for record in records]

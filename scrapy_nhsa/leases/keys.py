@@ -90,8 +90,8 @@ class Keys:
 
     @property
     def outside_lanes(self) -> list[str]:
-        """The keys that hold unfinished entries once those have left their lanes."""
-        return [self["leases"], self["recovered"], self["delayed"]]
+        """The keys that hold entries which have left their lanes, and are not done."""
+        return [self["leases"], self["recovered"], self["delayed"], self["failed"]]
 
 
 def read_job(options: "Options") -> str:

@@ -190,6 +190,24 @@ def test_what_redis_loses_is_queued_again_from_the_store(tasks, redis, lose):
     assert sorted(ids) == sorted(task.id for task in batch[1:])
 
 
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_task_that_was_set_aside_for_killing_workers_is_not_queued_again(tasks, redis, restored):
+    poison = submit(tasks)
+    while tasks.claims.take("w"):
+        beats = "task_queue:heartbeats"
+        redis.zadd(beats, dict.fromkeys(redis.zrange(beats, 0, -1), 1))
+    assert redis.hlen("task_queue:failed") == 1
+    if restored:
+        redis.delete(f"task_status:{poison.id}")
+        tasks.queue.cache_waiting()
+
+    tasks.reconciler.queue_missing()
+    assert tasks.claims.take("w") is None
+    tasks.reconciler.step()
+    assert "4 workers died" in tasks.get(poison.id).error
+    assert not redis.exists("task_queue:failed", NORMAL)
+
+
 def test_a_waiting_tasks_cache_entry_outlasts_a_long_wait_and_an_ended_ones_a_day(tasks, redis):
     key = f"task_status:{submit(tasks).id}"
     assert redis.ttl(key) == pytest.approx(30 * 86_400, abs=600)
