@@ -1,7 +1,7 @@
 """Keeps the text of each file in the file store, so that no machine reads a file twice.
 
-    text/4/9f/9f86….pdf.json.gz       a file's reading, by reader's version, checksum and suffix
-    text/4/9f/9f86….pdf.ocr2.json.gz  the same with its pictures read by OCR
+    text/5/9f/9f86….pdf.json.gz       a file's reading, by reader's version, checksum and suffix
+    text/5/9f/9f86….pdf.ocr2.json.gz  the same with its pictures read by OCR
     text/ocr2/3a/3a7b….json.gz        one picture's or page's text, from which OCR resumes
 
 All of it can be made again from the files, so a damaged entry counts as absent.
@@ -27,7 +27,7 @@ from scrapy_nhsa.documents.reader import TextReader
 from scrapy_nhsa.storage.errors import StorageError
 from scrapy_nhsa.storage.files import TEXT_FOLDER, File, FileStore, MissingFileError
 
-READER_VERSION = 4
+READER_VERSION = 5
 """Raise it when a reader gives other text, or FileText other fields: every file is read again."""
 OCR_VERSION = 2
 """Raise it when OCR gives text so much better that every picture is worth reading again."""

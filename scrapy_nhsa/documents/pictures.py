@@ -3,6 +3,8 @@
 A format's reader yields a `Picture` among its pieces of text, where a person would see it.
 """
 
+import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,8 +20,12 @@ SMALLEST_TYPE, LARGEST_TYPE = 5, 24
 SEAL_POINTS = 144
 """A picture under two inches wide may be a logo, a seal or a signature."""
 
-PictureKind = Literal["picture", "character", "scanned page", "garbled page"]
-"""OCR is not given a `character`: it misses a lone one, and could not put it into its word."""
+_LENGTH = re.compile(r"\s*(\d*\.?\d+)(pt|in|cm|mm|px|)\s*")
+_POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "px": 0.75, "emu": 1 / 12_700}
+
+PictureKind = Literal["picture", "line", "character", "scanned page", "garbled page"]
+"""OCR is not given a `line`, which is too thin to hold text. Nor is it given a `character`: it
+misses a lone one, and could not put it into its word."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,20 +43,26 @@ class Picture:
     page: int = 0
 
 
-def picture_kind(width: float, height: float) -> PictureKind | None:
-    """What a picture of this size in points may be. None for a line too thin to hold text."""
+def points(length: str, unit: str = "") -> float:
+    """A length such as `2cm` in points, or infinite if unknown. A bare number is in `unit`."""
+    found = _LENGTH.fullmatch(length)
+    return float(found[1]) * _POINTS[unit] if found and (unit := found[2] or unit) else math.inf
+
+
+def picture_kind(width: float, height: float) -> PictureKind:
+    """What a picture of this size in points may be."""
     if min(width, height) < SMALLEST_TYPE:
-        return None
+        return "line"
     return "picture" if max(width, height) > LARGEST_TYPE else "character"
 
 
-def picture_in(package: ZipFile, part: str, kind: PictureKind = "picture") -> Picture | None:
-    """A part of a package as a picture; None if it is absent, or OCR could not open it."""
+def picture_in(package: ZipFile, part: str, kind: PictureKind) -> Picture | None:
+    """A part of a package as a picture; None if it is absent, or OCR should open it and cannot."""
     if part not in package.NameToInfo:
         return None
     with package.open(part) as file:
         is_picture = file_type(file.read(16)) in PICTURES
-    return Picture(partial(package.read, part), kind) if is_picture else None
+    return Picture(partial(package.read, part), kind) if is_picture or kind == "line" else None
 
 
 class PictureTally:

@@ -19,6 +19,8 @@ class Flaw(Enum):
 
     EMBEDDED = "embedded object(s), such as charts, files or EMF pictures, are not read"
     PICTURED = "picture(s) of a character's size are not read"
+    SLICED = "picture(s) are cut in thin strips, and are not read"
+    LINKED = "linked picture(s) or frame(s) are not in the file"
     UNCALCULATED = "formula(s) have no saved result, and read as empty cells"
     UNFORMATTED = "sheet(s) have damaged formats, so that 10% may read as 0.1"
     UNNAMED = "character(s) are not named by their font or field, and read as \ufffd"
@@ -42,6 +44,8 @@ Piece = str | Table | Picture | Flaw | Recognized | PageStart
 """Readers yield these in reading order. A table comes straight after the lines of its text."""
 
 MAX_NAME_CHARACTERS = 50
+MIN_STRIPS = 3
+"""So many different thin pictures with no text between them are no rules, but strips of one."""
 TABLE_ROOM = 4
 """Tables repeat their merged cells, so they may hold this many times the limit of characters."""
 
@@ -109,9 +113,17 @@ class TextBuilder:
             raise UnreadableError("unsupported", reason)
 
     def _with_pictures_read(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        strips: set[bytes] = set()
         for piece in pieces:
             if not isinstance(piece, Picture):
+                if strips and isinstance(piece, str) and piece.strip():
+                    strips.clear()
                 yield piece
+                continue
+            if piece.kind == "line":
+                if len(strips) < MIN_STRIPS:
+                    strips.add(piece.load())
+                    yield from [Flaw.SLICED] * (len(strips) == MIN_STRIPS)
                 continue
             if piece.kind == "character":
                 yield Flaw.PICTURED

@@ -3,11 +3,12 @@
 import email
 import re
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import partial
 from io import BytesIO
 from pathlib import PurePosixPath
 from typing import cast
+from urllib.parse import unquote
 
 from olefile import OleFileIO
 
@@ -17,7 +18,7 @@ from scrapy_nhsa.documents.fixed.pdf import read_pdf
 from scrapy_nhsa.documents.garble import may_be_gbk
 from scrapy_nhsa.documents.html.markup import read_markup
 from scrapy_nhsa.documents.model import MIB, FileText, Limits, Recognize, Status, UnreadableError
-from scrapy_nhsa.documents.package import open_package
+from scrapy_nhsa.documents.package import open_package, resolve
 from scrapy_nhsa.documents.packed.members import Members, open_rar_or_7z, open_zip
 from scrapy_nhsa.documents.pictures import Picture, PictureTally
 from scrapy_nhsa.documents.pieces import Flaw, Piece, TextBuilder
@@ -39,6 +40,7 @@ _OFFICE_MARKUP = {
     **{"XLS": b"<table", "ET": b"urn:schemas-microsoft-com:office:excel"},
 }
 _WORD_XML = re.compile(rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<(w:wordDocument|pkg:package)\s")
+_MARKDOWN_PICTURE = re.compile(r"!\[[^\[\]]*\]\(([^\s)]+)")
 _TABBED = re.compile(rb"(?!\s*<)[^\0\t\n]*\t[^\0\n]*\n")  # A first line of cells, as plain text.
 
 
@@ -61,6 +63,7 @@ class Unpacker:
         self._limits, self._done, self._announce = limits, done, announce
         self._bytes = self._members = 0
         self._characters = sum(done.values())
+        self._packed: set[str] = set()
 
     def read(self, name: str, load: Callable[[], bytes], depth: int = 0) -> Iterator[FileText]:
         """Never raises. Text that came before a fault is kept, as `partial`."""
@@ -72,9 +75,10 @@ class Unpacker:
         pictures = PictureTally(self._recognize)
         found = TextBuilder(pictures.text)
         try:
-            content = self._open(PurePosixPath(name).suffix[1:].upper(), load())
+            content = self._open(name, load())
             if isinstance(content, Members):
                 self._admit(content, depth)
+                self._packed.update(f"{name}/{path}" for path in content.names)
                 for path, unpack in content.members:
                     yield from self.read(f"{name}/{path}", unpack, depth + 1)
                 return
@@ -93,11 +97,11 @@ class Unpacker:
         file = FileText(name, status, text, reason, tables, ocr, retry=retry, places=found.places)
         yield pictures.mark(file)
 
-    def _open(self, kind: str, data: bytes) -> Iterable[Piece] | Members:
+    def _open(self, name: str, data: bytes) -> Iterable[Piece] | Members:
         """The bytes decide, because a DOCX is often named `.doc` and an XLS `.et`."""
         if not data:
             return []
-        found = file_type(data)
+        kind, found = PurePosixPath(name).suffix[1:].upper(), file_type(data)
         if found == "zip":
             return self._open_zip(kind, data)
         if found in ("rar", "rar5", "7zip"):
@@ -113,7 +117,7 @@ class Unpacker:
             return [Picture(lambda: data)]
         if _WORD_XML.match(data):
             return read_docx(repack(data))
-        return _open_text(kind, data)
+        return _open_text(kind, data, partial(_leads_to, self._packed, name))
 
     def _open_zip(self, kind: str, data: bytes) -> Iterable[Piece] | Members:
         package = open_package(data)
@@ -142,11 +146,11 @@ class Unpacker:
         """Count an archive's files against the limits, or refuse it."""
         if depth >= self._limits.depth:
             raise UnreadableError("too_large", f"archives nest more than {self._limits.depth} deep")
-        if self._members + archive.count > self._limits.members:
+        if self._members + len(archive.names) > self._limits.members:
             raise UnreadableError("too_large", f"it holds more than {self._limits.members} files")
-        if not archive.count:
+        if not archive.names:
             raise UnreadableError("no_text", "it holds no files")
-        self._members += archive.count
+        self._members += len(archive.names)
 
 
 def _explain(error: BaseException, limits: Limits) -> UnreadableError:
@@ -176,17 +180,19 @@ def _open_ole(kind: str, data: bytes) -> Iterable[Piece]:
     raise _unsupported(kind)
 
 
-def _open_text(kind: str, data: bytes) -> Iterable[Piece]:
+def _open_text(kind: str, data: bytes, is_beside: Callable[[str], bool]) -> Iterable[Piece]:
     """Plain text and HTML. Under an office file's name, HTML must show that it is no error page."""
     sign = _OFFICE_MARKUP.get(kind)
     if sign and data[:13].lower() == b"mime-version:":  # Word's "single file web page".
         return _read_web_archive(data)
     if kind in ("HTM", "HTML") or (sign and _MARKUP.match(data) and sign in data.lower()):
-        return _read_text(data, read_markup)
+        return _read_text(data, partial(read_markup, is_beside=is_beside))
     if kind in ("CSV", "TSV") or (kind in _EXCEL and _TABBED.match(data)):
         return _read_text(data, read_delimited)
-    if kind in ("TXT", "MD"):
+    if kind == "TXT":
         return _read_text(data, lambda text: [text])
+    if kind == "MD":
+        return _read_text(data, partial(_read_markdown, is_beside=is_beside))
     if file_type(data) == "rtf":
         raise _unsupported("RTF")
     if kind in _BINARY:
@@ -201,15 +207,28 @@ def _read_text(data: bytes, read: Callable[[str], Iterable[Piece]]) -> Iterator[
         raise UnreadableError("damaged", "it is read as UTF-8, but may be GBK and so be garbled")
 
 
+def _read_markdown(text: str, is_beside: Callable[[str], bool]) -> Iterator[Piece]:
+    yield text
+    yield from (Flaw.LINKED for link in _MARKDOWN_PICTURE.findall(text) if not is_beside(link))
+
+
 def _read_web_archive(data: bytes) -> Iterator[Piece]:
     """Word keeps a document in one page, and Excel each sheet in a page of its own."""
-    for part in email.message_from_bytes(data).walk():
+    parts = [*email.message_from_bytes(data).walk()]
+    places = [unquote(str(part.get("Content-Location", ""))) for part in parts]
+    ids = (f"cid:{str(part.get('Content-ID')).strip('<>')}" for part in parts)
+    names = {*ids, *(resolve("", place) for place in places), *places}
+    for part, place in zip(parts, places, strict=True):
         content = cast("bytes", part.get_payload(decode=True))
         if part.get_content_subtype() == "html":
-            yield from read_markup(decode(content))
+            yield from read_markup(decode(content), partial(_leads_to, names, place))
         elif part.get_content_maintype() == "image":
             is_picture = file_type(content) in PICTURES
             yield Picture(partial(bytes, content)) if is_picture else Flaw.EMBEDDED
+
+
+def _leads_to(names: Container[str], page: str, link: str) -> bool:
+    return (path := unquote(link)) in names or resolve(page, path) in names
 
 
 def _unsupported(kind: str) -> UnreadableError:

@@ -2,6 +2,7 @@
 
 import re
 from io import BytesIO
+from struct import pack
 from xml.sax.saxutils import escape
 from zipfile import ZipFile
 
@@ -18,7 +19,7 @@ from pypdfium2 import raw
 from scrapy_nhsa.documents.pieces import Flaw
 from scrapy_nhsa.documents.sheets.cell_formats import XlsFormats
 from scrapy_nhsa.documents.sheets.workbooks import read_workbook
-from tests.support.annexes import pdf, saved, xlsx, zipped
+from tests.support.annexes import pdf, saved, xls_of_records, xlsx, zipped
 from tests.support.fixed_pages import HEIGHT, MM, Text, ofd, placed_pdf, ruled
 from tests.support.marks import DRAWN_DOC, drawn_docx
 
@@ -222,11 +223,47 @@ def ods_with_header():
     )
 
 
-@pytest.mark.parametrize("make", [xlsx_with_header, xls_with_header, ods_with_header])
+def excel_95_with_header():
+    header, footer = (bytes([len(x)]) + x for x in (HEADER.encode("gbk"), FOOTER.encode("gbk")))
+    return xls_of_records("正文", [(0x14, header), (0x15, footer)], version=5)
+
+
+@pytest.mark.parametrize(
+    "make", [xlsx_with_header, xls_with_header, excel_95_with_header, ods_with_header]
+)
 def test_a_sheets_printed_header_and_footer_are_read_without_the_pages_number(read, make):
     file = read("a", make())
 
     assert (file.status, file.text) == ("ok", "表\n正文\n附件1\nR&D 内部资料\n单位：元")
+
+
+@pytest.mark.parametrize(
+    ("switches", "printed"),
+    [(0, []), (1, ["偶数页"]), (2, ["首页", "首页脚"]), (3, ["偶数页", "首页", "首页脚"])],
+)
+def test_an_xls_prints_its_first_and_even_headers_if_they_are_switched_on(read, switches, printed):
+    texts = ["&C偶数页", "", "&L首页", "&R首页脚"]
+    body = pack("<H26x5H", 0x89C, switches, *map(len, texts))
+    body += b"".join(pack("<HB", len(x), 1) + x.encode("utf-16-le") for x in texts if x)
+
+    assert read("a", xls_of_records("正文", [(0x89C, body)])).text.split()[2:] == printed
+
+
+@pytest.mark.parametrize(
+    ("records", "status"),
+    [
+        ([(0x5D, pack("<IH64x", 1, 6))], "partial"),
+        ([(0x5D, pack("<IH54x", 1, 8)), (0x7F, pack("<HHI", 9, 1, 0))], "partial"),
+        ([(0x809, pack("<HH4x", 0x500, 0x20)), (0x0A, b"")], "partial"),
+        ([(0x5D, pack("<IH36x", 1, 1))], "ok"),
+    ],
+    ids=["text box", "picture", "chart", "line"],
+)
+def test_the_drawings_of_excel_95_are_named_as_unread(read, records, status):
+    file = read("a.xls", xls_of_records("正文", records, version=5))
+
+    assert (file.text, file.status) == ("表\n正文", status)
+    assert file.reason.startswith("1 embedded object") == (status == "partial")
 
 
 def test_a_picture_in_the_header_of_an_xls_is_named_as_unread(read):

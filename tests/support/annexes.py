@@ -2,6 +2,7 @@
 
 import zipfile
 from io import BytesIO
+from struct import pack
 
 ROWS = [["药品名称", "支付标准"], ["阿司匹林肠溶片", 12.5], ["二甲双胍缓释片", 2000]]
 
@@ -87,3 +88,32 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
         for name, data in members.items():
             package.writestr(name, data)
     return buffer.getvalue()
+
+
+def xls_of_records(text, records, version=8):
+    """A sheet with one cell, and then these records. Version 5 is Excel 95's, here in GBK."""
+    from xlwt.CompoundDoc import XlsDoc
+
+    def part(kind, *records):
+        begin = (0x809, pack("<HH12x", 0x600 if version == 8 else 0x500, kind))
+        return b"".join(pack("<HH", id, len(x)) + x for id, x in (begin, *records, (0x0A, b"")))
+
+    def string(text, length):
+        if version == 8:
+            return pack(f"<{length}B", len(text), 1) + text.encode("utf-16-le")
+        return pack(f"<{length}", len(data := text.encode("gbk"))) + data
+
+    def book(sheet_at):
+        font, style = (
+            (0x31, bytes(14) + string("Arial", "B")),
+            (0xE0, bytes(20 if version == 8 else 16)),
+        )
+        sheet = (0x85, pack("<IH", sheet_at, 0) + string("表", "B"))
+        return part(
+            5, (0x42, pack("<H", 1200 if version == 8 else 936)), font, *[style] * 16, sheet
+        )
+
+    stream = book(len(book(0))) + part(0x10, (0x204, bytes(6) + string(text, "H")), *records)
+    data = saved(lambda file: XlsDoc().save(file, stream))
+    names = (pack("<64sH", x.encode("utf-16-le"), 2 * len(x) + 2) for x in ("Workbook", "Book"))
+    return data if version == 8 else data.replace(*names)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from scrapy_nhsa.documents.fixed.continuation import continue_table
+from scrapy_nhsa.documents.fixed.figures import Bounds
 from scrapy_nhsa.documents.fixed.fractions import join_fractions
 from scrapy_nhsa.documents.fixed.lines import Line, TextRun, to_lines
 from scrapy_nhsa.documents.fixed.rulings import RuledTable, fill_frames, find_frames
@@ -15,7 +16,7 @@ from scrapy_nhsa.documents.fixed.strokes import Stroke
 from scrapy_nhsa.documents.fixed.unruled import UnruledTable, find_unruled_tables
 from scrapy_nhsa.documents.fixed.watermarks import lift_watermarks
 from scrapy_nhsa.documents.page_numbers import BARE_NUMBER, PAGE_NUMBER
-from scrapy_nhsa.documents.pictures import SEAL_POINTS, Picture, PictureKind, picture_kind
+from scrapy_nhsa.documents.pictures import SEAL_POINTS, Picture
 from scrapy_nhsa.documents.pieces import Flaw, PageStart, Piece, Recognized
 from scrapy_nhsa.documents.tables import read_grid
 
@@ -24,12 +25,9 @@ MAX_STAMP_CHARACTERS = 40
 MARGIN = 0.14
 """The share of a page's height, at its top and at its foot, for headers and page numbers."""
 
-_BACKGROUND = 0.05  # Text covers at least this share of a picture that is its background.
 _CONTINUED = re.compile(r"[(（]?续上?表[\d.\- ]*[)）]?|表.{0,40}[(（]续[)）]")
 
 Block = Line | RuledTable | Picture
-Bounds = tuple[float, float, float, float]
-"""Left, top, right and bottom."""
 
 
 @dataclass(slots=True)
@@ -80,17 +78,6 @@ def arrange(
         some = [*group]
         blocks += _by_column([b for b in some if isinstance(b, Line)]) if are_lines else some
     return FixedPage(height, blocks, [*filter(None, asides), *watermarks], small_pictures=small)
-
-
-def figure_kind(box: Bounds, runs: list[TextRun]) -> PictureKind | None:
-    """What a picture may be. None for a rule, or for a background to the text layer."""
-    left, top, right, bottom = box
-    if kind := picture_kind(right - left, bottom - top):
-        beside = (each for run in runs if top < run.middle < bottom for each in run.characters())
-        over = (each for each in beside if left < each.centre < right and each.text.strip())
-        covered = sum((each.right - each.left) * each.size for each in over)
-        return kind if covered < _BACKGROUND * (right - left) * (bottom - top) else None
-    return None
 
 
 def read_pages(pages: Sequence[FixedPage]) -> Iterator[Piece]:

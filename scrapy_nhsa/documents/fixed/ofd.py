@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from io import BytesIO
 from itertools import chain, islice, pairwise, repeat
 from typing import NamedTuple
 from zipfile import ZipFile
@@ -12,13 +13,8 @@ from lxml import etree
 from lxml.etree import _Element as Element
 from pypdfium2 import PdfMatrix
 
-from scrapy_nhsa.documents.fixed.layout import (
-    MAX_STAMP_CHARACTERS,
-    FixedPage,
-    arrange,
-    figure_kind,
-    read_pages,
-)
+from scrapy_nhsa.documents.fixed.figures import Figure, drawing_scale, find_figures
+from scrapy_nhsa.documents.fixed.layout import MAX_STAMP_CHARACTERS, FixedPage, arrange, read_pages
 from scrapy_nhsa.documents.fixed.lines import FAINT, TRANSLUCENT, WHITE, TextRun, text_of
 from scrapy_nhsa.documents.fixed.strokes import Point, Stroke, box_around, is_outline
 from scrapy_nhsa.documents.garble import is_garbled
@@ -157,13 +153,18 @@ class _Document:
             raise UnreadableError("no_text", "its text is garbled or drawn")
         pictures = []
         page_height = _numbers(root.findtext("{*}Area/{*}PhysicalBox") or self._area)[3] * _POINTS
-        for image in images:
-            _, top, _, foot = box = _boundary(image)
-            if kind := figure_kind(box, runs) or ("picture" if image in hidden else None):
-                picture = Picture(self._loader(image), kind)
-                if image in hidden and foot - top > page_height / 2:  # Over a scanner's text.
-                    picture = Picture(picture.load, "scanned page", draft=text_of(hidden[image]))
-                pictures.append((box, picture))
+        figures = [*find_figures(boxes := [*map(_boundary, images)], runs)]
+        found = {at for figure in figures for at in figure.parts}
+        covers = (at for at, image in enumerate(images) if image in hidden and at not in found)
+        for figure in [*figures, *(Figure(boxes[at], "picture", [at]) for at in covers)]:
+            _, top, _, foot = figure.bounds
+            parts = [images[at] for at in figure.parts]
+            load = partial(self._joined, figure, parts) if parts[1:] else self._loader(parts[0])
+            picture = Picture(load, figure.kind)
+            under = [run for image in parts for run in hidden.get(image, ())]
+            if under and foot - top > page_height / 2:  # Over a scanner's text.
+                picture = Picture(load, "scanned page", draft=text_of(under))
+            pictures.append((figure.bounds, picture))
         page = arrange(page_height, runs, strokes, pictures, asides)
         page.is_obscured = is_obscured
         page.is_recognized = any(picture.draft for _, picture in pictures)
@@ -172,6 +173,30 @@ class _Document:
     def _loader(self, image: Element) -> Callable[[], bytes]:
         file = self._package.getinfo(self._media[image.get("ResourceID")])
         return partial(self._package.read, file)
+
+    def _joined(self, figure: Figure, parts: list[Element]) -> bytes:
+        """A picture that is cut in strips, as one image file."""
+        from PIL import Image  # It comes with OCR, which alone loads pictures.
+
+        scale, (x, y, *_) = drawing_scale(figure.bounds), figure.bounds
+
+        def pixels(box: Iterable[float]) -> list[int]:
+            return [round((at - start) * scale) for at, start in zip(box, (x, y) * 2, strict=True)]
+
+        _, _, width, height = pixels(figure.bounds)
+        whole = Image.new("RGB", (width, height), "white")
+        for part in parts:
+            if min((matrix := _matrix(part)).a, matrix.d) <= 0:
+                raise UnreadableError("unsupported", "its strips are turned or mirrored")
+            left, top, right, foot = pixels(_boundary(part))
+            try:
+                strip = Image.open(BytesIO(self._loader(part)())).convert("RGBA")
+            except OSError as error:
+                raise UnreadableError("damaged", "one of its strips does not open") from error
+            strip = strip.resize((max(right - left, 1), max(foot - top, 1)))
+            whole.paste(strip, (left, top), strip)
+        whole.save(file := BytesIO(), "PNG", compress_level=1)
+        return file.getvalue()
 
     def _is_opaque(self, image: Element) -> bool | None:
         """None for a picture that may have clear parts, unless it is as small as a seal."""

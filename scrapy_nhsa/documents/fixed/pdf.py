@@ -10,17 +10,12 @@ import pypdfium2
 from pypdfium2 import raw
 
 from scrapy_nhsa.documents.fixed import pdfium
-from scrapy_nhsa.documents.fixed.layout import (
-    MAX_STAMP_CHARACTERS,
-    FixedPage,
-    arrange,
-    figure_kind,
-    read_pages,
-)
+from scrapy_nhsa.documents.fixed.figures import MAX_PIXELS, Figure, drawing_scale, find_figures
+from scrapy_nhsa.documents.fixed.layout import MAX_STAMP_CHARACTERS, FixedPage, arrange, read_pages
 from scrapy_nhsa.documents.fixed.lines import text_of, to_lines
 from scrapy_nhsa.documents.fixed.pdf_objects import Drawing, read_drawing
 from scrapy_nhsa.documents.fixed.pdf_text import read_text, upright, upright_box
-from scrapy_nhsa.documents.fixed.pdf_visibility import Visibility, set_drawn
+from scrapy_nhsa.documents.fixed.pdf_visibility import Visibility, margins, set_drawn
 from scrapy_nhsa.documents.fixed.pdfium import Box
 from scrapy_nhsa.documents.garble import is_garbled
 from scrapy_nhsa.documents.model import UnreadableError
@@ -29,7 +24,6 @@ from scrapy_nhsa.documents.pieces import Flaw, Piece
 
 PAGE_PIXELS = 1400
 """A page's shorter side as it is drawn for OCR: 170 dpi on A4."""
-MAX_PAGE_PIXELS = 60_000_000
 MIN_OUTLINED_CHARACTERS = 30
 """A page with no more than a stamp, and so many curved shapes, has its text drawn as outlines."""
 
@@ -111,12 +105,12 @@ def _read_page(document: pypdfium2.PdfDocument, index: int, annotations: list[in
     if _is_scan(drawing, is_picture, len(texts.get((degrees, False), "").replace(" ", ""))):
         return for_ocr("scanned page", stamp=text_of(runs))
 
+    boxes = (upright_box(box, degrees) for box, _ in drawing.pictures)
+    images = [(left, upper - top, right, lower - top) for left, upper, right, lower in boxes]
     pictures = []
-    for number, (box, _) in enumerate(drawing.pictures):
-        left, upper, right, lower = upright_box(box, degrees)
-        if kind := figure_kind(bounds := (left, upper - top, right, lower - top), runs):
-            load = partial(_extract, document, index, number)
-            pictures.append((bounds, Picture(load, kind, page=index + 1)))
+    for figure in find_figures(images, runs):
+        load = partial(_extract, document, index, figure, degrees)
+        pictures.append((figure.bounds, Picture(load, figure.kind, page=index + 1)))
     (xx, xy), (yx, yy) = upright((1, 0), degrees), upright((0, 1), degrees)
     strokes = [
         ((x * xx + y * yx, x * xy + y * yy - top), (u * xx + v * yx, u * xy + v * yy - top))
@@ -145,16 +139,25 @@ def _draw(document: pypdfium2.PdfDocument, index: int) -> bytes:
     """A page as an image file. PPM is the bare pixels, so one page always has one checksum."""
     with closing(document[index]) as page:
         width, height = page.get_size()
-        scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PAGE_PIXELS / (width * height)))
+        scale = min(PAGE_PIXELS / min(width, height), math.sqrt(MAX_PIXELS / (width * height)))
         bitmap = page.render(scale, rev_byteorder=True, force_bitmap_format=raw.FPDFBitmap_BGR)
         return b"P6 %d %d 255\n" % (bitmap.width, bitmap.height) + bytes(bitmap.buffer)
 
 
-def _extract(document: pypdfium2.PdfDocument, index: int, number: int) -> bytes:
+def _extract(document: pypdfium2.PdfDocument, index: int, figure: Figure, degrees: int) -> bytes:
+    """A figure as an image file. One of several parts is drawn, without the text over it."""
     with closing(document[index]) as page:
-        handle = pdfium.typed(read_drawing(page).pictures[number][1])
+        drawing = read_drawing(page)
+        boxes, addresses = zip(*(drawing.pictures[at] for at in figure.parts), strict=True)
         try:
-            image = pypdfium2.PdfObject(handle, page=page).get_bitmap(render=True).to_pil()
+            if len(addresses) == 1:
+                whole = pypdfium2.PdfObject(pdfium.typed(addresses[0]), page=page)
+                image = whole.get_bitmap(render=True).to_pil()
+            else:
+                set_drawn(drawing.texts, drawn=False)
+                crop = margins(page, boxes)
+                image = page.render(drawing_scale(figure.bounds), crop=crop).to_pil()
+                image = image.rotate(page.get_rotation() - degrees, expand=True)  # As the text is.
         except pypdfium2.PdfiumError as error:
             raise UnreadableError("damaged", str(error)) from error
         image.save(file := BytesIO(), "PNG", compress_level=1)

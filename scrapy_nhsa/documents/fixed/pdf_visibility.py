@@ -31,7 +31,7 @@ class Visibility:
         if not (doubtful := (drawing.white | drawing.covered) - drawing.unpainted):
             return
         scale = _PIXELS / max(page.get_size())
-        crop = _margins(page, [drawing.texts[address] for address in doubtful])
+        crop = margins(page, [drawing.texts[address] for address in doubtful])
         bitmap = page.render(scale, crop=crop, grayscale=True, draw_annots=False)
         set_drawn(doubtful, drawn=False)
         without = page.render(scale, crop=crop, grayscale=True, draw_annots=False)
@@ -69,7 +69,7 @@ class Visibility:
         return (pixels[start + left : start + right] for start in starts)
 
 
-def _margins(page: pypdfium2.PdfPage, boxes: list[Box]) -> tuple[float, float, float, float]:
+def margins(page: pypdfium2.PdfPage, boxes: Iterable[Box]) -> tuple[float, float, float, float]:
     """What need not be rendered at the page's left, bottom, right and top, to see these boxes."""
     width, height = map(int, page.get_size())
     place = pypdfium2.PdfPosConv(page, (0, 0, width, height, 0)).to_bitmap

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from html import unescape
 from itertools import groupby
 
@@ -11,13 +11,16 @@ from lxml import etree, html
 
 from scrapy_nhsa.core.text import INVISIBLE, without_end_tags
 from scrapy_nhsa.documents.html.lists import MARKER, number_lists
-from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles
-from scrapy_nhsa.documents.pieces import Flaw, Piece
+from scrapy_nhsa.documents.html.styles import BLOCKS, apply_styles, style_of
+from scrapy_nhsa.documents.pictures import picture_kind, points
+from scrapy_nhsa.documents.pieces import MIN_STRIPS, Flaw, Piece
 from scrapy_nhsa.documents.sheets.cells import shown
 from scrapy_nhsa.documents.superscripts import join_struck, struck
 from scrapy_nhsa.documents.tables import as_text, from_spans, read_grid
 
 _BLOCKS = BLOCKS | {"title"}
+_SHOW_FILES = ("img", "image", "v:imagedata", "iframe", "frame", "embed", "object")
+_SOURCES = ("data-src", "src", "srcset", "data", "href", "xlink:href")
 _EXCEL_UNSEEN = ("comment", "documentproperties", "excelworkbook", "worksheetoptions")
 _EXCEL_STYLE = re.compile(r'ss:ID="([^"]*)"[^>]*(?<!/)>((?:(?!ss:ID=).)*?)</(?:ss:)?Style>', re.S)
 _EXCEL_FORMAT = re.compile(r'NumberFormat ss:Format="([^"]*)"')
@@ -27,7 +30,8 @@ _CSS_IGNORED = re.compile(r"/\*.*?\*/|<!--|-->|@[^{};]*\{(?:[^{}]|\{[^{}]*\})*\}
 _SIMPLE_SELECTOR = re.compile(r"[\w-]*(?:[.#][\w-]+)?")
 
 
-def read_markup(text: str) -> Iterator[Piece]:
+def read_markup(text: str, is_beside: Callable[[str], bool]) -> Iterator[Piece]:
+    """`is_beside` tells whether what a link leads to came with the page, and so is read too."""
     data = without_end_tags(text).encode()
     root = html.document_fromstring(data, html.HTMLParser(encoding="utf-8"))
     _apply_style_sheets(root)
@@ -43,9 +47,22 @@ def read_markup(text: str) -> Iterator[Piece]:
             yield from (f"{line.strip()}\n" for line in lines if line.strip())
         else:
             yield from (piece for table in group for piece in _table(table))
-    yield from (
-        Flaw.EMBEDDED for each in root.iter("img") if each.get("src", "").startswith("data:")
-    )
+    yield from _pictures(root, is_beside)
+
+
+def _pictures(root: html.HtmlElement, is_beside: Callable[[str], bool]) -> Iterator[Flaw]:
+    """The pictures and frames that the page shows, and that are not read. None is fetched."""
+    lines = set()
+    for element in root.iter(*_SHOW_FILES):
+        source = next(filter(None, map(element.get, _SOURCES)), "").strip()
+        sides = (style_of(element).get(x) or element.get(x, "") for x in ("width", "height"))
+        if picture_kind(*(points(side, "px") for side in sides)) == "line":
+            lines.add(source)
+        elif source.startswith("data:"):
+            yield Flaw.EMBEDDED
+        elif source not in ("", "about:blank") and not is_beside(source):
+            yield Flaw.LINKED
+    yield from [Flaw.SLICED] * (len(lines) >= MIN_STRIPS)
 
 
 def _apply_style_sheets(root: html.HtmlElement) -> None:

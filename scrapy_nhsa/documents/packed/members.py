@@ -27,10 +27,10 @@ Member = tuple[str, Callable[[], bytes]]
 
 @dataclass(frozen=True, slots=True)
 class Members:
-    """An archive's members, with their number and their declared size in bytes."""
+    """An archive's members, with their paths and their declared size in bytes."""
 
     members: Iterator[Member]
-    count: int
+    names: list[str]
     size: int
 
 
@@ -38,26 +38,27 @@ def open_zip(package: ZipFile) -> Members:
     files = [(_zip_name(each), each) for each in package.infolist()]
     files = [(name, each) for name, each in files if not _LITTER.search(name)]
     members = ((name, partial(_unzip, package, each)) for name, each in files)
-    return Members(members, len(files), sum(each.file_size for _, each in files))
+    return Members(members, [name for name, _ in files], sum(each.file_size for _, each in files))
 
 
 def open_rar_or_7z(data: bytes, kind: str, *, most_files: int, most_bytes: int) -> Members:
-    """Count the files first, stopping past either limit, as listing may have to unpack them."""
-    count = size = 0
+    """List the files first, stopping past either limit, as listing may have to unpack them."""
+    names: list[str] = []
+    size = 0
     try:
         for name, entry in _entries(data, kind):
-            count += not _LITTER.search(name)
+            names += [name] * (not _LITTER.search(name))
             size += entry.size or 0
-            if count > most_files or size > most_bytes:
+            if len(names) > most_files or size > most_bytes:
                 break
     except UnreadableError:
-        if not count:  # Else the files before the fault are read, and then it is raised again.
+        if not names:  # Else the files before the fault are read, and then it is raised again.
             raise
-    if not count and kind != "7zip":  # RAR makes no empty archive.
+    if not names and kind != "7zip":  # RAR makes no empty archive.
         raise UnreadableError("damaged", "it ends before its first file")
     entries, extract = _entries(data, kind), partial(_extract, altered_files(data, kind))
     members = ((name, partial(extract, each)) for name, each in entries if not _LITTER.search(name))
-    return Members(members, count, size)
+    return Members(members, names, size)
 
 
 def _unzip(package: ZipFile, member: ZipInfo) -> bytes:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from struct import unpack_from
 
 from lxml.etree import _Element as Element
+from xlrd.book import encoding_from_codepage
 
 from scrapy_nhsa.documents.package import attribute, local_name
 from scrapy_nhsa.documents.page_numbers import without_page_number
 from scrapy_nhsa.documents.pieces import Flaw
-from scrapy_nhsa.documents.sheets.xls_records import RecordType, records
+from scrapy_nhsa.documents.sheets.xls_records import RecordType, is_excel_95, records
 
 _CODE = re.compile(r'&("[^"]*"|K[0-9A-Fa-f+-]{6}|\d{1,3}|P[-+]\d+|.)')
 _PAGE = "\0"
@@ -32,9 +33,14 @@ def xlsx_headers(sheet: Element) -> Iterator[str]:
 
 
 def xls_headers(data: bytes) -> Iterator[str | Flaw]:
-    headers = []
+    headers, is_old, encoding = [], is_excel_95(data), "cp1252"
     for kind, body, _ in records(data):
-        if kind in (RecordType.HEADER, RecordType.FOOTER) and len(body) > 3:
+        if kind == RecordType.CODE_PAGE:
+            page = int.from_bytes(body, "little")
+            encoding = encoding_from_codepage.get(page, f"cp{page}")
+        elif kind in (RecordType.HEADER, RecordType.FOOTER) and len(body) > 1 and is_old:
+            headers.append(body[1:].decode(encoding, "replace"))
+        elif kind in (RecordType.HEADER, RecordType.FOOTER) and len(body) > 3:
             headers.append(_string(body, 0)[0])
         elif kind == RecordType.OTHER_HEADERS and len(body) > 38:
             (switches, *lengths), at = unpack_from("<5H", body, 28), 38

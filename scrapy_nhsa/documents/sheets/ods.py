@@ -10,7 +10,7 @@ from lxml.etree import _Element as Element
 
 from scrapy_nhsa.documents.model import UnreadableError
 from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, resolve
-from scrapy_nhsa.documents.pictures import picture_in
+from scrapy_nhsa.documents.pictures import picture_in, picture_kind, points
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.sheets.font_style import FontStyle
 from scrapy_nhsa.documents.sheets.headers import ods_headers
@@ -45,7 +45,8 @@ def read_ods(package: ZipFile) -> Iterator[Piece]:
             yield Flaw.EMBEDDED
         elif (image := frame.find("{*}image")) is not None:
             part = resolve("content.xml", attribute(image, "href"))
-            yield picture_in(package, part) or Flaw.EMBEDDED
+            kind = picture_kind(*(points(attribute(frame, x)) for x in ("width", "height")))
+            yield picture_in(package, part, kind) or Flaw.EMBEDDED
 
 
 class _Reader:

@@ -18,12 +18,15 @@ class RecordType(IntEnum):
     FOOTER = 0x15
     PASSWORD = 0x2F
     CONTINUE = 0x3C
+    CODE_PAGE = 0x42
     OBJECT = 0x5D
+    COLUMNS = 0x7D
     BITMAP = 0x7F
     DRAWING_GROUP = 0xEB
     DRAWING = 0xEC
     OBJECT_TEXT = 0x1B6
     CALCULATED_BY = 0x1C1
+    ROW = 0x208
     BEGIN = 0x809
     OTHER_HEADERS = 0x89C
 
@@ -31,7 +34,8 @@ class RecordType(IntEnum):
 def records(data: bytes) -> Iterator[tuple[int, bytes, list[bytes]]]:
     """Each record's kind and body, and the bodies of the records that continue it."""
     ole = OleFileIO(BytesIO(data))
-    stream = ole.openstream("Workbook").read() if ole.exists("Workbook") else b""
+    name = next(filter(ole.exists, ("Workbook", "Book")), None)
+    stream = ole.openstream(name).read() if name else b""
     at = 0
     last: tuple[int, bytes, list[bytes]] = (0, b"", [])
     while at + 4 <= len(stream):
@@ -47,6 +51,14 @@ def records(data: bytes) -> Iterator[tuple[int, bytes, list[bytes]]]:
 
 def needs_password(data: bytes) -> bool:
     return any(kind == RecordType.PASSWORD for kind, *_ in islice(records(data), 5))
+
+
+def is_excel_95(data: bytes) -> bool:
+    """Its strings are in a code page, and its drawings have records of their own kind."""
+    return any(
+        kind == RecordType.BEGIN and body[:2] == b"\0\5"
+        for kind, body, _ in islice(records(data), 2)
+    )
 
 
 def uncalculated(data: bytes) -> list[tuple[int, int, int]]:

@@ -1,7 +1,8 @@
 """The drawings of DOC and XLS files: pictures and WordArt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import repeat
 from struct import iter_unpack, unpack_from
 
 from scrapy_nhsa.core.filetypes import signatures
@@ -13,8 +14,10 @@ _IMAGE_START = signatures("png", "jpeg", "tiff")
 _TWIPS = 20  # To a point.
 _ANCHORS, _DRAWINGS = (40, 41), 50  # Places in the FIB.
 # Records and a shape's properties, from [MS-ODRAW].
-_STORED_PICTURE, _SHAPE, _SHAPE_OPTIONS = 0xF007, 0xF00A, 0xF00B
+_STORED_PICTURE, _SHAPE, _SHAPE_OPTIONS, _ANCHOR = 0xF007, 0xF00A, 0xF00B, 0xF010
 _SHOWS_PICTURE, _WORD_ART, _IN_GROUP = 0x104, 0xC0, 2
+_PICTURE_FLAGS, _ONLY_LINKED = 0x106, 4
+_NAMES_A_FILE = (94, 99, 102)  # Forms of a picture in the line of text.
 _STORED_PICTURE_HEAD, _INLINE_HEAD = 36, 68
 
 
@@ -22,9 +25,10 @@ def inline_picture(file: DocFile, run: Properties) -> Iterator[str | Picture | F
     """The picture that stands in the line of text at this run."""
     at = number(run, Sprm.PICTURE, len(file.data))
     if at + 36 <= len(file.data):
-        size, width, height, across, down = unpack_from("<I24x4H", file.data, at)
-        if kind := picture_kind(width * across / 1000 / _TWIPS, height * down / 1000 / _TWIPS):
-            yield from drawn(file.data[at + _INLINE_HEAD : at + size], kind)
+        size, form, width, height, across, down = unpack_from("<I2xH20x4H", file.data, at)
+        kind = picture_kind(width * across / 1000 / _TWIPS, height * down / 1000 / _TWIPS)
+        held = [*drawn(file.data[at + _INLINE_HEAD : at + size], repeat(kind))]
+        yield from held or [Flaw.LINKED] * (form in _NAMES_A_FILE and kind != "line")
 
 
 def floating_pictures(file: DocFile) -> Iterator[str | Picture | Flaw]:
@@ -49,17 +53,33 @@ def floating_pictures(file: DocFile) -> Iterator[str | Picture | Flaw]:
     yield from drawn(file.part(_DRAWINGS))
 
 
-def drawn(drawings: bytes, shown_as: PictureKind = "picture") -> Iterator[str | Picture | Flaw]:
-    """The pictures and WordArt that drawing records hold themselves."""
+def drawn(drawings: bytes, kinds: Iterable[PictureKind] = ()) -> Iterator[str | Picture | Flaw]:
+    """The pictures and WordArt that drawing records hold themselves. `kinds` are the pictures'."""
+    kinds = iter(kinds)
     for kind, entries, body in _records(drawings):
-        if kind == _STORED_PICTURE and len(body) > _STORED_PICTURE_HEAD:
-            yield _image(body, shown_as)
+        if kind == _STORED_PICTURE:
+            shown_as = next(kinds, "picture")
+            if len(body) > _STORED_PICTURE_HEAD:
+                yield _image(body, shown_as)
         elif kind == _SHAPE_OPTIONS:
             at = 6 * entries  # Long values follow the list, which gives their sizes.
             for key, size in iter_unpack("<HI", body[:at]):
                 if key & 0xBFFF == 0x8000 | _WORD_ART:
                     yield body[at : at + size].decode("utf-16-le", "replace").rstrip("\0") + "\n"
+                elif key == _PICTURE_FLAGS and size & _ONLY_LINKED:
+                    yield Flaw.LINKED
                 at += size * (key >> 15)
+
+
+def anchored(drawing: bytes) -> Iterator[tuple[int, bytes]]:
+    """The number of each picture that a shape on a sheet shows, with the shape's anchor."""
+    shown = 0
+    for kind, entries, body in _records(drawing):
+        if kind == _SHAPE_OPTIONS:
+            options = iter_unpack("<HI", body[: 6 * entries])
+            shown = next((value for key, value in options if key & 0x3FFF == _SHOWS_PICTURE), 0)
+        elif kind == _ANCHOR and shown:
+            yield shown, body
 
 
 def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
@@ -78,5 +98,7 @@ def _records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
 
 def _image(record: bytes, kind: PictureKind) -> Picture | Flaw:
     """OCR cannot open the other formats, such as EMF, in which Word pastes a table."""
+    if kind == "line":
+        return Picture(partial(bytes, record), kind)
     start = _IMAGE_START.search(record, 0, 2048)
     return Picture(partial(bytes, record[start.start() :]), kind) if start else Flaw.EMBEDDED

@@ -1,6 +1,5 @@
 """Reads DOCX: body, tables, text boxes, notes and headers, with tracked changes accepted."""
 
-import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from lxml.etree import _Element as Element
 from scrapy_nhsa.documents.numbering import Level, Numbering, WordList, note_label
 from scrapy_nhsa.documents.package import attribute, local_name, optional_part, parse, relationships
 from scrapy_nhsa.documents.page_numbers import without_page_number
-from scrapy_nhsa.documents.pictures import Picture, picture_in, picture_kind
+from scrapy_nhsa.documents.pictures import Picture, PictureKind, picture_in, picture_kind, points
 from scrapy_nhsa.documents.pieces import Flaw, Piece
 from scrapy_nhsa.documents.superscripts import (
     Baseline,
@@ -35,8 +34,7 @@ _MARKS = {"br": "\n", "cr": "\n", "tab": " ", "ptab": " ", "noBreakHyphen": "-"}
 _SCRIPTS = {"superscript": raised, "subscript": lowered}
 _MEASURE = re.compile(r"(-?\d+(?:\.\d+)?)(pt)?")
 _ON = ("", "1", "true", "on")
-_SIDE = re.compile(r"(?<![-\w])(width|height): ?(\d*\.?\d+)(pt|in|cm|mm|px)")
-_POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4, "px": 0.75, "emu": 1 / 12_700}
+_SIDE = re.compile(r"(?<![-\w])(width|height):([^;]*)")
 
 
 def read_docx(package: ZipFile) -> Iterator[Piece]:
@@ -222,8 +220,12 @@ class _Reader:
 
     def _picture(self, image: Element) -> Iterator[Piece]:
         part = self.links.get(attribute(image, "embed") or attribute(image, "id"), "")
-        if part in self._package.NameToInfo and (kind := picture_kind(*_size(image))):
-            yield picture_in(self._package, part, kind) or Flaw.EMBEDDED
+        if part in self._package.NameToInfo:
+            yield picture_in(self._package, part, _kind(image)) or Flaw.EMBEDDED
+        elif (part or attribute(image, "link") or attribute(image, "href")) and _kind(
+            image
+        ) != "line":
+            yield Flaw.LINKED
 
     def _table(self, table: Element) -> Iterator[Piece]:
         grid: Grid = []
@@ -308,14 +310,13 @@ def _has_page_number(paragraph: Element) -> bool:
     )
 
 
-def _size(image: Element) -> tuple[float, float]:
-    """A picture's width and height on the page, in points. Infinite if it is not given."""
+def _kind(image: Element) -> PictureKind:
+    """What a picture may be, by its size on the page."""
     for frame in image.iterancestors("{*}inline", "{*}anchor"):
-        sides = (float(attribute(frame.find("{*}extent"), x, "inf")) for x in ("cx", "cy"))
-        return next(sides) * _POINTS["emu"], next(sides) * _POINTS["emu"]
-    found = _SIDE.findall(attribute(image.getparent(), "style"))
-    size = {side: float(length) * _POINTS[unit] for side, length, unit in found}
-    return size.get("width", math.inf), size.get("height", math.inf)
+        extent = frame.find("{*}extent")
+        return picture_kind(*(points(attribute(extent, x), "emu") for x in ("cx", "cy")))
+    size = dict(_SIDE.findall(attribute(image.getparent(), "style")))
+    return picture_kind(*(points(size.get(x, "")) for x in ("width", "height")))
 
 
 def _half_points(setting: Element | None) -> float:
