@@ -5,10 +5,14 @@ import email.policy
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from mimetypes import guess_extension
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
+
+from w3lib.url import parse_data_uri
 
 from scrapy_nhsa.archive.model import IMPORTED, Document, DocumentError, File
 from scrapy_nhsa.archive.revisions import fingerprint
@@ -30,7 +34,11 @@ COLUMN_ID, CATEGORY = 1, "导入"
 MAX_BYTES = Limits().file_bytes
 
 _PAGES = (".htm", ".html", ".shtml", ".mht", ".mhtml")
-_NO_URL = "https://saved.invalid/page.html"
+_NO_SITE = "https://saved.invalid"
+_NO_URL = f"{_NO_SITE}/page.html"
+_LOCAL_PICTURE = re.compile(
+    r"""(?i)(<img\b[^<>]*?\ssrc\s*=\s*(["']?))((?:data|cid|file|blob):.*?)(?=\2(?:\s|/?>))""", re.S
+)
 _SAVED_FROM = re.compile(r"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
 _NO_DOCUMENT = re.compile(r"(?i)[.~].*|thumbs\.db|desktop\.ini|__macosx")
 _TITLE = re.compile(r"[^。：:\t]{4,120}(?:通知|公告|通告|意见|办法|规定|方案|批复|决定|函)")
@@ -126,7 +134,7 @@ class Importer:
 
     def _read_page(self, path: Path, data: bytes, url: str) -> Document:
         html, saved_from, inner = _unpack_page(path, data)
-        url = url or saved_from
+        html, url = _with_web_addresses(html, inner), url or saved_from
         address = urlsplit(url or _NO_URL)
         origin = f"{address.scheme}://{address.netloc}"
         try:
@@ -162,6 +170,23 @@ def _title_in(lines: list[str]) -> str:
     return next(filter(_TITLE.fullmatch, titles), "")
 
 
+def _with_web_addresses(html: str, inner: dict[str, bytes]) -> str:
+    """An article keeps only pictures with a web address. Those in the page are added to `inner`."""
+
+    def rewrite(found: re.Match[str]) -> str:
+        source, body = found[3], inner.get(found[3], b"")
+        url = f"{_NO_SITE}/{source.partition(':')[2].lstrip('/')}"
+        if source.lower().startswith("data:"):
+            url = f"{_NO_SITE}/{digest(source)}"
+            with suppress(ValueError):  # Then it counts as missing.
+                held = parse_data_uri(source)
+                url, body = url + (guess_extension(held.media_type) or ""), held.data
+        inner[url] = body
+        return found[1] + url
+
+    return _LOCAL_PICTURE.sub(rewrite, html)
+
+
 def _unpack_page(path: Path, data: bytes) -> tuple[str, str, dict[str, bytes]]:
     """A saved page's HTML, its address if the browser noted it, and the files in an MHTML."""
     if not path.suffix.lower().startswith(".mht"):
@@ -171,6 +196,7 @@ def _unpack_page(path: Path, data: bytes) -> tuple[str, str, dict[str, bytes]]:
     for part in email.message_from_bytes(data, policy=email.policy.default).walk():
         if isinstance(body := part.get_payload(decode=True), bytes):
             inner[location := str(part.get("Content-Location", ""))] = body
+            inner[f"cid:{str(part.get('Content-ID')).strip('<>')}"] = body
             if part.get_content_type() == "text/html":
                 pages.append((decode_page(body, str(part["Content-Type"])), location))
     if not pages:

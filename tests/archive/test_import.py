@@ -1,12 +1,15 @@
 """`scrapy nhsa import`, on made-up files."""
 
 import json
+from base64 import b64encode
+from email.message import EmailMessage
 
 import pytest
 
 from scrapy_nhsa.archive.copying import copy_documents
 from scrapy_nhsa.archive.store import open_store
 from tests.support.installations import Installation
+from tests.support.pictures import NOTICE as PICTURE
 from tests.support.storage import made_up_document, options_of
 
 TITLE = "关于调整示例药品支付标准的通知"
@@ -56,6 +59,27 @@ def test_a_folder_gives_its_saved_page_and_names_what_is_refused(nhsa, tmp_path)
     assert (page["title"], page["url"]) == (TITLE, "https://example.test/a.html")
     with open_store(options_of(NHSA_DATA_DIR=tmp_path / "data")) as store:
         assert [x["size"] for x in store.get(page["id"]).document.images] == [7]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (f"data:image/png;base64,{b64encode(PICTURE).decode()}", "needs_ocr"),
+        ("cid:picture@made.up", "needs_ocr"),
+        ("data:broken", "missing"),
+        ("file:///C:/图.png", "missing"),
+        ("https://example.test/图.png", "missing"),
+    ],
+    ids=["in the page", "in the archive", "broken", "on a disk", "on the web"],
+)
+def test_a_saved_pages_picture_is_kept_or_named_as_missing(nhsa, tmp_path, source, cause):
+    saved = EmailMessage()
+    saved.add_related(PAGE.replace("./页_files/图.png", source), subtype="html")
+    saved.add_related(PICTURE, "image", "png", cid="<picture@made.up>")
+    (tmp_path / "页.mht").write_bytes(saved.as_bytes())
+    nhsa("import", tmp_path / "页.mht")
+
+    assert [each["cause"] for each in nhsa("search", "--unread")] == [cause]
 
 
 def test_a_removal_leaves_no_text_here_or_in_a_copy(document_store, tmp_path):
