@@ -6,7 +6,7 @@ Sentences and rows are compared as `rows.compare` does it, so a renumbered list 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -21,8 +21,10 @@ from scrapy_nhsa.archive.revisions import (
     visible,
 )
 from scrapy_nhsa.archive.rows.contents import Contents
+from scrapy_nhsa.archive.rows.copies import copies_among
 from scrapy_nhsa.archive.rows.row_changes import compare_rows
 from scrapy_nhsa.archive.rows.sentence_changes import SENTENCE, Sentence, compare_sentences
+from scrapy_nhsa.archive.rows.values import value
 from scrapy_nhsa.archive.store import DocumentStore
 from scrapy_nhsa.archive.text_store import StoredTexts
 from scrapy_nhsa.documents.html.boilerplate import without_closing_line
@@ -41,6 +43,20 @@ class FileChange(NamedTuple):
     picture: bool
 
 
+class _Edit(NamedTuple):
+    """A sentence or a row, as it was and as it is. `file` has it now, or else had it."""
+
+    file: str
+    old: str
+    new: str
+
+    @property
+    def meaning(self) -> Hashable:
+        """What is the same in any file format."""
+        sides = (self.old, self.new)
+        return tuple(tuple(sorted(filter(None, map(value, x.split("\t"))))) for x in sides)
+
+
 def diff_of(store: DocumentStore, files: FileStore, record: Record) -> list[str]:
     """What a record changed: on the page, inside each replaced attachment, and then the files.
 
@@ -48,12 +64,14 @@ def diff_of(store: DocumentStore, files: FileStore, record: Record) -> list[str]
     """
     if not (old := _version_before(store, record)):
         return []
-    within_files = []
+    edits, readings = [], []
     with StoredTexts(files) as texts:
         for before, after in _replaced(old, record.document):
             with suppress(StorageError):  # The change is told all the same.
-                within_files += _annex_lines(texts.read_exact(before), texts.read_exact(after))
-    return diff(old, record.document, within_files)
+                a, b = texts.read_exact(before), texts.read_exact(after)
+                edits += _annex_edits(a, b)
+                readings += a + b
+    return diff(old, record.document, _lines(_told_once(edits, readings)))
 
 
 def files_changed(store: DocumentStore, record: Record) -> list[FileChange]:
@@ -109,10 +127,10 @@ def _page_lines(old: Document, new: Document) -> list[str]:
         contents.add("", document.content, tables_of(document))
     # If the site changed only a number or a full stop of the prose, then that is the news.
     a, b = ([line for line in each.content.split("\n") if "\t" not in line] for each in (old, new))
-    return lines + (_changed(before, after) or _as_worded(a, b, visible))
+    return lines + (_lines(_changed(before, after)) or _as_worded(a, b, visible))
 
 
-def _annex_lines(old: list[FileText], new: list[FileText]) -> list[str]:
+def _annex_edits(old: list[FileText], new: list[FileText]) -> list[_Edit]:
     """Against a scan, or a file whose reading was cut short, all of the other would be changed."""
     unread = {
         each.name.partition("/")[2]
@@ -129,16 +147,36 @@ def _annex_lines(old: list[FileText], new: list[FileText]) -> list[str]:
     return _changed(*sides)
 
 
-def _changed(old: Contents, new: Contents) -> list[str]:
+def _told_once(edits: list[_Edit], readings: list[FileText]) -> Iterator[_Edit]:
+    """Of an annex in two formats, the worse read copy gives only the edits that the other lacks."""
+    by_file: dict[str, list[_Edit]] = {}
+    for edit in edits:
+        by_file.setdefault(edit.file, []).append(edit)
+    told = {name: Counter[Hashable]() for name in by_file}
+    latest = {file.name: file for file in readings if file.name in by_file}
+    for better, copy in copies_among([*latest.values()]):
+        told[copy] |= Counter(edit.meaning for edit in by_file[better])
+    for edit in edits:
+        if (repeats := told[edit.file]) and repeats[edit.meaning]:
+            repeats[edit.meaning] -= 1
+        else:
+            yield edit
+
+
+def _changed(old: Contents, new: Contents) -> list[_Edit]:
     sentences = compare_sentences(old.sentences(new), new.sentences(old))
-    lines = [line for each in sentences for line in _pair(each.old, each.new)]
+    edits = [_Edit(each.attachment, each.old, each.new) for each in sentences]
     for change in compare_rows(old.parts, new.parts, every_column=True)[0]:
         rows = (
             "\t".join([row.sheet] * change.moved + row.cells).strip() if row else ""
             for row in (change.old, change.new)
         )
-        lines += _pair(*rows)
-    return lines
+        edits.append(_Edit(change.row.attachment, *rows))
+    return edits
+
+
+def _lines(edits: Iterable[_Edit]) -> list[str]:
+    return [line for edit in edits for line in _pair(edit.old, edit.new)]
 
 
 def _as_worded(old: Iterable[str], new: Iterable[str], key: Callable[[str], str]) -> list[str]:

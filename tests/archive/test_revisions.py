@@ -8,7 +8,8 @@ from scrapy_nhsa.archive.diffs import diff, diff_of
 from scrapy_nhsa.archive.revisions import fill_gaps_from_previous, is_revised
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.storage.files import FolderFiles
-from tests.support.annexes import ROWS, pdf, xlsx
+from tests.support.annexes import ROWS, pdf, xlsx, zipped
+from tests.support.fixed_pages import Text, placed_pdf, ruled
 from tests.support.storage import made_up_document as document
 from tests.support.storage import made_up_file as file
 from tests.support.storage import options_of
@@ -115,6 +116,45 @@ def test_a_replaced_attachment_shows_what_changed_inside_it(tmp_path):
         lines = diff_of(store, files, store.get("104_1"))
     assert lines[:2] == ["- 阿司匹林肠溶片\t12.5", "+ 阿司匹林肠溶片\t13"]
     assert [line[:7] for line in lines[2:]] == ["- file:"] * 2 + ["+ file:"] * 3
+
+
+@pytest.mark.parametrize(
+    ("title", "printed", "typed", "prices"),
+    [
+        ("目录", "4.00", "4", ["4"]),
+        ("目录", "9", "4", ["9", "4"]),
+        ("目录", "4", "6", ["4"]),
+        ("另一名单", "4", "4", ["4", "4"]),
+    ],
+    ids=["one edit", "the copies disagree", "one copy is edited", "two annexes"],
+)
+@pytest.mark.parametrize("is_zipped", [False, True])
+def test_an_edit_in_both_copies_of_an_annex_is_listed_once(
+    tmp_path, title, printed, typed, prices, is_zipped
+):
+    def rows(price):
+        return [
+            ["序号", "名称", "价格"],
+            ["1", "甲片", "5"],
+            ["2", "乙单抗", price],
+            ["3", "丙散", "7"],
+        ]
+
+    files = FolderFiles(tmp_path)
+    with open_store(options_of(NHSA_DATA_DIR=tmp_path)) as store:
+        for a, b in (("6", "6"), (printed, typed)):
+            annexes = {
+                f"{title}.pdf": placed_pdf([Text(title, 50, 140), *ruled(rows(a))]),
+                "目录.xlsx": xlsx([["目录", "", ""], *rows(b)]),
+            }
+            annexes = {"全部.zip": zipped(annexes)} if is_zipped else annexes
+            saved = [files.save("104_1", data, url=n, name=n) for n, data in annexes.items()]
+            store.put(document(attachments=saved))
+        lines = diff_of(store, files, store.get("104_1"))
+
+    assert [line for line in lines if "file:" not in line] == [
+        f"{sign} 2\t乙单抗\t{x}" for price in prices for sign, x in (("-", 6), ("+", price))
+    ]
 
 
 @pytest.mark.parametrize(

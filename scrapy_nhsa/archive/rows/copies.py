@@ -24,8 +24,7 @@ _ANNEX_NUMBER = re.compile(r"(?<![^/])附件\d*(?=[^\d/])")
 def contents_of(id: str, files: list[FileText]) -> tuple[Contents, list[Caveat]]:
     """The contents of a document's page and files. Of two copies, the better read one counts."""
     readings = [_Reading(id, file) for file in files]
-    best_first = sorted(readings, key=lambda each: (each.is_doubtful, is_printed(each.file)))
-    copies = [(a, b) for a, b in combinations(best_first, 2) if a.is_copy_of(b)]
+    copies = _copies(readings)
     caveats = [caveat for better, copy in copies for caveat in copy.leave_out(better.contents)]
     whole = Contents(id)
     for each in readings:
@@ -34,6 +33,17 @@ def contents_of(id: str, files: list[FileText]) -> tuple[Contents, list[Caveat]]
         for words, title in each.contents.titles.items():
             whole.titles.setdefault(words, title)
     return whole, caveats
+
+
+def copies_among(files: list[FileText]) -> list[tuple[str, str]]:
+    """The names of each two files that are copies of one another, the better read one first."""
+    readings = [_Reading("", file) for file in files] if files[1:] else []
+    return [(better.file.name, copy.file.name) for better, copy in _copies(readings)]
+
+
+def _copies(readings: list["_Reading"]) -> list[tuple["_Reading", "_Reading"]]:
+    best_first = sorted(readings, key=lambda each: (each.is_doubtful, is_printed(each.file)))
+    return [(a, b) for a, b in combinations(best_first, 2) if a.is_copy_of(b)]
 
 
 class _Reading:
