@@ -37,7 +37,8 @@ _PAGES = (".htm", ".html", ".shtml", ".mht", ".mhtml")
 _NO_SITE = "https://saved.invalid"
 _NO_URL = f"{_NO_SITE}/page.html"
 _LOCAL_PICTURE = re.compile(
-    r"""(?i)(<img\b[^<>]*?\ssrc\s*=\s*(["']?))((?:data|cid|file|blob):.*?)(?=\2(?:\s|/?>))""", re.S
+    r"""(?i)(<img\b[^<>]*?\ssrc\s*=\s*(["'])?)((?:data|cid|file|blob):.*?)(?=(?(2)\2|[\s>]))""",
+    re.S,
 )
 _SAVED_FROM = re.compile(r"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
 _NO_DOCUMENT = re.compile(r"(?i)[.~].*|thumbs\.db|desktop\.ini|__macosx")

@@ -80,7 +80,7 @@ def _xls_kinds(data: bytes) -> dict[int, set[PictureKind]]:
     kinds: dict[int, set[PictureKind]] = {}
     widths: dict[int, float] = {}
     heights: dict[int, float] = {}
-    for kind, body, _ in records(data):
+    for kind, body, more in records(data):
         if kind == RecordType.BEGIN and body[2:4] != _CHART:
             widths, heights = {}, {}
         elif kind == RecordType.COLUMNS:
@@ -90,7 +90,7 @@ def _xls_kinds(data: bytes) -> dict[int, set[PictureKind]]:
             row, twips = unpack_from("<H4xH", body)
             heights[row] = (twips & 0x7FFF) / 20
         elif kind == RecordType.DRAWING:
-            for number, anchor in anchored(body):
+            for number, anchor in anchored(b"".join([body, *more])):
                 left, x, top, y, right, to_x, foot, to_y = unpack_from("<2x8H", anchor)
                 across = _span(left + x / 1024, right + to_x / 1024, widths, _COLUMN)
                 down = _span(top + y / 256, foot + to_y / 256, heights, _ROW)

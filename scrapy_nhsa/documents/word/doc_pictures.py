@@ -58,7 +58,7 @@ def drawn(drawings: bytes, kinds: Iterable[PictureKind] = ()) -> Iterator[str | 
     kinds = iter(kinds)
     for kind, entries, body in _records(drawings):
         if kind == _STORED_PICTURE:
-            shown_as = next(kinds, "picture")
+            shown_as: PictureKind = next(kinds, "picture")
             if len(body) > _STORED_PICTURE_HEAD:
                 yield _image(body, shown_as)
         elif kind == _SHAPE_OPTIONS:
