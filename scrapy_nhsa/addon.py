@@ -2,14 +2,12 @@
 
 import logging
 
-from scrapy.dupefilters import RFPDupeFilter
 from scrapy.settings import BaseSettings, Settings
 from scrapy.utils.misc import load_object
 
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.crawl_arguments import record_arguments
 from scrapy_nhsa.core.options import Options
-from scrapy_nhsa.core.stock import is_stock
 from scrapy_nhsa.core.tls import provide_roots
 
 logger = logging.getLogger(__name__)
@@ -43,9 +41,7 @@ class Addon:
                 settings["SCHEDULER"],
             )
             return
-        ours = "scrapy_nhsa.dupefilter.DupeFilter"
-        is_patched = not is_stock(RFPDupeFilter.request_seen)  # Then it is the project's own rule.
-        settings.set("DUPEFILTER_CLASS", RFPDupeFilter if is_patched else ours, "addon")
+        settings.set("DUPEFILTER_CLASS", "scrapy_nhsa.dupefilter.DupeFilter", "addon")
         settings.set("ITEM_PROCESSOR", "scrapy_nhsa.engine.items.routing.ItemProcessor", "addon")
         add_stats_extension(settings)
 

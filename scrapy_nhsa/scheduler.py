@@ -8,7 +8,7 @@ from typing import Self, cast
 from scrapy import Request, Spider
 from scrapy.core import scheduler as plain
 from scrapy.crawler import Crawler
-from scrapy.dupefilters import BaseDupeFilter
+from scrapy.dupefilters import BaseDupeFilter, RFPDupeFilter
 from scrapy.settings import Settings
 from scrapy.utils.defer import deferred_from_coro, ensure_awaitable
 from scrapy.utils.misc import load_object
@@ -20,6 +20,7 @@ from scrapy_nhsa.compat.settings import queue_order
 from scrapy_nhsa.core.command_line import is_inspection_command
 from scrapy_nhsa.core.errors import NhsaError, SettingError
 from scrapy_nhsa.core.options import Options
+from scrapy_nhsa.core.stock import is_stock
 from scrapy_nhsa.dupefilter import DupeFilter
 from scrapy_nhsa.leases.ops import Push
 
@@ -144,10 +145,13 @@ class Scheduler(ScrapyRedisScheduler):
 
 
 def _filter_class(crawler: Crawler) -> type:
-    if not crawler.settings.getpriority("DUPEFILTER_CLASS"):
+    is_set = crawler.settings.getpriority("DUPEFILTER_CLASS")
+    cls: type = load_object(crawler.settings["DUPEFILTER_CLASS"]) if is_set else DupeFilter
+    rule = RFPDupeFilter.request_seen, RFPDupeFilter.request_fingerprint
+    if cls is DupeFilter and not is_stock(*rule):
+        return RFPDupeFilter  # The project has patched it. Its marks are then the spider's state.
+    if not is_set:
         logger.info("DUPEFILTER_CLASS is not set: using scrapy_nhsa.dupefilter.DupeFilter.")
-        return DupeFilter
-    cls: type = load_object(crawler.settings["DUPEFILTER_CLASS"])
     return cls
 
 

@@ -70,6 +70,22 @@ def test_a_filter_that_is_local_to_the_worker_keeps_the_spider_on_one(crawl, red
     assert not redis.exists("spider:tree:visited_urls")
 
 
+def test_a_patch_of_scrapys_filter_is_followed_without_the_add_on(crawl, tree):
+    tree.pages = 5
+    body = """
+        from scrapy.dupefilters import RFPDupeFilter as Filter
+        Filter.request_seen = lambda self, new, plain=Filter.request_seen: (
+            new.url.endswith("/3") or plain(self, new)
+        )
+        custom_settings = tree_spider.TreeSpider.custom_settings | {"ADDONS": {}}
+    """
+
+    worker = crawl.run(body, SCHEDULER="scrapy_nhsa.scheduler.Scheduler")
+
+    assert tree.counts == {"/0": 1, "/1": 1, "/2": 1, "/4": 1}
+    assert "runs on one worker" in worker.log
+
+
 def test_the_no_op_filter_lets_repeats_through(crawl, tree):
     tree.answers["/0"] = ["/a", "/a", "/a"]
 
