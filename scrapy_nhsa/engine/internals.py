@@ -7,7 +7,7 @@ it a request, and no hook between a download slot and the wire.
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, update_wrapper
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from scrapy import Request, signals
 from scrapy.commands import BaseRunSpiderCommand
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.stats import DownloaderStats
 from scrapy.exceptions import CloseSpider
 from scrapy.extensions.feedexport import FeedExporter, FeedSlot
 from scrapy.http import Response
@@ -46,6 +47,7 @@ NEEDED = (
     "_start",
     "downloader.active",
     "downloader.handlers.download_request_async",
+    "downloader.middleware.methods",
     "downloader.middleware.middlewares",
     "downloader.slots",
     "scraper.call_spider_async",
@@ -362,6 +364,14 @@ def around_direct_download(
     """Wrap the downloads that pass the scheduler by, such as those of an item's files."""
     engine: Any = crawler.engine
     engine.download_async = partial(wrapper, engine.download_async)
+
+
+def around_exception_count(crawler: Crawler, wrapper: Callable[..., object]) -> None:
+    """Wrap the step in which Scrapy's stats count the exception of a download."""
+    methods: Any = crawler.engine.downloader.middleware.methods["process_exception"]
+    for place, method in enumerate(list(methods)):
+        if getattr(method, "__func__", None) is DownloaderStats.process_exception:
+            methods[place] = update_wrapper(partial(wrapper, method), method)
 
 
 def downloads(crawler: Crawler) -> int:

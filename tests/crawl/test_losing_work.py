@@ -172,6 +172,7 @@ def test_a_stop_does_not_wait_out_the_download_delay(crawl, tree, redis):
 
     worker.succeed(60)
     assert redis.zcard("spider:tree:url_queue") == 10
+    assert "exception_count" not in worker.log and "'downloader/request_count': 1," in worker.log
 
 
 @pytest.mark.parametrize("how", ["signal", "stop", "pause"])

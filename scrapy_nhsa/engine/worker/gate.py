@@ -4,9 +4,12 @@ import asyncio
 import time
 from collections.abc import Callable, Iterator
 from itertools import islice
+from types import SimpleNamespace
+from typing import Any
 
 from scrapy import Request, Spider
 from scrapy.crawler import Crawler
+from scrapy.downloadermiddlewares.stats import DownloaderStats
 from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from scrapy.utils.httpobj import urlparse_cached
@@ -22,6 +25,10 @@ _FEW_UPCOMING = 8
 
 class HandedBack(IgnoreRequest):
     """The request was not sent, and is left to a later worker. No errback sees this."""
+
+
+class _Withheld(HandedBack):
+    """Raised at the gate, where Scrapy's stats have already counted the request as sent."""
 
 
 def delay_as_rate(spider: Spider) -> Callable[[str], float] | None:
@@ -91,6 +98,7 @@ class DownloadGate:
 
     def install(self) -> None:
         internals.around_transfer(self._crawler, self._transfer)
+        internals.around_exception_count(self._crawler, self._count_exception)
         self._limiter.upcoming = self._upcoming_hosts
         self._limiter.download_seconds = self._crawler.settings.getfloat("DOWNLOAD_TIMEOUT")
 
@@ -103,13 +111,24 @@ class DownloadGate:
         pausing = self.paused and lease and not (lease.is_local or self.keeps_state)
         if lease and lease.delivery and (stopping or lease.revoked or pausing):
             lease.was_held_back = True
-            raise HandedBack("the worker is pausing or stopping")
+            raise _Withheld("the worker is pausing or stopping")
         if stopping and waited:
             self._deadline = self._deadline or time.monotonic() + _FINISH_SECONDS
             self.shut |= time.monotonic() > self._deadline
         if self.shut:
             self._held.revoke_all(release=True)
-            raise HandedBack("the worker is stopping")
+            raise _Withheld("the worker is stopping")
+
+    def _count_exception(
+        self, count: Callable[..., object], request: Request, exception: Exception
+    ) -> None:
+        """Keep a request that is handed back out of the downloader's stats."""
+        if isinstance(exception, _Withheld):
+            add = self._crawler.stats.inc_value
+            negated: Any = SimpleNamespace(inc_value=lambda key, count=1: add(key, -count))
+            DownloaderStats(negated).process_request(request)
+        elif not isinstance(exception, HandedBack):
+            count(request, exception)
 
     async def _transfer(self, send: internals.Transfer, request: Request) -> Response:
         self.check(request)
