@@ -39,6 +39,7 @@ PRIVATE = {
     "recovered": "zset",  # Entries of dead workers, scored by the deaths they have met.
     "delayed": "zset",  # Entries, scored by when they are due.
     "failed": "hash",  # Id -> the entry, and why it failed.
+    "children": "zset",  # What unfinished pages have queued unfiltered: see `lua/lib/children.lua`.
     "histories": "hash",  # Member of a URL set -> a number: see `lua/lib/revisit.lua`.
     "digests": "hash",  # Under NHSA_SEEN=compact, in place of the two URL sets and `histories`.
     "redirects": "hash",  # Digest of a redirect's target -> the entries that led there.

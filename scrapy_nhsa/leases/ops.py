@@ -82,6 +82,9 @@ class Push:
     """Another name under which it may have been seen, in a migrated crawl."""
     parent: LeaseId | None = None
     """The lease that caused it, which cannot end as done unless this is queued."""
+    child: tuple[LeaseId, str] | None = None
+    """For one that is not to be filtered: the lease of the stored page that it stems from, and the
+    digest to record with that. See `lua/lib/children.lua`."""
     local: str | None = None
     """For a request that stays in its worker: the id of the lease to give it in place of a place
     in the queue. `Reply.local` says whether it got one."""
@@ -233,7 +236,7 @@ class Texts:
 
 
 _GROUP = 1000  # A script can unpack a few thousand values.
-_PUSH_FIELDS = ("priority", "alias", "local", "unfiltered", "start_order")
+_PUSH_FIELDS = ("priority", "alias", "child", "local", "unfiltered", "start_order")
 
 
 def to_wire(ops: Sequence[Op]) -> Iterator[dict[str, Any]]:

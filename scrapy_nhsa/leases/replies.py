@@ -20,6 +20,8 @@ class Delivery:
     deaths: int = 0
     score: float = 0
     """Its place in its queue: see `lua/lib/push.lua`."""
+    children: str = ""
+    """The digests of the unfiltered requests that its earlier tries have queued."""
 
     @classmethod
     def read(cls, record: bytes) -> Self:
@@ -33,8 +35,8 @@ class Delivery:
             None if text is None else str(text).encode(errors="surrogateescape")
             for text in (entry["member"], entry.get("payload"))
         )
-        place = float(entry.get("score", 0))
-        return cls(entry["id"], entry["lane"], member or b"", payload, entry["deaths"], place)
+        more = entry["deaths"], float(entry.get("score", 0)), entry.get("children", "")
+        return cls(entry["id"], entry["lane"], member or b"", payload, *more)
 
     @property
     def suspect(self) -> bool:

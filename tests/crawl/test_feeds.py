@@ -394,22 +394,26 @@ def test_a_feed_that_comes_before_the_first_item_has_the_pages_in_hand_fetched_a
         first.exchange([Ack(lease.id)])
 
 
-def test_unfiltered_requests_are_not_doubled_by_a_kill_before_their_page_is_done(crawl, tmp_path):
+def test_an_unfiltered_pager_runs_ahead_of_its_items_and_survives_a_kill(crawl, tree, tmp_path):
     body = """
         def parse(self, response):
-            if response.url.endswith("/0"):
-                yield response.follow("/1", dont_filter=True)
-            yield {"path": response.url[-2:]}
+            number = int(response.url[-1])
+            if number < 2:
+                yield response.follow(f"/{number + 1}", dont_filter=True)
+            yield {"path": f"/{number}"}
         async def before_storing(self, item):
-            if self.settings.getbool("DIE"):
-                await asyncio.sleep(0.3)
-                os._exit(9)
+            if self.settings.getbool("HANG") and item["path"] == "/0":
+                await asyncio.sleep(600)
     """
-    assert crawl.start(body, DIE=True, **exporting(feeds("items.json"))).wait() == 9
+    first = crawl.start(body, HANG=True, **exporting(feeds("items.json")))
+    tree.wait_for("/2")
+    first.kill()
+    statuses = iter([503])
+    tree.answers["/0"] = lambda: next(statuses, None)
 
     crawl.run(body, **exporting(feeds("items.json")))
 
-    assert paths_in(tmp_path / "items.json") == ["/0", "/1"]
+    assert paths_in(tmp_path / "items.json") == ["/0", "/1", "/2"]
 
 
 def test_the_items_of_start_come_once_through_a_kill(crawl, redis, tmp_path):

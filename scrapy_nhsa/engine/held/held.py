@@ -10,8 +10,9 @@ from dataclasses import replace
 
 from scrapy import Request, Spider
 
-from scrapy_nhsa.engine.codec.requests import RequestCodec
+from scrapy_nhsa.engine.codec.requests import RequestCodec, bare_push
 from scrapy_nhsa.engine.held.aliases import Aliases
+from scrapy_nhsa.engine.held.children import Children, digest_of
 from scrapy_nhsa.engine.held.in_step import NO_LIMIT, InStep
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests, Place, place_of
@@ -58,14 +59,35 @@ class HeldRequests:
     def _in_step(self) -> InStep | None:
         return self._step if self._outbox.in_step else None
 
-    def send_push(self, push: Push, *, with_parent: bool = False) -> None:
-        """Put a new request's push into the outbox. See `Outbox.send_with_parent`."""
-        (self._outbox.send_with_parent if with_parent else self._outbox.send)(push)
+    def send_push(self, push: Push) -> None:
+        """Put a new request's push into the outbox."""
+        self._outbox.send(push)
         self.pushed += 1
         self._queue_has_work = True
         if push.local:
             self._outbox.due.set()
         self._refill()
+
+    def send_unfiltered(self, request: Request, push: Push, parent: Lease) -> None:
+        """Send the push of a stored `dont_filter` request, unless its page has done so before."""
+        page = self.local.root_of(parent)
+        if page is None or page.id is None:
+            self.send_push(push)
+            return
+        parents_url = bare_push(parent.request).member if parent.request else ""
+        digest = digest_of(request, push, "" if parent is page else parents_url)
+        push.child = page.id, digest
+        if page.children and page.children.claim(digest):
+            self.pushed += 1
+            return
+        # A page that asks for itself again may have given nothing, so that request must go.
+        may_vary = parent is page and push.member != parents_url
+        # A request that goes on from an effect, as a list's next page does, is written with it.
+        if parent.has_effects or (may_vary and page.children and page.children.has_path(digest)):
+            parent.children = parent.children or Children()
+            parent.children.waiting.append((digest, push))
+        else:
+            self.send_push(push)
 
     def pop(self) -> Request | None:
         """The next request for Scrapy to download, if any."""
@@ -84,6 +106,11 @@ class HeldRequests:
         self.leases[request] = lease
         self.ready.append(request)
         self._prefetch.leased(request)
+
+    def pass_on(self, request: Request, successor: Request) -> None:
+        """Make a retry or a redirect ready under the lease of `request`."""
+        self._prefetch.dropped(request)
+        self.add(successor, self.leases.pop(request))
 
     def started(self, request: Request, *, sent: bool = False) -> None:
         """Record that the download of `request` has begun, or was not needed. Safe to repeat."""
@@ -183,6 +210,9 @@ class HeldRequests:
 
     def _send_ending(self, lease: Lease) -> Ending:
         ending = lease.end()
+        if lease.children and not (lease.revoked or isinstance(ending, Release)):
+            for push in lease.children.new_pushes():
+                self.send_push(push)
         if self.local.has(lease):
             self.local.end(lease)
         elif not lease.revoked:
@@ -193,6 +223,8 @@ class HeldRequests:
         self, delivery: Delivery, sources: Sequence[Source], aliases: Aliases | None
     ) -> None:
         lease = Lease(None, delivery)
+        if delivery.children:
+            lease.children = Children(delivery.children)
         try:
             if delivery.lane == "url_queue":
                 stored = self.codec.read(delivery.member, delivery.payload)

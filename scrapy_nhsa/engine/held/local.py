@@ -117,7 +117,7 @@ class LocalRequests:
         number = next(self._numbers)
         push.local = f"{self._name}-{number}"
         lease = Lease(request, Delivery(push.local, "local", b""))
-        root = self._families[parent].root if parent and parent.is_local else parent
+        root = self.root_of(parent) if parent else None
         self._families[lease] = _Family(parent, root, is_filtered=push.seen is not None)
         if parent:
             self._families.setdefault(parent, _Family()).open_children += 1
@@ -126,6 +126,10 @@ class LocalRequests:
         # The newest goes first, as in Scrapy: parents then end soonest, and fewest wait.
         self._unanswered[push.local] = (-push.priority, -number), lease
         return lease
+
+    def root_of(self, lease: Lease) -> Lease | None:
+        """`lease` if its request is stored, and else the stored request at the top, if any."""
+        return self._families[lease].root if lease.is_local else lease
 
     def stays_seen(self, lease: Lease, url: str) -> None:
         """Say that a filter has marked the request in a store from which we cannot remove it."""

@@ -73,9 +73,11 @@ class Acknowledger:
             if lease.revoked:
                 held.end(request)
                 return None
-            if lease.delivery and lease.delivery.lane not in ("url_queue", "local"):
-                # A message keeps its lease, and with it its lane, until it has an answer.
-                held.add(result, held.leases.pop(request))
+            is_message = lease.delivery and lease.delivery.lane not in ("url_queue", "local")
+            if is_message or (lease.children and result.dont_filter):
+                # It keeps its lease until it has an answer, and with it its lane and `children`.
+                lease.request = lease.request if is_message else result
+                held.pass_on(request, result)
                 return None
             self._set_default_outcome(result, request, lease)
         else:

@@ -65,9 +65,10 @@ class Enqueuer:
             listener(request, push, local)
         if parent_is_revoked() and request.dont_filter:
             return None
-        held.send_push(
-            push, with_parent=request.dont_filter and not local and push.parent is not None
-        )
+        if request.dont_filter and parent and not local:
+            held.send_unfiltered(request, push, parent)
+        else:
+            held.send_push(push)
         return "memory" if local else "redis"
 
 

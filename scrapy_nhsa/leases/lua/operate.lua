@@ -39,7 +39,9 @@ end
 -- failed -> gone, likewise. The run no longer counts their faults.
 function ACTIONS.discard()
   for _, id in ipairs(args.ids) do
-    if take_failed(id) or call('HDEL', K.failed, id) == 1 then count = count + 1 end
+    local entry = take_failed(id)
+    children.forget(entry)
+    if entry or call('HDEL', K.failed, id) == 1 then count = count + 1 end
   end
 end
 

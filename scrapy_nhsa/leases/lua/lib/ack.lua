@@ -48,6 +48,7 @@ local ack = ending(function(op, entry)
   if entry and entry.broken then return fail_as('child_error', entry.broken, entry) end
   apply_effects(op)
   add_crawled({ op.crawled }, { op.name }, { op.gave_item })
+  children.forget(entry)
   if op.logged_in then call('HSET', K.meta, 'logged_in', 1) end
   if op.redirect and entry then record_redirect(entry, op.redirect) end
 end)
@@ -98,7 +99,10 @@ local fail = ending(function(op, entry)
   elseif op.problem.type == 'closed_spider' and revisit.is_selective() then
     call('HSET', K.meta, 'log_in_again', 1) -- It may do so every day: the lists must be read again.
   end
-  if not entry or op.requeue == 'never' then return report(op.problem) end
+  if not entry or op.requeue == 'never' then
+    children.forget(entry)
+    return report(op.problem)
+  end
   entry.payload, op.problem.again = op.payload or entry.payload, op.requeue == 'next_run'
   dead_letter(entry, op.problem, op.field)
 end)

@@ -56,7 +56,9 @@ local function dead_letter(entry, problem, field)
   entry.worker, entry.call, entry.broken, entry.problem = nil, nil, nil, problem
   entry.timestamp, entry.ms, entry.run = timestamp, now, call('HGET', K.meta, 'run')
   entry.arguments = bound_arguments()
-  if field then unmark(take_failed(field) or {}) end
+  local replaced = field and take_failed(field) or {}
+  unmark(replaced)
+  children.forget(replaced)
   call('HSET', K.failed, field or entry.id, readable(entry))
 end
 

@@ -15,8 +15,10 @@ local function record_of(entry, id)
 end
 
 local function grant(entry)
-  granted[#granted + 1] = record_of(entry, next_id())
-  call('HSET', K.leases, entry.id, granted[#granted])
+  local record = record_of(entry, next_id())
+  call('HSET', K.leases, entry.id, record)
+  entry.children = entry.children and children.of(entry) -- The worker gets the digests.
+  granted[#granted + 1] = entry.children and cjson.encode(entry) or record
   count_leases(1)
 end
 

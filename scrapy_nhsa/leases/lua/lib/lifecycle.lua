@@ -21,7 +21,7 @@ end
 -- Drops every request that is not done.
 local function drop_work()
   call('UNLINK', K.url_queue, K.requests, K.host_queues, K.hosts, K.turns, K.links_queue, K.leases,
-    K.recovered, K.delayed, K.after_start)
+    K.recovered, K.delayed, K.after_start, K.children)
   call('HDEL', K.meta, 'reviving')
 end
 

@@ -18,8 +18,10 @@ local function parent_of(pushes, i)
   return pushes.parent[i] or nil
 end
 
--- The request is then not seen, if it has a `mark`, and the lease of its parent cannot end as done.
-local function push_failed(member, mark, parent_id, failure)
+-- The request is then not seen, if it was marked, and the lease of its parent cannot end as done.
+local function push_failed(pushes, i, member, failure)
+  local mark, parent_id = pushes.seen[i], parent_of(pushes, i)
+  pushes.child[i] = false
   if mark then seen.remove('visited_urls', mark) end
   seen.forget()
   local parent = parent_id and own_lease(parent_id)
@@ -29,6 +31,24 @@ local function push_failed(member, mark, parent_id, failure)
   if not parent then return end
   parent.broken = 'its request for ' .. problem.url .. ' could not be queued'
   call('HSET', K.leases, parent_id, cjson.encode(parent))
+end
+
+-- Records the unfiltered requests with their pages. `rows` has each one's `Push.child`.
+local function record_children(rows)
+  local pages = {}
+  for _, child in ipairs(rows) do
+    if child then
+      pages[child[1]] = pages[child[1]] or {}
+      table.insert(pages[child[1]], child[2])
+    end
+  end
+  for id, digests in pairs(pages) do
+    local page = own_lease(id)
+    if page then
+      children.add(page, digests)
+      call('HSET', K.leases, id, cjson.encode(page))
+    end
+  end
 end
 
 -- Applies the pushes, and returns how many were repeats. One that raises an error fails alone.
@@ -75,13 +95,14 @@ local function push(pushes, stands_by)
 
   repeat
     local ok, failure = pcall(push_rest)
-    if not ok then push_failed(members[row], names[row], parent_of(pushes, row), failure) end
+    if not ok then push_failed(pushes, row, members[row], failure) end
   until ok
   local ok, failure = pcall(call_with, 'ZADD', K.url_queue, for_home)
   for n, i in ipairs(ok and {} or home_rows) do
     call('ZREM', K.url_queue, for_home[2 * n])
     call('HDEL', K.requests, for_home[2 * n])
-    push_failed(members[i], names[i], parent_of(pushes, i), failure)
+    push_failed(pushes, i, members[i], failure)
   end
+  if pushes.child[1] ~= nil then record_children(pushes.child) end
   return repeats
 end

@@ -6,10 +6,12 @@
 --   payload  the rest of the request (url_queue only)
 --   score    its place in a sorted set, as text: cjson would round a number
 --   deaths   how many workers died holding it
+--   children once it has queued an unfiltered request: see children.lua
 -- A lease's record also has `worker` and `call`. It is JSON, as all records are, but for a request
 -- fresh from its queue, which has a form that is quicker to write: see `entry_in`.
 -- Defines  entry_in, KINDS, lanes, unusable_lane, enqueue, give_back
 --! include lib/hosts
+--! include lib/children
 
 -- The entry in a record, or nil.
 local function entry_in(text)
@@ -61,16 +63,16 @@ local function enqueue(member, payload, score, for_home)
   return true
 end
 
--- Puts an entry where it is taken soonest: the front of its lane, or `recovered`.
+-- Puts an entry where it is taken soonest: the front of its lane or, to keep more, `recovered`.
 -- A local request has no such place: its parent makes it again.
 local function give_back(entry)
   unmark(entry)
   if entry.lane == 'local' then return end
   local lane = lanes[entry.lane]
-  if entry.deaths > 0 or not lane then
+  if entry.deaths > 0 or entry.children or not lane then
     call('ZADD', K.recovered, entry.deaths, readable({
       id = entry.id, lane = entry.lane, member = entry.member, payload = entry.payload,
-      score = entry.score, deaths = entry.deaths,
+      score = entry.score, deaths = entry.deaths, children = entry.children,
     }))
   elseif lane.kind == KINDS.queue then
     enqueue(entry.member, entry.payload, entry.score or 0)

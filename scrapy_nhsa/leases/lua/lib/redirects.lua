@@ -40,6 +40,8 @@ local function release_after_start()
     if entry and not revisit.has_queued(entry)
       and (not entry.name or revisit.is_new(entry.name, nil, true)) then
       give_back(entry)
+    else
+      children.forget(entry)
     end
   end
 end

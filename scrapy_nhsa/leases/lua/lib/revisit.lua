@@ -39,7 +39,7 @@ do
     if not name then return call('HDEL', K.meta, 'revisit', 'has_histories') end
     if name == 'all' then -- It owes nothing to earlier runs, not even their failures.
       seen.clear('visited_urls', 'crawled_urls')
-      call('UNLINK', K.failed)
+      call('UNLINK', K.failed, K.children)
     end
     if seen.count('crawled_urls') == 0 then call('HSET', K.meta, 'has_histories', 1) end
     set_rule(name)
