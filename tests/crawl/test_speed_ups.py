@@ -28,6 +28,7 @@ from scrapy.linkextractors import LinkExtractor, lxmlhtml
 from scrapy.signalmanager import SignalManager
 from scrapy.spidermiddlewares.depth import DepthMiddleware
 from scrapy.spidermiddlewares.httperror import HttpError
+from scrapy.spidermiddlewares.referer import RefererMiddleware
 from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
 from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils import trackref
@@ -491,6 +492,43 @@ def test_a_repeat_leaves_the_traces_that_scrapys_middlewares_would(steps, limits
         return crawler.stats.get_stats(), [described(request) for request in requests]
 
     assert trace(is_quick=True) == trace(is_quick=False)
+
+
+POLICIES = st.sampled_from(["scrapy-default", "same-origin", "no-referrer", "origin"])
+LINKS = st.tuples(
+    st.sampled_from(["https://a.example/", "https://a.example/x", "http://a.example/", "http://b"]),
+    st.sampled_from([None, None, {"Referer": "own"}, {"Accept": "own"}]),
+    st.sampled_from([{}, {}, {"referrer_policy": "unsafe-url"}]),
+)
+
+
+@given(st.lists(st.tuples(POLICIES, st.lists(LINKS, min_size=4)), min_size=2, max_size=3))
+def test_a_repeat_that_its_callback_still_holds_has_scrapys_referer(pages):
+    crawler = Crawler(Spider)
+    crawler.stats, crawler.spider = MemoryStatsCollector(crawler), Spider("any")
+    crawler.get_downloader_middleware = lambda _: None
+    crawler.engine = object.__new__(ExecutionEngine)
+    middleware = build_from_crawler(RefererMiddleware, crawler)
+    shortcut = RepeatShortcut(
+        crawler, lambda _: True, lambda _: crawler.stats.inc_value("dupefilter/filtered")
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(internals, "allows", lambda *_: True)
+        patch.setattr(internals, "spider_middlewares", lambda _: [middleware])
+        patch.setattr(internals, "around_callback", lambda *_: None)
+        shortcut.install()
+
+    def callback(page, links):
+        for url, headers, meta in links:
+            yield (request := Request(url, headers=headers, meta=meta))
+            plain = Request(url, headers=headers, meta=meta)
+            middleware.get_processed_request(plain, page)
+            assert (request.headers, vars(request.headers)) == (plain.headers, vars(plain.headers))
+            request.headers.appendlist("Referer", "only for this one")
+
+    for number, (policy, links) in enumerate(pages):
+        page = HtmlResponse(f"https://a.example/{number}", headers={"Referrer-Policy": policy})
+        assert not list(shortcut._filter(callback(page, links), page))
 
 
 class Marker:

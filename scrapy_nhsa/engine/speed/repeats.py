@@ -7,14 +7,17 @@ middlewares, works out its `Referer` and sends two signals, only for the schedul
 import re
 from collections.abc import AsyncIterator, Callable
 from copy import copy
+from sys import getrefcount
 from typing import Any
 from urllib.parse import urlparse
+from weakref import ref
 
 from scrapy import Request, signals
 from scrapy.crawler import Crawler
 from scrapy.downloadermiddlewares.offsite import OffsiteMiddleware
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 from scrapy.spidermiddlewares.depth import DepthMiddleware
+from scrapy.spidermiddlewares.referer import RefererMiddleware
 from scrapy.spidermiddlewares.urllength import UrlLengthMiddleware
 from scrapy.statscollectors import MemoryStatsCollector
 from scrapy.utils.python import global_object_name
@@ -36,6 +39,8 @@ _WITH_EFFECT = {
 }
 """Spider middlewares that count or log requests, and so are still shown each repeat."""
 _FILTERED = "dupefilter/filtered"
+_UNSHARED = next((lambda value: getrefcount(value))(new) for new in iter(object, None))
+"""What `getrefcount` gives in `RepeatShortcut._drops` for a request that nothing else holds."""
 
 
 class RepeatShortcut:
@@ -55,8 +60,10 @@ class RepeatShortcut:
         self._middlewares: list[Any] = []
         self._offsite = crawler.get_downloader_middleware(OffsiteMiddleware)
         self._spider = crawler.spider
+        self._is_logged = crawler.settings.getbool("DUPEFILTER_DEBUG")
         self._sites: object = None
         self._counter: RepeatCounter | None = None
+        self._referers: Referers | None = None
 
     def install(self) -> None:
         if not internals.allows(self._crawler, "repeats"):
@@ -71,8 +78,9 @@ class RepeatShortcut:
                 self._middlewares.append(middleware)
             elif name not in _WITHOUT_EFFECT:
                 return
-        is_logged = self._crawler.settings.getbool("DUPEFILTER_DEBUG")
-        if type(self._crawler.stats) is MemoryStatsCollector and not is_logged:
+            elif isinstance(middleware, RefererMiddleware):
+                self._referers = Referers(middleware)
+        if type(self._crawler.stats) is MemoryStatsCollector and not self._is_logged:
             self._counter = RepeatCounter(self._crawler, self._middlewares)
         internals.around_callback(self._crawler, self._filter)
 
@@ -101,14 +109,18 @@ class RepeatShortcut:
             return False
         if getattr(self._spider, "allowed_domains", None) and self._is_offsite(value):
             return False
-        if self._counter and self._counter.counts(value, response):
-            return True
-        for middleware in self._middlewares:
-            if middleware.get_processed_request(value, response) is None:
-                return True
-        self._drop(value)
-        if self._counter:
-            self._counter.has_passed(value)
+        is_counted = self._counter and self._counter.counts(value, response)
+        if not is_counted:
+            for middleware in self._middlewares:
+                if middleware.get_processed_request(value, response) is None:
+                    return True
+        # Only the log, or a spider that still holds the request, can read its `Referer`.
+        if (getrefcount(value) > _UNSHARED or self._is_logged) and self._referers:
+            self._referers.give(value, response)
+        if not is_counted:
+            self._drop(value)
+            if self._counter:
+                self._counter.has_passed(value)
         return True
 
     def _is_offsite(self, request: Request) -> bool:
@@ -126,6 +138,32 @@ class RepeatShortcut:
 @urls.remembering
 def _has_host(url: str, hosts: re.Pattern[str]) -> bool:
     return bool(hosts.search(urlparse(url).hostname or ""))
+
+
+class Referers:
+    """Gives a repeat its `Referer`, and works that out once for each site that a page links to."""
+
+    def __init__(self, middleware: RefererMiddleware) -> None:
+        self._middleware = middleware
+        policies = middleware.default_policy, *middleware.policies.values()
+        self._goes_by_site = all(map(is_stock_class, policies))
+        self._page: Callable[[], Response | None] = lambda: None
+        self._known: dict[str, bytes | None] = {}
+
+    def give(self, request: Request, response: Response) -> None:
+        if self._page() is not response:
+            self._page, self._known = ref(response), {}
+        url, meta = request._url, request._meta
+        site = url[: url.find("/", len("https://")) + 1]
+        is_ordinary = request._headers is None and not (meta and "referrer_policy" in meta)
+        if not (is_ordinary and site in self._known):
+            self._middleware.get_processed_request(request, response)
+            if is_ordinary and site and self._goes_by_site:
+                self._known[site] = request.headers.get("Referer")
+        elif (referer := self._known[site]) is not None:
+            request._headers = headers = dict.__new__(Headers)  # Its constructor is slow.
+            headers.encoding = request._encoding
+            dict.__setitem__(headers, b"Referer", [referer])
 
 
 class RepeatCounter:
