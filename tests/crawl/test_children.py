@@ -1,7 +1,7 @@
 """A page that is tried again queues each of its `dont_filter` requests once."""
 
 import pytest
-from scrapy import FormRequest, Request, Spider
+from scrapy import Request, Spider
 from scrapy.utils.test import get_crawler
 
 from scrapy_nhsa.engine.held.held import HeldRequests
@@ -64,7 +64,7 @@ def queued(redis):
 
 
 def form(token):
-    return FormRequest(f"{SITE}/list", formdata={"state": token})
+    return Request(f"{SITE}/list", method="POST", body=token)
 
 
 def for_city(name):
