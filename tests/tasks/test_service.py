@@ -12,7 +12,7 @@ import pytest
 
 from scrapy_nhsa.core.clock import now
 from scrapy_nhsa.core.errors import FormatError, SettingError, UnavailableError
-from scrapy_nhsa.tasks import messages, states, store_base
+from scrapy_nhsa.tasks import messages, queue, states, store_base
 from scrapy_nhsa.tasks.errors import ConflictError, UnknownTaskError
 from scrapy_nhsa.tasks.model import Result, Submission
 from scrapy_nhsa.tasks.states import TryResult
@@ -369,6 +369,13 @@ def test_on_a_cluster_all_keys_share_a_slot(open_tasks, tmp_path):
         assert cluster.primary.client.llen("{tasks}:dead_letter_tasks") == 1
 
 
+@pytest.fixture
+def lasting_announcement(monkeypatch):
+    """No API renews it here, and a busy machine may take longer to open a store than it lasts."""
+    monkeypatch.setattr(queue, "_ANNOUNCED_SECONDS", 3600)
+
+
+@pytest.mark.usefixtures("lasting_announcement")
 def test_a_store_is_known_by_its_identity_and_not_by_its_address(open_tasks, mongo_url):
     api, stray = open_tasks(NHSA_STORE_URL=mongo_url), open_tasks()
     stray.check_store()  # No API is running.
@@ -378,6 +385,7 @@ def test_a_store_is_known_by_its_identity_and_not_by_its_address(open_tasks, mon
         stray.check_store()
 
 
+@pytest.mark.usefixtures("lasting_announcement")
 def test_a_copy_of_the_data_folder_is_another_store(open_tasks, tmp_path):
     open_tasks(NHSA_DATA_DIR=(data := tmp_path / "api")).announce_store()
     (link := tmp_path / "link").symlink_to(data)
@@ -386,6 +394,7 @@ def test_a_copy_of_the_data_folder_is_another_store(open_tasks, tmp_path):
         open_tasks(NHSA_DATA_DIR=shutil.copytree(data, tmp_path / "copy")).check_store()
 
 
+@pytest.mark.usefixtures("lasting_announcement")
 def test_a_copy_of_the_database_is_another_store(open_tasks, mongo_url):
     from pymongo import MongoClient
 
