@@ -134,6 +134,78 @@ def test_a_write_that_is_not_waited_for_survives_a_kill(crawl, tree, redis, held
     assert sorted(rows(tmp_path, "pool")) == sorted(tree.paths)
 
 
+VENDOR = """
+import atexit
+
+class Client:
+    def __init__(self, name):
+        self.name, self.rows = name, []
+        atexit.register(self.stop)
+
+    def log(self, row):
+        self.rows.append(row)
+        return len(self.rows)
+
+    async def send(self, row):
+        self.log(row)
+
+    def stop(self):
+        with open(self.name, "a") as file:
+            print(*self.rows, file=file)
+
+    save = log
+
+track = Client("tracked").log
+"""
+BUFFERED = """
+    from tests.support import pipelines
+
+    class Awaits:
+        def open_spider(self):
+            import vendor
+            self.client = vendor.Client("sent")
+
+        async def process_item(self, item):
+            await self.client.send(item["path"])
+            return item
+
+    class Logs:
+        def open_spider(self):
+            import vendor
+            self.client = vendor.Client("logged")
+
+        def process_item(self, item):
+            self.client.log(item["path"])
+            return item
+
+    class KeepsAReceipt:
+        def process_item(self, item):
+            from vendor import track
+            return item | {"receipt": track(item["path"])}
+
+    order = [Awaits, Logs, KeepsAReceipt, pipelines.CommitsEach]
+    custom_settings = tree_spider.TreeSpider.custom_settings | {
+        "ITEM_PIPELINES": {cls: number for number, cls in enumerate(order)}
+    }
+"""
+
+
+def test_what_a_library_has_buffered_survives_a_kill(crawl, tree, redis, held, tmp_path):
+    (libraries := tmp_path / "site-packages").mkdir()
+    (libraries / "vendor.py").write_text(VENDOR)
+    body = f"    import sys; sys.path.append({str(libraries)!r})" + BUFFERED
+    worker = crawl.start(body, cold=True)
+    wait_for_pipelines(redis, 27)
+    worker.kill()
+    held.set()
+
+    crawl.run(body, cold=True)
+
+    for name in ("sent", "logged", "tracked"):
+        assert sorted((tmp_path / name).read_text().split()) == sorted(tree.paths), name
+    assert sorted(rows(tmp_path, "each")) == sorted(tree.paths)
+
+
 @pytest.mark.parametrize("survivors", [0, 2])
 def test_extensions_that_collect_get_each_item_once(crawl, tree, redis, held, tmp_path, survivors):
     listed = {f"{kinds.__name__}.{name}": 1 for name in ("Collects", "CollectsInAFile")}

@@ -17,6 +17,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from types import ModuleType, SimpleNamespace
+from xmlrpc.client import ServerProxy
 
 import openpyxl
 import pytest
@@ -55,12 +56,14 @@ class SavesItsWorkbookEachTime:
 
 
 class CleansInSteps:
+    def open_spider(self):
+        self.pattern, self.cities = re.compile(r"\s"), json.loads(self.settings["CITIES"])
+
     def process_item(self, item, spider):
         with self.lock:
             self.trim(item)
-        self.schema.validate(item)
         item["tags"].sort(key=str.lower if item else None)
-        item["city"] = self.geocoder.lookup(item.pop("address"))
+        item["city"] = self.cities.get(item.pop("address"))
         logging.getLogger(__name__).info("%s", item.get("path") or spider.name)
         return item
 
@@ -89,7 +92,7 @@ class ComputesWithAnyLibrary:
 class KeepsAFuture:
     def process_item(self, item):
         future = self.client.submit_row(item)
-        future.addErrback(print)
+        future.when_failed(print)
         return item
 
 
@@ -111,6 +114,9 @@ class ChecksAReceipt:
 
 
 class Wrapper:
+    def __init__(self):
+        self.client = ServerProxy("http://127.0.0.1:9")
+
     def submit_row(self, item):
         return self.client.submit_row(item)
 
@@ -204,7 +210,6 @@ class FlushesOnATimer:
         kinds.ReadsDisclosures,
         kinds.LeavesItToAdbapi,
         kinds.AwaitsAThread,
-        tree_spider.Pipeline,
         NamesItsFiles,
         PushesInItsOwnWay,
         CleansInSteps,
@@ -230,21 +235,21 @@ def test_a_pipeline_that_holds_nothing_runs_on_every_worker(cls):
         (kinds.DropsRepeatsByAGlobal, "changes `SEEN`", True),
         (kinds.Numbers, "changes `count`", True),
         (kinds.EmptiesItsTable, "erases its store", True),
-        (kinds.SendsThroughALibrary, "may write only as it closes", True),
-        (kinds.SendsAndNeverCloses, "in a buffer with `send`", True),
-        (kinds.WritesToTheSpidersFile, "in a buffer with `write`", True),
+        (kinds.SendsThroughALibrary, "calls `send`", True),
+        (kinds.SendsAndNeverCloses, "calls `send`", True),
+        (kinds.WritesToTheSpidersFile, "calls `write`", True),
         (kinds.LeavesItToATask, "starts with `create_task`", True),
         (kinds.LeavesItToAnExecutor, "starts with `submit`", True),
-        (SavesItsWorkbookEachTime, "writes a file afresh", True),
+        (SavesItsWorkbookEachTime, "calls `cell`", True),
         (CallsAnUnknownClient, "calls `enqueue`", True),
         (KeepsAFuture, "calls `submit_row`", True),
         (KeepsAReceipt, "calls `submit_row`", True),
         (ChecksAReceipt, "calls `submit_row`", True),
         (CallsItThroughAWrapper, "calls `submit_row`", True),
-        (AwaitsOnlyTheBuffer, "in a buffer with `send`", True),
+        (AwaitsOnlyTheBuffer, "calls `send`", True),
         (CommitsAndTracks, "calls `track`", True),
-        (CommitsAndSends, "in a buffer with `send`", True),
-        (AwaitsOneWriteOfTwo, "in a buffer with `send`", True),
+        (CommitsAndSends, "calls `send`", True),
+        (AwaitsOneWriteOfTwo, "calls `send`", True),
         (GathersSomethingElse, "starts with `create_task`", True),
         (FlushesOnATimer, "in the background with `LoopingCall`", True),
         (kinds.AppendsAndNeverCloses, "keeps a file open", False),
@@ -261,17 +266,31 @@ def test_any_other_runs_on_one(cls, reason, is_replayed):
     assert reason in traits.reason and traits.stores != is_replayed
 
 
+LIBRARIES = """
+    vendor aiofiles aiokafka aiomysql asyncpg boto3 dateparser elasticsearch httpx jsonschema motor
+    MySQLdb psycopg pymongo pymysql redis requests sqlalchemy
+"""
+
+
 def pipeline(work, opening="pass", closing="pass"):
-    """A project's pipeline. `vendor` stands for a library of which nothing is known."""
-    module, vendor = ModuleType("shop"), ModuleType("vendor")
-    model = type("Model", (), {"__module__": "django.db.models"})
-    vars(module).update(vendor=vendor, Product=type("Product", (model,), {"__module__": "shop"}))
+    """A project's pipeline. Its libraries are empty, and of `vendor` nothing is known."""
+    module = ModuleType("shop")
+    vars(module).update({name: ModuleType(name) for name in LIBRARIES.split()})
+    for name, library in {"Product": "django.db.models", "Row": "peewee", "Sink": "vendor"}.items():
+        base = type("Base", (), {"__module__": library})
+        vars(module)[name] = type(name, (base,), {"__module__": "shop"})
     source = f"""
-import hashlib, html, json, math, re, redis, requests, sqlite3
+import asyncio, hashlib, html, json, math, queue, re, sqlite3
+from contextlib import closing
+from functools import partial
 from itemadapter import ItemAdapter
+from scrapy.utils.misc import load_object
+from twisted.enterprise import adbapi
+from twisted.internet.threads import deferToThread
 from w3lib.html import replace_entities
 
 shared = type("Client", (), {{"__module__": "vendor"}})()
+sinks, database = {{"rows": shared}}, sqlite3.Connection.__new__(sqlite3.Connection)
 
 class Table:
     def save(self, row):
@@ -280,11 +299,18 @@ class Table:
 
 table = Table()
 
+def connect():
+    return pymysql.connect(autocommit=True)
+
+def put_row(cursor, row):
+    row["path"] = row.get("path").strip()
+    cursor.execute("INSERT", row)
+
 class Pipeline:
     def open_spider(self):
         {opening}
 
-    def process_item(self, item, spider):
+    {"async " * ("await " in work)}def process_item(self, item, spider):
         {work}
         return item
 
@@ -331,12 +357,68 @@ CONNECT = "self.db = sqlite3.connect('items.db'); self.cursor = self.db.cursor()
         f"{COMMIT}; self.client.put(item)",
         f"{COMMIT}; self.count += 1; self.client.track(item['path'])",
         f"{COMMIT}; vendor.track(item)",
+        f"{COMMIT}; item['id'] = vendor.track(item['path'])",
+        "item['id'] = vendor.parse(item['path'])",
+        "item = vendor.Checked(**item)",
+        "vendor.track({name: value for name, value in item.items() if value})",
+        "vendor.track([1, *item.values()][1:] if self.is_on else f'{item!r:9}')",
+        "vendor.later(lambda: item)",
+        "await asyncio.to_thread(vendor.track, item)",
+        "return deferToThread(partial(shared.log, item))",
+        "item['id'] = sinks['rows'].get(item)",
+        "Product(**item).save(); Sink().save(item)",
+        "Product(**item).save(); spider.sink.save(item)",
     ],
 )
 def test_no_name_makes_an_unknown_clients_call_safe(work, closing):
     traits = traits_of(pipeline(work, CONNECT, closing))
 
     assert traits.reason and not traits.stores
+
+
+@pytest.mark.parametrize("use", ["", "await ", "item['id'] = ", "Product(**item).save(); "])
+@pytest.mark.parametrize("name", ["get", "log", "info", "execute", "insert_one", "save", "send"])
+def test_nor_does_awaiting_it_or_a_known_library_beside_it(use, name):
+    work = f"{use}self.client.{name}(item['path'])"
+
+    traits = traits_of(pipeline(work, "self.client = vendor.Client()"))
+
+    assert f"calls `{name}`" in traits.reason and not traits.stores
+
+
+@pytest.mark.parametrize(
+    ("work", "opening"),
+    [
+        ("await self.out.send('items', item)", "self.out = aiokafka.AIOKafkaProducer()"),
+        ("await self.out.put(item)", "self.out = asyncio.Queue()"),
+        (f"{COMMIT}; self.out.put(item['path'])", f"{CONNECT}; self.out = queue.Queue()"),
+        ("await self.out.write(item['path'])", "self.out = aiofiles.open(self.path, 'a')"),
+        ("self.out.insert_one(item)", "self.out = motor.Client().shop.items"),
+        ("self.out.put_item(Item=item)", "self.out = boto3.resource().Table().batch_writer()"),
+        (
+            "self.out.rpush('items', item); len(self.out) > 99 and self.out.execute()",
+            "self.out = redis.Redis().pipeline()",
+        ),
+        ("self.out.get(item)", "self.out = load_object(self.name)()"),
+        ("self.out.get(item)", "self.out = vendor.Client() if self.is_on else {'a': 1}"),
+        ("self.out[item['kind']].get(item)", "self.out = {'rows': vendor.Client()}"),
+        ("[each.get(item) for each in self.out]", "self.out = [vendor.Client(n) for n in 'ab']"),
+        ("self.out(item)", "self.out = partial(vendor.Client().log, 'rows')"),
+        ("put_row(row=item, cursor=self.out)", "self.out = vendor.Client()"),
+    ],
+)
+def test_a_buffer_is_found_wherever_it_was_made(work, opening):
+    traits = traits_of(pipeline(work, opening))
+
+    assert traits.reason and not traits.stores
+
+
+def test_what_the_spider_holds_is_judged_by_its_type():
+    cls = pipeline("spider.out.execute('INSERT', item)")
+
+    with closing(sqlite3.connect(":memory:")) as database:
+        assert traits_of(cls, Spider("shop", out=database)) == Traits(stores=True)
+    assert traits_of(cls, Spider("shop", out=ServerProxy("http://127.0.0.1:9"))).reason
 
 
 @pytest.mark.parametrize(
@@ -351,7 +433,35 @@ def test_no_name_makes_an_unknown_clients_call_safe(work, closing):
         ("self.server.set(item['path'], json.dumps(item))", "self.server = redis.Redis()"),
         ("self.es.index(document=item)", "import elasticsearch; self.es = elasticsearch.Client()"),
         ("self.cursor.callproc('add', item); self.db.commit()", CONNECT),
-        (f"item['kind'] = self.model.predict(item['path']); {COMMIT}", CONNECT),
+        (f"item['day'] = dateparser.parse(item['day']); {COMMIT}", CONNECT),
+        (f"row = {{'city': spider.city}}; row.update(item); row['a'] = item; {COMMIT}", CONNECT),
+        ("Row.create(**item)", "pass"),
+        (
+            "rows = spider.db.cursor(); rows.execute(*item); rows.close(); spider.db.commit()",
+            "pass",
+        ),
+        ("self.db.execute(*item.get_insert_sql(item['table']))", "self.db = connect()"),
+        ("database.execute('INSERT', item)", "pass"),
+        ("spider.cursor.execute('INSERT', item); spider.db.commit()", "pass"),
+        (
+            "self.db.cursor().execute('INSERT', item); self.db.commit()",
+            "self.db = vendor.connect()",
+        ),
+        ("self.db.cursor().execute('INSERT', item)", "self.db = None; self.db = connect()"),
+        ("with closing(connect().cursor()) as cursor: put_row(row=item, cursor=cursor)", "pass"),
+        ("put_row(self.db.cursor(), dict(item))", "self.db = MySQLdb.connect(autocommit=True)"),
+        ("self.db.execute('INSERT', item)", "self.db = psycopg.connect(autocommit=True)"),
+        ("return self.db.runInteraction(put_row, item)", "self.db = adbapi.ConnectionPool()"),
+        ("await self.db.execute('INSERT', item)", "self.db = asyncpg.create_pool()"),
+        ("await (await self.db.cursor()).execute('INSERT', item)", "self.db = aiomysql.connect()"),
+        ("self.db[spider.name].insert_one(item)", "self.db = pymongo.MongoClient()['shop']"),
+        ("deferToThread(self.db.items.insert_one, item)", "self.db = pymongo.MongoClient().shop"),
+        ("await self.db.items.insert_one(item)", "self.db = motor.Client().shop"),
+        ("pipe = self.db.pipeline(); pipe.rpush('a', item); pipe.execute()", "self.db = redis.R()"),
+        ("db = self.new(); db.merge(item); db.commit()", "self.new = sqlalchemy.sessionmaker()"),
+        ("await self.web.post(self.url, json=item)", "self.web = httpx.AsyncClient()"),
+        ("self.s3.put_object(Body=json.dumps(item))", "self.s3 = boto3.client('s3')"),
+        ("await self.out.send_and_wait('items', item)", "self.out = aiokafka.AIOKafkaProducer()"),
     ],
 )
 def test_a_known_librarys_write_is_not_repeated(monkeypatch, work, opening):
@@ -365,8 +475,8 @@ def test_a_known_librarys_write_is_not_repeated(monkeypatch, work, opening):
 @pytest.mark.parametrize(
     "work",
     [
-        "item['price'] = vendor.Price.fromstring(item['price']).amount_float",
-        "item.day = vendor.parse_day(item.day)",
+        "item.day = dateparser.parse(item.day).astimezone(item.zone)",
+        "item['seen'] = vendor.now()",
         "item['id'] = hashlib.blake2b(json.dumps(dict(item)).encode()).hexdigest()",
         "digest = hashlib.md5(); digest.update(item['path'].encode())",
         "item['text'] = replace_entities(html.unescape(item['text']))",
@@ -375,13 +485,14 @@ def test_a_known_librarys_write_is_not_repeated(monkeypatch, work, opening):
         "item.update((name, cast(item[name])) for name, cast in self.types.items())",
         "item['title'] = self.template.format(**item)",
         "item['limit'] = spider.settings.getint(item['kind'])",
-        "item = vendor.Checked(**item)",
         "self.schema.validate(item)",
         "requests.get(self.url, params=item)",
     ],
 )
 def test_cleaning_needs_no_journal(work):
-    traits = traits_of(pipeline(work))
+    opening = "self.types, self.template = {'n': int}, '{path}'; self.schema = jsonschema.Check()"
+
+    traits = traits_of(pipeline(work, opening))
 
     assert (traits.reason, traits.stores) == (None, False)
 
@@ -472,6 +583,7 @@ def test_a_handler_may_keep_items_in_any_way():
         lambda item: setattr(table, item["path"], item),
         lambda item: table.set(item["path"], item),
         lambda item: table.update(page=1, **item),
+        lambda item: table.log(item),
         lambda response: sink(response.url),
         lambda **given: sink(given["item"]),
     ]
@@ -479,7 +591,7 @@ def test_a_handler_may_keep_items_in_any_way():
 
 
 def test_a_handler_that_only_logs_or_counts_keeps_nothing():
-    count, bar = 0, SimpleNamespace()
+    count, bar = 0, type("tqdm", (), {"__module__": "tqdm.std"})()
 
     def counts(item, response, spider):
         nonlocal count
@@ -617,6 +729,8 @@ def test_one_that_only_looks_things_up_in_its_script_runs_on_every_worker():
 
 def test_an_extension_that_notes_the_time_or_feeds_a_metric_keeps_nothing():
     class Watches:
+        metric = type("Counter", (), {"__module__": "prometheus_client.metrics"})()
+
         def scraped(self, item, response):
             self.last = datetime.now(UTC)
             self.metric.labels(response.meta["depth"]).inc()

@@ -8,6 +8,8 @@ from scrapy import Request, Spider
 
 
 class Pipeline:
+    writes_through = True  # Nothing shows what the spider does with an item.
+
     async def process_item(self, item):
         await self.crawler.spider.before_storing(item)
         with Path(os.environ["ITEMS"]).open("a") as file:

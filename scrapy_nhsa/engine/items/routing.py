@@ -50,7 +50,7 @@ class ItemProcessor:
         self._direct = ItemPipelineManager(*pipelines, crawler=crawler)
         self._stored: StoredItems | None = None
         self._rest: JournaledPipelines | None = None
-        traits = [traits_of(type(each)) for each in pipelines]
+        traits = [traits_of(type(each), crawler.spider) for each in pipelines]
         self._steps = [
             (global_object_name(type(each)), its, ItemPipelineManager(each, crawler=crawler))
             for each, its in zip(pipelines, traits, strict=True)
@@ -68,7 +68,7 @@ class ItemProcessor:
             first = len(classes) if is_endless(crawler.spider) else 0
         if RunSpec.of(crawler.spider).manual_outcomes:  # Our own pipelines decide those outcomes.
             first = max([first, *(n + 1 for n, each in enumerate(classes) if _is_ours(each))])
-        traits = {each: traits_of(each) for each in classes[first:]}
+        traits = {each: traits_of(each, crawler.spider) for each in classes[first:]}
         first = next((classes.index(each) for each in traits if traits[each].reason), len(classes))
         return cls(crawler, classes[:first], {each: traits[each] for each in classes[first:]})
 

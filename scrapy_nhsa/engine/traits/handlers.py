@@ -13,9 +13,6 @@ from scrapy_nhsa.engine.traits.writes import Writes
 
 _OF_A_RESPONSE = names.words("meta cb_kwargs request status headers body text css xpath")
 _HARMLESS = names.REPORTS | names.words("update close_spider close_spider_async")
-_COMPUTES = (
-    names.COMPUTES - names.LEAVES_NOTHING - names.CHANGES - names.STORES_ONLY_IN.keys()
-) | names.words("len format getattr hasattr super")
 
 
 def may_keep(handler: Any) -> bool:
@@ -39,15 +36,11 @@ def may_keep(handler: Any) -> bool:
     writes = Writes(code, opening, closing)
     if not (inspect.signature(function).parameters.keys() - OWNERS) & code.variables:
         return False
-    if code.fills or code.sets_keys or code.assigns or writes.buffered:
+    if code.fills or code.sets_keys or code.assigns or writes.buffered or writes.doubtful:
         return True
     if writes.are_lasting and not Script().has_emptied(code, opening):
         return False
-    calls = {
-        call.name
-        for call in code.calls
-        if not (code.is_own(call) or (call.use == "kept" and call.name in _COMPUTES))
-    }
+    calls = {call.name for call in code.calls if not writes.only_computes(call)}
     return bool(calls - _HARMLESS) or "file" in code.keywords  # As in `print(item, file=out)`.
 
 

@@ -1,14 +1,14 @@
-"""What calls are known to do, by their names."""
+"""What libraries and their calls are known to do."""
 
-import builtins
-import os
 import re
 import sys
-import time
-import urllib.parse
-from datetime import datetime
+from collections import deque
+from datetime import datetime, timedelta
+from decimal import Decimal
 
 from itemadapter import ItemAdapter
+from scrapy.http import TextResponse
+from scrapy.settings import Settings
 
 
 def words(text: str) -> frozenset[str]:
@@ -19,33 +19,73 @@ CHANGES = words("add append appendleft extend insert pop put put_nowait setdefau
 CONTAINERS = words("set dict list defaultdict deque Counter OrderedDict")
 COMMITS = words(
     "commit runInteraction runOperation insert_one insert_many update_one update_many replace_one "
-    "find_one_and_update bulk_write bulk_create get_or_create update_or_create put_object"
+    "find_one_and_update bulk_write bulk_create get_or_create update_or_create put_object to_sql"
 )
-"""Calls that store for good, in any library that has them."""
-STORES = COMMITS | words("execute executemany hset hmset lpush rpush sadd zadd xadd")
-"""Calls that put an item into a database or a service, where a second call would repeat it."""
+"""Calls that store for good."""
+ONLY_IN_DATABASES = COMMITS | words("hset hmset lpush rpush sadd zadd xadd")
+"""Calls that tell a database's client, where nothing shows what an object was made from."""
+ONLY_READS_OR_LOGS = words("find_one sismember debug info warning error exception critical")
+"""Calls that show such an object to keep nothing."""
+EXECUTES = words("execute executemany callproc")
+STORES = (ONLY_IN_DATABASES | EXECUTES) | words(
+    "save asave create acreate insert upsert index bulk async_bulk set setex put put_item post "
+    "patch request publish upload_file upload_fileobj copy_records_to_table"
+)
+"""Calls of `DATABASES` that put an item there, so that a second call would repeat it."""
 
 MODELS = words("django peewee mongoengine tortoise")
-_SEARCH = words("elasticsearch elasticsearch_dsl opensearchpy")
-_TABLES = words("dataset tinydb supabase")
-_HTTP = words("requests httpx aiohttp urllib3 treq")
-STORES_ONLY_IN = {
-    "save": MODELS | _SEARCH | words("pymongo PIL openpyxl docx"),
-    "create": MODELS | _SEARCH,
-    "index": _SEARCH,
-    "bulk": _SEARCH,
-    "insert": MODELS | _TABLES | words("pymongo sqlalchemy clickhouse_connect rethinkdb"),
-    "upsert": _TABLES,
-    "put_item": words("boto3"),
-    "post": _HTTP,
-    "request": _HTTP,
-    "set": words("redis scrapy_redis scrapy_nhsa"),
-}
-"""Calls that any client could have, each with the libraries in which it is known not to buffer."""
+EAGER = words("motor txmongo txredisapi treq")
+"""Libraries whose calls begin at once, and go on in the background unless they are awaited."""
+DOCUMENTS = words("openpyxl docx PIL aiofiles")
+"""Libraries whose objects hold what they are given until they are saved or closed."""
+DATABASES = (MODELS | EAGER | DOCUMENTS) | words(
+    "sqlite3 aiosqlite pymysql MySQLdb mysql mariadb aiomysql asyncmy psycopg psycopg2 "
+    "psycopg_pool pg8000 asyncpg aiopg pymssql pyodbc cx_Oracle oracledb duckdb dbutils DBUtils "
+    "twisted.enterprise sqlalchemy sqlmodel flask_sqlalchemy playhouse dataset tinydb supabase "
+    "pymongo gridfs redis aioredis valkey scrapy_redis scrapy_nhsa elasticsearch elasticsearch_dsl "
+    "opensearchpy clickhouse_connect clickhouse_driver rethinkdb neo4j py2neo "
+    "requests httpx aiohttp urllib3 boto3 botocore aioboto3 aiobotocore minio oss2 "
+    "curl_cffi databases beanie aio_pika"
+)
+"""Libraries of databases and services that keep nothing back, but in a transaction or `BATCHES`."""
+CONFIRMED = words("aiokafka.send_and_wait")
+"""Calls that store at once, in libraries whose other calls do not."""
+BATCHES = words(
+    "pipeline Pipeline ClusterPipeline batch_writer BatchWriter ChunkedInsert CachingMiddleware "
+    "initialize_ordered_bulk_op initialize_unordered_bulk_op create_transfer_manager"
+)
+PURE = words(
+    "re os posix shutil pathlib time datetime random hashlib _hashlib urllib smtplib email logging "
+    "warnings traceback pprint itemadapter itemloaders w3lib parsel bs4 html2text markdownify "
+    "bleach nh3 readability trafilatura attr attrs pydantic jsonschema cerberus marshmallow bson "
+    "dateutil dateparser arrow pendulum pytz price_parser slugify unidecode ftfy emoji regex "
+    "chardet langdetect jieba pypinyin opencc nltk tldextract phonenumbers pycountry shapely "
+    "pyproj geopy jmespath orjson ujson simplejson yaml xmltodict dotenv loguru structlog tqdm "
+    "prometheus_client"
+)
+"""Libraries that only compute or report, or have finished when they return."""
+PLAIN = words("scrapy twisted asgiref lxml pandas numpy") | (
+    sys.stdlib_module_names
+    - words("types heapq bisect queue multiprocessing socket xmlrpc shelve dbm")
+)
+"""Libraries in which a call whose result is used keeps nothing, but for `CHANGES` and files."""
+LOADS = words("load_object import_module __import__ build_from_crawler create_instance")
+"""Calls of those that may give an object of any library."""
+COLLECTS = words("list tuple dict set deque sorted reversed enumerate zip iter cycle copy deepcopy")
+"""Calls whose result contains what they are given."""
+WRAPS = words(
+    "next choice getattr cast closing aclosing enter_context enter_async_context partial "
+    "sync_to_async wait_for"
+)
+"""Calls whose result stands for what they are given."""
+RUNS_WITH_A_CURSOR = words("runInteraction runWithConnection run_sync execute_write")
+RUNS = RUNS_WITH_A_CURSOR | words(
+    "deferToThread maybeDeferred to_thread run_in_thread run_in_executor submit map partial "
+    "addCallback addErrback addBoth"
+)
+"""Calls that call the function that they are given."""
 
 FILE_WRITES = words("write writelines writerow writerows export_item dump print flush")
-HANDS_OVER = words("write writelines writerow writerows export_item send produce publish")
-"""Calls on a file or a client that may leave the item in its buffer."""
 STARTS = words(
     "create_task ensure_future run_coroutine_threadsafe call_soon call_later submit apply_async "
     "Thread Timer callInThread callLater"
@@ -68,36 +108,14 @@ REPORTS = _LOGS | words(
 ONLY_TIDIES = (DISCONNECTS | _LOGS) | words(
     "rollback hasattr getattr super len format name Exception logger logging crawler stats"
 )
-LEAVES_NOTHING = (ONLY_TIDIES | REPORTS | STORES | FILE_WRITES | REMOVES | DROPS) | words(
-    "__init__ process_item setattr delattr sort reverse clear discard sleep raise_for_status "
-    "addCallback addCallbacks addErrback addBoth deferToThread mkdir makedirs write_text "
-    "write_bytes copyfile urlretrieve sendmail add_value send_catch_log ping begin"
+LEAVES_NOTHING = (ONLY_TIDIES | REPORTS | FILE_WRITES | REMOVES | STARTS | WAITS | RUNS) | words(
+    "__init__ __setattr__ process_item setattr delattr sort reverse clear discard sleep "
+    "addCallbacks mkdir write_text write_bytes writeheader add_value send_catch_log validate "
+    "full_clean"
 )
-"""Calls that have done their work when they return, or that another rule judges."""
-DONE_AT_ONCE = words("shutil.copy shutil.move os.rename os.replace requests.get requests.patch")
-"""More of those, whose names alone would prove nothing."""
-CHECKS = re.compile(r"_?(validate|assert)(_\w+)?|check|verify|(model_validate|full_clean)")
-
-COMPUTES = words(
-    "ItemAdapter getLogger dumps loads decode group groups groupdict md5 sha1 sha256 hexdigest "
-    "uuid4 unescape remove_tags css xpath getall"
-).union(*map(dir, (builtins, str, re, time, datetime, os.path, urllib.parse, ItemAdapter)))
-"""Functions that only work out their result."""
-READS = words(
-    "get getall getbool getdict getfloat getint getlist lookup exists sismember hget hexists find "
-    "find_one fetch fetchone fetchall fetchrow fetchval count search match fullmatch findall "
-    "finditer group sub subn split join format format_map strip startswith endswith encode decode "
-    "dumps loads parse extract convert normalize translate clean clean_html is_valid iter_errors "
-    "css xpath cursor open joinpath with_name with_suffix intersection difference issubset "
-    "issuperset isdisjoint serialize"
+"""Calls on plain objects that have finished when they return, or that another rule judges."""
+OF_DATA = words("css xpath getall getErrorMessage model_dump").union(
+    *map(dir, (str, bytes, int, float, dict, set, deque, datetime, timedelta, Decimal)),
+    *map(dir, (re.Pattern, re.Match, ItemAdapter, TextResponse, Settings)),
 )
-"""Methods that keep nothing of their arguments, on whatever object, if their result is used."""
-LIKE_A_READ = re.compile(
-    r"[A-Z]|(get|find|fetch|look|search|select|query|read|parse|extract|normali[sz]e|convert)"
-    r"|(is|has|to|from)_"
-)
-"""How the name of a class begins, or of a getter. It counts only for a call without data."""
-PLAIN_PACKAGES = sys.stdlib_module_names | words(
-    "scrapy twisted itemadapter itemloaders w3lib parsel lxml attr attrs pydantic pandas numpy"
-)
-"""Their functions keep nothing that they are given, but in the object that they return."""
+"""The methods of an item, its fields, the settings and other plain values."""

@@ -30,8 +30,8 @@ class Traits:
     """Whether it stores by adding to an open file."""
 
 
-def traits_of(cls: Any) -> Traits:
-    found = _examine(cls) if isinstance(cls, type) else Traits("is not a class")
+def traits_of(cls: Any, spider: object = None) -> Traits:
+    found = _examine(cls, spider) if isinstance(cls, type) else Traits("is not a class")
     declared = getattr(cls, "writes_through", None)
     if declared:
         return Traits(stores=found.stores or found.reason is not None, alters=found.alters)
@@ -42,9 +42,9 @@ def traits_of(cls: Any) -> Traits:
     return replace(found, reason="has writes_through = False")
 
 
-def _examine(cls: type) -> Traits:
+def _examine(cls: type, spider: object) -> Traits:
     opening, working, closing = phases(cls)
-    writes = Writes(working, opening, closing)
+    writes = Writes(working, opening, closing, spider)
     containers = (opening.emptied | working.emptied) & working.names
     state = sorted(working.changed) + sorted(containers)
     buffers = frozenset(state) & closing.names
@@ -62,8 +62,6 @@ def _examine(cls: type) -> Traits:
 
     if opening.opens_file("wx") or (state and working.opens_file("wx")):
         return Traits("writes a file afresh")
-    if "save" in working.members and opening.packages & {"openpyxl", "docx"}:
-        return Traits("writes a file afresh")
     if opening.erases:
         return Traits("erases its store as it opens")
     if writes.unawaited:  # Not even its closing proves that the work has ended.
@@ -72,9 +70,7 @@ def _examine(cls: type) -> Traits:
         in_background = (opening.names | working.names) & names.IN_THE_BACKGROUND
         if in_background or opening.called("awaited"):  # An empty batch may still be on its way.
             return Traits(f"may write in the background with `{min(timers)}`")
-    if stores and (calls := writes.buffered - names.FILE_WRITES):
-        return Traits(f"may leave items in a buffer with `{min(calls)}`")
-    if (stores or writes.stores(closing)) and (calls := writes.beside_the_store()):
+    if calls := writes.doubtful:
         return Traits(f"calls `{min(calls)}`, which may not store an item at once")
     if "open" in opening.names and working.names & names.FILE_WRITES - {"print"}:
         if not opening.opens_file("a") or only_at_close - names.FILE_WRITES:
@@ -92,6 +88,4 @@ def _examine(cls: type) -> Traits:
         return Traits("may write only as it closes")
     if calls := writes.buffered:
         return Traits(f"may leave items in a buffer with `{min(calls)}`")
-    if calls := writes.beside_the_store() if stores or writes.flushes else writes.unknown():
-        return Traits(f"calls `{min(calls)}`, which may not store an item at once")
     return Traits(stores=stores, alters=alters)

@@ -5,17 +5,17 @@ import inspect
 import logging
 import os
 import re
-import sys
 from collections import deque
 from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import date
+from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from scrapy_nhsa.engine.closures import cells_of
 from scrapy_nhsa.engine.state.snapshot import is_framework, is_own
-from scrapy_nhsa.engine.traits.calls import OWNERS, CallFinder
-from scrapy_nhsa.engine.traits.names import MODELS, STORES_ONLY_IN, words
+from scrapy_nhsa.engine.traits.calls import CallFinder
+from scrapy_nhsa.engine.traits.names import DATABASES, words
 from scrapy_nhsa.engine.traits.usage import Usage, scan
 
 _OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|(^|_)(open|opened|started)(_|$)")
@@ -43,32 +43,33 @@ def phases(cls: type) -> tuple[Usage, Usage, Usage]:
 def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) -> Usage:
     """Read `roots`, and what they name in `cls` and in the project, but for methods in `skip`."""
     code, unread = Usage(), list(roots)
-    code.methods.update(*(vars(base) for base in cls.__mro__ if is_framework(base)))
     own_methods = [function for _, function in _methods(cls)]
-    classes = [cls, *_helper_classes(cls, [*own_methods, *unread])]
+    classes = code.classes = [cls, *_helper_classes(cls, [*own_methods, *unread])]
     methods = [pair for each in classes for pair in _methods(each)]
     while unread:
         if (function := unread.pop()) in code.functions:
             continue
         code.functions.add(function)
         outer = set(function.__code__.co_freevars) - {"__class__"}
-        names = _names_in(function)
+        names, named = _names_in(function), _named_by(function, cls)
         for part in parts_of(function.__code__):
-            scan(list(dis.get_instructions(part)), code, outer)
+            scan(steps := list(dis.get_instructions(part)), code, outer)
             code.keywords.update(*(each for each in part.co_consts if isinstance(each, tuple)))
-            is_reached = part is not function.__code__ or function not in own_methods
-            code.own |= {part.co_name} - set(part.co_names) if is_reached else set()
-        unread += [f for name, f in methods if name in names and name not in skip]
+            finder = CallFinder(part, texts_in(named))
+            code.calls += finder.calls_in(steps)
+            code.origins.update(finder.origins)
+        wanted = names - {"__init__"}
+        unread += [f for name, f in methods if name in wanted and name not in skip]
         code.names |= outer
-        for name, value in _named_by(function, cls).items():
+        built = {path[-1] for call in code.calls for path in call.function.paths}
+        for name, value in named.items():
             code.values[name] = value
-            code.packages |= _packages_of(value)
             if not (isinstance(value, _HOLDS_NO_ITEMS) or _is_a_library_function(value)):
                 code.objects.add(name)
-            if isinstance(value, type) and value in classes:
+            if isinstance(value, type) and value in classes and name in built:
                 unread += [f for method, f in _methods(value) if method == "__init__"]
-            elif isinstance(value, FunctionType) and _is_near(value, cls):
-                unread.append(inspect.unwrap(value))
+            elif (reached := function_of(value)) and is_near(reached, cls):
+                unread.append(reached)
         for name in names | outer:
             members = (inspect.getattr_static(owner, name, None) for owner in classes)
             for each in (code.values.get(name), *members):
@@ -76,15 +77,16 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
                     code.emptied.add(name)
                 elif isinstance(each, str):
                     code.texts.add(each)
-                elif callable(each) or hasattr(each, "__dict__"):
-                    code.packages |= _packages_of(each)
-    _find_calls(code, cls)
     return code
 
 
 def function_of(member: Any) -> FunctionType | None:
-    member = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
-    return inspect.unwrap(member) if isinstance(member, FunctionType) else None
+    """The function behind a method, a property or a decorator."""
+    if isinstance(member, property | cached_property):
+        member = member.fget if isinstance(member, property) else member.func
+    is_code = inspect.isroutine(member)
+    found = inspect.unwrap(getattr(member, "__func__", member)) if is_code else None
+    return found if isinstance(found, FunctionType) else None
 
 
 def variables_of(function: FunctionType) -> dict[str, Any]:
@@ -109,25 +111,9 @@ def package_of(value: Any) -> str:
     return str(name or getattr(owner, "__module__", "")).partition(".")[0]
 
 
-def _find_calls(code: Usage, cls: type) -> None:
-    """Find the calls again until it is known which functions are given a whole item."""
-    takers: set[str] = set()
-    while not (found := {c.name for c in code.calls if c.given.has_item} | {""}) <= takers:
-        takers, code.calls = takers | found, []
-        for function in code.functions:
-            body = function.__code__
-            given = [name for name in body.co_varnames[: body.co_argcount] if name not in OWNERS]
-            items = {"item", *given[: body.co_name == "process_item"]}
-            items.update(given if body.co_name in takers else ())
-            texts = texts_in(_named_by(function, cls))
-            for part in parts_of(body):
-                finder = CallFinder(items, texts)
-                code.calls += finder.calls_in(list(dis.get_instructions(part)))
-                code.origins |= finder.attributes
-    code.packages |= {each.path[0] for each in code.origins.values() if each.path}
-    code.packages |= {call.root for call in code.calls}  # As a function may import them itself.
-    if any("models" in call.function.path for call in code.calls):
-        code.packages |= MODELS & sys.modules.keys()
+def is_near(value: Any, cls: type) -> bool:
+    """Whether `value` is of the class's package, or of another that is the project's."""
+    return is_own(package_of(value), frozenset({package_of(cls)}))
 
 
 def _names_in(function: FunctionType) -> set[str]:
@@ -141,7 +127,7 @@ def _named_by(function: FunctionType, cls: type) -> dict[str, Any]:
     for scope in scopes:
         new = {name: scope[name] for name in (names & scope.keys()) - found.keys()}
         found |= new
-        scopes += [vars(x) for x in new.values() if isinstance(x, ModuleType) and _is_near(x, cls)]
+        scopes += [vars(x) for x in new.values() if isinstance(x, ModuleType) and is_near(x, cls)]
     return found
 
 
@@ -157,30 +143,30 @@ def _methods(cls: type) -> list[tuple[str, FunctionType]]:
 
 
 def _helper_classes(cls: type, functions: Iterable[FunctionType]) -> set[type]:
-    """The classes of the project that a pipeline names, such as a wrapper of a database.
+    """The classes of the project that a pipeline leads to, such as a wrapper of a database.
 
-    One that builds on a library's class, as a model does, counts as that library's.
+    A model counts as its library's.
     """
-    values = (value for function in functions for value in _named_by(function, cls).values())
-    classes = {value if isinstance(value, type) else type(value) for value in values}
-    return {
-        each
-        for each in classes - set(cls.__mro__)
-        if _is_near(each, cls) and not _packages_of(each) & STORES_ONLY_IN["save"]
-    }
+    found, unread = set[type](), list(functions)
+    for function in unread:
+        for value in _named_by(function, cls).values():
+            each = value if isinstance(value, type) else type(value)
+            if (reached := function_of(value)) and is_near(reached, cls):
+                unread += [] if reached in unread else [reached]
+            elif (
+                is_near(each, cls) and each not in {*found, *cls.__mro__} and not _is_a_model(each)
+            ):
+                found.add(each)
+                unread += [method for _, method in _methods(each)]
+    return found
 
 
-def _packages_of(value: Any) -> set[str]:
-    bases = (value if isinstance(value, type) else type(value)).__mro__
-    return set(map(package_of, (value, *bases)))
+def _is_a_model(cls: type) -> bool:
+    bases = (base for base in cls.__mro__ if not is_near(base, cls))
+    return not DATABASES.isdisjoint(map(package_of, bases))
 
 
 def _is_a_library_function(value: Any) -> bool:
     """Whether it is one that is written in C, or cached. A bound method is not."""
     owner = getattr(value, "__self__", None) if inspect.isroutine(value) else value
     return owner is None or isinstance(owner, ModuleType)
-
-
-def _is_near(value: Any, cls: type) -> bool:
-    """Whether `value` is of the class's package, or of another that is the project's."""
-    return is_own(package_of(value), frozenset({package_of(cls)}))

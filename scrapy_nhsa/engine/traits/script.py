@@ -62,7 +62,8 @@ class Script:
             files = list(map(_files_in, adding)) or [set()]
             if any(_may_be_one(one, other) for one in emptied for other in files):
                 return True
-        if not Writes(working, opening, Usage()).stores(working):
+        writes = Writes(working, opening, Usage())
+        if not (writes.stores(working) or writes.doubtful):
             return False
         return (
             any(not files or any(not f.endswith(_NO_DATABASES) for f in files) for files in removed)
@@ -84,7 +85,7 @@ class Script:
                 scan(steps, code, set())
                 named.update(*map(_loaded_by, steps))
                 code.keywords.update(*(each for each in part.co_consts if isinstance(each, tuple)))
-                code.calls += CallFinder((), texts_in(variables)).calls_in(steps)
+                code.calls += CallFinder(part, texts_in(variables)).calls_in(steps)
             for function in _functions(named, variables):
                 if function.__code__ not in seen:
                     seen.add(function.__code__)
@@ -165,7 +166,7 @@ def _opens(call: Call, modes: str) -> bool:
 
 
 def _removes(call: Call) -> bool:
-    is_of_a_list = call.name == "remove" and call.function.path[:-1] not in ((), ("os",))
+    is_of_a_list = call.name == "remove" and call.function.path[-2:-1] not in ((), ("os",))
     return call.name in names.REMOVES and not is_of_a_list
 
 

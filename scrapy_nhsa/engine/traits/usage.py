@@ -30,20 +30,16 @@ class Usage:
     emptied: set[str] = field(default_factory=set)
     """The attributes and variables that are given, or have, an empty container."""
     changed: set[str] = field(default_factory=set)
-    origins: dict[str, Value] = field(default_factory=dict)
-    """What it assigns to each attribute."""
+    origins: set[tuple[str, Value]] = field(default_factory=set)
+    """What it gives to each attribute and shared variable, and what each function returns."""
+    classes: list[type] = field(default_factory=list)
+    """Its class, and then the project's classes that this names."""
     values: dict[str, Any] = field(default_factory=dict)
     """The variables that it has from its module, or from an enclosing function."""
     objects: set[str] = field(default_factory=set)
     """Those of them that could hold items."""
     handled: set[str] = field(default_factory=set)
     """The variables in which it does more than look something up."""
-    packages: set[str] = field(default_factory=set)
-    """Those of the modules, classes and functions that it names."""
-    own: set[str] = field(default_factory=set)
-    """The names of the functions that were read, but for a wrapper's of the same name."""
-    methods: set[str] = field(default_factory=set)
-    """The names of the methods that its class has from the framework."""
     of_response: set[str] = field(default_factory=set)
     """What it uses of a variable named `response`."""
     fills: bool = False
@@ -76,13 +72,6 @@ class Usage:
     def holds(self, value: Value) -> bool:
         """Whether `value` is, or belongs to, an object that outlives the call."""
         return bool(value.path) and (value.path[0] in OWNERS or value.path[0] in self.objects)
-
-    def is_own(self, call: Call) -> bool:
-        """Whether the function that `call` calls was read, or is the framework's."""
-        path = call.function.path
-        if len(path) == 2 and path[0] in ("self", "cls", "super"):
-            return call.name in self.methods or any(call.name == f.__name__ for f in self.functions)
-        return call.name in self.own
 
 
 def has_mode(texts: set[str] | frozenset[str], modes: str) -> bool:

@@ -1,29 +1,36 @@
 """Weighs the calls that code makes for each item: which store it, and which may only hold it."""
 
-import builtins
-from itertools import filterfalse
+from functools import cached_property
 
 from scrapy_nhsa.engine.traits import names
-from scrapy_nhsa.engine.traits.calls import Call, Value
-from scrapy_nhsa.engine.traits.reading import package_of
+from scrapy_nhsa.engine.traits.calls import Call
+from scrapy_nhsa.engine.traits.sources import DATA, OWN, UNTRACED, Source, Tracer
 from scrapy_nhsa.engine.traits.usage import Usage
 
 _FILLS = names.CHANGES | {"__setitem__"}
-_ALSO_BUILT_IN = names.words("index set")
 
 
 class Writes:
-    """The writes of the code `working`, in the light of the code that opens and closes it."""
+    """The writes of the code `working`, in the light of the code that opens and closes it.
 
-    def __init__(self, working: Usage, opening: Usage, closing: Usage) -> None:
+    A call is trusted for the library that it belongs to, not for its name or for being awaited.
+    """
+
+    def __init__(
+        self, working: Usage, opening: Usage, closing: Usage, spider: object = None
+    ) -> None:
         self._code, self._closing = working, closing
-        self._packages = opening.packages | working.packages | closing.packages
-        self._origins = working.origins | opening.origins
+        self._sources = Tracer([working, opening, closing], spider).sources_of
         self._containers = opening.emptied | working.emptied
 
     def stores(self, code: Usage) -> set[str]:
         """The calls of `code` that are known to put an item into a database or a service."""
-        return code.names & names.STORES | {c.name for c in code.calls if self._is_a_store(c)}
+        return {
+            source.name
+            for call in code.calls
+            for source in self._sources(call)
+            if self._is_a_store(call, source)
+        }
 
     @property
     def commits(self) -> bool:
@@ -38,7 +45,7 @@ class Writes:
         """Whether each item is seen to be stored for good, and to go nowhere else."""
         code = self._code
         is_stored = self.commits or code.opens_file("a")
-        return is_stored and not ((code.compares and code.changed) or self.beside_the_store())
+        return is_stored and not ((code.compares and code.changed) or self.doubtful)
 
     @property
     def unawaited(self) -> set[str]:
@@ -53,91 +60,93 @@ class Writes:
 
     @property
     def buffered(self) -> set[str]:
-        """The calls that may leave an item in the buffer of a file or a client."""
-        code = self._code
-        awaited = code.called("awaited") - code.called("ignored") - code.called("kept")
-        calls = (code.members - awaited - code.own) & names.HANDS_OVER
-        for call in filterfalse(code.is_own, code.calls):
-            to_a_file = call.name == "dump" or (call.name == "print" and "file" in code.keywords)
-            targets = call.arguments[1:] if to_a_file else []
-            if call.name in names.HANDS_OVER and call.use != "awaited":
-                targets = [] if {"stdout", "stderr"} & {*call.function.path} else [call.function]
-            if any(code.holds(each) and "open" not in each.path for each in targets):
-                calls.add(call.name)
+        """The calls that may leave an item in the buffer of a file that stays open."""
+        code, calls = self._code, set()
+        for call in code.calls:
+            if call.name not in names.FILE_WRITES or self.only_computes(call):
+                continue
+            is_given_it = call.name == "dump" or (call.name == "print" and "file" in code.keywords)
+            for file in call.arguments[1:] if is_given_it else [call.function]:
+                if code.holds(file) and not {"open", "stdout", "stderr"} & {*file.path}:
+                    calls.add(call.name)
         return set() if self.flushes else calls
 
-    def unknown(self) -> set[str]:
+    @cached_property
+    def doubtful(self) -> set[str]:
         """The calls that may keep an item in a way that nothing here tells of."""
-        return {call.name for call in self._doubts() if call.use != "awaited"}
-
-    def beside_the_store(self) -> set[str]:
-        """Those of the unknown calls that hand an item to a further client, which may wait."""
-        code, known = self._code, names.STORES | {"flush"}
-        calls = [*code.calls, *self._closing.calls]
-        storing = {self._client(c) for c in calls if c.name in known or self._is_a_store(c)}
-        closed = {self._client(c) for c in self._closing.calls if c.name in names.DISCONNECTS}
-        found = set()
-        for call in self._doubts():
-            is_a_write = call.use == "ignored" and call.name not in _FILLS and call.given.has_data
-            is_given = call.given.has_item or (is_a_write and code.holds(call.function))
-            may_wait = is_given and call.use != "awaited" and not self._is_plain(call)
-            if (client := self._client(call)) not in storing and (may_wait or client in closed):
-                found.add(call.name)
-        return found
+        return {call.name for call in self._code.calls if self._is_doubtful(call)}
 
     def fillers(self) -> set[str]:
         """The attributes and variables whose objects it may fill, by any call."""
-        code = self._code
-        calls = [c for c in code.calls if c.name in _FILLS | names.HANDS_OVER] + self._doubts()
+        code, known = self._code, _FILLS | names.FILE_WRITES
+        calls = [c for c in code.calls if c.name in known or self._is_doubtful(c)]
         given = [c.function for c in calls if c.use == "ignored" and c.given.has_data]
         return {function.holder for function in given if code.holds(function)}
 
-    def _doubts(self) -> list[Call]:
-        judged = names.LEAVES_NOTHING | names.STARTS | names.WAITS
-        return [
-            call
-            for call in self._code.calls
-            if not (call.name in judged or names.CHECKS.fullmatch(call.name))
-            and not (self._code.is_own(call) or self._is_a_store(call))
-            and self._may_keep(call)
-        ]
-
-    def _may_keep(self, call: Call) -> bool:
-        name, is_held = call.name, self._code.holds(call.function)
-        if name in _FILLS:
-            return is_held and not self._containers.intersection(call.function.path)
-        if call.use == "ignored":
-            return ".".join(call.function.path) not in names.DONE_AT_ONCE
-        if name in names.STORES_ONLY_IN.keys() - _ALSO_BUILT_IN:
-            return True
-        if is_held and call.given.has_data:
-            return name not in names.READS
-        if is_held:
-            return not (name in names.COMPUTES | names.READS or names.LIKE_A_READ.match(name))
-        is_harmless = name in names.COMPUTES - _ALSO_BUILT_IN or name in names.READS
-        return call.given.has_item and not (
-            is_harmless or name[0].isupper() or self._is_plain(call)
+    def only_computes(self, call: Call) -> bool:
+        """Whether it calls code that was read, or a plain function for its result."""
+        acts = _FILLS | names.FILE_WRITES | names.STARTS | {"setattr"}
+        return all(
+            each.library == OWN or (call.use == "kept" and each.is_plain and each.name not in acts)
+            for each in self._sources(call)
         )
 
-    def _is_a_store(self, call: Call) -> bool:
-        """Whether it has a common name, but in a library where that stores at once."""
-        if self._is_plain(call) or self._containers.intersection(call.function.path):
-            return call.function.path == ("<item>", "save")
-        if call.name in _ALSO_BUILT_IN and call.use == "kept" and not call.given.has_item:
+    def _is_doubtful(self, call: Call) -> bool:
+        is_of_data = call.function.has_data and call.use != "kept"
+        return (
+            (is_of_data and call.name not in names.ONLY_TIDIES) or self._is_given_data(call)
+        ) and any(self._may_keep(call, source) for source in self._sources(call))
+
+    def _is_given_data(self, call: Call) -> bool:
+        named = {name for each in call.arguments for path in each.paths for name in path}
+        return call.given.has_data or bool(named & (self._code.changed | self._containers))
+
+    def _may_keep(self, call: Call, source: Source) -> bool:
+        code, library, name = self._code, source.library, source.name
+        if library == OWN or library in names.PURE:
             return False
-        return bool(names.STORES_ONLY_IN.get(call.name, frozenset()) & self._packages)
+        if library in names.DOCUMENTS:
+            return bool(source.held)
+        if library in names.DATABASES:
+            if library in names.EAGER and name in names.STORES and call.use == "ignored":
+                return True
+            return not (names.BATCHES.isdisjoint(source.held) or self._is_settled(call, "execute"))
+        if self._is_a_store(call, source):
+            return False
+        if not source.is_plain:
+            is_known = library == UNTRACED and name in names.ONLY_READS_OR_LOGS
+            return not (is_known or self._is_settled(call, "flush", "commit"))
+        if name in _FILLS and library == DATA:
+            is_state = (self._containers | code.changed).intersection(call.function.path)
+            return code.holds(call.function) and not is_state
+        if name in _FILLS:
+            return bool(source.held) and self._containers.isdisjoint(call.function.path)
+        if name in names.LEAVES_NOTHING:
+            return False
+        if library == DATA:
+            return name not in names.OF_DATA and (call.use != "kept" or bool(source.held))
+        return call.use == "ignored"
 
-    def _is_plain(self, call: Call) -> bool:
-        """Whether it calls the item, or a function of Python or of a library without clients."""
-        root, code = call.root, self._code
-        package = package_of(code.values[root]) if root in code.values else root
-        is_known = package in names.PLAIN_PACKAGES or hasattr(builtins, package)
-        return root == "<item>" or (is_known and not code.holds(call.function))
+    def _is_a_store(self, call: Call, source: Source) -> bool:
+        library, name = source.library, source.name
+        if library in names.DATABASES:
+            return name in names.STORES
+        if name in names.EXECUTES and library != OWN:
+            return library in self._committed or (library == DATA and not source.held)
+        if library == UNTRACED or source.is_plain:
+            is_a_model = call.function.path == ("<item>", "save")
+            return is_a_model or name in names.ONLY_IN_DATABASES
+        return f"{library}.{name}" in names.CONFIRMED or (name == "commit" and library != OWN)
 
-    def _client(self, call: Call) -> str:
-        """What the object of a call was made from: the same for a connection and its cursor."""
-        holder, seen = call.function.holder, set()
-        while holder not in seen:
-            seen.add(holder)
-            holder = self._origins.get(holder, Value()).holder or holder
-        return holder
+    @cached_property
+    def _committed(self) -> set[str]:
+        """The libraries in which it ends transactions, so that they are those of databases."""
+        calls = [c for c in (*self._code.calls, *self._closing.calls) if c.name in names.COMMITS]
+        return {source.library for call in calls for source in self._sources(call)}
+
+    def _is_settled(self, call: Call, *ends: str) -> bool:
+        """Whether the same object is then told to write what it holds, and for every item."""
+        return not self._code.compares and any(
+            other.name in ends and other.function.path[:-1] == call.function.path[:-1] != ()
+            for other in self._code.calls
+        )
