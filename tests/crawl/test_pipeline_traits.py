@@ -299,6 +299,10 @@ class Table:
 
 table = Table()
 
+class Cursor:
+    def __enter__(self):
+        return connect().cursor()
+
 def connect():
     return pymysql.connect(autocommit=True)
 
@@ -436,6 +440,7 @@ def test_what_the_spider_holds_is_judged_by_its_type():
         (f"item['day'] = dateparser.parse(item['day']); {COMMIT}", CONNECT),
         (f"row = {{'city': spider.city}}; row.update(item); row['a'] = item; {COMMIT}", CONNECT),
         ("Row.create(**item)", "pass"),
+        ("with Cursor() as cursor: cursor.execute('INSERT', item)", "pass"),
         (
             "rows = spider.db.cursor(); rows.execute(*item); rows.close(); spider.db.commit()",
             "pass",

@@ -21,6 +21,8 @@ from scrapy_nhsa.engine.traits.usage import Usage, scan
 _OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|(^|_)(open|opened|started)(_|$)")
 _CLOSES = re.compile(r"^__del__$|(^|_)(close|closed|stopped)(_|$)")
 _ENDINGS = words("spider_closed engine_stopped spider_idle atexit")
+_UNNAMED = words("__init__ __enter__ __exit__ __aenter__ __aexit__")
+"""The methods that run where their class is named."""
 _CONSTANTS = (str, bytes, int, float, tuple, frozenset, date, os.PathLike, re.Pattern, type(None))
 _HOLDS_NO_ITEMS = (*_CONSTANTS, type, ModuleType, FunctionType, logging.Logger)
 
@@ -58,16 +60,15 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
             finder = CallFinder(part, texts_in(named))
             code.calls += finder.calls_in(steps)
             code.origins.update(finder.origins)
-        wanted = names - {"__init__"}
+        wanted = names - _UNNAMED
         unread += [f for name, f in methods if name in wanted and name not in skip]
         code.names |= outer
-        built = {path[-1] for call in code.calls for path in call.function.paths}
         for name, value in named.items():
             code.values[name] = value
             if not (isinstance(value, _HOLDS_NO_ITEMS) or _is_a_library_function(value)):
                 code.objects.add(name)
-            if isinstance(value, type) and value in classes and name in built:
-                unread += [f for method, f in _methods(value) if method == "__init__"]
+            if isinstance(value, type) and value in classes:
+                unread += [f for method, f in _methods(value) if method in _UNNAMED]
             elif (reached := function_of(value)) and is_near(reached, cls):
                 unread.append(reached)
         for name in names | outer:

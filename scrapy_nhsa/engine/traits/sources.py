@@ -160,7 +160,9 @@ class Tracer:
             return [(_FOUND, OWN)]
         base = next(filter(is_framework, self._cls.__mro__), None)
         inherited = [(_FOUND, package_of(base), _HELD, *path)] if base else []
-        return self._member(self._owners, path) or inherited
+        entered = self._origins["__enter__"] | self._origins["__aenter__"]  # A `with` gives these.
+        entered = {(*each, *path) for each in entered}
+        return self._member(self._owners, path) or [*inherited, *entered]
 
     def _spiders_member(self, path: Path) -> list[Path]:
         """Where `path` leads from the spider, whose methods are not read."""
