@@ -6,7 +6,7 @@ import logging
 import os
 import re
 from collections import deque
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cached_property
 from types import CodeType, FunctionType, ModuleType
@@ -14,7 +14,7 @@ from typing import Any
 
 from scrapy_nhsa.engine.closures import cells_of
 from scrapy_nhsa.engine.state.snapshot import is_framework, is_own
-from scrapy_nhsa.engine.traits.calls import CallFinder
+from scrapy_nhsa.engine.traits.calls import INTO, Call, CallFinder, Path, Value
 from scrapy_nhsa.engine.traits.names import DATABASES, words
 from scrapy_nhsa.engine.traits.usage import Usage, scan
 
@@ -22,7 +22,7 @@ _OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|(^|_)(open|opened|
 _CLOSES = re.compile(r"^__del__$|(^|_)(close|closed|stopped)(_|$)")
 _ENDINGS = words("spider_closed engine_stopped spider_idle atexit")
 _UNNAMED = words("__init__ __enter__ __exit__ __aenter__ __aexit__")
-"""The methods that run where their class is named."""
+"""The methods that run where their class is used."""
 _CONSTANTS = (str, bytes, int, float, tuple, frozenset, date, os.PathLike, re.Pattern, type(None))
 _HOLDS_NO_ITEMS = (*_CONSTANTS, type, ModuleType, FunctionType, logging.Logger)
 
@@ -54,11 +54,13 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
         code.functions.add(function)
         outer = set(function.__code__.co_freevars) - {"__class__"}
         names, named = _names_in(function), _named_by(function, cls)
+        in_use: set[str] = set()
         for part in parts_of(function.__code__):
             scan(steps := list(dis.get_instructions(part)), code, outer)
             code.keywords.update(*(each for each in part.co_consts if isinstance(each, tuple)))
             finder = CallFinder(part, texts_in(named))
-            code.calls += finder.calls_in(steps)
+            code.calls += (calls := list(finder.calls_in(steps)))
+            in_use |= _in_use(calls, [value for _, value in finder.origins])
             code.origins.update(finder.origins)
         wanted = names - _UNNAMED
         unread += [f for name, f in methods if name in wanted and name not in skip]
@@ -67,7 +69,7 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
             code.values[name] = value
             if not (isinstance(value, _HOLDS_NO_ITEMS) or _is_a_library_function(value)):
                 code.objects.add(name)
-            if isinstance(value, type) and value in classes:
+            if isinstance(value, type) and value in classes and name in in_use:
                 unread += [f for method, f in _methods(value) if method in _UNNAMED]
             elif (reached := function_of(value)) and is_near(reached, cls):
                 unread.append(reached)
@@ -115,6 +117,17 @@ def package_of(value: Any) -> str:
 def is_near(value: Any, cls: type) -> bool:
     """Whether `value` is of the class's package, or of another that is the project's."""
     return is_own(package_of(value), frozenset({package_of(cls)}))
+
+
+def _in_use(calls: Sequence[Call], kept: list[Value]) -> set[str]:
+    """The names that are called or passed on. A class that is only tested for is never built."""
+    given = [each for call in calls if call.name != "isinstance" for each in call.arguments]
+    passed = {name for each in kept + given for path in each.paths for name in _last_of(path)}
+    return passed.union(*(path for call in calls for path in call.function.paths))
+
+
+def _last_of(path: Path) -> Path:
+    return path[-2:] if path[-1:] == (INTO,) else path[-1:]
 
 
 def _names_in(function: FunctionType) -> set[str]:
