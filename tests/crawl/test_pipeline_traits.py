@@ -282,6 +282,7 @@ def pipeline(work, opening="pass", closing="pass"):
     source = f"""
 import asyncio, hashlib, html, json, math, queue, re, sqlite3
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from itemadapter import ItemAdapter
 from scrapy.utils.misc import load_object
@@ -298,6 +299,10 @@ class Table:
         self.db.commit()
 
 table = Table()
+
+@dataclass
+class Context:
+    rows: object
 
 class Cursor:
     def __enter__(self):
@@ -440,6 +445,7 @@ def test_what_the_spider_holds_is_judged_by_its_type():
         (f"item['day'] = dateparser.parse(item['day']); {COMMIT}", CONNECT),
         (f"row = {{'city': spider.city}}; row.update(item); row['a'] = item; {COMMIT}", CONNECT),
         ("Row.create(**item)", "pass"),
+        ("self.at.rows.execute('INSERT', item)", "self.at = Context(rows=connect().cursor())"),
         ("with Cursor() as cursor: cursor.execute('INSERT', item)", "pass"),
         (
             "rows = spider.db.cursor(); rows.execute(*item); rows.close(); spider.db.commit()",

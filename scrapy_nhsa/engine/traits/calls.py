@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 from scrapy_nhsa.engine.traits.names import COLLECTS, RUNS, RUNS_WITH_A_CURSOR, WRAPS
 
 Path: TypeAlias = tuple[str, ...]
+"""The names that lead to a value."""
 Use: TypeAlias = Literal["ignored", "awaited", "kept"]
 
 OWNERS = frozenset({"self", "cls", "spider"})
