@@ -17,6 +17,8 @@ REAL_CHANGES: tuple[Change, ...] = ("new", "revised", "withdrawn")
 DEFAULT_SPIDER = "nhsa"
 IMPORTED = "import"
 """The site of the user's own files."""
+EMBEDDED = "embedded"
+"""The folder in the relative `url` of a file that its page holds in a `data:` URL."""
 
 
 class DocumentError(NhsaError):
@@ -39,6 +41,8 @@ class Page(TypedDict):
     """A checksum of the body's wording, on which all versions of the parser agree."""
     body: NotRequired[str]
     """The selector that found its body, or empty if none was needed. A `JcmsSpider`'s has none."""
+    indirect: NotRequired[list[str]]
+    """The URLs that older parsers misread: of embedded and lazy-loaded files, and placeholders."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -147,14 +147,19 @@ def moved_rows(old: Document, new: Document) -> list[tuple[list[str], list[str]]
 
 
 def file_changes(old: Document, new: Document) -> tuple[list[File], list[File]]:
-    """The files removed, and those added. One that moved, or was missing before, is neither."""
+    """The files removed, and those added. One that moved, or was missed before, is neither."""
 
     def absent(files: list[File], others: list[File]) -> list[File]:
         return [file for file in files if not any(_same_file(file, other) for other in others)]
 
     if new.is_link and not any(file["path"] for file in old.files):
         return [], []  # Format 1 kept a link as an attachment that could not be had.
-    return absent(old.files, new.files), absent(new.files, old.files)
+    gone, come = absent(old.files, new.files), absent(new.files, old.files)
+    if new.page and "indirect" in new.page and not same_parser(old, new):
+        in_one = {file["url"] for file in old.files} ^ {file["url"] for file in new.files}
+        misread = in_one.intersection(new.page["indirect"])
+        gone, come = ([x for x in files if x["url"] not in misread] for files in (gone, come))
+    return gone, come
 
 
 def _same_file(one: File, other: File) -> bool:

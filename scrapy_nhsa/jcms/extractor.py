@@ -19,7 +19,7 @@ def nhsa(response: Response) -> Result:
     html, origin = markup_of(response), urljoin(response.url, "/").removesuffix("/")
     article = parse_article(html, url=response.url, site=Site(origin, origin))
     page = parse_html(html)
-    meta, files = meta_of(page), {file.url: file.name for file in article.attachments}
+    meta, files = meta_of(page), {x.url: x.name for x in article.attachments if not x.embedded}
     result = Result(
         title=article.title,
         content=article.text,
@@ -27,7 +27,7 @@ def nhsa(response: Response) -> Result:
         author=meta.get("author") or meta.get("contentsource"),
         publish_time=published(meta) or article.publish_date or None,
         tags=[article.category] if article.category else [],
-        images=[image.url for image in article.images],
+        images=[image.url for image in article.images if not image.embedded],
         links=absolute(response.url, [*page.xpath("//*[@id='zoom']//a/@href"), *files]),
         extra={
             "index": article.index,
@@ -36,4 +36,6 @@ def nhsa(response: Response) -> Result:
         },
     )
     unread = [*missing_frames(page.xpath("//*[@id='zoom']//iframe"))]
+    if count := sum(bool(x.embedded) for x in (*article.attachments, *article.images)):
+        unread.append(f"{count} picture(s) or file(s) have no web address, and are not read.")
     return with_unread(with_files(result, files, result.images), unread)

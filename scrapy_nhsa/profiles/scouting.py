@@ -104,7 +104,7 @@ async def scout(addresses: list[str], visitor: Visitor, taken: Sequence[str] = (
     _add_hosts(scouted, {host for host in hosts if hosts.count(host) * 2 >= len(hosts)})
     await _scout_articles(rows, scouted, visitor)
     files = [file for _, x in scouted.articles for file in (*x.attachments, *x.images)]
-    _add_hosts(scouted, {urlsplit(file.url).netloc for file in files})
+    _add_hosts(scouted, {urlsplit(file.url).netloc for file in files if not file.embedded})
     return scouted
 
 

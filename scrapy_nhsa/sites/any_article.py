@@ -43,6 +43,7 @@ def read_article(html: str, *, url: str, site: Site, title: str = "") -> Article
         tables=tuple(table for part in parts for table in part.tables),
         attachments=tuple({x.url: x for part in parts for x in part.attachments}.values()),
         images=tuple({x.url: x for part in parts for x in part.images}.values()),
+        indirect=tuple(url for part in parts for url in part.indirect),
         fingerprint=fingerprint(text),
         further_pages=pages,
     )

@@ -3,19 +3,21 @@
 import re
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from lxml import etree
 from lxml.html import Element, HtmlElement
 
 from scrapy_nhsa.documents.html.body import as_shown, read_body, tidy, to_text
+from scrapy_nhsa.documents.html.images import source_of
 from scrapy_nhsa.documents.html.links import files_in_code, target_of, viewed_file
 from scrapy_nhsa.documents.html.text import LayoutError, clean
 from scrapy_nhsa.documents.model import BodyTable
+from scrapy_nhsa.sites.embedded import Embedded, embedded_file
 from scrapy_nhsa.sites.urls import Site, file_name, is_file, is_picture, known_suffix
 
-PARSER_VERSION = 3
+PARSER_VERSION = 4
 """Raise it whenever a page comes to be read differently, or that would count as a revision."""
 
 NEXT_PAGE = "<!--scrapy-nhsa: the next page-->"
@@ -43,6 +45,8 @@ class FileLink:
 
     url: str
     name: str
+    embedded: Embedded | None = field(default=None, repr=False)
+    """What the page holds of a file that has no web address."""
 
     @property
     def suffix(self) -> str:
@@ -69,6 +73,8 @@ class Article:
     images: tuple[FileLink, ...] = ()
     text_files: tuple[FileLink, ...] = ()
     """The `.txt` attachments that hold the text, when the body has none of its own."""
+    indirect: tuple[str, ...] = ()
+    """The URLs of the files that no plain address names, and of the placeholders for them."""
     yields_to_row: bool = False
     """Whether the list's title and date are to be believed over these."""
     further_pages: tuple[str, ...] = ()
@@ -97,14 +103,15 @@ def article_of(
     shown, below = as_shown(body), body.xpath(_BELOW) if around is None else around
     coded = _links_in_code([*body.iter("*"), *below])
     checksum = fingerprint(tidy(body))
+    addresses = _Addresses(url, site)
     for each in (body, shown):  # Files count even where they are hidden: a script may show them.
         _link_players(each)
-        _resolve([*each.iter("a", "img")], url, site)
+        addresses.resolve([*each.iter("a", "img")])
     others = [*(each for each in below if each.tag == "a"), *coded]
-    _resolve(others, url, site)
-    images = _images(body)
-    _images(shown)
-    attachments = _attachments([*body.iter("a"), *others], images)
+    addresses.resolve(others)
+    images = _images(body, addresses)
+    _images(shown, addresses)
+    attachments = _attachments([*body.iter("a"), *others], images, addresses)
     text_files = _text_files(attachments)
     if text_files and _has_prose(body, images) and _has_prose(shown, images):
         text_files = ()
@@ -121,6 +128,7 @@ def article_of(
         attachments=attachments,
         images=images,
         text_files=text_files,
+        indirect=tuple(sorted({*addresses.embedded, *addresses.replaced})),
     )
 
 
@@ -147,44 +155,81 @@ def _link_players(body: HtmlElement) -> None:
             # The parser lets an `embed`, which has no end tag, hold all that follows it.
             following = (player.text, [*player]) if player.tag == "embed" else (None, [])
             link = Element("a", href=source, **({"download": ""} if is_document else {}))
-            link.text, link.tail = source.rpartition("/")[2] or source, following[0]
+            link.text = "" if _is_data(source) else source.rpartition("/")[2] or source
+            link.tail = following[0]
             player.clear(keep_tail=True)
             player.extend([link, *following[1]])
             player.tag = "span"
     etree.strip_tags(body, "span")
 
 
-def _resolve(elements: list[HtmlElement], page_url: str, site: Site) -> None:
-    """Make addresses absolute, and drop those that are none. A viewer stands for its file."""
-    for element in elements:
-        name = "src" if element.tag == "img" else "href"
-        written = element.get("src", "").strip() if element.tag == "img" else target_of(element)
-        element.attrib.pop(name, None)
-        if not (written and (url := site.resolve(written, page_url))):
-            continue
-        if element.tag == "a" and (file := viewed_file(url)):
-            url = site.resolve(file) or url
-            element.set("download", "")
-        element.set(name, url.replace("(", "%28").replace(")", "%29"))  # For Markdown's sake.
+def _is_data(text: str) -> bool:
+    return text.lstrip()[:5].lower() == "data:"
 
 
-def _images(body: HtmlElement) -> tuple[FileLink, ...]:
+class _Addresses:
+    """Resolves a page's links and pictures, and keeps the files that are embedded in them."""
+
+    def __init__(self, page_url: str, site: Site) -> None:
+        self._page_url, self._site = page_url, site
+        self.embedded: dict[str, Embedded] = {}
+        self.replaced: set[str] = set()
+        """The URLs of placeholders, and of the pictures that take their place."""
+
+    def resolve(self, elements: list[HtmlElement]) -> None:
+        """Make addresses absolute, and drop those that are none. A viewer stands for its file."""
+        for element in elements:
+            name = "src" if element.tag == "img" else "href"
+            written = source_of(element, self._is_own) if name == "src" else target_of(element)
+            plain = element.attrib.pop(name, "").strip()
+            url = self._web_url(written) or self._embed(written, element)
+            if name == "src" and written != plain:
+                self.replaced.update(filter(None, (url, self._web_url(plain))))
+            elif name == "href" and url and (file := viewed_file(url)):
+                url = self._web_url(file) or url
+                element.set("download", "")
+            if url:
+                element.set(name, url)
+
+    def link(self, url: str, label: str) -> FileLink:
+        name = "" if _is_data(label) else clean(label)
+        return FileLink(url, name or file_name(url), self.embedded.get(url))
+
+    def _is_own(self, written: str) -> bool:
+        return self._site.fetches_file(self._web_url(written))
+
+    def _web_url(self, written: str) -> str:
+        url = written and not _is_data(written) and self._site.resolve(written, self._page_url)
+        return url.replace("(", "%28").replace(")", "%29") if url else ""  # For Markdown's sake.
+
+    def _embed(self, written: str, element: HtmlElement) -> str:
+        name = element.get("download", "")
+        if not (file := embedded_file(written, name, is_picture=element.tag == "img")):
+            return ""
+        self.embedded[file.url] = file
+        element.set("download", name)
+        return file.url
+
+
+def _images(body: HtmlElement, addresses: _Addresses) -> tuple[FileLink, ...]:
     """The body's pictures at full size: a thumbnail stands inside a link to the original."""
     found: dict[str, FileLink] = {}
     for image in list(body.iter("img")):
-        target = image.xpath("string(ancestor::a/@href)", smart_strings=False)
-        url = target if is_picture(target) else image.get("src")
-        label = clean(image.attrib.pop("title", "")) or clean(image.attrib.pop("alt", ""))
+        target = [*filter(None, (each.get("href") for each in image.iterancestors("a")))]
+        url = target[-1] if target and is_picture(target[-1]) else image.get("src")
+        label = clean(image.attrib.pop("title", "")) or image.attrib.pop("alt", "")
         if not url or _ICON.search(url):  # Editors put their icons before attachments.
             image.drop_tree()
             continue
         image.attrib.clear()
         image.set("src", url)
-        found.setdefault(url, FileLink(url, label or file_name(url)))
+        found.setdefault(url, addresses.link(url, label))
     return tuple(found.values())
 
 
-def _attachments(anchors: list[HtmlElement], images: tuple[FileLink, ...]) -> tuple[FileLink, ...]:
+def _attachments(
+    anchors: list[HtmlElement], images: tuple[FileLink, ...], addresses: _Addresses
+) -> tuple[FileLink, ...]:
     pictures = {image.url for image in images}
     names: dict[str, str] = {}
     previous = None
@@ -201,7 +246,7 @@ def _attachments(anchors: list[HtmlElement], images: tuple[FileLink, ...]) -> tu
         elif adjacent and label != names[url]:
             names[url] += label
         previous = anchor
-    return tuple(FileLink(url, clean(name) or file_name(url)) for url, name in names.items())
+    return tuple(addresses.link(url, name) for url, name in names.items())
 
 
 def _has_prose(body: HtmlElement, images: tuple[FileLink, ...]) -> bool:

@@ -21,7 +21,7 @@ from scrapy_nhsa.sites.articles import FileLink
 from scrapy_nhsa.sites.politeness import describe
 from scrapy_nhsa.sites.replies import is_web_page, is_whole_file
 from scrapy_nhsa.sites.urls import Site, known_suffix
-from scrapy_nhsa.storage.files import MissingFileError
+from scrapy_nhsa.storage.files import FileStore, MissingFileError
 
 TIMEOUT_SECONDS = 600
 MAX_FILES = 2000
@@ -53,6 +53,20 @@ class Download:
             return cls(file)
 
 
+def save_embedded(link: FileLink, files: FileStore, id: str, limit: int) -> Download:
+    """Store a file that came within its page, if it has at most `limit` bytes."""
+    assert link.embedded
+    data = link.embedded.data
+    if link.embedded.error or len(data) > limit:
+        return Download.missing(link, link.embedded.error or _too_large(limit))
+    saved = files.save(id, data, url=link.url, name=link.name)
+    return Download.with_text(saved, data) if link.suffix == ".txt" else Download(saved)
+
+
+def _too_large(limit: int) -> str:
+    return f"it is larger than {limit / 2**20:g} MiB (NHSA_MAX_FILE_MB)"
+
+
 class _Missing(Exception):
     def __init__(self, reason: str, *, temporary: bool) -> None:
         super().__init__(reason)
@@ -70,6 +84,8 @@ class Downloader:
 
     async def save(self, link: FileLink, *, id: str, referer: str, read: bool) -> Download:
         """Download and store a file; with `read`, give its text too. Raises StorageError."""
+        if link.embedded:
+            return await self.archive.call(save_embedded, link, self.archive.files, id, self.limit)
         try:
             response = await self._fetch_whole(link.url, id, referer)
         except _Missing as missing:
@@ -121,8 +137,7 @@ class Downloader:
         try:
             response = await self.crawler.engine.download_async(request)
         except DownloadCancelledError as error:
-            reason = f"it is larger than {self.limit / 2**20:g} MiB (NHSA_MAX_FILE_MB)"
-            raise _Missing(reason, temporary=False) from error
+            raise _Missing(_too_large(self.limit), temporary=False) from error
         except Exception as error:
             ruled_out = isinstance(error, IgnoreRequest) and "Forbidden by robots" in str(error)
             raise _Missing(describe(error), temporary=not ruled_out) from error

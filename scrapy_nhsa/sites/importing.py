@@ -5,14 +5,10 @@ import email.policy
 import hashlib
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from mimetypes import guess_extension
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
-
-from w3lib.url import parse_data_uri
 
 from scrapy_nhsa.archive.model import IMPORTED, Document, DocumentError, File
 from scrapy_nhsa.archive.revisions import fingerprint
@@ -25,7 +21,7 @@ from scrapy_nhsa.documents.model import MIB, Limits
 from scrapy_nhsa.sites.any_article import read_article
 from scrapy_nhsa.sites.articles import FileLink
 from scrapy_nhsa.sites.documents import assemble
-from scrapy_nhsa.sites.downloads import Download
+from scrapy_nhsa.sites.downloads import Download, save_embedded
 from scrapy_nhsa.sites.links import Link
 from scrapy_nhsa.sites.urls import Site, digest
 from scrapy_nhsa.storage.files import FOLDER, TEXT_FOLDER, FileStore
@@ -34,12 +30,7 @@ COLUMN_ID, CATEGORY = 1, "导入"
 MAX_BYTES = Limits().file_bytes
 
 _PAGES = (".htm", ".html", ".shtml", ".mht", ".mhtml")
-_NO_SITE = "https://saved.invalid"
-_NO_URL = f"{_NO_SITE}/page.html"
-_LOCAL_PICTURE = re.compile(
-    r"""(?i)(<img\b[^<>]*?\ssrc\s*=\s*(["'])?)((?:data|cid|file|blob):.*?)(?=(?(2)\2|[\s>]))""",
-    re.S,
-)
+_NO_URL = "https://saved.invalid/page.html"
 _SAVED_FROM = re.compile(r"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
 _NO_DOCUMENT = re.compile(r"(?i)[.~].*|thumbs\.db|desktop\.ini|__macosx")
 _TITLE = re.compile(r"[^。：:\t]{4,120}(?:通知|公告|通告|意见|办法|规定|方案|批复|决定|函)")
@@ -135,7 +126,7 @@ class Importer:
 
     def _read_page(self, path: Path, data: bytes, url: str) -> Document:
         html, saved_from, inner = _unpack_page(path, data)
-        html, url = _with_web_addresses(html, inner), url or saved_from
+        url = url or saved_from
         address = urlsplit(url or _NO_URL)
         origin = f"{address.scheme}://{address.netloc}"
         try:
@@ -152,8 +143,11 @@ class Importer:
             local = path.parent.joinpath(*parts[-2:])
             is_own = local.parent.name in (f"{path.stem}_files", f"{path.stem}.files")
             is_fit = is_own and local.is_file() and local.stat().st_size <= MAX_BYTES
-            if body := inner.get(link.url) or (is_fit and local.read_bytes()):
+            packed = inner.get(link.url) or inner.get(unquote(link.url))
+            if body := packed or (is_fit and local.read_bytes()):
                 return Download(self.files.save(id, body, url=link.url, name=link.name))
+            if link.embedded:
+                return save_embedded(link, self.files, id, MAX_BYTES)
             error = "it was not saved with the page; download it, and import it too"
             return Download.missing(link, error)
 
@@ -169,23 +163,6 @@ def _title_in(lines: list[str]) -> str:
     head = [x for x in head if not (DOCUMENT_NUMBER.fullmatch(x) or x.endswith("文件"))]
     titles = ("".join(head[:length]) for length in (1, 2, 3))
     return next(filter(_TITLE.fullmatch, titles), "")
-
-
-def _with_web_addresses(html: str, inner: dict[str, bytes]) -> str:
-    """An article keeps only pictures with a web address. Those in the page are added to `inner`."""
-
-    def rewrite(found: re.Match[str]) -> str:
-        source, body = found[3], inner.get(found[3], b"")
-        url = f"{_NO_SITE}/{source.partition(':')[2].lstrip('/')}"
-        if source.lower().startswith("data:"):
-            url = f"{_NO_SITE}/{digest(source)}"
-            with suppress(ValueError):  # Then it counts as missing.
-                held = parse_data_uri(source)
-                url, body = url + (guess_extension(held.media_type) or ""), held.data
-        inner[url] = body
-        return found[1] + url
-
-    return _LOCAL_PICTURE.sub(rewrite, html)
 
 
 def _unpack_page(path: Path, data: bytes) -> tuple[str, str, dict[str, bytes]]:

@@ -38,12 +38,17 @@ def keep_page(
     )
     if site.body is not None:
         page["body"] = site.body
+    page = as_read(page, article)
     last = store.get(id)
     if last and (kept := last.document.page) and (data := load_intact(files, kept)):
         same: Page = {**page, "path": kept["path"], "sha256": kept["sha256"], "size": kept["size"]}
         same["content_type"] = kept["content_type"]
-        if data == response.body or _reads_as(article, same, data, read):
+        before = article if data == response.body else _reading(same, data, read)
+        if before == article:
             return same
+        if before and article.indirect and kept["parser"] != PARSER_VERSION:
+            # What the kept page lacks was not missed by its parser: the site has added it.
+            page["indirect"] = [url for url in article.indirect if url in before.indirect]
     page["path"], page["sha256"] = save_page(files, id, response.body)
     return page
 
@@ -57,11 +62,12 @@ def parse_page(page: Page, data: bytes, read: ArticleReader) -> Article:
 
 def as_read(page: Page, article: Article) -> Page:
     """Note on a kept page that today's parser has read it."""
-    return {**page, "parser": PARSER_VERSION, "fingerprint": article.fingerprint}
+    page = {**page, "parser": PARSER_VERSION, "fingerprint": article.fingerprint}
+    return {**page, "indirect": [*article.indirect]} if article.indirect else page
 
 
-def _reads_as(article: Article, page: Page, data: bytes, read: ArticleReader) -> bool:
+def _reading(page: Page, data: bytes, read: ArticleReader) -> Article | None:
     try:
-        return parse_page(page, data, read) == article
+        return parse_page(page, data, read)
     except LayoutError:
-        return False
+        return None

@@ -18,7 +18,7 @@ MAX_TAGS = 200_000
 BODY_BEGINS, BODY_ENDS = "<!--ZJEG_RSS.content.begin-->", "<!--ZJEG_RSS.content.end-->"
 """Hanweb's systems put these around an article's body."""
 
-_TRAILERS = {"pdf": b"%%EOF", "png": b"IEND\xaeB`\x82", "jpeg": b"\xff\xd9"}
+TRAILERS = {"pdf": b"%%EOF", "png": b"IEND\xaeB`\x82", "jpeg": b"\xff\xd9"}
 _PADDING = b"\0 \t\r\n"
 _MOST_CHALLENGE_TAGS = 500
 # Text, a picture, a frame, data in a script, or a place that a script is to fill.
@@ -89,7 +89,7 @@ def is_whole_file(response: Response) -> bool | None:
         return True
     if (kind := file_type(body)) == "zip":
         return zipfile.is_zipfile(io.BytesIO(body))
-    if trailer := _TRAILERS.get(kind):
+    if trailer := TRAILERS.get(kind):
         if body.rstrip(_PADDING).endswith(trailer):
             return True
         return None if trailer in body[-2048:] else False  # Some programs append a little.

@@ -13,6 +13,7 @@ from scrapy_nhsa.archive.filters import EVERYTHING
 from scrapy_nhsa.archive.search import open_index
 from scrapy_nhsa.archive.store import open_store
 from scrapy_nhsa.archive.verification import Crawl, verify
+from scrapy_nhsa.documents.model import MIB
 from scrapy_nhsa.jcms.articles import parse_article
 from scrapy_nhsa.sites import articles, pages
 from scrapy_nhsa.sites.documents import assemble
@@ -81,7 +82,8 @@ class Archive(Installation):
 
     def reparse(self):
         return [
-            result.outcome for result in reparse(self.store, self.files, EVERYTHING, parse_article)
+            result.outcome
+            for result in reparse(self.store, self.files, EVERYTHING, parse_article, MIB)
         ]
 
     def verify(self):
@@ -296,5 +298,7 @@ def test_a_crawl_keeps_every_page_and_a_refresh_adds_none(nhsa_project, small_si
     assert nhsa_project.documents() == documents
     with nhsa_project.store() as store, open_files(nhsa_project.options) as files:
         assert {*files.paths("served")} == {each["page"]["path"] for each in documents.values()}
-        outcomes = [result.outcome for result in reparse(store, files, EVERYTHING, parse_article)]
+        outcomes = [
+            result.outcome for result in reparse(store, files, EVERYTHING, parse_article, MIB)
+        ]
     assert outcomes == ["unchanged"] * len(small_site.expected())

@@ -13,6 +13,7 @@ from scrapy_nhsa.archive.model import Record
 from scrapy_nhsa.core.errors import NhsaError
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.errors import disk_errors
+from scrapy_nhsa.storage.files import FileStore
 
 Writer = Callable[[Iterable[Record], BinaryIO], None]
 
@@ -33,13 +34,14 @@ def export(
     folder: bool = False,
     source: str = "",
     exact: Container[str] | None = None,
+    files: FileStore | None = None,
 ) -> int:
     """Write in the format of the suffix, and count the documents.
 
     A `folder`, or a name with no suffix or with `.md`, gets a Markdown file for each. An earlier
     file is replaced only once the new one is whole. `source` says where the records come from and
     how they were chosen: with the file's name, it gives an Atom feed its id. For `exact`, see
-    `write_xlsx`.
+    `write_xlsx`, and for `files`, `write_markdown`.
     """
     count = 0
 
@@ -52,7 +54,7 @@ def export(
     suffix = target.suffix.lower()
     with disk_errors(target):
         if folder or suffix in ("", ".md"):
-            write_markdown(counted(), target)
+            write_markdown(counted(), target, files)
         elif WRITERS.get(suffix) is write_atom:
             with atomic_write(target) as stream:
                 write_atom(counted(), stream, f"feed {target.name!r} of {source!r}")

@@ -10,17 +10,22 @@ from markdown_it import MarkdownIt
 from scrapy_nhsa.archive.exports.findings import Exported
 from scrapy_nhsa.archive.exports.plain import as_item, one_line
 from scrapy_nhsa.archive.exports.values import is_web_address, printable
-from scrapy_nhsa.archive.model import DEFAULT_SPIDER, Document, File, Record
+from scrapy_nhsa.archive.model import DEFAULT_SPIDER, EMBEDDED, Document, File, Record
+from scrapy_nhsa.archive.pages import load_intact
 from scrapy_nhsa.documents.html.markdown import escape, fenced, text_to_markdown
 from scrapy_nhsa.storage.atomic import atomic_write
 from scrapy_nhsa.storage.filenames import safe_name
+from scrapy_nhsa.storage.files import FileStore
 
 _BODY = ("content", "markdown", "tables", "attachments", "images", "page")
 _RENDERER = MarkdownIt("commonmark").enable("table")
 
 
-def write_markdown(records: Iterable[Record], folder: Path) -> None:
-    """Write each document's file, in place of the one that it had under another title or column."""
+def write_markdown(records: Iterable[Record], folder: Path, files: FileStore | None = None) -> None:
+    """Write each document's file, in place of the one that it had under another title or column.
+
+    Embedded files, which no site serves, are copied from `files` to where its links lead.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     earlier: dict[str, list[Path]] = {}
     for first_fact, path in _exported(folder):
@@ -34,10 +39,21 @@ def write_markdown(records: Iterable[Record], folder: Path) -> None:
         column.mkdir(exist_ok=True)
         with atomic_write(path) as stream:
             stream.write(printable(_page(record)).encode())
+        if files:
+            _copy_embedded(document, files, column / EMBEDDED)
         for old in earlier.get(f"id: {one_line(record.id)}", ()):
             # A user's copy has another ending, and some disks ignore a name's case.
             if old.name.endswith(f" {safe_name(record.id)}.md") and not old.samefile(path):
                 old.unlink()
+
+
+def _copy_embedded(document: Document, files: FileStore, folder: Path) -> None:
+    for file in document.files:
+        place, _, name = file["url"].partition("/")
+        if place == EMBEDDED and file["path"] and (data := load_intact(files, file)):
+            folder.mkdir(exist_ok=True)
+            with atomic_write(folder / safe_name(name)) as stream:
+                stream.write(data)
 
 
 def _exported(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -70,9 +70,10 @@ def run(args: argparse.Namespace, options: Options) -> None:
             records = (record for record in records if record.id in found)
             exact = {*index.ids(words, where)} if args.near else None
         source = _source(store, where, args.search)
-        records = with_ocr(islice(records, args.limit), stack.enter_context(open_files(options)))
+        files = stack.enter_context(open_files(options))
+        records = with_ocr(islice(records, args.limit), files)
         records = with_findings(records, index) if index else records
-        count = export(records, target, folder=folder, source=source, exact=exact)
+        count = export(records, target, folder=folder, source=source, exact=exact, files=files)
     print(f"Wrote {count:,} document{'s' * (count != 1)} to {target}")
     if damaged:
         problems.append(

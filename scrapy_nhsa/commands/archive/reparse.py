@@ -29,10 +29,11 @@ def _read(html: str, *, url: str, site: Site, title: str = "") -> Article:
 def run(args: argparse.Namespace, options: Options) -> int:
     """Exits with 1 if a kept page could not be read."""
     where = Filter.from_arguments(args)
+    limit = round(options.number("NHSA_MAX_FILE_MB", 100) * 2**20)
     with open_store(options, create=False) as store, open_files(options) as files:
         store.check(where)
         files.ping()
-        results = list(reparse(store, files, where, _read))
+        results = list(reparse(store, files, where, _read, limit))
     counts = Counter(result.outcome for result in results)
     failures = {result.id: result.reason for result in results if result.reason}
     lines = [printable(f"{id} stays as it was: {reason}") for id, reason in failures.items()]

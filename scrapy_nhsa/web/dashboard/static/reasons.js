@@ -25,6 +25,8 @@ const REASONS = [
   [/^it lists (.*): add the mark/, (all, names) => `目录列有${names}，请补上药盒名称后的编号`],
   [/^it may belong to the group (.*)/, (all, entry) => `可能属于“${entry}”一类，请查看凡例`],
   [/^it may be in the absent part (.*)/, (all, part) => `可能列在缺少的${part}部分`],
+  [/^the page's copy of it is damaged/, () => "网页内嵌的数据已损坏"],
+  [/^the page names a file on its author/, () => "指向作者电脑上的文件，原网站也无法显示"],
   [/HTTP (\d{3})/, (all, status) => `网站返回 HTTP ${status}`],
 ];
 
