@@ -28,8 +28,8 @@ _CAPTION_LENGTH = 200
 # Lines that say nothing of their own: "文件下载链接：", "附件：1.", and the agency's fraud hotline.
 _FILLER = re.compile(r".{0,12}[:：][\W\d]*|(附件)?[\W\d]*|.{0,60}举报电话.{0,80}")
 # Attachments may stand below the body. Those in the site's own frame belong to no article.
-_BELOW = """following::*[not(ancestor-or-self::footer or ancestor-or-self::nav
-    or ancestor-or-self::div[contains(@class, 'foot') or contains(@id, 'foot')])]"""
+_BELOW = etree.XPath("""following::*[not(ancestor-or-self::footer or ancestor-or-self::nav
+    or ancestor-or-self::div[contains(@class, 'foot') or contains(@id, 'foot')])]""")
 _PLAYERS = ("video", "audio", "embed", "object", "iframe")
 _SOURCE = """string((descendant-or-self::*/@*[name()='src' or name()='data' or name()='data-src']
     | .//param[contains('src url file movie SRC URL FILE', @name)]/@value)
@@ -100,7 +100,7 @@ def article_of(
     `fingerprint` is given the body once it is tidy, and otherwise unchanged. The caller adds the
     page's facts. Raises LayoutError if the body is blank.
     """
-    shown, below = as_shown(body), body.xpath(_BELOW) if around is None else around
+    shown, below = as_shown(body), _BELOW(body) if around is None else around
     coded = _links_in_code([*body.iter("*"), *below])
     checksum = fingerprint(tidy(body))
     addresses = _Addresses(url, site)

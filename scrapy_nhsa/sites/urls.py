@@ -3,6 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from w3lib.url import safe_url_string
@@ -101,6 +102,7 @@ def known_suffix(name: str) -> str:
     return suffix if _SUFFIX.match(suffix) else ""
 
 
+@lru_cache(maxsize=64)  # Reading a page asks several times for each of its files.
 def file_name(url: str) -> str:
     """The name of the file behind a URL, from its path or a download script's query."""
     parts = urlsplit(url)
