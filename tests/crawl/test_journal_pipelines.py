@@ -57,6 +57,7 @@ ALL = using(
     kinds.CommitsEach,
     kinds.EmptiesItsTable,
     kinds.CommitsAtClose,
+    kinds.CommitsByTheRowsNumber,
     kinds.Batches,
     kinds.BatchesInAHelper,
 ) | {"FEEDS": '{"feed.json": {"format": "json"}}', "NHSA_LEASE_SECONDS": 3}
@@ -82,7 +83,7 @@ def test_each_kind_stores_each_item_once(crawl, tree, redis, held, tmp_path, how
     expected = sorted(tree.paths)
     for name in ("lines.jsonl", "built.json", "dumped.json", "feed.json"):
         assert paths_in(tmp_path / name) == expected, name
-    for table in ("each", "emptied", "at_close", "batches", "helper"):
+    for table in ("each", "emptied", "at_close", "numbered", "batches", "helper"):
         assert sorted(rows(tmp_path, table)) == expected, table
     assert sorted((tmp_path / "appended.csv").read_text().split()) == expected
     numbers = [item["number"] for item in json.loads((tmp_path / "feed.json").read_text())]

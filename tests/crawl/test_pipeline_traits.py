@@ -422,6 +422,27 @@ def test_a_buffer_is_found_wherever_it_was_made(work, opening):
     assert traits.reason and not traits.stores
 
 
+INSERT = "self.db.execute('INSERT', item)"
+
+
+@pytest.mark.parametrize(
+    ("work", "delays"),
+    [
+        ("self.db.add(item); len(self.db.new) >= 100 and self.db.commit()", True),
+        (f"{INSERT}.lastrowid % 100 or (print(item), self.db.commit())", True),
+        (f"item['price'] > 3 and ({INSERT}, self.db.commit())", False),
+        (f"item['price'] > 3 and {INSERT}; self.db.commit()", False),
+        (f"{INSERT}; self.db.commit(); item['price'] > 3 and print()", False),
+        (f"{INSERT}; print('stored %s' % item); self.db.commit()", False),
+        ("item['price'] > 3 and (put_row(self.db, item), self.db.commit())", False),
+    ],
+)
+def test_a_commit_with_a_condition_of_its_own_may_leave_rows_open(work, delays):
+    traits = traits_of(pipeline(work, "self.db = sqlalchemy.Session()", "self.db.commit()"))
+
+    assert (traits.stores, traits.delays, bool(traits.reason)) == (True, delays, delays)
+
+
 def test_what_the_spider_holds_is_judged_by_its_type():
     cls = pipeline("spider.out.execute('INSERT', item)")
 

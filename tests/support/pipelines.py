@@ -282,6 +282,17 @@ class CommitsEveryTenth(CommitsAtClose):
         return super().process_item(item)
 
 
+class CommitsByTheRowsNumber(CommitsAtClose):
+    def open_spider(self):
+        self.db = connect("numbered")
+
+    def process_item(self, item):
+        cursor = self.db.execute("INSERT INTO items VALUES (?, 0)", [item["path"]])
+        if cursor.lastrowid % 10 == 0:
+            self.db.commit()
+        return item
+
+
 class OnlyLogsAsItCloses(Cleans):
     def close_spider(self):
         print("closed")

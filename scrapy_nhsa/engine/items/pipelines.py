@@ -86,12 +86,15 @@ class _Stage:
         if not self.traits.delays:
             return True
         found = list(_attributes(self.manager.middlewares[0]))
-        if any(name in self.traits.buffers and _has_content(value) for name, value in found):
+        if any(
+            _is_in_transaction(value) or (name in self.traits.buffers and _has_content(value))
+            for name, value in found
+        ):
             self.has_buffered = True
             return False
         if self.traits.appends:
             return sum(_flush(value) for _, value in found) > 0
-        return self.has_buffered and not any(_is_in_transaction(value) for _, value in found)
+        return self.has_buffered
 
 
 class JournaledPipelines:

@@ -3,6 +3,7 @@
 import dis
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from types import CodeType
 from typing import Literal, TypeAlias
 
@@ -73,6 +74,8 @@ class Call:
     use: Use
     keywords: Sequence[str] | None = ()
     """The names of the last arguments. None if they are unpacked, as by `**row`."""
+    branch: str = ""
+    """A name for the innermost block around it that a comparison may skip, if there is one."""
 
     @property
     def name(self) -> str:
@@ -105,6 +108,7 @@ class CallFinder:
     def calls_in(self, steps: Sequence[dis.Instruction]) -> Iterator[Call]:
         at_jumps: dict[int, list[Value]] = {}
         previous, deferred = "", 0
+        branches = list(_branches(steps))
         for number, step in enumerate(steps):
             op, effect = step.opname, dis.stack_effect(step.opcode, step.arg, jump=False)
             if (other := at_jumps.pop(step.offset, None)) is not None:
@@ -125,7 +129,9 @@ class CallFinder:
                 following = "".join(each.opname for each in steps[number + 1 : number + 2])
                 keywords = self._keywords(steps[max(number - 2, 0) : number + 1])
                 arguments = arguments[: -1 if op == "CALL_KW" else None]
-                call = Call(function, arguments, _USES.get(following, "kept"), keywords)
+                around = [each.start for each in branches if step.offset in each]
+                branch = f"{self._body.co_qualname} {max(around)}" if around else ""
+                call = Call(function, arguments, _USES.get(following, "kept"), keywords, branch)
                 self._stack.append(_result_of(call))
                 if function.path and function.path[-1]:  # Or Python calls it, as for a `with`.
                     yield from (call, *call.passed_on())
@@ -220,6 +226,19 @@ class CallFinder:
         path = value.path if value.path and value.path[0] else ("", name)
         self._variables[name] = replace(value, path=path, has_data=True)
         self.origins += [(f"<{name}>", value)] if op == "STORE_DEREF" else []
+
+
+def is_a_comparison(step: dis.Instruction) -> bool:
+    """A remainder counts as one, as in `if not count % 100`."""
+    return step.opname == "COMPARE_OP" or (step.opname, step.argrepr) == ("BINARY_OP", "%")
+
+
+def _branches(steps: Sequence[dis.Instruction]) -> Iterator[range]:
+    """The offsets of each block that is skipped by the result of a comparison."""
+    meaningful = (step for step in steps if step.opname not in ("TO_BOOL", "COPY", "EXTENDED_ARG"))
+    for test, jump in pairwise(meaningful):
+        if is_a_comparison(test) and "_IF_" in jump.opname:
+            yield range(jump.offset, jump.argval)
 
 
 def is_a_subscript(step: dis.Instruction) -> bool:

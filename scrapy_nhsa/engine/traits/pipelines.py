@@ -83,7 +83,10 @@ def _examine(cls: type, spider: object) -> Traits:
         return Traits(reason, True, True, alters=alters) if is_database else Traits(reason)
     if state:
         delays = bool(at_close) and (gathers or working.compares)
+        delays |= writes.commits_now_and_then
         return Traits(f"changes `{state[0]}`", stores, delays, buffers, alters)
+    if writes.commits_now_and_then:
+        return Traits("commits only now and then", stores, True, alters=alters)
     if closing.names & names.DISCONNECTS and not (stores or working.opens_file("wx")):
         return Traits("may write only as it closes")
     if calls := writes.buffered:

@@ -7,7 +7,14 @@ from types import FunctionType
 from typing import Any
 
 from scrapy_nhsa.engine.traits import names
-from scrapy_nhsa.engine.traits.calls import OWNERS, Call, Use, Value, is_a_subscript
+from scrapy_nhsa.engine.traits.calls import (
+    OWNERS,
+    Call,
+    Use,
+    Value,
+    is_a_comparison,
+    is_a_subscript,
+)
 
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 
@@ -125,7 +132,7 @@ def scan(steps: list[dis.Instruction], code: Usage, outer: set[str]) -> None:
             is_empty |= not value
         elif op.endswith(("_EXTEND", "_UPDATE")):  # It fills the one just built.
             is_empty = False
-        code.compares |= op == "COMPARE_OP" or (op, step.argrepr) == ("BINARY_OP", "%")
+        code.compares |= is_a_comparison(step)
         code.fills |= (previous, op) == ("BUILD_LIST", "BINARY_OP")  # As in `into += [item]`.
         if "LOAD_FAST" in op or op in ("LOAD_DEREF", "LOAD_CLOSURE"):
             code.variables.update(loaded := value if isinstance(value, tuple) else [value])

@@ -37,6 +37,15 @@ class Writes:
         return bool(self.stores(self._code) & (names.COMMITS | {"post"}))
 
     @property
+    def commits_now_and_then(self) -> bool:
+        """Whether a comparison may skip each `commit` but not the write, and closing commits."""
+        calls, logs = self._code.calls, names.ONLY_READS_OR_LOGS | {"print"}
+        committing = {call.branch for call in calls if call.name == "commit"}
+        writing = {call.branch for call in calls if call.given.has_data and call.name not in logs}
+        is_apart = bool(committing) and committing.isdisjoint({"", *writing})
+        return is_apart and "commit" in self._closing.names
+
+    @property
     def flushes(self) -> bool:
         return "flush" in self._code.members
 
