@@ -4,6 +4,7 @@ import pytest
 from scrapy import Request, Spider
 from scrapy.utils.test import get_crawler
 
+from scrapy_nhsa.engine.held import outbox
 from scrapy_nhsa.engine.held.held import HeldRequests
 from scrapy_nhsa.engine.held.outbox import BATCH_OPS, Outbox
 from scrapy_nhsa.engine.worker.enqueue import Enqueuer
@@ -17,6 +18,12 @@ from scrapy_nhsa.leases.scripts import StaleError
 KEYS = Keys("spider:children")
 SITE = "http://site.test"
 PAGE = f"{SITE}/list?page=1"
+
+
+@pytest.fixture(autouse=True)
+def slow_pages(monkeypatch):
+    """No page ends in time for its children to go with it."""
+    monkeypatch.setattr(outbox, "_HOLD_SECONDS", -1)
 
 
 class Try:
@@ -77,10 +84,9 @@ def for_city(name):
         (["/a", "/b"], ["/b", "/c", "/a"], ["/a", "/b", "/c"]),
         (["/a", "/a"], ["/a", "/a", "/a"], ["/a", "/a", "/a"]),
         (["/a"], ["/b"], ["/a", "/b"]),
-        (["/a?t=1"], ["/a?t=2"], ["/a?t=1"]),
-        (["/a;session=1"], ["/a;session=2"], ["/a;session=1"]),
-        ([form("1")], [form("2")], ["/list"]),
-        ([for_city("x")], [for_city("y"), "/a?more"], ["/a", "/a?more"]),
+        (["/a?id=1", "/a?id=2"], ["/a?id=2", "/a?id=3"], ["/a?id=1", "/a?id=2", "/a?id=3"]),
+        ([form("1")], [form("1"), form("2")], ["/list", "/list"]),
+        ([for_city("x")], [for_city("y")], ["/a", "/a"]),
         (["/a?n=1"], ["/a?n=2", "/a?n=1"], ["/a?n=1", "/a?n=2"]),
         (["/a?n=1"], ["/a?n=2", "/a?n=3"], ["/a?n=1", "/a?n=2", "/a?n=3"]),
         (["/list?page=2"], ["/list?page=1"], ["/list?page=1", "/list?page=2"]),
@@ -131,6 +137,7 @@ def test_a_page_that_is_not_kept_leaves_no_record(connection, redis):
 
 def test_a_child_that_redis_refused_is_queued_by_the_next_try(connection, redis):
     first = Try(connection).yields("/a", "/b")
+    first.outbox.fill_batch(park_pushes=False)
     first.outbox.last.priority = "raises"
     first.end()
     RunAdmin(connection, KEYS).retry()
@@ -166,21 +173,22 @@ def test_a_worker_that_was_taken_for_dead_drops_the_children_it_has_not_sent(con
     assert not slow.outbox
 
 
-def test_a_child_that_follows_an_effect_is_sent_only_with_it(connection, redis):
-    first = Try(connection)
-    first.lease.apply("collect", {})
+def test_a_child_with_a_new_token_is_queued_once_if_its_page_is_quick(
+    connection, redis, monkeypatch
+):
+    monkeypatch.setattr(outbox, "_HOLD_SECONDS", 3600)
+    Try(connection).yields("/list/2/old-token").die(redis)
 
-    first.yields("/a").exchange()
-    first.held.end(first.page)
+    Try(connection).yields("/list/2/new-token").end()
 
-    assert not queued(redis) and len(first.outbox) == 2
+    assert queued(redis) == ["/list/2/new-token"]
 
 
 def test_a_batch_does_not_end_between_a_retry_and_the_ack_of_its_request():
-    outbox = Outbox()
+    box = Outbox()
     for op in [*[Push("a")] * (BATCH_OPS - 1), Push("retry", parent=7), Ack(7), Ack(8)]:
-        outbox.send(op)
+        box.send(op)
 
-    outbox.fill_batch(park_pushes=False)
+    box.fill_batch(park_pushes=False)
 
-    assert outbox.batch[-1] == Ack(7)
+    assert box.batch[-1] == Ack(7)

@@ -11,7 +11,7 @@ from scrapy.utils.test import get_crawler
 
 from scrapy_nhsa.engine.held.in_step import InStep
 from scrapy_nhsa.engine.held.outbox import Outbox
-from scrapy_nhsa.leases.ops import Ack, Push
+from scrapy_nhsa.leases.ops import Ack, Push, Release
 from scrapy_nhsa.leases.replies import RunSnapshot
 from tests.support import wait_until
 
@@ -201,3 +201,18 @@ def test_an_ask_is_answered_before_a_later_push_however_slow_redis_is():
     assert outbox.open_asks == 2
     assert [exchange(outbox) for _ in range(3)] == [([a, Ack(7)], 1), ([b], 2), ([c], 0)]
     assert not (outbox.open_asks or outbox)
+
+
+@pytest.mark.parametrize("ending", [Ack(7), Release(7)])
+def test_an_unfiltered_request_keeps_its_place_and_still_goes_with_its_parents_ending(ending):
+    outbox, unfiltered, later = Outbox(), Push("a", parent=7), Push("b", parent=7)
+    outbox.in_step = True
+    outbox.send_with_parent(unfiltered)
+    outbox.send(later)
+    outbox.ask(1)
+    assert exchange(outbox) == ([], 0)
+
+    outbox.send(ending)
+
+    kept = [unfiltered] if isinstance(ending, Ack) else []
+    assert exchange(outbox) == ([*kept, later, ending], 1)

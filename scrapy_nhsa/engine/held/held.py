@@ -3,16 +3,16 @@
 import json
 import logging
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from hashlib import blake2b
 
 from scrapy import Request, Spider
 
 from scrapy_nhsa.engine.codec.requests import RequestCodec, bare_push
 from scrapy_nhsa.engine.held.aliases import Aliases
-from scrapy_nhsa.engine.held.children import Children, digest_of
 from scrapy_nhsa.engine.held.in_step import NO_LIMIT, InStep
 from scrapy_nhsa.engine.held.lease import Lease
 from scrapy_nhsa.engine.held.local import ENOUGH_WAITING, LocalRequests, Place, place_of
@@ -59,35 +59,32 @@ class HeldRequests:
     def _in_step(self) -> InStep | None:
         return self._step if self._outbox.in_step else None
 
-    def send_push(self, push: Push) -> None:
-        """Put a new request's push into the outbox."""
-        self._outbox.send(push)
+    def send_push(self, push: Push, *, with_parent: bool = False) -> None:
+        """Put a new request's push into the outbox. See `Outbox.send_with_parent`."""
+        (self._outbox.send_with_parent if with_parent else self._outbox.send)(push)
         self.pushed += 1
         self._queue_has_work = True
         if push.local:
             self._outbox.due.set()
         self._refill()
 
-    def send_unfiltered(self, request: Request, push: Push, parent: Lease) -> None:
-        """Send the push of a stored `dont_filter` request, unless its page has done so before."""
+    def send_unfiltered(self, push: Push, parent: Lease) -> None:
+        """Send the push of a stored `dont_filter` request, which no filter would drop as a repeat.
+
+        If a later try of its page queued it again, a pager would give all later pages twice. So it
+        goes to Redis with its page's ending. If that takes long, or the page fails, its digest lets
+        the later try leave it out. One that differs then is queued: a repeat is better than a loss.
+        """
         page = self.local.root_of(parent)
-        if page is None or page.id is None:
-            self.send_push(push)
-            return
-        parents_url = bare_push(parent.request).member if parent.request else ""
-        digest = digest_of(request, push, "" if parent is page else parents_url)
-        push.child = page.id, digest
-        if page.children and page.children.claim(digest):
-            self.pushed += 1
-            return
-        # A page that asks for itself again may have given nothing, so that request must go.
-        may_vary = parent is page and push.member != parents_url
-        # A request that goes on from an effect, as a list's next page does, is written with it.
-        if parent.has_effects or (may_vary and page.children and page.children.has_path(digest)):
-            parent.children = parent.children or Children()
-            parent.children.waiting.append((digest, push))
-        else:
-            self.send_push(push)
+        if page and page.id is not None:
+            maker = bare_push(parent.request).member if parent.request and parent.is_local else ""
+            text = f"{maker} {push.member} {push.payload}".encode(errors="replace")
+            push.child = page.id, (digest := blake2b(text, digest_size=12).hexdigest())
+            if page.queued_before and page.queued_before[digest] > 0:
+                page.queued_before[digest] -= 1
+                self.pushed += 1
+                return
+        self.send_push(push, with_parent=push.parent is not None)
 
     def pop(self) -> Request | None:
         """The next request for Scrapy to download, if any."""
@@ -210,9 +207,6 @@ class HeldRequests:
 
     def _send_ending(self, lease: Lease) -> Ending:
         ending = lease.end()
-        if lease.children and not (lease.revoked or isinstance(ending, Release)):
-            for push in lease.children.new_pushes():
-                self.send_push(push)
         if self.local.has(lease):
             self.local.end(lease)
         elif not lease.revoked:
@@ -224,7 +218,7 @@ class HeldRequests:
     ) -> None:
         lease = Lease(None, delivery)
         if delivery.children:
-            lease.children = Children(delivery.children)
+            lease.queued_before = Counter(delivery.children.split())
         try:
             if delivery.lane == "url_queue":
                 stored = self.codec.read(delivery.member, delivery.payload)

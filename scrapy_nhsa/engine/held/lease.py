@@ -1,6 +1,7 @@
 """One request's lease, and what is to be written when it ends."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,7 +12,6 @@ from scrapy import Request
 
 from scrapy_nhsa.engine.codec.identity import url_identity
 from scrapy_nhsa.engine.codec.requests import reset_retries
-from scrapy_nhsa.engine.held.children import Children
 from scrapy_nhsa.leases.ops import (
     Ack,
     Effect,
@@ -71,8 +71,8 @@ class Lease:
     items: list[str] = field(default_factory=list)
     """Its items, as the `journal` holds them."""
     journal: JournalName = "feed"
-    children: Children | None = None
-    """Set if an earlier try has queued unfiltered requests, or if some wait for its end."""
+    queued_before: Counter[str] | None = None
+    """The digests of the `dont_filter` requests that its earlier tries have queued, if any."""
     _crawled: str | None = None
     _effects: list[Effect] = field(default_factory=list)
     _verdict: Fail | Release | None = None
@@ -91,10 +91,6 @@ class Lease:
     def has_succeeded(self) -> bool:
         """Whether it has neither failed nor been released, so far."""
         return not (self._verdict or self._unhandled)
-
-    @property
-    def has_effects(self) -> bool:
-        return bool(self._effects)
 
     @contextmanager
     def as_parent(self) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """The operations that a worker has yet to send to Redis."""
 
 import asyncio
+import time
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from scrapy_nhsa.leases.ops import (
     AddItems,
@@ -20,6 +21,7 @@ BATCH_OPS = 500
 BATCH_BYTES = 2**20
 _MOST_WAITING = 2 * BATCH_OPS
 _MOST_PARKED_PARENTS = 100
+_HOLD_SECONDS = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +29,16 @@ class _Ask:
     """The moment at which Scrapy would have taken `total` requests since it began."""
 
     total: int
+
+
+@dataclass(slots=True)
+class _HeldBack:
+    """The pushes that wait for the ending of one page."""
+
+    since: float
+    are_in_line: bool
+    """Whether they have their places in the line, and so hold up all that is behind them."""
+    pushes: list[Push] = field(default_factory=list)
 
 
 class Outbox:
@@ -54,6 +66,7 @@ class Outbox:
         self._parked: list[Op] = []
         self._parked_parents: set[LeaseId] = set()
         self._parks_all_endings = False
+        self._held_back: dict[LeaseId, _HeldBack] = {}
 
     def __len__(self) -> int:
         return len(self.batch) + len(self._waiting) + len(self._parked)
@@ -82,7 +95,20 @@ class Outbox:
     def holds(self, op: object) -> bool:
         return any(each is op for ops in (self.batch, self._waiting, self._parked) for each in ops)
 
+    def send_with_parent(self, push: Push) -> None:
+        """Send `push` together with the ending of its parent, unless that takes long.
+
+        It is for a request that no filter would drop if a crash made its parent yield it again.
+        """
+        assert push.parent is not None
+        held = self._held_back.setdefault(push.parent, _HeldBack(time.monotonic(), self.in_step))
+        held.pushes.append(push)
+        if held.are_in_line:
+            self._waiting.append(push)
+
     def send(self, op: Op) -> None:
+        if self._held_back and isinstance(op, Ending) and op.lease in self._held_back:
+            (self._drop_held_back if isinstance(op, Release) else self._let_go)(op.lease)
         self._waiting.append(op)
         if len(self._waiting) >= BATCH_OPS:
             self.due.set()
@@ -106,11 +132,16 @@ class Outbox:
         """Move waiting operations into `batch`. `park_pushes` is for a Redis that is full."""
         if not park_pushes:
             self._unpark()
+        for parent, held in list(self._held_back.items()):
+            if time.monotonic() - held.since > _HOLD_SECONDS:
+                self._let_go(parent)
         size = 0
         while self._waiting and (
             (len(self.batch) < BATCH_OPS and size < BATCH_BYTES) or self._next_ends_parent()
         ):
             if isinstance(op := self._waiting[0], Push):
+                if self._held_back and self._waits_for_parent(op):
+                    return
                 if self._asks_in_batch and self.in_step:
                     break
                 self.ask_is_current = False
@@ -136,6 +167,8 @@ class Outbox:
     def forget_leases(self) -> None:
         """Drop all that names a lease: its id may be issued again after Redis has lost writes."""
         self._unpark()
+        for parent in list(self._held_back):
+            self._drop_held_back(parent)
         self.batch[:] = [op for op in self.batch if _lease_of(op) is None]
         self._waiting = deque(op for op in self._waiting if _lease_of(op) is None)
         for op in (*self.batch, *self._waiting):
@@ -146,6 +179,21 @@ class Outbox:
         """Whether the batch may not end here: a retry must replace its request in one step."""
         last, op = self.batch[-1], self._waiting[0]
         return isinstance(last, Push) and isinstance(op, Ending) and op.lease == last.parent
+
+    def _waits_for_parent(self, push: Push) -> bool:
+        held = None if push.parent is None else self._held_back.get(push.parent)
+        return held is not None and held.pushes[0] is push
+
+    def _let_go(self, parent: LeaseId) -> None:
+        if (held := self._held_back.pop(parent)).are_in_line:
+            self.due.set()
+        else:
+            self._waiting += held.pushes
+
+    def _drop_held_back(self, parent: LeaseId) -> None:
+        if (held := self._held_back.pop(parent)).are_in_line:
+            dropped = set(map(id, held.pushes))
+            self._waiting = deque(op for op in self._waiting if id(op) not in dropped)
 
     def _park(self, op: Op) -> bool:
         if isinstance(op, Push):

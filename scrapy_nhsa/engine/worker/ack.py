@@ -74,8 +74,8 @@ class Acknowledger:
                 held.end(request)
                 return None
             is_message = lease.delivery and lease.delivery.lane not in ("url_queue", "local")
-            if is_message or (lease.children and result.dont_filter):
-                # It keeps its lease until it has an answer, and with it its lane and `children`.
+            if is_message or (lease.queued_before and result.dont_filter):
+                # It keeps its lease until it has an answer, and with it its lane and its digests.
                 lease.request = lease.request if is_message else result
                 held.pass_on(request, result)
                 return None

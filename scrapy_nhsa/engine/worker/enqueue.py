@@ -66,7 +66,7 @@ class Enqueuer:
         if parent_is_revoked() and request.dont_filter:
             return None
         if request.dont_filter and parent and not local:
-            held.send_unfiltered(request, push, parent)
+            held.send_unfiltered(push, parent)
         else:
             held.send_push(push)
         return "memory" if local else "redis"

@@ -1,5 +1,5 @@
 -- children.lua: the unfiltered requests that each unfinished page has queued, so that a later try
--- of the page can leave them out: see engine/held/children.py.
+-- of the page can leave them out: see `send_unfiltered` in engine/held/held.py.
 -- The page's entry gets a number, `children`, which is their score in the key of that name. A member
 -- is a serial number, and the digests from one group of pushes.
 -- Defines  children: add, of, forget
