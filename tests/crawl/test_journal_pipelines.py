@@ -92,6 +92,28 @@ def test_each_kind_stores_each_item_once(crawl, tree, redis, held, tmp_path, how
     assert not redis.keys("*journal") and not redis.exists("spider:tree:outputs")
 
 
+BURST = """
+    def parse(self, response):
+        yield from response.follow_all(response.json())
+        if response.url.endswith("/0"):
+            yield from ({"path": str(number)} for number in range(15))
+"""
+
+
+def test_a_commit_among_the_items_of_one_page_is_not_repeated(crawl, redis, held, tmp_path):
+    options = using(kinds.CommitsByTheRowsNumber, kinds.CommitsASessionNowAndThen)
+    worker = crawl.start(BURST, **options)
+    wait_for_pipelines(redis, 15)
+    wait_until(lambda: redis.scard("spider:tree:crawled_urls") == 27, "the first pages")
+    worker.kill()
+    held.set()
+
+    crawl.run(BURST, **options)
+
+    for table in ("numbered", "session"):
+        assert sorted(map(int, rows(tmp_path, table))) == list(range(15)), table
+
+
 def test_the_log_and_status_say_what_was_decided_and_the_stats_agree(crawl, tree, redis):
     tree.pages = 5
 

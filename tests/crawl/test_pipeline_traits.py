@@ -17,6 +17,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from types import ModuleType, SimpleNamespace
+from unittest import mock
 from xmlrpc.client import ServerProxy
 
 import openpyxl
@@ -272,8 +273,27 @@ LIBRARIES = """
 """
 
 
+METHODS = {
+    "tidy": """
+    def tidy(self, text):
+        return vendor.clean(text)
+""",
+    "run": """
+    def run(self, row, commit=True):
+        self.db.execute("INSERT", row)
+        if commit:
+            self.db.commit()
+""",
+    "end": """
+    def end(self):
+        self.db.commit()
+""",
+}
+
+
 def pipeline(work, opening="pass", closing="pass"):
     """A project's pipeline. Its libraries are empty, and of `vendor` nothing is known."""
+    methods = "".join(text for name, text in METHODS.items() if f"self.{name}(" in work)
     module = ModuleType("shop")
     vars(module).update({name: ModuleType(name) for name in LIBRARIES.split()})
     for name, library in {"Product": "django.db.models", "Row": "peewee", "Sink": "vendor"}.items():
@@ -326,6 +346,7 @@ class Pipeline:
     def hand_over(self, row):
         return {"vendor.track(row)" if "hand_over" in work else None}
 
+{methods}
     def close_spider(self):
         {closing}
 """
@@ -367,7 +388,11 @@ CONNECT = "self.db = sqlite3.connect('items.db'); self.cursor = self.db.cursor()
         f"{COMMIT}; self.count += 1; self.client.track(item['path'])",
         f"{COMMIT}; vendor.track(item)",
         f"{COMMIT}; item['id'] = vendor.track(item['path'])",
-        "item['id'] = vendor.parse(item['path'])",
+        "item['id'] = vendor.parse({'path': item['path']})",
+        "item['id'] = vendor.parse(json.dumps(item.copy()))",
+        "item['id'] = self.tidy(item)",
+        "vendor.parse(item['path'])",
+        "await vendor.parse(item['path'])",
         "item = vendor.Checked(**item)",
         "vendor.track({name: value for name, value in item.items() if value})",
         "vendor.track([1, *item.values()][1:] if self.is_on else f'{item!r:9}')",
@@ -435,6 +460,20 @@ INSERT = "self.db.execute('INSERT', item)"
         (f"{INSERT}; self.db.commit(); item['price'] > 3 and print()", False),
         (f"{INSERT}; print('stored %s' % item); self.db.commit()", False),
         ("item['price'] > 3 and (put_row(self.db, item), self.db.commit())", False),
+        (f"{INSERT}; self.db.total_changes % 25 == 0 and self.db.commit()", True),
+        (f"{INSERT}; spider.crawler.stats.get_value('rows') % 25 or self.end()", True),
+        (f"{INSERT}; self.end()", False),
+        ("self.run(item, commit=False)", True),
+        ("self.run(item, item['id'] % 25 == 0)", True),
+        ("self.run(item, commit=False); self.run(item)", False),
+        ("self.run(item, commit=False); self.db.commit()", False),
+        ("self.run(item, commit=True)", False),
+        (f"{INSERT}; database.execute('INSERT', item); database.commit()", True),
+        (f"{INSERT}; database.execute('INSERT', item); database.commit(); self.end()", False),
+        ("self.db.execute('SELECT', item); database.execute('', item); database.commit()", False),
+        ("rows = self.db.cursor(); rows.execute('INSERT', item); rows.connection.commit()", False),
+        ("self.db.add(item); self.db.commit()", False),
+        ("with self.db.begin(): self.db.add(item)", False),
     ],
 )
 def test_a_commit_with_a_condition_of_its_own_may_leave_rows_open(work, delays):
@@ -536,6 +575,128 @@ def test_a_store_in_another_module_of_the_project_is_read(tmp_path, monkeypatch)
     cls.process_item.__globals__["vendor"] = importlib.import_module("shop_store")
 
     assert traits_of(cls) == Traits(stores=True)
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "item['name'] = vendor.clean(item['name'])",
+        "item['name'] = vendor.text.Name(item.get('name'), strict=True).first",
+        "item.name = await vendor.translate(f'{item.name}!')",
+        "item['tags'] = [vendor.clean(tag) for tag in ItemAdapter(item)['tags']]",
+        "item['name'] = self.tidy(item['name'])",
+        "item['city'] = self.places.nearest((item['lat'], item['lon']))",
+        "item['name'] = spider.clean(item['name'])",
+    ],
+)
+def test_an_unknown_library_that_is_given_fields_for_a_result_computes(work):
+    cls = pipeline(f"{work}; {COMMIT}", f"{CONNECT}; self.places = vendor.Places()")
+
+    assert (traits_of(cls).reason, traits_of(cls).stores) == (None, True)
+
+
+def test_unless_its_object_must_be_closed():
+    work = f"item['id'] = self.out.note(item['path']); {COMMIT}"
+
+    assert not traits_of(pipeline(work, "self.out = vendor.Out()", "self.out.close()")).stores
+
+
+def test_a_session_that_is_never_committed_is_no_store():
+    traits = traits_of(pipeline("self.db.add(item)", "self.db = sqlalchemy.Session()"))
+
+    assert traits.reason and not traits.stores
+
+
+STORE = """
+import sqlite3
+import vendor
+from peewee import Model
+from .tools import connect
+
+raise RuntimeError("This must not run.")
+shared = connect()
+client = vendor.Client()
+rows = []
+
+class Row(Model):
+    pass
+
+class Base:
+    def __init__(self):
+        self.db = connect()
+
+class Table(Base):
+    def keep(self, row):
+        self.db.execute("INSERT", row)
+        self.db.commit()
+
+def save(row):
+    shared.execute("INSERT", row)
+
+def sends(row):
+    client.execute("INSERT", row)
+
+def gathers(row):
+    rows.append(row)
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "opening", "stores"),
+    [
+        ("from late.store import save; save(item)", "pass", True),
+        ("from late import store; store.save(item)", "pass", True),
+        ("import late.store; late.store.save(item)", "pass", True),
+        ("import late.store as db; db.save(item)", "pass", True),
+        ("from .store import Row; Row(**item).save()", "pass", True),
+        ("self.table.keep(item)", "from late.store import Table as T; self.table = T()", True),
+        ("from late.store import sends; sends(item)", "pass", False),
+        ("from late.store import gathers; gathers(item)", "pass", False),
+        ("from late.missing import save; save(item)", "pass", False),
+    ],
+)
+def test_a_module_that_a_method_imports_is_read_but_not_run(
+    tmp_path, monkeypatch, work, opening, stores
+):
+    tools = "import sqlite3\ndef connect():\n    return sqlite3.connect('items.db')"
+    (tmp_path / "late").mkdir()
+    for name, text in {"__init__": "1 / 0", "store": STORE, "tools": tools}.items():
+        (tmp_path / "late" / f"{name}.py").write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    cls = pipeline(work, opening)
+    cls.process_item.__globals__["__package__"] = "late"
+
+    traits = traits_of(cls)
+
+    assert (traits.stores, bool(traits.reason)) == (stores, not stores), traits
+    assert "late" not in sys.modules
+
+
+@pytest.mark.parametrize("kind", ["attributes", "branches", "functions"])
+def test_code_that_is_too_much_to_follow_means_a_repeat(kind):
+    links = "; ".join(f"self.a{n % 30} = self.a{n // 30}.b{n}" for n in range(900))
+    work, opening = {
+        "attributes": ("self.a0.execute('INSERT', item)", f"self.a0 = connect(); {links}"),
+        "branches": (f"db = connect(); {'db = db.left or db.right; ' * 60}db.keep(item)", "pass"),
+        "functions": (f"step0(item); {COMMIT}", CONNECT),
+    }[kind]
+    cls = pipeline(work, opening)
+    steps = [f"def step{n}(row): return step{n + 1}(row)" for n in range(3000)]
+    exec("\n".join([*steps, "def step3000(row): pass"]), cls.process_item.__globals__)
+
+    traits = traits_of(cls)
+
+    assert traits.reason and not traits.stores
+
+
+def test_a_copy_of_a_known_library_in_the_project_is_not_read():
+    cls = pipeline(f"logger.info(item); {COMMIT}", CONNECT)
+    library = {"__name__": "loguru"}
+    exec("class Logger:\n    def info(self, text):\n        open('log', 'w')", library)
+    cls.process_item.__globals__["logger"] = library["Logger"]()
+
+    with mock.patch("scrapy_nhsa.engine.state.snapshot._is_local", "loguru".__eq__):
+        assert traits_of(cls) == Traits(stores=True)
 
 
 def test_a_count_delays_the_writes_only_if_it_is_tested():

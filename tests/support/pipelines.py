@@ -293,6 +293,40 @@ class CommitsByTheRowsNumber(CommitsAtClose):
         return item
 
 
+class _Session:
+    """A stand-in for SQLAlchemy's."""
+
+    __module__ = "sqlalchemy.orm.session"
+
+    def __init__(self):
+        self.new = []
+
+    def add(self, path):
+        self.new.append([path])
+
+    def in_transaction(self):
+        return bool(self.new)
+
+    def commit(self):
+        with closing(connect("session")) as db, db:
+            db.executemany("INSERT INTO items VALUES (?, 0)", self.new)
+        self.new = []
+
+
+class CommitsASessionNowAndThen:
+    def open_spider(self):
+        self.session = _Session()
+
+    def process_item(self, item):
+        self.session.add(item["path"])
+        if len(self.session.new) >= 10:
+            self.session.commit()
+        return item
+
+    def close_spider(self):
+        self.session.commit()
+
+
 class OnlyLogsAsItCloses(Cleans):
     def close_spider(self):
         print("closed")

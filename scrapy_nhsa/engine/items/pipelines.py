@@ -75,6 +75,8 @@ class _Stage:
     """How many of the journal's items it has stored for good."""
     reached: int = 0
     """The number of the latest item that it was given."""
+    awaited: set[int] = field(default_factory=set)
+    """The items now being processed that have not yet passed it or been dropped."""
     batch: dict[int, str] = field(default_factory=dict)
     """The items in its buffers, which are lost together if it raises."""
     has_buffered: bool = False
@@ -117,7 +119,6 @@ class JournaledPipelines:
         self._stages: list[_Stage] = []
         self._signals = SignalManager(object())
         self._passed = self._position = 0
-        self._unfinished: set[int] = set()
         self._failed: dict[int, str] = {}
         self._has_failures = False
         self.reader = JournalReader(worker, "pipeline", self)
@@ -150,7 +151,8 @@ class JournaledPipelines:
     async def write(self, items: dict[int, str]) -> None:
         pairs = iter(items.items())
         while texts := dict(islice(pairs, _ITEMS_AT_ONCE)):
-            self._unfinished = set(texts)
+            for stage in self._stages:
+                stage.awaited = set(texts)
             results = await asyncio.gather(*(self._process(*pair) for pair in texts.items()))
             self._position = max(self._position, *texts)
             self._passed = max(self._passed, self._position)
@@ -224,28 +226,30 @@ class JournaledPipelines:
         results = []
 
         async def step(item: Any) -> Any:
-            for stage in self._stages:
-                item = await self._enter(stage, number, text, item)
+            try:
+                for stage in self._stages:
+                    item = await self._enter(stage, number, text, item)
+                    stage.awaited.discard(number)
+            finally:
+                for stage in self._stages:
+                    stage.awaited.discard(number)
             if self._worker.snapshot.journals.get("feed") is not None and number > self._passed:
                 results.append(codec.dumps(item, for_export=True))
             if self._collectors:
                 await self._collectors.give(item, response)
             return item
 
-        try:
-            if number > self._passed:
-                journaled_step.set(step)
-                await internals.process_item(self._crawler, item, response)
-            else:  # It was logged and counted before.
-                try:
-                    await step(item)
-                except DropItem:
-                    pass
-                except Exception as error:
-                    logger.exception("Error replaying an item of %s", url)
-                    self._worker.report(Problem("item_error", url, describe(error), fault=True))
-        finally:
-            self._unfinished.discard(number)
+        if number > self._passed:
+            journaled_step.set(step)
+            await internals.process_item(self._crawler, item, response)
+        else:  # It was logged and counted before.
+            try:
+                await step(item)
+            except DropItem:
+                pass
+            except Exception as error:
+                logger.exception("Error replaying an item of %s", url)
+                self._worker.report(Problem("item_error", url, describe(error), fault=True))
         return results[0] if results else ""
 
     async def _enter(self, stage: _Stage, number: int, text: str, item: Any) -> Any:
@@ -272,7 +276,7 @@ class JournaledPipelines:
             stage.digests += stored.unless_altered(
                 digest, stage.name, item, is_used and stage.traits.alters
             )
-        if stage.reached == number == min(self._unfinished):
+        if stage.reached == number == min(stage.awaited):
             self._advance(stage, number)
         return item
 
@@ -325,6 +329,8 @@ def _has_content(value: Any) -> bool:
 
 
 def _is_in_transaction(value: Any) -> bool:
+    if type(value).__module__ == "sqlalchemy.orm.session" and hasattr(value, "in_transaction"):
+        return bool(value.in_transaction())
     return isinstance(value, sqlite3.Connection) and value.in_transaction
 
 

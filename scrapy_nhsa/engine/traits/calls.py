@@ -7,7 +7,7 @@ from itertools import pairwise
 from types import CodeType
 from typing import Literal, TypeAlias
 
-from scrapy_nhsa.engine.traits.names import COLLECTS, RUNS, RUNS_WITH_A_CURSOR, WRAPS
+from scrapy_nhsa.engine.traits.names import COLLECTS, RUNS, RUNS_WITH_A_CURSOR, WHOLE_ITEM, WRAPS
 
 Path: TypeAlias = tuple[str, ...]
 """The names that lead to a value."""
@@ -22,6 +22,17 @@ IMPORTED = "<import>"
 INTO, OUT_OF = "<in>", "[]"
 """The steps of a path into a container, and out of one by a key or a loop."""
 
+_MOST_PATHS = 100
+"""A value with more counts as unknown. Each `node = node.left or node.right` doubles them."""
+_AWAITING = (
+    "GET_AWAITABLE",
+    "LOAD_CONST",
+    "SEND",
+    "YIELD_VALUE",
+    "RESUME",
+    "JUMP_BACK",
+    "END_SEND",
+)
 _USES: dict[str, Use] = {"POP_TOP": "ignored", "GET_AWAITABLE": "awaited"}
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_CLOSURE", "LOAD_GLOBAL", "LOAD_NAME")
 _STORES = ("STORE_FAST", "STORE_DEREF", "STORE_NAME")
@@ -46,6 +57,8 @@ class Value:
     """Whether a local variable went into it."""
     others: frozenset[Path] = frozenset()
     """The paths of what it may be instead, or may contain."""
+    wholes: frozenset[str] = frozenset()
+    """The parameters that went into it whole, and not by a field. A new dict counts as `item`."""
 
     @property
     def paths(self) -> frozenset[Path]:
@@ -53,7 +66,8 @@ class Value:
 
     def member(self, name: str) -> "Value":
         others = frozenset((*path, name) for path in self.others)
-        return replace(self, path=(*self.path, name), others=others)
+        wholes = self.wholes if WHOLE_ITEM.search(name) else frozenset()
+        return replace(self, path=(*self.path, name), others=others, wholes=wholes)
 
     @property
     def holder(self) -> str:
@@ -63,6 +77,7 @@ class Value:
 
 _NULL = Value(())
 """What Python puts beside a function on the stack."""
+TRUE = Value(("", "True"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,8 +89,14 @@ class Call:
     use: Use
     keywords: Sequence[str] | None = ()
     """The names of the last arguments. None if they are unpacked, as by `**row`."""
-    branch: str = ""
-    """A name for the innermost block around it that a comparison may skip, if there is one."""
+    caller: str = ""
+    """The name of the function that makes it."""
+    branch: int = 0
+    """Where the innermost block around it begins that a comparison may skip, if there is one."""
+    flag: str = ""
+    """The parameter that must be true for it to be made, as in `if commit:`."""
+    is_used: bool = False
+    """Whether its result is used, awaited or not."""
 
     @property
     def name(self) -> str:
@@ -91,7 +112,7 @@ class Call:
         if self.name in RUNS and rest and rest[0].path[-1:] not in ((), ("",)):
             first = [self.function] if self.name in RUNS_WITH_A_CURSOR else []
             first = [Value(has_data=True)] if self.name.startswith("add") else first
-            yield Call(rest[0], first + rest[1:], "kept", self.keywords)
+            yield Call(rest[0], first + rest[1:], "kept", self.keywords, self.caller, self.branch)
 
 
 class CallFinder:
@@ -108,7 +129,7 @@ class CallFinder:
     def calls_in(self, steps: Sequence[dis.Instruction]) -> Iterator[Call]:
         at_jumps: dict[int, list[Value]] = {}
         previous, deferred = "", 0
-        branches = list(_branches(steps))
+        branches, flags = _branches(steps, self._body)
         for number, step in enumerate(steps):
             op, effect = step.opname, dis.stack_effect(step.opcode, step.arg, jump=False)
             if (other := at_jumps.pop(step.offset, None)) is not None:
@@ -129,9 +150,17 @@ class CallFinder:
                 following = "".join(each.opname for each in steps[number + 1 : number + 2])
                 keywords = self._keywords(steps[max(number - 2, 0) : number + 1])
                 arguments = arguments[: -1 if op == "CALL_KW" else None]
-                around = [each.start for each in branches if step.offset in each]
-                branch = f"{self._body.co_qualname} {max(around)}" if around else ""
-                call = Call(function, arguments, _USES.get(following, "kept"), keywords, branch)
+                after = (each.opname for each in steps[number + 1 : number + 10])
+                call = Call(
+                    function,
+                    arguments,
+                    _USES.get(following, "kept"),
+                    keywords,
+                    self._body.co_name,
+                    branches.get(step.offset, 0),
+                    flags.get(step.offset, ""),
+                    next((x for x in after if not x.startswith(_AWAITING)), "") != "POP_TOP",
+                )
                 self._stack.append(_result_of(call))
                 if function.path and function.path[-1]:  # Or Python calls it, as for a `with`.
                     yield from (call, *call.passed_on())
@@ -166,7 +195,7 @@ class CallFinder:
             stack.append(Value(("super", step.argval)))
         elif op == "IMPORT_NAME":
             self._pop(2)
-            stack.append(Value((IMPORTED, *step.argval.split("."))))
+            stack.append(Value((IMPORTED, step.argval)))
         elif op == "STORE_ATTR":
             self.origins.append((step.argval, self._pop(2)[0]))
         elif op == "STORE_GLOBAL":
@@ -176,6 +205,8 @@ class CallFinder:
             stack += [Value(has_data=True)] * (size - len(stack))
         elif op == "LOAD_CONST" and step.argval is None:
             stack.append(Value(("None",)))
+        elif op == "LOAD_CONST" and step.argval is True:
+            stack.append(TRUE)
         elif op == "LOAD_CONST" and isinstance(step.argval, CodeType):
             stack.append(Value((NESTED, step.argval.co_name)))
         elif op in ("MAKE_FUNCTION", "SET_FUNCTION_ATTRIBUTE"):
@@ -196,10 +227,10 @@ class CallFinder:
         elif op.startswith(("BINARY_", "FORMAT_", "BUILD_STRING")):
             stack.append(_joined(self._pop(1 - effect)))
         elif op.startswith("BUILD_"):
-            stack.append(_container_of(self._pop(1 - effect)))
+            stack.append(_container_of(self._pop(1 - effect), "MAP" in op))
         elif op.startswith(_ADDS) and size >= step.argval:
             parts = self._pop(-effect)
-            stack[-step.argval] = _container_of([stack[-step.argval], *parts])
+            stack[-step.argval] = _container_of([stack[-step.argval], *parts], "MAP" in op)
         elif op.startswith(("FOR_ITER", "GET_ANEXT", "UNPACK_")):
             [whole] = self._pop(1)
             stack += [] if op.startswith("UNPACK_") else [whole]
@@ -220,7 +251,8 @@ class CallFinder:
         is_local = op.startswith("LOAD_FAST") and name not in OWNERS
         texts = frozenset([self._texts[name]] if name in self._texts else [])
         has_data = not op.startswith(("LOAD_GLOBAL", "LOAD_NAME")) and name not in OWNERS
-        return Value((f"<{name}>" if is_local else name,), texts, has_data)
+        wholes = frozenset([name] if has_data else [])
+        return Value((f"<{name}>" if is_local else name,), texts, has_data, wholes=wholes)
 
     def _store(self, name: str, value: Value, op: str) -> None:
         path = value.path if value.path and value.path[0] else ("", name)
@@ -233,12 +265,21 @@ def is_a_comparison(step: dis.Instruction) -> bool:
     return step.opname == "COMPARE_OP" or (step.opname, step.argrepr) == ("BINARY_OP", "%")
 
 
-def _branches(steps: Sequence[dis.Instruction]) -> Iterator[range]:
-    """The offsets of each block that is skipped by the result of a comparison."""
+def _branches(
+    steps: Sequence[dis.Instruction], body: CodeType
+) -> tuple[dict[int, int], dict[int, str]]:
+    """The `Call.branch` and the `Call.flag` of each offset that has one."""
+    branches, flags = dict[int, int](), dict[int, str]()
+    parameters = body.co_varnames[: body.co_argcount + body.co_kwonlyargcount]
     meaningful = (step for step in steps if step.opname not in ("TO_BOOL", "COPY", "EXTENDED_ARG"))
     for test, jump in pairwise(meaningful):
         if is_a_comparison(test) and "_IF_" in jump.opname:
-            yield range(jump.offset, jump.argval)
+            branches |= dict.fromkeys(range(jump.offset, jump.argval, 2), jump.offset)
+        elif (
+            jump.opname.endswith("IF_FALSE") and "FAST" in test.opname and test.argval in parameters
+        ):
+            flags |= dict.fromkeys(range(jump.offset, jump.argval, 2), test.argval)
+    return branches, flags
 
 
 def is_a_subscript(step: dis.Instruction) -> bool:
@@ -249,18 +290,22 @@ def _joined(values: Sequence[Value]) -> Value:
     return Value(
         texts=frozenset().union(*(each.texts for each in values)),
         has_data=any(each.has_data for each in values),
+        wholes=frozenset().union(*(each.wholes for each in values)),
     )
 
 
 def _paths_of(values: Sequence[Value]) -> frozenset[Path]:
     paths = (path for each in values for path in each.paths)
-    return frozenset(path for path in paths if path and path[0] not in ("", "None"))
+    found = frozenset(path for path in paths if path and path[0] not in ("", "None"))
+    return found if len(found) <= _MOST_PATHS else frozenset({("?",)})
 
 
-def _container_of(values: Sequence[Value]) -> Value:
+def _container_of(values: Sequence[Value], is_a_dict: bool = False) -> Value:
     """Nested containers count as one."""
     paths = (path if path[-1] == INTO else (*path, INTO) for path in _paths_of(values))
-    return replace(_joined(values), others=frozenset(paths))
+    joined = _joined(values)
+    wholes = joined.wholes | ({"item"} if is_a_dict and joined.has_data else set())
+    return replace(joined, others=frozenset(paths), wholes=wholes)
 
 
 def _result_of(call: Call) -> Value:

@@ -31,14 +31,14 @@ STORES = (ONLY_IN_DATABASES | EXECUTES) | words(
     "save asave create acreate insert upsert index bulk async_bulk set setex put put_item post "
     "patch request publish upload_file upload_fileobj copy_records_to_table"
 )
-"""Calls of `DATABASES` that put an item there, so that a second call would repeat it."""
+"""Calls of `STORAGE` that put an item there, so that a second call would repeat it."""
 
 MODELS = words("django peewee mongoengine tortoise")
 EAGER = words("motor txmongo txredisapi treq")
 """Libraries whose calls begin at once, and go on in the background unless they are awaited."""
 DOCUMENTS = words("openpyxl docx PIL aiofiles")
 """Libraries whose objects hold what they are given until they are saved or closed."""
-DATABASES = (MODELS | EAGER | DOCUMENTS) | words(
+STORAGE = (MODELS | EAGER | DOCUMENTS) | words(
     "sqlite3 aiosqlite pymysql MySQLdb mysql mariadb aiomysql asyncmy psycopg psycopg2 "
     "psycopg_pool pg8000 asyncpg aiopg pymssql pyodbc cx_Oracle oracledb duckdb dbutils DBUtils "
     "twisted.enterprise sqlalchemy sqlmodel flask_sqlalchemy playhouse dataset tinydb supabase "
@@ -47,7 +47,10 @@ DATABASES = (MODELS | EAGER | DOCUMENTS) | words(
     "requests httpx aiohttp urllib3 boto3 botocore aioboto3 aiobotocore minio oss2 "
     "curl_cffi databases beanie aio_pika"
 )
-"""Libraries of databases and services that keep nothing back, but in a transaction or `BATCHES`."""
+"""Libraries that put items into a database, a web service or a document.
+
+Apart from `DOCUMENTS`, they keep nothing back but in a transaction or `BATCHES`.
+"""
 CONFIRMED = words("aiokafka.send_and_wait")
 """Calls that store at once, in libraries whose other calls do not."""
 BATCHES = words(
@@ -61,7 +64,7 @@ PURE = words(
     "dateutil dateparser arrow pendulum pytz price_parser slugify unidecode ftfy emoji regex "
     "chardet langdetect jieba pypinyin opencc nltk tldextract phonenumbers pycountry shapely "
     "pyproj geopy jmespath orjson ujson simplejson yaml xmltodict dotenv loguru structlog tqdm "
-    "prometheus_client"
+    "prometheus_client sentry_sdk logzero logbook colorlog rich click termcolor icecream"
 )
 """Libraries that only compute or report, or have finished when they return."""
 PLAIN = words("scrapy twisted asgiref lxml pandas numpy") | (
@@ -86,6 +89,10 @@ RUNS = RUNS_WITH_A_CURSOR | words(
 """Calls that call the function that they are given."""
 
 FILE_WRITES = words("write writelines writerow writerows export_item dump print flush")
+HANDS_OVER = (STORES | CHANGES | FILE_WRITES) | words("send produce enqueue push emit track delay")
+"""Calls that do more than compute, in whatever library."""
+WHOLE_ITEM = re.compile(r"dict|json|copy|dump|tuple|^(items?|_?values)$")
+"""The members of an item that give all of it, and not one field."""
 STARTS = words(
     "create_task ensure_future run_coroutine_threadsafe call_soon call_later submit apply_async "
     "Thread Timer callInThread callLater"

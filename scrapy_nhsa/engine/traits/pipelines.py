@@ -46,7 +46,7 @@ def _examine(cls: type, spider: object) -> Traits:
     opening, working, closing = phases(cls)
     writes = Writes(working, opening, closing, spider)
     containers = (opening.emptied | working.emptied) & working.names
-    state = sorted(working.changed) + sorted(containers)
+    state = sorted(working.changed - writes.sessions) + sorted(containers)
     buffers = frozenset(state) & closing.names
     own_names = opening.assigned | working.assigned | opening.emptied | closing.emptied
     at_close = (
@@ -55,7 +55,7 @@ def _examine(cls: type, spider: object) -> Traits:
     gathers = bool(buffers - working.assigned or containers & closing.names)
     if writes.commits and not gathers:
         at_close &= writes.stores(closing) | names.FILE_WRITES  # The rest only reports.
-    only_at_close = at_close - working.names
+    only_at_close = at_close - working.names - writes.stores(working)
     inherits = any(is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
     stores = inherits or working.opens_file("a") or bool(writes.stores(working))
     alters = working.sets_keys or "DropItem" in working.names or issubclass(cls, MediaPipeline)

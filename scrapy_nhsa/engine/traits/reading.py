@@ -5,7 +5,7 @@ import inspect
 import logging
 import os
 import re
-from collections import deque
+from collections import ChainMap, defaultdict, deque
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cached_property
@@ -14,8 +14,9 @@ from typing import Any
 
 from scrapy_nhsa.engine.closures import cells_of
 from scrapy_nhsa.engine.state.snapshot import is_framework, is_own
-from scrapy_nhsa.engine.traits.calls import INTO, Call, CallFinder, Path, Value
-from scrapy_nhsa.engine.traits.names import DATABASES, words
+from scrapy_nhsa.engine.traits.calls import IMPORTED, INTO, Call, CallFinder, Path, Value
+from scrapy_nhsa.engine.traits.names import PURE, STORAGE, words
+from scrapy_nhsa.engine.traits.outlines import imported
 from scrapy_nhsa.engine.traits.usage import Usage, scan
 
 _OPENS = re.compile(r"^(__init__|from_crawler|from_settings)$|(^|_)(open|opened|started)(_|$)")
@@ -25,6 +26,10 @@ _UNNAMED = words("__init__ __enter__ __exit__ __aenter__ __aexit__")
 """The methods that run where their class is used."""
 _CONSTANTS = (str, bytes, int, float, tuple, frozenset, date, os.PathLike, re.Pattern, type(None))
 _HOLDS_NO_ITEMS = (*_CONSTANTS, type, ModuleType, FunctionType, logging.Logger)
+_MOST_BYTECODE = 60_000
+"""How many bytes of it are read beyond a class's own methods: some thousands of lines."""
+_MOST_FUNCTIONS = 1000
+"""How many are searched for the classes that they name."""
 
 
 def phases(cls: type) -> tuple[Usage, Usage, Usage]:
@@ -46,11 +51,23 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
     """Read `roots`, and what they name in `cls` and in the project, but for methods in `skip`."""
     code, unread = Usage(), list(roots)
     own_methods = [function for _, function in _methods(cls)]
-    classes = code.classes = [cls, *_helper_classes(cls, [*own_methods, *unread])]
-    methods = [pair for each in classes for pair in _methods(each)]
-    while unread:
-        if (function := unread.pop()) in code.functions:
+    helpers, code.is_partial = _helper_classes(cls, [*own_methods, *unread])
+    classes, size = [cls, *helpers], 0
+    code.classes, always = classes, {*own_methods, *unread}
+    methods, members = defaultdict(list), defaultdict(list)
+    for owner in classes:
+        for name, method in _methods(owner):
+            methods[name].append(method)
+        for name, member in ChainMap(*map(dict, map(vars, owner.__mro__))).items():
+            members[name].append(member)
+    for function in unread:
+        if function in code.functions:
             continue
+        if function not in always:
+            size += sum(len(part.co_code) for part in parts_of(function.__code__))
+            code.is_partial |= size > _MOST_BYTECODE
+            if size > _MOST_BYTECODE:
+                continue
         code.functions.add(function)
         outer = set(function.__code__.co_freevars) - {"__class__"}
         names, named = _names_in(function), _named_by(function, cls)
@@ -62,8 +79,8 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
             code.calls += (calls := list(finder.calls_in(steps)))
             in_use |= _in_use(calls, [value for _, value in finder.origins])
             code.origins.update(finder.origins)
-        wanted = names - _UNNAMED
-        unread += [f for name, f in methods if name in wanted and name not in skip]
+        for name in sorted(names - _UNNAMED):
+            unread += [] if name in skip else methods.pop(name, [])
         code.names |= outer
         for name, value in named.items():
             code.values[name] = value
@@ -74,8 +91,7 @@ def read(cls: type, roots: Iterable[FunctionType], skip: Container[str] = ()) ->
             elif (reached := function_of(value)) and is_near(reached, cls):
                 unread.append(reached)
         for name in names | outer:
-            members = (inspect.getattr_static(owner, name, None) for owner in classes)
-            for each in (code.values.get(name), *members):
+            for each in (code.values.get(name), *members[name]):
                 if isinstance(each, dict | list | set | deque) and not each:
                     code.emptied.add(name)
                 elif isinstance(each, str):
@@ -115,8 +131,9 @@ def package_of(value: Any) -> str:
 
 
 def is_near(value: Any, cls: type) -> bool:
-    """Whether `value` is of the class's package, or of another that is the project's."""
-    return is_own(package_of(value), frozenset({package_of(cls)}))
+    """Whether `value` is the project's. A copy of a library that only computes is not."""
+    package, own = package_of(value), package_of(cls)
+    return is_own(package, frozenset({own})) and (package == own or package not in PURE)
 
 
 def _in_use(calls: Sequence[Call], kept: list[Value]) -> set[str]:
@@ -137,12 +154,32 @@ def _names_in(function: FunctionType) -> set[str]:
 def _named_by(function: FunctionType, cls: type) -> dict[str, Any]:
     """The variables that a function names, also in the project's modules that it names."""
     names = _names_in(function).union(function.__code__.co_freevars)
-    found, scopes = dict[str, Any](), [variables_of(function)]
+    found = dict(_imported_by(function, cls))
+    scopes = [*map(vars, found.values()), variables_of(function)]
+    for name in found.keys() & set().union(*scopes[:-1]):  # As in `from shop.db import db`.
+        del found[name]
     for scope in scopes:
-        new = {name: scope[name] for name in (names & scope.keys()) - found.keys()}
+        new = {name: scope[name] for name in sorted((names & scope.keys()) - found.keys())}
         found |= new
         scopes += [vars(x) for x in new.values() if isinstance(x, ModuleType) and is_near(x, cls)]
     return found
+
+
+def _imported_by(function: FunctionType, cls: type) -> Iterator[tuple[str, Any]]:
+    """The project's modules that a function imports itself, by the names that lead to them."""
+    place = function.__globals__.get("__package__") or ""
+    for part in parts_of(function.__code__):
+        if dis.opmap["IMPORT_NAME"] not in part.co_code[::2]:
+            continue
+        steps = [step for step in dis.get_instructions(part) if step.opname != "EXTENDED_ARG"]
+        for level, members, step in zip(steps, steps[1:], steps[2:], strict=False):
+            if step.opname == "IMPORT_NAME":
+                name = "." * level.argval + step.argval
+                wanted = dict.fromkeys([IMPORTED + step.argval, *step.argval.split(".")[1:]], name)
+                wanted |= {x: f"{name}{'.' * bool(step.argval)}{x}" for x in members.argval or ()}
+                for key, each in wanted.items():
+                    if (module := imported(each, place, package_of(cls))) and is_near(module, cls):
+                        yield key, module
 
 
 def _methods(cls: type) -> list[tuple[str, FunctionType]]:
@@ -156,12 +193,12 @@ def _methods(cls: type) -> list[tuple[str, FunctionType]]:
     ]
 
 
-def _helper_classes(cls: type, functions: Iterable[FunctionType]) -> set[type]:
-    """The classes of the project that a pipeline leads to, such as a wrapper of a database.
+def _helper_classes(cls: type, functions: Iterable[FunctionType]) -> tuple[list[type], bool]:
+    """The project's classes that a pipeline leads to, and whether there may be more.
 
-    A model counts as its library's.
+    One may be a wrapper of a database. A model counts as its library's.
     """
-    found, unread = set[type](), list(functions)
+    found, unread = list[type](), list(functions)
     for function in unread:
         for value in _named_by(function, cls).values():
             each = value if isinstance(value, type) else type(value)
@@ -170,14 +207,16 @@ def _helper_classes(cls: type, functions: Iterable[FunctionType]) -> set[type]:
             elif (
                 is_near(each, cls) and each not in {*found, *cls.__mro__} and not _is_a_model(each)
             ):
-                found.add(each)
-                unread += [method for _, method in _methods(each)]
-    return found
+                found.append(each)
+                unread += [method for _, method in _methods(each) if method not in unread]
+            if len(unread) > _MOST_FUNCTIONS:
+                return found, True
+    return found, False
 
 
 def _is_a_model(cls: type) -> bool:
     bases = (base for base in cls.__mro__ if not is_near(base, cls))
-    return not DATABASES.isdisjoint(map(package_of, bases))
+    return not STORAGE.isdisjoint(map(package_of, bases))
 
 
 def _is_a_library_function(value: Any) -> bool:

@@ -49,6 +49,8 @@ class Usage:
     """The variables in which it does more than look something up."""
     of_response: set[str] = field(default_factory=set)
     """What it uses of a variable named `response`."""
+    is_partial: bool = False
+    """Whether it leads to more code than is read."""
     fills: bool = False
     """Whether it may put something into a container."""
     sets_keys: bool = False

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from scrapy_nhsa.engine.traits import names
 from scrapy_nhsa.engine.traits.calls import Call
-from scrapy_nhsa.engine.traits.sources import DATA, OWN, UNTRACED, Source, Tracer
+from scrapy_nhsa.engine.traits.sources import DATA, OWN, TOO_FAR, UNTRACED, Source, Tracer
 from scrapy_nhsa.engine.traits.usage import Usage
 
 _FILLS = names.CHANGES | {"__setitem__"}
@@ -20,30 +20,52 @@ class Writes:
         self, working: Usage, opening: Usage, closing: Usage, spider: object = None
     ) -> None:
         self._code, self._closing = working, closing
-        self._sources = Tracer([working, opening, closing], spider).sources_of
+        self._tracer = Tracer([working, opening, closing], spider)
+        self._sources = self._tracer.sources_of
         self._containers = opening.emptied | working.emptied
 
     def stores(self, code: Usage) -> set[str]:
         """The calls of `code` that are known to put an item into a database or a service."""
         return {
-            source.name
+            "commit" if source.name == "begin" else source.name
             for call in code.calls
             for source in self._sources(call)
             if self._is_a_store(call, source)
         }
 
-    @property
+    @cached_property
     def commits(self) -> bool:
         return bool(self.stores(self._code) & (names.COMMITS | {"post"}))
 
     @property
     def commits_now_and_then(self) -> bool:
-        """Whether a comparison may skip each `commit` but not the write, and closing commits."""
-        calls, logs = self._code.calls, names.ONLY_READS_OR_LOGS | {"print"}
-        committing = {call.branch for call in calls if call.name == "commit"}
-        writing = {call.branch for call in calls if call.given.has_data and call.name not in logs}
-        is_apart = bool(committing) and committing.isdisjoint({"", *writing})
-        return is_apart and "commit" in self._closing.names
+        """Whether closing commits a connection on which an item's rows may be left open."""
+        calls, holders = self._code.calls, self._tracer.holders_of
+        commits = [call for call in calls if call.name == "commit"]
+        last = [call for call in self._closing.calls if call.name == "commit"]
+        if not (commits and last):
+            return False
+        logs = names.ONLY_READS_OR_LOGS | {"print"}
+        given = [call for call in calls if call.given.has_data and call.name not in logs]
+        writing = {None, *self._conditions(given)}
+        written = set().union(
+            *(holders(call.function) for call in given if self._changes_rows(call))
+        )
+        connections = {call.function.path[-2:][0] for call in last if not self._tracer.is_own(call)}
+        groups = [[c for c in commits if x in holders(c.function)] for x in connections & written]
+        return any(self._conditions(group).isdisjoint(writing) for group in (commits, *groups))
+
+    @property
+    def sessions(self) -> set[str]:
+        """What it adds items to and then commits. Unlike a list, such a client is no state."""
+        adding = [call for call in self._code.calls if call.name in names.CHANGES]
+        found = {
+            (call.function.path[-2:][0], each.library in names.STORAGE - names.DOCUMENTS)
+            for call in adding
+            for each in self._sources(call)
+        }
+        clients = {name for name, _ in found if (name, False) not in found}
+        return clients - self._code.assigned - self._containers if self.commits else set()
 
     @property
     def flushes(self) -> bool:
@@ -100,6 +122,25 @@ class Writes:
             for each in self._sources(call)
         )
 
+    def _conditions(self, calls: list[Call]) -> set[tuple[str, int | str] | None]:
+        """The blocks that may be skipped around those calls or their callers. None is no block."""
+        found: set[tuple[str, int | str] | None] = set()
+        unread, seen = list(calls), set()
+        for call in unread:
+            if call.flag and not self._tracer.is_set(call.flag) and call.name == "commit":
+                found.add((call.caller, call.flag))
+            elif call.branch:
+                found.add((call.caller, call.branch))
+            elif call.caller not in seen:
+                seen.add(call.caller)
+                unread += (callers := [c for c in self._code.calls if c.name == call.caller])
+                found |= {None} if call.caller == "process_item" or not callers else set()
+        return found
+
+    def _changes_rows(self, call: Call) -> bool:
+        reads = any(text.lstrip().lower().startswith("select") for text in call.given.texts)
+        return call.name in names.STORES | {"add", "merge"} and not reads
+
     def _is_doubtful(self, call: Call) -> bool:
         is_of_data = call.function.has_data and call.use != "kept"
         return (
@@ -107,16 +148,38 @@ class Writes:
         ) and any(self._may_keep(call, source) for source in self._sources(call))
 
     def _is_given_data(self, call: Call) -> bool:
+        return call.given.has_data or self._is_given_state(call)
+
+    def _is_given_state(self, call: Call) -> bool:
         named = {name for each in call.arguments for path in each.paths for name in path}
-        return call.given.has_data or bool(named & (self._code.changed | self._containers))
+        return bool(named & (self._code.changed | self._containers))
+
+    def _cleans(self, call: Call, source: Source) -> bool:
+        """Whether an unknown call is given only fields, for its result.
+
+        An object that outlives the call could be the store. So the items must be seen to go
+        elsewhere, and closing must not need the object.
+        """
+        is_given_more = self._tracer.may_be_an_item(call.given) or self._is_given_state(call)
+        if is_given_more or not call.is_used or source.name in names.HANDS_OVER:
+            return False
+        if not source.held and source.library != UNTRACED:
+            return True
+        return self._stores_each and call.function.holder not in self._closing.names
+
+    @cached_property
+    def _stores_each(self) -> bool:
+        return bool(self.stores(self._code))
 
     def _may_keep(self, call: Call, source: Source) -> bool:
         code, library, name = self._code, source.library, source.name
         if library == OWN or library in names.PURE:
             return False
+        if library == TOO_FAR:
+            return True
         if library in names.DOCUMENTS:
             return bool(source.held)
-        if library in names.DATABASES:
+        if library in names.STORAGE:
             if library in names.EAGER and name in names.STORES and call.use == "ignored":
                 return True
             return not (names.BATCHES.isdisjoint(source.held) or self._is_settled(call, "execute"))
@@ -124,7 +187,9 @@ class Writes:
             return False
         if not source.is_plain:
             is_known = library == UNTRACED and name in names.ONLY_READS_OR_LOGS
-            return not (is_known or self._is_settled(call, "flush", "commit"))
+            return not (
+                is_known or self._cleans(call, source) or self._is_settled(call, "flush", "commit")
+            )
         if name in _FILLS and library == DATA:
             is_state = (self._containers | code.changed).intersection(call.function.path)
             return code.holds(call.function) and not is_state
@@ -138,8 +203,9 @@ class Writes:
 
     def _is_a_store(self, call: Call, source: Source) -> bool:
         library, name = source.library, source.name
-        if library in names.DATABASES:
-            return name in names.STORES
+        if library in names.STORAGE:
+            is_a_block = (library, name) == ("sqlalchemy", "begin") and call.is_used
+            return name in names.STORES or is_a_block
         if name in names.EXECUTES and library != OWN:
             return library in self._committed or (library == DATA and not source.held)
         if library == UNTRACED or source.is_plain:
