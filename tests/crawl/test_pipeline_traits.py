@@ -587,9 +587,12 @@ def test_a_store_in_another_module_of_the_project_is_read(tmp_path, monkeypatch)
         "item['name'] = self.tidy(item['name'])",
         "item['city'] = self.places.nearest((item['lat'], item['lon']))",
         "item['name'] = spider.clean(item['name'])",
+        "item['tags'] = list(map(vendor.clean, item['tags']))",
+        "item['name'] = await asyncio.to_thread(vendor.clean, item['name'])",
+        "vendor.validate(item); item.clean(); vendor.logger.info(vendor.dumps(item))",
     ],
 )
-def test_an_unknown_library_that_is_given_fields_for_a_result_computes(work):
+def test_an_unknown_library_that_only_computes_checks_or_logs_repeats_nothing(work):
     cls = pipeline(f"{work}; {COMMIT}", f"{CONNECT}; self.places = vendor.Places()")
 
     assert (traits_of(cls).reason, traits_of(cls).stores) == (None, True)

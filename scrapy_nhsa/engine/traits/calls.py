@@ -112,7 +112,9 @@ class Call:
         if self.name in RUNS and rest and rest[0].path[-1:] not in ((), ("",)):
             first = [self.function] if self.name in RUNS_WITH_A_CURSOR else []
             first = [Value(has_data=True)] if self.name.startswith("add") else first
-            yield Call(rest[0], first + rest[1:], "kept", self.keywords, self.caller, self.branch)
+            is_used = self.is_used and self.name in ("map", "to_thread", "run_in_executor")
+            arguments = first + rest[1:]
+            yield replace(self, function=rest[0], arguments=arguments, use="kept", is_used=is_used)
 
 
 class CallFinder:

@@ -26,6 +26,9 @@ ONLY_IN_DATABASES = COMMITS | words("hset hmset lpush rpush sadd zadd xadd")
 """Calls that tell a database's client, where nothing shows what an object was made from."""
 ONLY_READS_OR_LOGS = words("find_one sismember debug info warning error exception critical")
 """Calls that show such an object to keep nothing."""
+ONLY_CHECKS = words("validate is_valid model_validate clean_fields dumps cprint")
+"""Calls that keep nothing, in whatever library."""
+LOGGER = re.compile(r"^_?log$|logg(er|ing)", re.IGNORECASE)
 EXECUTES = words("execute executemany callproc")
 STORES = (ONLY_IN_DATABASES | EXECUTES) | words(
     "save asave create acreate insert upsert index bulk async_bulk set setex put put_item post "
@@ -118,7 +121,7 @@ ONLY_TIDIES = (DISCONNECTS | _LOGS) | words(
 LEAVES_NOTHING = (ONLY_TIDIES | REPORTS | FILE_WRITES | REMOVES | STARTS | WAITS | RUNS) | words(
     "__init__ __setattr__ process_item setattr delattr sort reverse clear discard sleep "
     "addCallbacks mkdir write_text write_bytes writeheader add_value send_catch_log validate "
-    "full_clean"
+    "clean full_clean"
 )
 """Calls on plain objects that have finished when they return, or that another rule judges."""
 OF_DATA = words("css xpath getall getErrorMessage model_dump").union(

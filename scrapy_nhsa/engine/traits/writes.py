@@ -186,7 +186,8 @@ class Writes:
         if self._is_a_store(call, source):
             return False
         if not source.is_plain:
-            is_known = library == UNTRACED and name in names.ONLY_READS_OR_LOGS
+            may_log = library == UNTRACED or any(map(names.LOGGER.search, call.function.path))
+            is_known = name in names.ONLY_CHECKS or (may_log and name in names.ONLY_READS_OR_LOGS)
             return not (
                 is_known or self._cleans(call, source) or self._is_settled(call, "flush", "commit")
             )
