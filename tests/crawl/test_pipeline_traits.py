@@ -463,6 +463,11 @@ INSERT = "self.db.execute('INSERT', item)"
         (f"{INSERT}; self.db.total_changes % 25 == 0 and self.db.commit()", True),
         (f"{INSERT}; spider.crawler.stats.get_value('rows') % 25 or self.end()", True),
         (f"{INSERT}; self.end()", False),
+        (f"{INSERT} if isinstance(item, dict) else ({INSERT}, self.db.commit())", True),
+        (f"self.db.commit(); {INSERT}", True),
+        (f"{INSERT} if isinstance(item, dict) else {INSERT}; self.db.commit()", False),
+        (f"for row in item: {INSERT}\n        self.db.commit()", False),
+        (f"{INSERT}; self.db.commit(); self.db.execute('SELECT', item)", False),
         ("self.run(item, commit=False)", True),
         ("self.run(item, item['id'] % 25 == 0)", True),
         ("self.run(item, commit=False); self.run(item)", False),
@@ -480,6 +485,15 @@ def test_a_commit_with_a_condition_of_its_own_may_leave_rows_open(work, delays):
     traits = traits_of(pipeline(work, "self.db = sqlalchemy.Session()", "self.db.commit()"))
 
     assert (traits.stores, traits.delays, bool(traits.reason)) == (True, delays, delays)
+
+
+def test_a_subclass_may_commit_what_its_base_writes():
+    class Commits(kinds.CommitsAtClose):
+        def process_item(self, item):
+            super().process_item(item)
+            self.db.commit()
+
+    assert traits_of(Commits) == Traits(stores=True)
 
 
 def test_what_the_spider_holds_is_judged_by_its_type():

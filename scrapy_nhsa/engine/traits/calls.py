@@ -1,6 +1,7 @@
 """Finds the calls that a block of bytecode makes: on what, with what, and for what use."""
 
 import dis
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -97,6 +98,8 @@ class Call:
     """The parameter that must be true for it to be made, as in `if commit:`."""
     is_used: bool = False
     """Whether its result is used, awaited or not."""
+    precedes_commit: bool = True
+    """Whether its function may come to a `commit` after it, or has none."""
 
     @property
     def name(self) -> str:
@@ -132,6 +135,7 @@ class CallFinder:
         at_jumps: dict[int, list[Value]] = {}
         previous, deferred = "", 0
         branches, flags = _branches(steps, self._body)
+        before_commit = _leading_to("commit", steps)
         for number, step in enumerate(steps):
             op, effect = step.opname, dis.stack_effect(step.opcode, step.arg, jump=False)
             if (other := at_jumps.pop(step.offset, None)) is not None:
@@ -162,6 +166,7 @@ class CallFinder:
                     branches.get(step.offset, 0),
                     flags.get(step.offset, ""),
                     next((x for x in after if not x.startswith(_AWAITING)), "") != "POP_TOP",
+                    step.offset in before_commit or not before_commit,
                 )
                 self._stack.append(_result_of(call))
                 if function.path and function.path[-1]:  # Or Python calls it, as for a `with`.
@@ -282,6 +287,20 @@ def _branches(
         ):
             flags |= dict.fromkeys(range(jump.offset, jump.argval, 2), test.argval)
     return branches, flags
+
+
+def _leading_to(name: str, steps: Sequence[dis.Instruction]) -> set[int]:
+    """The offsets from which a use of `name` can be reached, if nothing raises."""
+    before = defaultdict(list)
+    for step, following in pairwise([*steps, *steps[-1:]]):
+        if not step.opname.startswith(_ENDS):
+            before[following.offset].append(step.offset)
+        if step.opcode in dis.hasjrel:
+            before[step.argval].append(step.offset)
+    found = [step.offset for step in steps if step.argval == name]
+    for offset in found:
+        found += before.pop(offset, [])
+    return set(found)
 
 
 def is_a_subscript(step: dis.Instruction) -> bool:

@@ -47,6 +47,10 @@ class Writes:
             return False
         logs = names.ONLY_READS_OR_LOGS | {"print"}
         given = [call for call in calls if call.given.has_data and call.name not in logs]
+        if len(callers := {call.caller for call in commits}) == 1:
+            missed = [c for c in given if c.caller in callers and not c.precedes_commit]
+            if any(call.name in names.EXECUTES and self._changes_rows(call) for call in missed):
+                return True
         writing = {None, *self._conditions(given)}
         written = set().union(
             *(holders(call.function) for call in given if self._changes_rows(call))
