@@ -20,6 +20,8 @@ NESTED = "<def>"
 """What the path of a nested function begins with."""
 IMPORTED = "<import>"
 """What the path of a module begins with, if a function imports it itself."""
+UNTRACED = "?"
+"""The library of an object of which nothing shows how it was made."""
 INTO, OUT_OF = "<in>", "[]"
 """The steps of a path into a container, and out of one by a key or a loop."""
 
@@ -318,7 +320,7 @@ def _joined(values: Sequence[Value]) -> Value:
 def _paths_of(values: Sequence[Value]) -> frozenset[Path]:
     paths = (path for each in values for path in each.paths)
     found = frozenset(path for path in paths if path and path[0] not in ("", "None"))
-    return found if len(found) <= _MOST_PATHS else frozenset({("?",)})
+    return found if len(found) <= _MOST_PATHS else frozenset({(UNTRACED,)})
 
 
 def _container_of(values: Sequence[Value], is_a_dict: bool = False) -> Value:

@@ -15,9 +15,9 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from scrapy_nhsa.engine.state.snapshot import is_own
+from scrapy_nhsa.engine.traits.calls import UNTRACED
 
 _MOST_MODULES = 20
-_NO_LIBRARY = "?"
 
 
 def imported(name: str, place: str, project: str) -> ModuleType | None:
@@ -52,7 +52,7 @@ class _Outliner:
             module.__package__ = name if file.endswith("__init__.py") else name.rpartition(".")[0]
             with suppress(SyntaxError, ImportError, OSError):  # The pipeline will meet it too.
                 self._define(ast.parse(Path(file).read_bytes()), vars(module), vars(module))
-        return self._made.get(name, ModuleType(_NO_LIBRARY))
+        return self._made.get(name, ModuleType(UNTRACED))
 
     def _module(self, name: str) -> ModuleType:
         return sys.modules.get(name) or self.outline(name) or ModuleType(name)
@@ -100,7 +100,7 @@ class _Outliner:
             steps += [node.attr] if isinstance(node, ast.Attribute) else []
             node = node.func if isinstance(node, ast.Call) else node.value
         root = node.id if isinstance(node, ast.Name) else ""
-        value = scope.get(root, vars(sys.modules["builtins"]).get(root, ModuleType(_NO_LIBRARY)))
+        value = scope.get(root, vars(sys.modules["builtins"]).get(root, ModuleType(UNTRACED)))
         module = str(value.__name__ if inspect.ismodule(value) else _module_of(value))
         if module.partition(".")[0] != self._project:
             return type([*steps, root][0], (), {"__module__": module})()

@@ -55,9 +55,9 @@ def _examine(cls: type, spider: object) -> Traits:
     gathers = bool(buffers - working.assigned or containers & closing.names)
     if writes.commits and not gathers:
         at_close &= writes.stores(closing) | names.FILE_WRITES  # The rest only reports.
-    only_at_close = at_close - working.names - writes.stores(working)
+    only_at_close = at_close - working.names - writes.for_each_item
     inherits = any(is_framework(base) and "process_item" in vars(base) for base in cls.__mro__)
-    stores = inherits or working.opens_file("a") or bool(writes.stores(working))
+    stores = inherits or working.opens_file("a") or bool(writes.for_each_item)
     alters = working.sets_keys or "DropItem" in working.names or issubclass(cls, MediaPipeline)
 
     if opening.opens_file("wx") or (state and working.opens_file("wx")):

@@ -16,7 +16,17 @@ from scrapy import Spider
 
 from scrapy_nhsa.engine.state.snapshot import is_framework
 from scrapy_nhsa.engine.traits import names
-from scrapy_nhsa.engine.traits.calls import IMPORTED, INTO, NESTED, OUT_OF, TRUE, Call, Path, Value
+from scrapy_nhsa.engine.traits.calls import (
+    IMPORTED,
+    INTO,
+    NESTED,
+    OUT_OF,
+    TRUE,
+    UNTRACED,
+    Call,
+    Path,
+    Value,
+)
 from scrapy_nhsa.engine.traits.reading import function_of, is_near, package_of, parts_of
 from scrapy_nhsa.engine.traits.usage import Usage
 
@@ -24,8 +34,6 @@ OWN = "self"
 """The library of the project's code that was read."""
 DATA = ""
 """The library of an item, a literal, or a parameter that no call is seen to give."""
-UNTRACED = "?"
-"""The library of an object of which nothing shows how it was made."""
 TOO_FAR = "<too far>"
 """The library of every call, if there is too much code to read or to trace."""
 

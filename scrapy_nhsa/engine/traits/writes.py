@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from scrapy_nhsa.engine.traits import names
-from scrapy_nhsa.engine.traits.calls import Call
-from scrapy_nhsa.engine.traits.sources import DATA, OWN, TOO_FAR, UNTRACED, Source, Tracer
+from scrapy_nhsa.engine.traits.calls import UNTRACED, Call
+from scrapy_nhsa.engine.traits.sources import DATA, OWN, TOO_FAR, Source, Tracer
 from scrapy_nhsa.engine.traits.usage import Usage
 
 _FILLS = names.CHANGES | {"__setitem__"}
@@ -34,8 +34,13 @@ class Writes:
         }
 
     @cached_property
+    def for_each_item(self) -> set[str]:
+        """The `stores` of the code that runs for each item."""
+        return self.stores(self._code)
+
+    @property
     def commits(self) -> bool:
-        return bool(self.stores(self._code) & (names.COMMITS | {"post"}))
+        return bool(self.for_each_item & (names.COMMITS | {"post"}))
 
     @property
     def commits_now_and_then(self) -> bool:
@@ -169,11 +174,7 @@ class Writes:
             return False
         if not source.held and source.library != UNTRACED:
             return True
-        return self._stores_each and call.function.holder not in self._closing.names
-
-    @cached_property
-    def _stores_each(self) -> bool:
-        return bool(self.stores(self._code))
+        return bool(self.for_each_item) and call.function.holder not in self._closing.names
 
     def _may_keep(self, call: Call, source: Source) -> bool:
         code, library, name = self._code, source.library, source.name
